@@ -1,0 +1,166 @@
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Kind, Verb};
+
+/// What a plugin is and needs. It gets nothing that it does not ask for here.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Description {
+    /// The plugin's own version, shown in status.
+    pub version: String,
+    /// One entry for each kind that it uses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Access>,
+    /// CustomResourceDefinitions to create where they are absent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crds: Vec<Value>,
+}
+
+impl Description {
+    pub fn new(version: impl Into<String>) -> Self {
+        Self { version: version.into(), ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn uses(mut self, access: Access) -> Self {
+        self.objects.push(access);
+        self
+    }
+
+    #[must_use]
+    pub fn crd(mut self, definition: Value) -> Self {
+        self.crds.push(definition);
+        self
+    }
+}
+
+/// Something that a plugin can do with a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Right {
+    Read,
+    /// See secret fields unmasked.
+    Reveal,
+    /// Apply objects, and so prune them.
+    Apply,
+    /// Apply objects that are someone else's.
+    Adopt,
+    Create,
+    Patch,
+    Delete,
+}
+
+impl From<Verb> for Right {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::Apply => Self::Apply,
+            Verb::Create => Self::Create,
+            Verb::Patch => Self::Patch,
+            Verb::Delete => Self::Delete,
+        }
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Reveal => "reveal",
+            Self::Apply => "apply",
+            Self::Adopt => "adopt",
+            Self::Create => "create",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        })
+    }
+}
+
+/// How a plugin uses one kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Access {
+    /// `kubernetes` if empty.
+    pub source: String,
+    /// As kubectl spells it: `Secret`, `Deployment.apps`.
+    pub kind: String,
+    /// The API version; the server's preferred one if none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    pub verbs: BTreeSet<Right>,
+    /// Each object goes to `observe`. It needs the verb `read`.
+    pub watch: bool,
+    /// The plugin runs without this kind, which then reads as empty.
+    pub optional: bool,
+    /// If none, every namespace that the grant allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Vec<String>>,
+    /// Of names or etcd keys. If none, every prefix that the grant allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefixes: Option<Vec<String>>,
+    /// JSON pointers to fields that are masked for plugins without `reveal`, and kept out of all
+    /// output. Marking them needs `reveal`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_fields: Vec<String>,
+}
+
+impl Access {
+    /// Reads the kind, and has each object of it observed.
+    pub fn watch(kind: &Kind) -> Self {
+        Self { watch: true, ..Self::read(kind) }
+    }
+
+    pub fn read(kind: &Kind) -> Self {
+        Self::to(kind, [Right::Read])
+    }
+
+    pub fn to(kind: &Kind, verbs: impl IntoIterator<Item = Right>) -> Self {
+        Self { source: kind.source.to_string(), kind: kind.qualified(), ..Self::default() }.and(verbs)
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::parse(if self.source.is_empty() { "kubernetes" } else { &self.source }, &self.kind)
+    }
+
+    #[must_use]
+    pub fn and(mut self, verbs: impl IntoIterator<Item = Right>) -> Self {
+        self.verbs.extend(verbs);
+        self
+    }
+
+    #[must_use]
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = Some(version.into());
+        self
+    }
+
+    #[must_use]
+    pub fn optional(mut self) -> Self {
+        self.optional = true;
+        self
+    }
+
+    #[must_use]
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.namespaces = Some(namespaces.into_iter().map(Into::into).collect());
+        self
+    }
+
+    #[must_use]
+    pub fn prefixes(mut self, prefixes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.prefixes = Some(prefixes.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Marks a field as secret, and asks to see it.
+    #[must_use]
+    pub fn secret_field(mut self, path: impl Into<String>) -> Self {
+        self.secret_fields.push(path.into());
+        self.and([Right::Reveal])
+    }
+}

@@ -1,0 +1,19 @@
+//! The plugin contract as Rust types, shared by the host and the SDK.
+//!
+//! `wit/` is the contract; these types mirror its records and give shape to its JSON.
+
+mod action;
+mod description;
+mod host;
+mod observation;
+mod reference;
+mod selector;
+mod work;
+
+pub use action::{Action, ActionId, Code, Options, Outcome, Verb};
+pub use description::{Access, Description, Right};
+pub use host::{Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
+pub use observation::{Entry, Observation, Unit};
+pub use reference::{Kind, ObjectRef};
+pub use selector::{Selector, SelectorError};
+pub use work::{Answer, Work};

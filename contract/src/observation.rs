@@ -1,0 +1,53 @@
+use serde::{Serialize, de::DeserializeOwned};
+
+/// A value filed under a key of the plugin's own index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub key: String,
+    pub value: Vec<u8>,
+}
+
+/// A unit of work. It runs when first named, when its payload changes, and when its reads do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub key: String,
+    pub payload: Vec<u8>,
+}
+
+impl Unit {
+    /// A unit with no payload.
+    pub fn new(key: impl Into<String>) -> Self {
+        Self { key: key.into(), payload: Vec::new() }
+    }
+
+    /// A unit whose payload is this value as JSON.
+    pub fn with(key: impl Into<String>, payload: &impl Serialize) -> serde_json::Result<Self> {
+        Ok(Self { key: key.into(), payload: serde_json::to_vec(payload)? })
+    }
+
+    /// Reads a payload that [`Unit::with`] wrote.
+    pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_slice(&self.payload)
+    }
+}
+
+/// All that one object implies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Observation {
+    pub entries: Vec<Entry>,
+    pub units: Vec<Unit>,
+}
+
+impl Observation {
+    /// Files this value, as JSON, under the key.
+    pub fn entry(mut self, key: impl Into<String>, value: &impl Serialize) -> serde_json::Result<Self> {
+        self.entries.push(Entry { key: key.into(), value: serde_json::to_vec(value)? });
+        Ok(self)
+    }
+
+    #[must_use]
+    pub fn unit(mut self, unit: Unit) -> Self {
+        self.units.push(unit);
+        self
+    }
+}

@@ -1,0 +1,14 @@
+//! A plugin as the core sees it: something to call, which may fail.
+
+use std::sync::Arc;
+
+use reeve_contract::{Answer, Host, Object, Observation, Work};
+
+/// The reads offered to one call.
+pub type SharedHost = Arc<dyn Host + Send + Sync>;
+
+/// The error says why the call failed, in words for the operator.
+pub trait Guest {
+    fn observe(&mut self, object: Object) -> Result<Observation, String>;
+    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String>;
+}

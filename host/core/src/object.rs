@@ -1,0 +1,149 @@
+//! Objects as the host holds them: a name, a revision and compact JSON.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use reeve_contract::{Kind, ObjectRef};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+/// An object's namespace and name in one shared string, ordered by namespace first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Arc<str>);
+
+impl Name {
+    /// A NUL parts the two, since no namespace has one and it sorts before everything.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self([namespace, name].join("\0").into())
+    }
+
+    pub fn of(target: &ObjectRef) -> Self {
+        Self::new(&target.namespace, &target.name)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.parts().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.parts().1
+    }
+
+    pub fn reference(&self, kind: &Kind) -> ObjectRef {
+        kind.at(self.namespace(), self.name())
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        self.0.split_once('\0').unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parts() {
+            ("", name) => f.write_str(name),
+            (namespace, name) => write!(f, "{namespace}/{name}"),
+        }
+    }
+}
+
+/// One version of an object. Clones share the body.
+#[derive(Clone)]
+pub struct Object {
+    name: Name,
+    revision: u64,
+    body: Arc<str>,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("the object has no metadata.name")]
+pub struct Unnamed;
+
+/// The parts of `metadata` that the host acts on.
+#[derive(Debug, Default)]
+pub struct Meta {
+    pub uid: String,
+    pub resource_version: String,
+    pub deleting: bool,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head<'a> {
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    api_version: Option<&'a RawValue>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a RawValue>,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
+}
+
+impl Object {
+    /// Takes the name and revision from `metadata`, and drops `managedFields`.
+    pub fn new(mut body: Value) -> Result<Self, Unnamed> {
+        let metadata = body.get_mut("metadata").and_then(Value::as_object_mut).ok_or(Unnamed)?;
+        metadata.remove("managedFields");
+        let text = |field: &str| metadata.get(field).and_then(Value::as_str);
+        let name = Name::new(text("namespace").unwrap_or_default(), text("name").ok_or(Unnamed)?);
+        let revision = text("resourceVersion").and_then(|version| version.parse().ok()).unwrap_or(0);
+        Ok(Self { name, revision, body: body.to_string().into() })
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Grows with each write to the collection; 0 where the source does not number them.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn body(&self) -> &str {
+        &self.body
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// The body cut down to `apiVersion`, `kind` and `metadata`.
+    pub fn head(&self) -> String {
+        serde_json::to_string(&self.parse_head()).unwrap_or_default()
+    }
+
+    /// A field of the wrong type reads as absent: files are not validated as a server's objects are.
+    pub fn meta(&self) -> Meta {
+        let raw = self.parse_head().metadata;
+        let metadata: Value = raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
+        let map = |field: &str| {
+            let pairs = metadata[field].as_object().into_iter().flatten();
+            pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+        };
+        Meta {
+            uid: text("uid"),
+            resource_version: text("resourceVersion"),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            labels: map("labels"),
+            annotations: map("annotations"),
+        }
+    }
+
+    fn parse_head(&self) -> Head<'_> {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.body, &other.body) || self.body == other.body
+    }
+}
+
+/// Leaves the body out, since it may hold secrets.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}@{}", self.name, self.revision)
+    }
+}

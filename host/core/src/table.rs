@@ -1,0 +1,123 @@
+//! What one watch has seen. A clone is a snapshot, and two snapshots are compared in proportion to
+//! what differs, so a reader that falls behind skips straight to the present.
+
+use imbl::{OrdMap, ordmap::DiffItem};
+use reeve_contract::{Detail, Kind};
+
+use crate::{Name, Object};
+
+/// What one watch covers. Plugins that want the same collection share the watch.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Collection {
+    pub kind: Kind,
+    /// The API version; the server's preferred one if none.
+    pub version: Option<String>,
+    /// The etcd keys to watch; empty for every other kind.
+    pub prefix: String,
+    /// With `Metadata`, bodies hold `apiVersion`, `kind` and `metadata` alone, less any annotation
+    /// that repeats the rest of the object.
+    pub detail: Detail,
+}
+
+/// What a source says of a collection.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Put(Object),
+    Delete {
+        name: Name,
+        revision: u64,
+    },
+    /// All that there is. Whatever it omits vanished while the watch was down.
+    Reset {
+        objects: Vec<Object>,
+        revision: u64,
+    },
+    /// The source is healthy, and has no such kind.
+    Absent,
+    /// The source is out of reach or refuses, for this reason. A `Reset`, `Absent` or `Resumed` ends it.
+    Lost(String),
+    /// The watch goes on from where it was lost, missing nothing.
+    Resumed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum SyncState {
+    /// The first list has neither arrived nor failed.
+    #[default]
+    Starting,
+    Synced,
+    Absent,
+    /// The objects, if any, are those last seen, and may not be acted on.
+    Unavailable(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    objects: OrdMap<Name, Object>,
+    revision: u64,
+    sync: SyncState,
+}
+
+/// One object in two snapshots.
+pub(crate) struct Change<'a> {
+    pub name: &'a Name,
+    pub old: Option<&'a Object>,
+    pub new: Option<&'a Object>,
+}
+
+impl Table {
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::Put(object) => {
+                self.revision = self.revision.max(object.revision());
+                self.objects.insert(object.name().clone(), object);
+            }
+            Event::Delete { name, revision } => {
+                self.revision = self.revision.max(revision);
+                self.objects.remove(&name);
+            }
+            Event::Reset { objects, revision } => {
+                // Unchanged objects keep their bodies, which readers' snapshots share.
+                let kept = |new: Object| self.get(new.name()).filter(|old| **old == new).cloned().unwrap_or(new);
+                let objects = objects.into_iter().map(kept).map(|object| (object.name().clone(), object)).collect();
+                *self = Self { objects, revision, sync: SyncState::Synced };
+            }
+            Event::Absent => *self = Self { sync: SyncState::Absent, ..Self::default() },
+            Event::Lost(why) => self.sync = SyncState::Unavailable(why),
+            Event::Resumed => self.sync = SyncState::Synced,
+        }
+    }
+
+    pub fn sync(&self) -> &SyncState {
+        &self.sync
+    }
+
+    /// The table holds every write up to this one.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn get(&self, name: &Name) -> Option<&Object> {
+        self.objects.get(name)
+    }
+
+    pub fn objects(&self) -> impl ExactSizeIterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    /// The objects of one namespace whose names have this prefix.
+    pub(crate) fn within<'a>(&'a self, namespace: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a Object> {
+        self.objects
+            .range(Name::new(namespace, prefix)..)
+            .take_while(move |(name, _)| name.namespace() == namespace && name.name().starts_with(prefix))
+            .map(|(_, object)| object)
+    }
+
+    pub(crate) fn changes_to<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Change<'a>> {
+        self.objects.diff(&newer.objects).map(|item| match item {
+            DiffItem::Add(name, new) => Change { name, old: None, new: Some(new) },
+            DiffItem::Remove(name, old) => Change { name, old: Some(old), new: None },
+            DiffItem::Update { old: (name, old), new: (_, new) } => Change { name, old: Some(old), new: Some(new) },
+        })
+    }
+}

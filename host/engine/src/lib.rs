@@ -1,0 +1,1 @@
+//! The plugin directory, reloading, the reconcile loop and the executor

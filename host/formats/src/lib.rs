@@ -1,0 +1,1 @@
+//! Reads settings and manifests however they were saved, and writes files whole

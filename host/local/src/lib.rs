@@ -1,0 +1,1 @@
+//! A private etcd, kube-apiserver and kube-controller-manager on loopback

@@ -1,0 +1,1 @@
+//! Compiles and calls plugins within their limits

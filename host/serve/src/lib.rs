@@ -1,0 +1,1 @@
+//! Reeve's HTTP endpoints

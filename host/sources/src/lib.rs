@@ -1,0 +1,25 @@
+//! Kubernetes, etcd and files, each watched and written behind one trait.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use reeve_contract::ObjectRef;
+use reeve_core::{Collection, Event, Failure, Object, Write};
+
+/// Somewhere that objects live.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Follows a collection until the stream is dropped. It starts with a `Reset`, `Absent` or
+    /// `Lost`, retries by itself, and never ends.
+    fn watch(self: std::sync::Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
+
+    /// The whole object as it is now.
+    async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure>;
+
+    /// Returns the whole object as the write left it, or none after a delete.
+    async fn write(&self, write: &Write) -> Result<Option<Object>, Failure>;
+
+    /// What an operator should mend that stops no watch, such as a file that does not parse.
+    fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

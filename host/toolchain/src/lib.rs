@@ -1,0 +1,1 @@
+//! Finds a Rust toolchain with the Wasm target and builds plugins with it

@@ -1,0 +1,1 @@
+//! Copies ClusterSecrets into namespaces

@@ -1,0 +1,1 @@
+//! Real servers and a real engine for the tests, the demo and the benchmarks
