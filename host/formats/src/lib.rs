@@ -1,1 +1,18 @@
-//! Reads settings and manifests however they were saved, and writes files whole
+//! Reads settings and manifests however they were saved, and writes files whole.
+
+mod atomic;
+mod encoding;
+mod error;
+mod folder;
+mod json;
+mod manifests;
+mod scalar;
+mod settings;
+mod tree;
+
+pub use atomic::write_atomically;
+pub use encoding::{EncodingError, decode};
+pub use error::FileError;
+pub use folder::{Folder, Scan};
+pub use manifests::{MAX_MANIFEST_BYTES, Manifest, manifests};
+pub use settings::{MAX_SETTINGS_BYTES, settings};

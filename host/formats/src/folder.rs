@@ -1,0 +1,188 @@
+//! Polls a directory. File events miss link swaps and network mounts, so content is what counts.
+
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    io::{self, ErrorKind, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt},
+};
+use rustix::{fs::OFlags, io::Errno};
+
+/// Timestamps can be this coarse, so a file this new may change again and keep them.
+const SETTLE_TIME: Duration = Duration::from_secs(2);
+/// Some file systems cache attributes, or keep none.
+const REREAD_INTERVAL: Duration = Duration::from_secs(10);
+
+/// By path within the folder: each file's content, or why that one file cannot be read.
+pub type Scan = BTreeMap<String, Result<Arc<[u8]>, String>>;
+
+type LimitFor = dyn Fn(&str) -> Option<u64> + Send;
+
+/// A directory whose files are read again and again. No link leads out of it, and names that start
+/// with a dot are skipped.
+pub struct Folder {
+    path: PathBuf,
+    recursive: bool,
+    skipped: &'static [&'static str],
+    limit_for: Box<LimitFor>,
+    known: BTreeMap<PathBuf, Known>,
+}
+
+#[derive(Clone)]
+struct Known {
+    content: Arc<[u8]>,
+    /// None if the file was too new for its stamp to vouch for it.
+    stamp: Option<Stamp>,
+    read_at: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    identity: (u64, u64),
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            identity: (metadata.dev(), metadata.ino()),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        now.as_secs().abs_diff(self.changed.0.unsigned_abs()) > SETTLE_TIME.as_secs()
+    }
+}
+
+impl Folder {
+    /// `limit_for` takes a file's name, and gives its greatest size, or none to ignore the file.
+    pub fn new(path: PathBuf, recursive: bool, limit_for: impl Fn(&str) -> Option<u64> + Send + 'static) -> Self {
+        Self { path, recursive, skipped: &[], limit_for: Box::new(limit_for), known: BTreeMap::new() }
+    }
+
+    /// Leaves out whatever has one of these names, at any depth.
+    #[must_use]
+    pub fn skipping(self, names: &'static [&'static str]) -> Self {
+        Self { skipped: names, ..self }
+    }
+
+    /// Blocks. A file whose content has not changed comes back as the same `Arc`. A directory that
+    /// cannot be listed, at any depth, fails the scan, since its files would otherwise seem deleted.
+    pub fn scan(&mut self) -> io::Result<Scan> {
+        let root = Dir::open_ambient_dir(&self.path, ambient_authority()).map_err(|error| named(&self.path, &error))?;
+        let (mut scan, mut known) = (Scan::new(), BTreeMap::new());
+        for (path, limit) in self.walk(&root)? {
+            let content = match self.read(&root, &path, limit) {
+                Ok(file) => Ok(known.entry(path.clone()).or_insert(file).content.clone()),
+                Err(_) if is_gone(&root, &path) => continue,
+                Err(error) => Err(explain(&error, &root, &path)),
+            };
+            scan.insert(path.to_string_lossy().into_owned(), content);
+        }
+        self.known = known;
+        Ok(scan)
+    }
+
+    /// The paths to read, each with its size limit.
+    fn walk(&self, root: &Dir) -> io::Result<Vec<(PathBuf, u64)>> {
+        let (mut files, mut visited) = (Vec::new(), HashSet::new());
+        let mut directories = VecDeque::from([PathBuf::new()]);
+        while let Some(directory) = directories.pop_front() {
+            let entries = match list_once(root, &directory, &mut visited) {
+                Ok(entries) => entries,
+                Err(_) if is_gone(root, &directory) => continue,
+                Err(error) => return Err(named(&self.path.join(directory), &error)),
+            };
+            for (path, file_type) in entries {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                if name.starts_with('.') || self.skipped.contains(&&*name) {
+                    continue;
+                }
+                let descend = self.recursive && !file_type.is_file() && self.path.join(&path).is_dir();
+                if descend && file_type.is_symlink() && !root.is_dir(&path) {
+                    // It leads outside. Reading it fails and says so, which is better than silence.
+                    files.push((path, 0));
+                } else if descend || (self.recursive && file_type.is_dir()) {
+                    directories.push_back(path);
+                } else if let Some(limit) = (self.limit_for)(&name) {
+                    files.push((path, limit));
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    fn read(&self, root: &Dir, path: &Path, limit: u64) -> io::Result<Known> {
+        let metadata = root.metadata(path)?;
+        check(&metadata, limit)?;
+        let (stamp, before) = (Stamp::of(&metadata), self.known.get(path));
+        if let Some(known) = before.filter(|it| it.stamp == Some(stamp) && it.read_at.elapsed() < REREAD_INTERVAL) {
+            return Ok(known.clone());
+        }
+        let stamp = stamp.is_settled().then_some(stamp);
+
+        // The file may have been swapped for a FIFO since the check, and opening one would block.
+        let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+        let file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        (&file).take(limit).read_to_end(&mut bytes)?;
+        check(&file.metadata()?, limit)?;
+
+        let unchanged = before.map(|known| &known.content).filter(|content| ***content == *bytes);
+        Ok(Known { content: unchanged.cloned().unwrap_or_else(|| bytes.into()), stamp, read_at: Instant::now() })
+    }
+}
+
+/// A directory's entries in order; none if another path has led to it already, as a loop of links does.
+fn list_once(
+    root: &Dir,
+    directory: &Path,
+    visited: &mut HashSet<(u64, u64)>,
+) -> io::Result<BTreeMap<PathBuf, cap_std::fs::FileType>> {
+    let opened = root.open_dir(Path::new(".").join(directory))?;
+    if !visited.insert(Stamp::of(&opened.dir_metadata()?).identity) {
+        return Ok(BTreeMap::new());
+    }
+    let describe = |entry: cap_std::fs::DirEntry| Ok((directory.join(entry.file_name()), entry.file_type()?));
+    opened.entries()?.map(|entry| describe(entry?)).collect()
+}
+
+fn check(metadata: &Metadata, limit: u64) -> io::Result<()> {
+    match metadata.len() {
+        _ if !metadata.is_file() => Err(io::Error::other("not a regular file")),
+        size if size > limit => Err(io::Error::other(format!("too large: {size} bytes, and the limit is {limit}"))),
+        _ => Ok(()),
+    }
+}
+
+/// Whether something that the scan listed has been removed since.
+fn is_gone(root: &Dir, path: &Path) -> bool {
+    path.file_name().is_some() && root.symlink_metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
+fn explain(error: &io::Error, root: &Dir, path: &Path) -> String {
+    let is_link = root.symlink_metadata(path).is_ok_and(|metadata| metadata.is_symlink());
+    match (error.kind(), Errno::from_io_error(error)) {
+        (ErrorKind::NotFound, _) if is_link => "a link to nothing".into(),
+        (_, Some(Errno::LOOP)) => "a loop of links".into(),
+        // cap-std's own refusal has no error number.
+        (ErrorKind::PermissionDenied, None) => "a link that is absolute or leaves the directory; copy instead".into(),
+        _ => error.to_string(),
+    }
+}
+
+fn named(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,168 @@
+//! Manifests, read as kubectl reads them.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+use crate::{
+    FileError,
+    error::Fault,
+    scalar,
+    tree::{Node, Shape, each_document},
+};
+
+pub const MAX_MANIFEST_BYTES: u64 = 256 << 20;
+
+/// One object, which has an `apiVersion`, a `kind` and a `metadata.name`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    /// Where the object starts, counting from 1.
+    pub line: usize,
+    pub value: Value,
+}
+
+impl Manifest {
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    /// Empty if the manifest names none.
+    pub fn namespace(&self) -> &str {
+        self.text("/metadata/namespace")
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+/// The objects of a YAML or JSON stream, in order, with lists flattened and exact duplicates dropped.
+pub fn manifests(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, FileError> {
+    let mut found = Found::default();
+    each_document(bytes, MAX_MANIFEST_BYTES, |document| found.add(&document, &Map::new()))
+        .map_err(|fault| fault.in_file(file))?;
+    Ok(found.manifests)
+}
+
+#[derive(Default)]
+struct Found {
+    manifests: Vec<Manifest>,
+    by_identity: HashMap<[String; 4], usize>,
+}
+
+impl Found {
+    /// `implied` is the `apiVersion` and `kind` that a typed list gives its items.
+    fn add(&mut self, node: &Node, implied: &Map<String, Value>) -> Result<(), Fault> {
+        let Shape::Map(entries) = &node.shape else {
+            return Err(node.fault("expected an object with `apiVersion`, `kind` and `metadata`"));
+        };
+        let item_kind = node.get("kind").and_then(Node::text).and_then(|kind| kind.strip_suffix("List"));
+        if let Some((item_kind, items)) = item_kind.zip(node.get("items")) {
+            return self.add_items(node, item_kind, items);
+        }
+        let mut fields = implied.clone();
+        fields.extend(object(entries)?);
+        let manifest = Manifest { line: node.position.line, value: fields.into() };
+        check(node, &manifest)?;
+
+        let identity = [manifest.group(), manifest.kind(), manifest.namespace(), manifest.name()].map(str::to_owned);
+        let index = *self.by_identity.entry(identity).or_insert(self.manifests.len());
+        match self.manifests.get(index) {
+            None => self.manifests.push(manifest),
+            Some(first) if first.value == manifest.value => {}
+            Some(first) => {
+                let (kind, name, line) = (first.kind(), first.name(), first.line);
+                return Err(node.fault(format!("{kind} `{name}` is already defined, differently, at line {line}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_items(&mut self, list: &Node, item_kind: &str, items: &Node) -> Result<(), Fault> {
+        let mut implied = Map::new();
+        if let Some(version) = list.get("apiVersion").and_then(Node::text).filter(|_| !item_kind.is_empty()) {
+            implied.extend([("apiVersion".into(), version.into()), ("kind".into(), item_kind.into())]);
+        }
+        match &items.shape {
+            Shape::Null => Ok(()),
+            Shape::List(items) => items.iter().enumerate().try_for_each(|(index, item)| {
+                self.add(item, &implied).map_err(|fault| fault.under_index(index).under_key("items"))
+            }),
+            _ => Err(items.fault("expected a list").under_key("items")),
+        }
+    }
+}
+
+/// Checks the fields that say which object this is, and those that selectors read.
+fn check(node: &Node, manifest: &Manifest) -> Result<(), Fault> {
+    let fault = |path: &[&str], cause: &str| {
+        let nearest = path.iter().fold(node, |node, key| node.get(key).unwrap_or(node));
+        nearest.fault(cause).under_key(&path.join("."))
+    };
+    let expect_string = |path: &[&str]| match path.iter().fold(&manifest.value, |value, key| &value[key]) {
+        Value::Null | Value::String(_) => Ok(()),
+        Value::Bool(_) | Value::Number(_) => Err(fault(path, "expected a string; put the value in quotes")),
+        _ => Err(fault(path, "expected a string")),
+    };
+    let metadata = &manifest.value["metadata"];
+    if manifest.name().is_empty() && metadata.get("generateName").is_some() {
+        return Err(fault(&["metadata", "generateName"], "cannot be applied; give the object a `name`"));
+    }
+    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
+        expect_string(path)?;
+        if manifest.text(&format!("/{}", path.join("/"))).is_empty() {
+            return Err(fault(path, "is missing"));
+        }
+    }
+    expect_string(&["metadata", "namespace"])?;
+    for field in ["labels", "annotations"] {
+        match &metadata[field] {
+            Value::Null => {}
+            Value::Object(pairs) => pairs.keys().try_for_each(|key| expect_string(&["metadata", field, key]))?,
+            _ => return Err(fault(&["metadata", field], "expected a map")),
+        }
+    }
+    Ok(())
+}
+
+fn value(node: &Node) -> Result<Value, Fault> {
+    Ok(match &node.shape {
+        Shape::Null => Value::Null,
+        Shape::Text(text) => text.as_ref().into(),
+        Shape::Word(word) if scalar::is_not_finite(word) => return Err(node.fault("JSON has no infinity and no NaN")),
+        Shape::Word(word) => {
+            let typed = scalar::boolean(word).map(Value::from).or_else(|| scalar::number(word).map(Value::from));
+            typed.unwrap_or_else(|| word.as_ref().into())
+        }
+        Shape::List(items) => {
+            let item = |(index, item)| value(item).map_err(|fault| fault.under_index(index));
+            items.iter().enumerate().map(item).collect::<Result<_, _>>()?
+        }
+        Shape::Map(entries) => object(entries)?.into(),
+    })
+}
+
+fn object(entries: &[(Node, Node)]) -> Result<Map<String, Value>, Fault> {
+    let mut fields = Map::new();
+    for (key, field) in entries.iter().filter(|(_, field)| !field.is_null()) {
+        // Keys are typed too: `on` becomes "true", and `010` becomes "8".
+        let name = match value(key)? {
+            Value::String(name) => name,
+            typed => typed.to_string(),
+        };
+        let field = value(field).map_err(|fault| fault.under_key(&name))?;
+        if fields.insert(name, field).is_some() {
+            return Err(key.fault("this key means the same as an earlier one; put both in quotes"));
+        }
+    }
+    Ok(fields)
+}

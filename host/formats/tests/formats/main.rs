@@ -1,0 +1,3 @@
+mod folder;
+mod manifests;
+mod settings;
