@@ -1,1 +1,27 @@
-//! Compiles and calls plugins within their limits
+//! Compiles plugins and calls them within their limits.
+//!
+//! [`Sandbox::load`] turns a file's bytes into a [`Module`]; a [`Plugin`] is a module with settings
+//! and [`Limits`]; each of its calls ends in a [`Call`], whatever the guest does. No wasmtime type
+//! leaves this crate, and nothing that a guest says is logged here, since it may hold secrets.
+
+mod binary;
+mod bindings;
+mod cache;
+mod call;
+mod engine;
+mod hooks;
+mod imports;
+mod instance;
+mod limits;
+mod load;
+mod log;
+mod output;
+mod plugin;
+mod wasi;
+
+pub use call::{Call, CallError};
+pub use engine::StartError;
+pub use hooks::Hook;
+pub use limits::{Limits, Size};
+pub use load::{LoadError, Module, Sandbox, digest};
+pub use plugin::Plugin;

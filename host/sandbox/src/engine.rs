@@ -1,0 +1,130 @@
+//! The wasmtime engine, and the clock that lets it stop a guest.
+
+use std::{
+    convert::Infallible,
+    io,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
+
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+/// All that 32-bit Wasm can address, so the pool never refuses what a sidecar allows.
+pub(crate) const MAX_MEMORY: usize = 4 << 30;
+
+// What one instance may hold, so that none can drain the pool. A Python component, the most
+// demanding, links dozens of core modules around one memory and two tables.
+pub(crate) const MAX_CORE_INSTANCES: u32 = 256;
+pub(crate) const MAX_MEMORIES: u32 = 4;
+pub(crate) const MAX_TABLES: u32 = 8;
+
+/// How far past its time limit a guest can run: a tenth of the default for a decision.
+const TICK: Duration = Duration::from_millis(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot run WebAssembly on this machine: {0}")]
+    Engine(String),
+    #[error("cannot start the thread that times plugins")]
+    Ticker(#[source] io::Error),
+}
+
+/// An engine whose epoch advances for as long as this lives.
+pub(crate) struct Runtime {
+    pub(crate) engine: Engine,
+    _stop_ticker_on_drop: mpsc::Sender<Infallible>,
+}
+
+impl Runtime {
+    pub(crate) fn start() -> Result<Self, StartError> {
+        let engine = Engine::new(&config(Allocation::Pooled)).or_else(|error| {
+            tracing::warn!("cannot reserve address space for a pool of instances, so calls will be slower: {error:#}");
+            Engine::new(&config(Allocation::OnDemand))
+        });
+        let engine = engine.map_err(|error| StartError::Engine(format!("{error:#}")))?;
+
+        let (stop, stopped) = mpsc::channel();
+        let ticking = engine.clone();
+        let tick = move || {
+            while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                ticking.increment_epoch();
+            }
+        };
+        thread::Builder::new().name("reeve-epoch".into()).spawn(tick).map_err(StartError::Ticker)?;
+        Ok(Self { engine, _stop_ticker_on_drop: stop })
+    }
+}
+
+enum Allocation {
+    Pooled,
+    OnDemand,
+}
+
+fn config(allocation: Allocation) -> Config {
+    let mut config = Config::new();
+    config
+        // Epochs cost a guest far less than fuel, and a limit in time is one that operators can set.
+        .epoch_interruption(true)
+        // A guest runs on its caller's stack; this leaves the host most of a 2 MiB thread.
+        .max_wasm_stack(512 << 10)
+        .concurrency_support(false)
+        .wasm_memory64(false)
+        // A recorded call must end the same way on another processor.
+        .relaxed_simd_deterministic(true)
+        // Plugins are stripped, so a backtrace would name nothing. Without its tables, code loads
+        // sooner and is smaller.
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false);
+
+    match allocation {
+        Allocation::Pooled => {
+            // Instances alive at once, well above one for each plugin on each core. They reserve
+            // 1 TiB of address space, and no memory until used.
+            const SLOTS: u32 = 256;
+            let mut pool = PoolingAllocationConfig::new();
+            pool.total_component_instances(SLOTS)
+                .total_core_instances(SLOTS * MAX_CORE_INSTANCES)
+                .total_memories(SLOTS)
+                .total_tables(SLOTS * 3)
+                .max_core_instances_per_component(MAX_CORE_INSTANCES)
+                .max_memories_per_component(MAX_MEMORIES)
+                .max_memories_per_module(MAX_MEMORIES)
+                .max_tables_per_component(MAX_TABLES)
+                .max_tables_per_module(MAX_TABLES)
+                .max_memory_size(MAX_MEMORY)
+                // An interpreter's function table, with room for native extensions.
+                .table_elements(100_000)
+                // Wiping the few pages that a call dirtied is cheaper than faulting them in again.
+                .pagemap_scan(Enabled::Auto)
+                .linear_memory_keep_resident(256 << 10)
+                .table_keep_resident(16 << 10)
+                // Keeps the pages held that way to a few MiB in all.
+                .max_unused_warm_slots(16);
+            config.allocation_strategy(pool);
+        }
+        // Address space is short, so memories reserve little and pay for it in bounds checks.
+        Allocation::OnDemand => {
+            config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+        }
+    }
+    config
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn the_ticker_lets_go_of_the_engine_once_the_runtime_is_dropped() {
+        let engine = Runtime::start().unwrap().engine.weak();
+        let patience = Instant::now() + Duration::from_secs(60);
+        while engine.upgrade().is_some() {
+            assert!(Instant::now() < patience, "the ticker still runs");
+            thread::yield_now();
+        }
+    }
+}

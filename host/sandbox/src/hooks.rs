@@ -1,0 +1,135 @@
+//! Finds a component's hooks, and checks their types before any is called.
+
+use std::{fmt, marker::PhantomData};
+
+use serde::Serialize;
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, types::ComponentItem};
+
+use crate::{
+    LoadError,
+    bindings::{admit, authorize, health, observe, order, reconcile, request, types},
+    call::excerpt,
+    instance::State,
+};
+
+const PACKAGE: &str = "reeve:plugin/";
+/// wasmtime matches any version that is compatible with this one.
+const VERSION: &str = "1.0.0";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hook {
+    Describe,
+    Observe,
+    Reconcile,
+    Authorize,
+    Admit,
+    Request,
+    Order,
+    Health,
+}
+
+impl Hook {
+    /// Of both its interface and the one function in it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Describe => "describe",
+            Self::Observe => "observe",
+            Self::Reconcile => "reconcile",
+            Self::Authorize => "authorize",
+            Self::Admit => "admit",
+            Self::Request => "request",
+            Self::Order => "order",
+            Self::Health => "health",
+        }
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A hook whose function, if the component has it, takes `Params` and returns `result<Output, string>`.
+pub(crate) struct Export<Params, Output> {
+    pub(crate) hook: Hook,
+    pub(crate) function: Option<ComponentExportIndex>,
+    signature: PhantomData<fn(Params) -> Output>,
+}
+
+pub(crate) struct Exports {
+    pub(crate) hooks: Vec<Hook>,
+    pub(crate) describe: Export<(String,), String>,
+    pub(crate) observe: Export<(types::Object,), observe::Observation>,
+    pub(crate) reconcile: Export<(reconcile::Work,), reconcile::Answer>,
+}
+
+impl Exports {
+    pub(crate) fn find(template: &InstancePre<State>) -> Result<Self, LoadError> {
+        let mut search = Search { template, hooks: Vec::new(), interfaces: Vec::new() };
+        let describe = search.find(Hook::Describe)?;
+        let observe = search.find(Hook::Observe)?;
+        let reconcile = search.find(Hook::Reconcile)?;
+        search.find::<(authorize::Question,), authorize::Verdict>(Hook::Authorize)?;
+        search.find::<(admit::Review,), admit::Ruling>(Hook::Admit)?;
+        search.find::<(request::Call,), request::Reply>(Hook::Request)?;
+        search.find::<(Vec<order::Member>,), Vec<order::Edge>>(Hook::Order)?;
+        search.find::<(types::Object, u64), Option<health::Assessment>>(Hook::Health)?;
+
+        search.refuse_unknown_hooks()?;
+        if describe.function.is_none() {
+            return Err(LoadError::NoDescribe);
+        }
+        Ok(Self { hooks: search.hooks, describe, observe, reconcile })
+    }
+}
+
+struct Search<'a> {
+    template: &'a InstancePre<State>,
+    hooks: Vec<Hook>,
+    interfaces: Vec<ComponentExportIndex>,
+}
+
+impl Search<'_> {
+    fn find<Params, Output>(&mut self, hook: Hook) -> Result<Export<Params, Output>, LoadError>
+    where
+        Params: ComponentNamedList + Lower,
+        Output: Lift,
+    {
+        let export = |function| Export { hook, function, signature: PhantomData };
+        let wrong_type = |reason| LoadError::HookType { hook, reason };
+
+        let component = self.template.component();
+        let Some(interface) = component.get_export_index(None, format!("{PACKAGE}{hook}@{VERSION}").as_str()) else {
+            return Ok(export(None));
+        };
+        let Some((ComponentItem::ComponentFunc(signature), function)) =
+            component.get_export(Some(&interface), hook.name())
+        else {
+            return Err(wrong_type(format!("its interface has no function `{hook}`")));
+        };
+        // The check that `bindgen!` emits for a world's own functions. For those of an interface it
+        // waits for an instance, and so for the plugin's code to run.
+        signature
+            .typecheck::<Params, (Result<Output, String>,)>(&self.template.instance_type())
+            .map_err(|error| wrong_type(excerpt(format!("{error:#}"))))?;
+
+        self.hooks.push(hook);
+        self.interfaces.push(interface);
+        Ok(export(Some(function)))
+    }
+
+    /// A policy whose hook is never called would look loaded, and enforce nothing.
+    fn refuse_unknown_hooks(&self) -> Result<(), LoadError> {
+        let component = self.template.component();
+        let was_found =
+            |name: &str| component.get_export_index(None, name).is_some_and(|it| self.interfaces.contains(&it));
+        let component_type = component.component_type();
+        let mut names = component_type.exports(component.engine()).map(|(name, _)| name);
+        match names.find(|name| name.starts_with(PACKAGE) && !was_found(name)) {
+            Some(name) => Err(LoadError::UnknownHook(excerpt(name.to_owned()))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The `host` interface, as a guest calls it.
+
+use std::slice;
+
+use reeve_contract::{Kind, ObjectRef};
+use reeve_core::SharedHost;
+use wasmtime::{
+    Result,
+    component::{HasSelf, Linker},
+};
+
+use crate::{
+    CallError,
+    bindings::{
+        host::{self, Child, Detail, Filter, Level, ReadError},
+        types,
+    },
+    instance::State,
+};
+
+/// What the host spends on remembering a read, beyond the names in it.
+const READ_BYTES: usize = 64;
+
+/// The outer error ends the call; the inner one is for the guest to handle.
+type Read<T> = Result<Result<T, ReadError>>;
+
+pub(crate) fn define(linker: &mut Linker<State>) -> Result<()> {
+    host::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+}
+
+impl State {
+    /// Reads from the call's host, after paying for the names that say what to read.
+    fn read<T>(
+        &mut self,
+        names: usize,
+        read: impl FnOnce(&SharedHost) -> Result<T, reeve_contract::ReadError>,
+    ) -> Read<T> {
+        self.check_time()?;
+        self.call.reads.spend(READ_BYTES + names)?;
+        Ok(match &self.call.host {
+            Some(host) => read(host).map_err(Into::into),
+            None => Err(ReadError::Denied("`describe` and `observe` may not read".into())),
+        })
+    }
+
+    fn check_reply(&self, bytes: usize) -> Result<(), CallError> {
+        self.reply_allowance().spend(bytes)
+    }
+}
+
+impl host::Host for State {
+    fn get(&mut self, target: types::ObjectRef, detail: Detail) -> Read<Option<String>> {
+        let target = ObjectRef::from(target);
+        let names = kind_bytes(&target.kind) + target.namespace.len() + target.name.len();
+        self.read(names, |host| host.get(&target, detail.into()))
+    }
+
+    fn list(&mut self, kind: types::Kind, filter: Filter, detail: Detail) -> Read<Vec<types::Object>> {
+        let kind = Kind::from(kind);
+        let names = kind_bytes(&kind) + filter.namespace.len() + filter.name_prefix.len() + filter.labels.len();
+        let objects = self.read(names, |host| host.list(&kind, &filter.into(), detail.into()))?;
+        self.check_reply(objects.iter().flatten().map(|object| object.body.len()).sum())?;
+        Ok(objects.map(|objects| objects.into_iter().map(Into::into).collect()))
+    }
+
+    fn lookup(&mut self, keys: Vec<String>) -> Read<Vec<Vec<Vec<u8>>>> {
+        let mut reply = self.reply_allowance();
+        let mut found = Vec::with_capacity(keys.len());
+        // One at a time, or a guest that repeats a key would have its values copied without bound.
+        for key in &keys {
+            let values = match self.read(key.len(), |host| host.lookup(slice::from_ref(key)))? {
+                Ok(mut values) => values.pop().unwrap_or_default(),
+                Err(error) => return Ok(Err(error)),
+            };
+            reply.spend(values.iter().map(|value| size_of_val(value) + value.len()).sum())?;
+            found.push(values);
+        }
+        Ok(Ok(found))
+    }
+
+    fn children(&mut self) -> Result<Vec<Child>> {
+        self.check_time()?;
+        Ok(self.call.host.iter().flat_map(|host| host.children()).map(Into::into).collect())
+    }
+
+    fn settings(&mut self) -> Result<String> {
+        Ok(self.version.settings.clone())
+    }
+
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.call.now())
+    }
+
+    fn log(&mut self, level: Level, message: String) -> Result<()> {
+        Ok(self.call.log.push(level.into(), message)?)
+    }
+}
+
+fn kind_bytes(kind: &Kind) -> usize {
+    kind.source.len() + kind.group.len() + kind.name.len()
+}

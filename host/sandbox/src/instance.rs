@@ -1,0 +1,185 @@
+//! One instance of a plugin, held to its limits from its first instruction.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use reeve_contract::Level;
+use reeve_core::SharedHost;
+use wasmtime::{
+    PoolConcurrencyLimitError, ResourceLimiter, Store, Trap, UpdateDeadline,
+    component::{ComponentNamedList, Lift, Lower},
+};
+
+use crate::{
+    Call, CallError, Limits,
+    call::excerpt,
+    engine::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES},
+    hooks::Export,
+    limits::Allowance,
+    log::Log,
+    plugin::Version,
+};
+
+/// Handles live in host memory. The only ones on offer are the inert WASI's, of which a language
+/// runtime holds a few.
+const MAX_HANDLES: usize = 10_000;
+
+/// Any constant would do: a call must come out the same each time that it is made.
+const RANDOM_SEED: u64 = 0;
+
+/// What the host keeps for as long as an instance lives.
+pub(crate) struct State {
+    pub(crate) version: Arc<Version>,
+    memory: Allowance,
+    pub(crate) call: Context,
+}
+
+/// What the host keeps for one call.
+pub(crate) struct Context {
+    /// None for the hooks that may not read.
+    pub(crate) host: Option<SharedHost>,
+    /// The host remembers each read, so a call may ask for no more than it could hold itself.
+    pub(crate) reads: Allowance,
+    pub(crate) log: Log,
+    pub(crate) random: fastrand::Rng,
+    started: Instant,
+    time_limit: Duration,
+}
+
+impl Context {
+    pub(crate) fn new(host: Option<SharedHost>, limits: &Limits) -> Self {
+        Self {
+            host,
+            reads: Allowance::new(limits.memory, CallError::Memory),
+            log: Log::new(limits.log),
+            random: fastrand::Rng::with_seed(RANDOM_SEED),
+            started: Instant::now(),
+            time_limit: limits.reconcile_time,
+        }
+    }
+
+    /// In milliseconds since 1970.
+    pub(crate) fn now(&self) -> u64 {
+        self.host.as_ref().map_or(0, |host| host.now())
+    }
+}
+
+/// Calls a hook in an instance of its own.
+pub(crate) fn call_fresh<Params, Output>(
+    version: &Arc<Version>,
+    call: Context,
+    export: &Export<Params, Output>,
+    params: Params,
+) -> Call<Output>
+where
+    Params: ComponentNamedList + Lower,
+    Output: Lift,
+{
+    let mut store = new_store(version, call);
+    let returned = (|| {
+        let function = export.function.ok_or(CallError::NoHook(export.hook))?;
+        store.data().check_time()?;
+        let instance = version.module.0.template.instantiate(&mut store)?;
+        let hook = instance.get_typed_func::<Params, (Result<Output, String>,)>(&mut store, function)?;
+        let (returned,) = hook.call(&mut store, params)?;
+        wasmtime::Result::<_>::Ok(returned)
+    })();
+
+    let Context { log, started, .. } = store.into_data().call;
+    let logs = log.finish();
+    let result = match returned {
+        Ok(returned) => returned.map_err(|message| CallError::Returned(excerpt(message))),
+        Err(error) => Err(explain(&error, &logs)),
+    };
+    Call { result, logs, elapsed: started.elapsed() }
+}
+
+fn new_store(version: &Arc<Version>, call: Context) -> Store<State> {
+    let Limits { memory, output, .. } = version.limits;
+    let state = State { version: version.clone(), memory: Allowance::new(memory, CallError::Memory), call };
+    let mut store = Store::new(&version.module.0.runtime.engine, state);
+    store.limiter(|state| state);
+    store.set_max_component_handles(MAX_HANDLES);
+    // Output and logs are measured once copied, which names the limit that was passed. This stops
+    // the guest whose lists point many times at the same bytes before the copy is made.
+    store.set_hostcall_fuel(memory.0.saturating_add(output.0));
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| {
+        store.data().check_time()?;
+        Ok(UpdateDeadline::Continue(1))
+    });
+    store
+}
+
+fn explain(error: &wasmtime::Error, logs: &[(Level, String)]) -> CallError {
+    if let Some(limit_passed) = error.downcast_ref::<CallError>() {
+        return limit_passed.clone();
+    }
+    if error.is::<PoolConcurrencyLimitError>() {
+        return CallError::Busy;
+    }
+    if error.downcast_ref() == Some(&Trap::StackOverflow) {
+        return CallError::StackOverflow;
+    }
+    // Every panic is the same trap; the SDK logs the message just before it.
+    let cause = excerpt(error.root_cause().to_string());
+    CallError::Trap(match logs.iter().rfind(|(level, _)| *level == Level::Error) {
+        Some((_, last_words)) => format!("{} ({cause})", excerpt(last_words.clone())),
+        None => cause,
+    })
+}
+
+impl State {
+    /// Runs on each tick of the epoch, and before host work that no tick could cut short.
+    pub(crate) fn check_time(&self) -> Result<(), CallError> {
+        if self.version.interrupted.load(Ordering::Relaxed) {
+            return Err(CallError::Interrupted);
+        }
+        if self.call.started.elapsed() > self.call.time_limit {
+            return Err(CallError::Timeout { limit: self.call.time_limit, key: "reconcileTime" });
+        }
+        Ok(())
+    }
+
+    /// For one reply to the guest: what could never fit in its memory is not worth building.
+    pub(crate) fn reply_allowance(&self) -> Allowance {
+        Allowance::new(self.version.limits.memory, CallError::Memory)
+    }
+}
+
+/// Passing the limit traps. A mere refusal would let the guest carry on, and perhaps return less
+/// than the truth as a complete answer.
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory.spend(desired.saturating_sub(current))?;
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory.spend(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))?;
+        Ok(true)
+    }
+
+    /// Within the limit, but past what the machine or the guest's own maximum allows.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(error)
+    }
+
+    fn table_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(error)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_CORE_INSTANCES as usize
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES as usize
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES as usize
+    }
+}

@@ -1,0 +1,123 @@
+//! The `limits` of a plugin's sidecar, and how bytes are counted against them.
+
+use std::{fmt, ops::RangeInclusive, time::Duration};
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+
+use crate::{CallError, engine::MAX_MEMORY};
+
+/// What one call may use. Passing any of these fails the call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Limits {
+    /// The sum of an instance's memories and tables.
+    #[serde(deserialize_with = "memory")]
+    pub memory: Size,
+    /// For the hooks that hold up a request.
+    #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
+    pub decision_time: Duration,
+    /// For `describe`, `observe`, `reconcile` and `order`.
+    #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
+    pub reconcile_time: Duration,
+    /// Of what a hook returns.
+    #[serde(deserialize_with = "transfer")]
+    pub output: Size,
+    #[serde(deserialize_with = "actions")]
+    pub actions: usize,
+    /// Of log messages, stdout and stderr together.
+    #[serde(deserialize_with = "transfer")]
+    pub log: Size,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: Size(128 << 20),
+            decision_time: Duration::from_millis(100),
+            reconcile_time: Duration::from_secs(5),
+            output: Size(32 << 20),
+            actions: 20_000,
+            log: Size(64 << 10),
+        }
+    }
+}
+
+// The lower bounds catch a forgotten unit, as in `memory: 128`.
+
+fn memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    within(Size::deserialize(deserializer)?, Size(1 << 20)..=Size(MAX_MEMORY), |size| size)
+}
+
+fn transfer<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    within(Size::deserialize(deserializer)?, Size(1 << 10)..=Size(1 << 30), |size| size)
+}
+
+fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let time = humantime_serde::deserialize(deserializer);
+    let time = time.map_err(|_| D::Error::custom("expected a time such as 100ms or 5s"))?;
+    within(time, Duration::from_millis(1)..=Duration::from_secs(600), format_duration)
+}
+
+fn actions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    within(usize::deserialize(deserializer)?, 1..=1_000_000, |count| count)
+}
+
+fn within<T, S, E>(value: T, range: RangeInclusive<T>, show: fn(T) -> S) -> Result<T, E>
+where
+    T: PartialOrd,
+    S: fmt::Display,
+    E: serde::de::Error,
+{
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = range.into_inner();
+    Err(E::custom(format_args!("this limit must be from {} to {}, not {}", show(least), show(most), show(value))))
+}
+
+/// A number of bytes, written as `128MiB`, `128Mi` or a bare count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub usize);
+
+/// Never rounds, so what it writes reads back the same.
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        let whole = units.into_iter().find(|&(unit, _)| self.0 >= unit && self.0.is_multiple_of(unit));
+        let (unit, name) = whole.unwrap_or((1, "B"));
+        write!(f, "{}{name}", self.0 / unit)
+    }
+}
+
+impl Serialize for Size {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = ByteSize::deserialize(deserializer).ok().and_then(|size| size.as_u64().try_into().ok());
+        bytes.map(Self).ok_or_else(|| D::Error::custom("expected a size such as 64KiB or 128MiB"))
+    }
+}
+
+/// What is left of a limit in bytes.
+pub(crate) struct Allowance {
+    left: usize,
+    limit: Size,
+    exceeded: fn(Size) -> CallError,
+}
+
+impl Allowance {
+    pub(crate) fn new(limit: Size, exceeded: fn(Size) -> CallError) -> Self {
+        Self { left: limit.0, limit, exceeded }
+    }
+
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), CallError> {
+        self.left = self.left.checked_sub(bytes).ok_or_else(|| (self.exceeded)(self.limit))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Checks what a hook returned: first its size, then its JSON.
+
+use std::time::Duration;
+
+use reeve_contract::{Action, Answer, Description, Observation};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    CallError, Limits,
+    bindings::{observe, reconcile, types},
+    call::excerpt,
+    limits::Allowance,
+};
+
+/// What an action, an entry or a unit costs beyond its contents, so that empty ones run out too.
+const ITEM_BYTES: usize = 32;
+
+/// Kubernetes objects take about ten times their text once parsed, but JSON that is all nesting
+/// takes over a hundred. Parsed output may be this many times the output limit.
+const PARSED_FACTOR: usize = 16;
+/// Roughly what `serde_json::Value` allocates for a map's first node, and for any other value.
+const PARSED_OBJECT_BYTES: usize = 640;
+const PARSED_VALUE_BYTES: usize = 64;
+
+pub(crate) fn description(json: String, limits: &Limits) -> Result<Description, CallError> {
+    check_size(json.len(), [json.as_str()], limits)?;
+    parse(&json).map_err(|why| CallError::Malformed(format!("description: {why}")))
+}
+
+pub(crate) fn observation(observation: observe::Observation, limits: &Limits) -> Result<Observation, CallError> {
+    let observe::Observation { entries, units } = observation;
+    let entry_bytes = entries.iter().map(|entry| ITEM_BYTES + entry.key.len() + entry.value.len());
+    check_size(entry_bytes.chain(units.iter().map(unit_bytes)).sum(), [], limits)?;
+    Ok(Observation {
+        entries: entries.into_iter().map(Into::into).collect(),
+        units: units.into_iter().map(Into::into).collect(),
+    })
+}
+
+pub(crate) fn answer(answer: reconcile::Answer, limits: &Limits) -> Result<Answer, CallError> {
+    let reconcile::Answer { actions, children, summary, revisit_after_ms, complete } = answer;
+    if actions.len() > limits.actions {
+        return Err(CallError::TooManyActions { count: actions.len(), limit: limits.actions });
+    }
+    let item_bytes: usize = actions.iter().map(action_bytes).chain(children.iter().map(unit_bytes)).sum();
+    let documents = actions.iter().flat_map(|action| [action.body.as_str(), action.options.as_str()]);
+    check_size(item_bytes + summary.len(), documents, limits)?;
+    Ok(Answer {
+        actions: actions.into_iter().enumerate().map(action).collect::<Result<_, _>>()?,
+        children: children.into_iter().map(Into::into).collect(),
+        summary,
+        revisit_after: revisit_after_ms.map(Duration::from_millis),
+        complete,
+    })
+}
+
+fn action((position, action): (usize, types::Action)) -> Result<Action, CallError> {
+    let malformed = |field, why| CallError::Malformed(format!("actions[{position}].{field}: {why}"));
+    // Any JSON is a `Value`, so this error gives a position and never quotes the body.
+    let body = serde_json::from_str(&action.body).map_err(|error| malformed("body", format!("not JSON: {error}")))?;
+    let options = parse(&action.options).map_err(|why| malformed("options", why))?;
+    Ok(Action { verb: action.verb.into(), target: action.target.into(), body, options })
+}
+
+/// The error names the field at fault.
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    let parsed =
+        serde_path_to_error::deserialize(&mut deserializer).map_err(|error| match error.inner().is_data() {
+            true => excerpt(error.to_string()),
+            false => format!("not JSON: {}", error.inner()),
+        })?;
+    deserializer.end().map_err(|error| format!("not JSON: {error}"))?;
+    Ok(parsed)
+}
+
+fn check_size<'a>(bytes: usize, json: impl IntoIterator<Item = &'a str>, limits: &Limits) -> Result<(), CallError> {
+    let allowance = || Allowance::new(limits.output, CallError::OutputTooLarge);
+    allowance().spend(bytes)?;
+    allowance().spend(json.into_iter().map(parsed_bytes).sum::<usize>() / PARSED_FACTOR)
+}
+
+/// Estimates what parsing would allocate, without allocating.
+fn parsed_bytes(json: &str) -> usize {
+    let (mut total, mut in_string) = (0, false);
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'{', false) => total += PARSED_OBJECT_BYTES,
+            (b'[' | b',', false) => total += PARSED_VALUE_BYTES,
+            _ => {}
+        }
+    }
+    total
+}
+
+fn action_bytes(types::Action { target, body, options, .. }: &types::Action) -> usize {
+    let types::ObjectRef { kind, namespace, name } = target;
+    let texts = [&kind.source, &kind.group, &kind.name, namespace, name, body, options];
+    ITEM_BYTES + texts.map(String::len).iter().sum::<usize>()
+}
+
+fn unit_bytes(unit: &types::Unit) -> usize {
+    ITEM_BYTES + unit.key.len() + unit.payload.len()
+}

@@ -1,0 +1,10 @@
+//! The sandbox, with real guests built from `tests/guests/`.
+
+mod cache;
+mod calls;
+mod guests;
+mod limits;
+mod loading;
+mod settings;
+mod wasi;
+mod world;
