@@ -1,16 +1,28 @@
 //! Kubernetes, etcd and files, each watched and written behind one trait.
 
+mod etcd;
+mod failure;
+mod feed;
+mod files;
+mod kubernetes;
+
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use reeve_contract::ObjectRef;
 use reeve_core::{Collection, Event, Failure, Object, Write};
+
+pub use etcd::{Etcd, EtcdConfig, EtcdConfigError};
+pub use files::Files;
+pub use kubernetes::{KubeconfigError, Kubernetes, KubernetesConfig};
 
 /// Somewhere that objects live.
 #[async_trait]
 pub trait Source: Send + Sync {
     /// Follows a collection until the stream is dropped. It starts with a `Reset`, `Absent` or
     /// `Lost`, retries by itself, and never ends.
-    fn watch(self: std::sync::Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
+    fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
 
     /// The whole object as it is now.
     async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure>;

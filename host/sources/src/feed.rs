@@ -1,0 +1,95 @@
+//! Turns a loop that follows a collection into its stream of events, and paces the loop's retries.
+
+use std::{convert::Infallible, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures::{
+    FutureExt, SinkExt, StreamExt,
+    channel::mpsc,
+    stream::{self, BoxStream},
+};
+use reeve_core::{Event, SyncState};
+use tokio::time::{Instant, sleep};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// Jitter may double it.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// After working for this long, a loop starts again from the first pause.
+const RECOVERY_TIME: Duration = Duration::from_secs(3);
+const BUFFERED_EVENTS: usize = 64;
+
+pub(crate) struct Feed {
+    events: mpsc::Sender<Event>,
+    said: SyncState,
+    pauses: ExponentialBackoff,
+    woke: Instant,
+}
+
+impl Feed {
+    /// The loop runs as the stream is polled, and stops when the stream is dropped.
+    pub(crate) fn stream<F>(follow: impl FnOnce(Self) -> F) -> BoxStream<'static, Event>
+    where
+        F: Future<Output = Infallible> + Send + 'static,
+    {
+        let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
+        let feed = Self { events, said: SyncState::Starting, pauses: pauses(), woke: Instant::now() };
+        stream::select(receiver, follow(feed).into_stream().map(|never| match never {})).boxed()
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.said == SyncState::Absent
+    }
+
+    /// Drops an `Absent`, `Lost` or `Resumed` that says nothing new.
+    pub(crate) async fn send(&mut self, event: Event) {
+        let state = match &event {
+            Event::Absent => SyncState::Absent,
+            Event::Lost(why) => SyncState::Unavailable(why.clone()),
+            _ => SyncState::Synced,
+        };
+        if state == self.said && matches!(event, Event::Absent | Event::Lost(_) | Event::Resumed) {
+            return;
+        }
+        self.said = state;
+        // The receiver is dropped only together with this loop.
+        let _ = self.events.feed(event).await;
+    }
+
+    /// Waits before another try, for longer each time while tries keep failing.
+    pub(crate) async fn pause(&mut self) {
+        if self.woke.elapsed() > RECOVERY_TIME {
+            self.pauses = pauses();
+        }
+        sleep(self.pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+        self.woke = Instant::now();
+    }
+}
+
+fn pauses() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_PAUSE)
+        .with_max_delay(LONGEST_PAUSE)
+        .with_jitter()
+        .without_max_times()
+        .build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_state_is_announced_once() {
+        let lost = |why: &str| Event::Lost(why.into());
+        let said = [lost("a"), lost("a"), lost("b"), Event::Resumed, Event::Resumed, Event::Absent, Event::Absent];
+        let events = Feed::stream(|mut feed| async move {
+            for event in said {
+                feed.send(event).await;
+            }
+            feed.send(lost("b")).await;
+            std::future::pending().await
+        });
+        let expected = [lost("a"), lost("b"), Event::Resumed, Event::Absent, lost("b")];
+        assert_eq!(events.take(5).collect::<Vec<_>>().await, expected);
+    }
+}

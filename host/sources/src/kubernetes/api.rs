@@ -1,0 +1,231 @@
+//! HTTP to the API server. kube gives TLS and credentials only: its typed calls log the bodies that
+//! they fail to parse.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode, header};
+use kube::client::{AuthError, Body};
+use reeve_contract::Code;
+use reeve_core::Failure;
+use serde_json::Value;
+
+use crate::failure::{REQUEST_TIMEOUT, refused, root_cause, unavailable, within};
+
+pub(super) const SERVER: &str = "the API server";
+pub(super) const JSON: &str = "application/json";
+const THROTTLED_RETRIES: usize = 5;
+const LONGEST_RETRY_AFTER: u64 = 5;
+const LONGEST_MESSAGE: usize = 2000;
+
+#[derive(Clone)]
+pub(super) struct Api {
+    client: kube::Client,
+}
+
+pub(super) struct Request {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+impl Request {
+    pub(super) fn get(path: String) -> Self {
+        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Bytes::new() }
+    }
+
+    pub(super) fn with_body(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
+        Self { method, path, accept: JSON, content_type, body: body.to_string().into() }
+    }
+
+    pub(super) fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ApiError {
+    /// The server's own answer.
+    #[error("{message}")]
+    Status { code: StatusCode, reason: String, names_object: bool, message: String },
+    #[error(transparent)]
+    Other(#[from] Failure),
+}
+
+impl ApiError {
+    /// Reads a `Status` object. A proxy may have sent anything else in its place.
+    pub(super) fn from_status(code: StatusCode, json: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(json).unwrap_or_default();
+        Self::Status {
+            code: status["code"].as_u64().and_then(|it| StatusCode::from_u16(it.try_into().ok()?).ok()).unwrap_or(code),
+            reason: status["reason"].as_str().unwrap_or_default().to_owned(),
+            names_object: status["details"]["name"].is_string(),
+            message: status["message"].as_str().map_or_else(|| format!("{SERVER} answered {code}"), without_bodies),
+        }
+    }
+
+    pub(super) fn is(&self, expected: StatusCode) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == expected)
+    }
+
+    /// The server has no such resource, as opposed to no such object.
+    pub(super) fn is_unknown_path(&self) -> bool {
+        matches!(self, Self::Status { code: StatusCode::NOT_FOUND, names_object: false, .. })
+    }
+
+    pub(super) fn code(&self) -> Code {
+        match self {
+            Self::Other(failure) => failure.code,
+            Self::Status { code, reason, message, .. } => match code.as_u16() {
+                404 => Code::Missing,
+                409 if reason == "AlreadyExists" => Code::Exists,
+                409 => Code::Stale,
+                408 | 429 => Code::Unavailable,
+                400..500 => Code::Refused,
+                // An apply that does not fit the schema is a bare 500, which only its text tells from an outage.
+                500 if message.starts_with("failed to create typed patch object") => Code::Refused,
+                500 if message.starts_with("failed to convert") => Code::Refused,
+                _ => Code::Unavailable,
+            },
+        }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::new(error.code(), error.to_string())
+    }
+}
+
+impl Api {
+    pub(super) fn new(client: kube::Client) -> Self {
+        Self { client }
+    }
+
+    /// The body of a successful reply, not yet read.
+    pub(super) async fn open(&self, request: Request) -> Result<Body, ApiError> {
+        let mut response = self.send(&request).await?;
+        for _ in 0..THROTTLED_RETRIES {
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                break;
+            }
+            let header = response.headers().get(header::RETRY_AFTER);
+            let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(1);
+            // Reading to the end frees the connection for reuse.
+            collect(response.into_body()).await?;
+            tokio::time::sleep(Duration::from_secs(LONGEST_RETRY_AFTER.min(seconds))).await;
+            response = self.send(&request).await?;
+        }
+        match response.status() {
+            code if code.is_success() => Ok(response.into_body()),
+            code => Err(ApiError::from_status(code, &collect(response.into_body()).await?)),
+        }
+    }
+
+    pub(super) async fn call(&self, request: Request) -> Result<Bytes, ApiError> {
+        Ok(collect(self.open(request).await?).await?)
+    }
+
+    /// None if the server says that the object does not exist.
+    pub(super) async fn call_if_found(&self, request: Request) -> Result<Option<Bytes>, ApiError> {
+        match self.call(request).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) && !error.is_unknown_path() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    async fn send(&self, request: &Request) -> Result<Response<Body>, Failure> {
+        let request = http::Request::builder()
+            .method(request.method.clone())
+            .uri(&request.path)
+            .header(header::ACCEPT, request.accept)
+            .header(header::CONTENT_TYPE, request.content_type)
+            .header(header::USER_AGENT, concat!("reeve/", env!("CARGO_PKG_VERSION")))
+            .body(request.body.clone().into())
+            .map_err(|error| refused(format!("cannot form the request: {error}")))?;
+        within(REQUEST_TIMEOUT, SERVER, self.client.send(request)).await?.map_err(|error| unreachable(&error))
+    }
+}
+
+async fn collect(body: Body) -> Result<Bytes, Failure> {
+    within(REQUEST_TIMEOUT, SERVER, body.collect_bytes()).await?.map_err(|error| unreachable(&error))
+}
+
+/// serde's own message may quote the reply.
+pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
+    serde_json::from_slice(json)
+        .map_err(|_| unavailable(format!("{SERVER} sent a reply that is not the JSON expected")))
+}
+
+pub(super) fn unreachable(error: &kube::Error) -> Failure {
+    unavailable(format!("cannot reach {SERVER}: {}", explain(error)))
+}
+
+/// kube's errors about a credential plugin quote its output, which may be a token.
+pub(super) fn explain(error: &kube::Error) -> String {
+    let auth = match error {
+        kube::Error::Auth(auth) => Some(auth),
+        kube::Error::Service(inner) => inner.downcast_ref(),
+        _ => None,
+    };
+    match auth {
+        Some(AuthError::AuthExecRun { out, .. }) => format!("the credential plugin failed with {}", out.status),
+        Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no credential".into(),
+        Some(other) => other.to_string(),
+        None => root_cause(error),
+    }
+}
+
+/// The server echoes a whole patched object, or a mistyped value, in some messages.
+fn without_bodies(message: &str) -> String {
+    let echoes = [r#"Invalid value: "{"#, r#"Invalid value: "map["#, "Invalid value: {", ", got &"];
+    let end = echoes.iter().filter_map(|echo| message.find(echo)).min().unwrap_or(message.len());
+    // What follows an echoed object is the reason, and worth keeping.
+    let (head, echo) = message.split_at(end);
+    let reason = echo.rsplit_once("\": ").filter(|_| echo.starts_with("Invalid value: \"")).map_or("", |it| it.1);
+    head.chars().chain(reason.chars()).take(LONGEST_MESSAGE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    };
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// Answers 429 so many times, then 200. Gives the result and the number of requests.
+    async fn throttled(times: usize, retry_after: &'static str) -> (Result<Bytes, Code>, usize) {
+        let requests = Arc::new(AtomicUsize::new(0));
+        let counter = requests.clone();
+        let server = axum::Router::new().fallback(move || async move {
+            let is_busy = counter.fetch_add(1, Ordering::Relaxed) < times;
+            (if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::OK }, [("retry-after", retry_after)], "ok")
+        });
+        let result = Api::new(kube::Client::new(server, "")).call(Request::get("/api".into())).await;
+        (result.map_err(|error| error.code()), requests.load(Ordering::Relaxed))
+    }
+
+    #[tokio::test]
+    async fn a_throttled_request_waits_as_told_and_tries_again() {
+        let start = Instant::now();
+        assert_eq!(throttled(1, "1").await, (Ok("ok".into()), 2));
+        assert!(start.elapsed() >= Duration::from_secs(1));
+    }
+
+    #[tokio::test]
+    async fn endless_throttling_is_unavailable() {
+        assert_eq!(throttled(usize::MAX, "0").await, (Err(Code::Unavailable), 1 + THROTTLED_RETRIES));
+    }
+
+    #[test]
+    fn a_reply_that_is_no_status_is_not_quoted() {
+        let error = ApiError::from_status(StatusCode::BAD_GATEWAY, b"<html>hunter2</html>");
+        assert_eq!(Failure::from(error), unavailable("the API server answered 502 Bad Gateway"));
+    }
+}

@@ -1,0 +1,90 @@
+//! A Kubernetes cluster, of any kinds, spoken to in raw JSON.
+
+mod api;
+mod config;
+mod discovery;
+mod object;
+mod ownership;
+mod split;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use reeve_contract::{Code, ObjectRef};
+use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
+
+pub use self::config::{KubeconfigError, KubernetesConfig};
+use self::{
+    api::{Api, ApiError, Request},
+    discovery::{Discovery, Resource},
+    write::Writer,
+};
+use crate::{Source, failure::refused, feed::Feed};
+
+pub struct Kubernetes {
+    api: Api,
+    discovery: Discovery,
+}
+
+impl Kubernetes {
+    /// Loads credentials, and sends nothing. None if no cluster is configured anywhere.
+    pub async fn connect(config: KubernetesConfig) -> Result<Option<Self>, KubeconfigError> {
+        let api = config.client().await?.map(Api::new);
+        Ok(api.map(|api| Self { discovery: Discovery::new(api.clone()), api }))
+    }
+
+    /// Runs a request on the target's resource, or gives none if the cluster has no such kind.
+    async fn on_resource<F: Future<Output = Result<Option<Object>, ApiError>>>(
+        &self,
+        target: &ObjectRef,
+        version: Option<&str>,
+        request: impl Fn(Arc<Resource>) -> F,
+    ) -> Result<Option<Option<Object>>, ApiError> {
+        let kind = &target.kind;
+        if let Some(resource) = self.discovery.resolve(kind, version).await? {
+            match request(resource).await {
+                // The CRD has gone or changed since it was discovered.
+                Err(error) if error.is_unknown_path() => self.discovery.forget(kind, version),
+                result => return result.map(Some),
+            }
+            if let Some(resource) = self.discovery.resolve(kind, version).await? {
+                return request(resource).await.map(Some);
+            }
+        }
+        // The object may well exist, so this must not pass for its absence.
+        if let Some(version) = version
+            && self.discovery.resolve(kind, None).await?.is_some()
+        {
+            return Err(refused(format!("the cluster does not serve {} in version {version}", kind.qualified())).into());
+        }
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Source for Kubernetes {
+    fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event> {
+        Feed::stream(|feed| watch::follow(self, collection, feed))
+    }
+
+    async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure> {
+        let get = |resource: Arc<Resource>| async move {
+            let reply = self.api.call_if_found(Request::get(resource.object_path(target)?)).await?;
+            Ok(reply.map(|json| object::whole(&json, &resource)).transpose()?)
+        };
+        Ok(self.on_resource(target, version, get).await?.flatten())
+    }
+
+    async fn write(&self, write: &Write) -> Result<Option<Object>, Failure> {
+        let target = &write.target;
+        let run = |resource| async move { Writer::new(&self.api, resource, target)?.run(write).await };
+        match self.on_resource(target, write.version.as_deref(), run).await? {
+            Some(written) => Ok(written),
+            None if write.operation == Operation::Delete => Ok(None),
+            None => Err(Failure::new(Code::Missing, format!("the cluster has no kind {}", target.kind.qualified()))),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Objects from the server's JSON, the same bytes whether they came by list, watch or get.
+
+use std::collections::BTreeMap;
+
+use reeve_contract::Detail;
+use reeve_core::{Failure, Object};
+use serde::Deserialize;
+use serde_json::{Map, Value, json, value::RawValue};
+
+use super::{api::parse, discovery::Resource};
+use crate::failure::unavailable;
+
+/// Tools keep a copy of the whole object in these, a Secret's data included.
+const COPIES: [&str; 3] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kopf.zalando.org/last-handled-configuration",
+    "kapp.k14s.io/original",
+];
+/// A longer annotation is most likely some other tool's copy.
+const LONGEST_ANNOTATION: usize = 8 << 10;
+
+pub(super) fn whole(json: &[u8], resource: &Resource) -> Result<Object, Failure> {
+    named(parse(json)?, resource)
+}
+
+/// An object that is too deeply nested to parse is shown by its metadata. Left out, it would seem deleted.
+pub(super) fn watched(json: &[u8], resource: &Resource, detail: Detail) -> Result<Object, Failure> {
+    if detail == Detail::Metadata {
+        return head(json, resource);
+    }
+    whole(json, resource).or_else(|_| {
+        let head = head(json, resource)?;
+        tracing::warn!(kind = resource.kind, object = ?head.name(), "cannot parse the object; showing only its metadata");
+        Ok(head)
+    })
+}
+
+pub(super) fn head(json: &[u8], resource: &Resource) -> Result<Object, Failure> {
+    #[derive(Deserialize)]
+    struct Head<'a> {
+        #[serde(borrow)]
+        metadata: BTreeMap<String, &'a RawValue>,
+    }
+    let mut metadata = Map::new();
+    for (field, raw) in parse::<Head>(json)?.metadata {
+        let value = match field.as_str() {
+            "managedFields" => continue,
+            "annotations" => match small_annotations(raw)? {
+                kept if kept.is_empty() => continue,
+                kept => kept.into(),
+            },
+            _ => parse(raw.get().as_bytes())?,
+        };
+        metadata.insert(field, value);
+    }
+    named(json!({"metadata": metadata}), resource)
+}
+
+fn small_annotations(raw: &RawValue) -> Result<Map<String, Value>, Failure> {
+    let all: Option<BTreeMap<String, &RawValue>> = parse(raw.get().as_bytes())?;
+    let mut kept = Map::new();
+    for (key, raw) in all.into_iter().flatten().filter(|(key, _)| !COPIES.contains(&key.as_str())) {
+        let value: String = parse(raw.get().as_bytes())?;
+        if value.len() <= LONGEST_ANNOTATION {
+            kept.insert(key, value.into());
+        }
+    }
+    Ok(kept)
+}
+
+/// A list's items lack `apiVersion` and `kind`, and metadata comes as the kind `PartialObjectMetadata`.
+fn named(mut body: Value, resource: &Resource) -> Result<Object, Failure> {
+    if let Some(fields) = body.as_object_mut() {
+        fields.insert("apiVersion".into(), resource.api_version.clone().into());
+        fields.insert("kind".into(), resource.kind.clone().into());
+    }
+    body.sort_all_objects();
+    Object::new(body).map_err(|error| unavailable(format!("the API server sent a {}, but {error}", resource.kind)))
+}

@@ -1,0 +1,176 @@
+//! Lists a kind, then follows its changes, and lists again whenever one might have been missed.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use http::StatusCode;
+use reeve_contract::Detail;
+use reeve_core::{Collection, Event, Object};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Kubernetes,
+    api::{Api, ApiError, JSON, Request, parse},
+    discovery::{Resource, encode},
+    object,
+    split::Objects,
+};
+use crate::{failure::REQUEST_TIMEOUT, feed::Feed};
+
+const PAGE_SIZE: usize = 500;
+const ABSENT_POLL: Duration = Duration::from_secs(1);
+/// The server ends each watch after this long, so a longer silence means a dead connection.
+const WATCH_SECONDS: u64 = 30;
+const WATCH_PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+// Plain JSON comes second, for aggregated APIs that cannot cut an object down.
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+pub(super) async fn follow(cluster: Arc<Kubernetes>, collection: Collection, mut feed: Feed) -> Infallible {
+    let (kind, version) = (&collection.kind, collection.version.as_deref());
+    loop {
+        // The kind may have gone, or changed its versions, while it was not watched.
+        cluster.discovery.forget(kind, version);
+        let found = if feed.is_absent() {
+            cluster.discovery.look(kind, version).await
+        } else {
+            cluster.discovery.resolve(kind, version).await
+        };
+        let error = match found {
+            Ok(Some(resource)) => {
+                let watch = Watch { api: &cluster.api, resource: &resource, detail: collection.detail };
+                let Err(error) = watch.run(&mut feed).await;
+                error
+            }
+            Ok(None) => {
+                feed.send(Event::Absent).await;
+                tokio::time::sleep(ABSENT_POLL).await;
+                continue;
+            }
+            Err(failure) => failure.into(),
+        };
+        // Expired history is routine, and the list that follows mends it.
+        if !error.is(StatusCode::GONE) {
+            feed.send(Event::Lost(error.to_string())).await;
+        }
+        feed.pause().await;
+    }
+}
+
+struct Watch<'a> {
+    api: &'a Api,
+    resource: &'a Resource,
+    detail: Detail,
+}
+
+/// A list without its items, or any object of a watch, bookmarks included.
+#[derive(Deserialize)]
+struct Envelope {
+    metadata: Progress,
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    #[serde(rename = "resourceVersion", default)]
+    version: String,
+    #[serde(rename = "continue", default)]
+    next_page: String,
+}
+
+#[derive(Deserialize)]
+struct Change<'a> {
+    #[serde(rename = "type")]
+    verb: ChangeVerb,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum ChangeVerb {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+impl Watch<'_> {
+    /// Returns when only a new list can tell what is there.
+    async fn run(&self, feed: &mut Feed) -> Result<Infallible, ApiError> {
+        let (objects, mut version) = self.list().await?;
+        // Opened first, so that a kind which may be listed but not watched never seems synced.
+        let mut changes = self.open(&version).await?;
+        feed.send(Event::Reset { objects, revision: version.parse().unwrap_or(0) }).await;
+        loop {
+            match changes.next().await {
+                Ok(Some(json)) => {
+                    version = self.report(&json, feed).await?;
+                    continue;
+                }
+                Ok(None) => {}
+                Err(failure) => feed.send(Event::Lost(failure.message)).await,
+            }
+            // One try to go on from here. After a longer outage the server may have been restored
+            // from a backup, and would accept a version that it has not yet reached.
+            feed.pause().await;
+            changes = self.open(&version).await?;
+            feed.send(Event::Resumed).await;
+        }
+    }
+
+    async fn list(&self) -> Result<(Vec<Object>, String), ApiError> {
+        let (mut objects, mut page) = (Vec::new(), String::new());
+        loop {
+            let path = format!("{}?limit={PAGE_SIZE}&continue={}", self.resource.collection_path(), encode(&page));
+            let body = self.api.open(Request::get(path).accepting(self.accept(METADATA_LIST))).await?;
+            let mut items = Objects::of_list(body, REQUEST_TIMEOUT);
+            while let Some(json) = items.next().await? {
+                objects.extend(self.object(&json, self.detail));
+            }
+            let progress = parse::<Envelope>(items.envelope())?.metadata;
+            if progress.next_page.is_empty() {
+                return Ok((objects, progress.version));
+            }
+            page = progress.next_page;
+        }
+    }
+
+    async fn open(&self, version: &str) -> Result<Objects, ApiError> {
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.resource.collection_path(),
+            encode(version)
+        );
+        let body = self.api.open(Request::get(path).accepting(self.accept(METADATA))).await?;
+        Ok(Objects::of_watch(body, WATCH_PATIENCE))
+    }
+
+    /// Passes one change on, and gives the version that the watch has then reached.
+    async fn report(&self, json: &[u8], feed: &mut Feed) -> Result<String, ApiError> {
+        let change: Change = parse(json)?;
+        let json = change.object.get().as_bytes();
+        let event = match change.verb {
+            ChangeVerb::Added | ChangeVerb::Modified => self.object(json, self.detail).map(Event::Put),
+            ChangeVerb::Deleted => self
+                .object(json, Detail::Metadata)
+                .map(|last| Event::Delete { name: last.name().clone(), revision: last.revision() }),
+            ChangeVerb::Bookmark => None,
+            ChangeVerb::Error => return Err(ApiError::from_status(StatusCode::INTERNAL_SERVER_ERROR, json)),
+        };
+        if let Some(event) = event {
+            feed.send(event).await;
+        }
+        Ok(parse::<Envelope>(json)?.metadata.version)
+    }
+
+    fn object(&self, json: &[u8], detail: Detail) -> Option<Object> {
+        object::watched(json, self.resource, detail)
+            .inspect_err(|failure| tracing::warn!(kind = self.resource.kind, "skipping an object: {failure}"))
+            .ok()
+    }
+
+    fn accept(&self, metadata: &'static str) -> &'static str {
+        if self.detail == Detail::Metadata { metadata } else { JSON }
+    }
+}
