@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, component::Component};
 
 /// All that 32-bit Wasm can address, so the pool never refuses what a sidecar allows.
 pub(crate) const MAX_MEMORY: usize = 4 << 30;
@@ -53,6 +53,19 @@ impl Runtime {
         };
         thread::Builder::new().name("reeve-epoch".into()).spawn(tick).map_err(StartError::Ticker)?;
         Ok(Self { engine, _stop_ticker_on_drop: stop })
+    }
+
+    /// Uses an engine made for the purpose, because an engine keeps the compiler's scratch space,
+    /// 15 MiB after a 1 MB plugin, for as long as it lives.
+    pub(crate) fn compile(&self, component: &[u8]) -> wasmtime::Result<Component> {
+        let mut config = self.engine.config().clone();
+        config.allocation_strategy(InstanceAllocationStrategy::OnDemand);
+        let code = Engine::new(&config)?.precompile_component(component)?;
+        // SAFETY: wasmtime has just produced these bytes.
+        #[expect(unsafe_code)]
+        unsafe {
+            Component::deserialize(&self.engine, code)
+        }
     }
 }
 

@@ -78,13 +78,17 @@ impl Sandbox {
         if let Some(component) = entry.as_ref().and_then(|entry| entry.read()) {
             return self.link(&component);
         }
-        let component = Component::from_binary(&self.runtime.engine, &binary::component(bytes)?)
-            .map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?;
-        let module = self.link(&component)?;
-        if let Some(entry) = entry {
-            entry.write(&component);
+        let module = self.compile(bytes);
+        if let (Ok(module), Some(entry)) = (&module, entry) {
+            entry.write(module.0.template.component());
         }
-        Ok(module)
+        return_freed_memory();
+        module
+    }
+
+    fn compile(&self, bytes: &[u8]) -> Result<Module, LoadError> {
+        let component = self.runtime.compile(&binary::component(bytes)?);
+        self.link(&component.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?)
     }
 
     fn link(&self, component: &Component) -> Result<Module, LoadError> {
@@ -95,6 +99,16 @@ impl Sandbox {
             .map_err(|error| LoadError::UnknownImport(excerpt(format!("{error:#}"))))?;
         let exports = Exports::find(&template)?;
         Ok(Module(Arc::new(Linked { template, exports, runtime: self.runtime.clone() })))
+    }
+}
+
+/// A compile frees many times the plugin's size, which glibc would keep resident for good.
+fn return_freed_memory() {
+    // SAFETY: `malloc_trim` has no preconditions, and takes the allocator's own locks.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 
