@@ -1,1 +1,21 @@
-//! Real servers and a real engine for the tests, the demo and the benchmarks
+//! Real servers and a real engine for the tests, the demo and the benchmarks.
+//!
+//! The engine is driven from outside, as a user would: through its binary, its files and its admin endpoints.
+
+mod admin;
+mod cluster;
+mod engine;
+mod interrupt;
+mod objects;
+pub mod plugin;
+pub mod secret;
+mod wait;
+mod writes;
+
+pub use admin::{PluginStatus, Status};
+pub use cluster::Cluster;
+pub use engine::Engine;
+pub use interrupt::unless_interrupted;
+pub use objects::{Kind, Objects};
+pub use wait::{Outcome, Patience, eventually};
+pub use writes::Writes;

@@ -1,0 +1,109 @@
+//! Times one Secret reaching many namespaces, through the engine and through a bare client.
+//!
+//! Both are timed alike: from just before the first request until a watch has seen the last copy.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Api, ListParams, WatchEvent, WatchParams};
+use reeve_harness::{Cluster, Kind, Objects, eventually, secret};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+pub(crate) const NAMESPACES: usize = 1000;
+pub(crate) const CONCURRENCY: usize = 32;
+pub(crate) const NAME: &str = "replicated";
+const VALUE: &str = "a value about as long as a registry token: 0123456789abcdef01234";
+const DEADLINE: Duration = Duration::from_secs(300);
+
+pub(crate) fn namespace(index: usize) -> String {
+    format!("bench-{index:04}")
+}
+
+/// Creates the namespaces, and waits for the controller manager to finish furnishing them.
+pub(crate) async fn prepare(cluster: &Cluster) -> Result<()> {
+    in_each_namespace(async |namespace| cluster.create_namespace(namespace).await).await?;
+    cluster.settle().await.map(drop)
+}
+
+/// Creates the ClusterSecret, and leaves it in place.
+pub(crate) async fn through_engine(cluster: &Cluster) -> Result<Duration> {
+    let parent = json!({"matchNamespace": ["bench-"], "data": {"token": secret::encode(VALUE)}});
+    time(cluster, async { cluster.cluster_secrets().create(NAME, parent).await.map(drop) }).await
+}
+
+pub(crate) async fn undo_engine(cluster: &Cluster) -> Result<()> {
+    cluster.cluster_secrets().delete(NAME).await?;
+    eventually("the ClusterSecret to go", async || Ok(cluster.cluster_secrets().find(NAME).await?.is_none())).await?;
+    // Listing a thousand Secrets at every poll would slow their deletion.
+    cluster.settle().await?;
+    eventually("its copies to go", async || Ok(cluster.secrets_named(NAME).await?.is_empty())).await
+}
+
+/// Creates Secrets like `copy`, one that the engine made, so that both sides send the same amount.
+pub(crate) async fn through_bare_client(cluster: &Cluster, copy: &Value) -> Result<Duration> {
+    let secret = json!({
+        "metadata": {"labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"]},
+        "type": copy["type"],
+        "data": copy["data"],
+    });
+    // Like the newly started engine, it has its connections yet to open.
+    let secrets = Objects::new(reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?, Kind::SECRET);
+    let create = async |namespace: &str| secrets.clone().within(namespace).create(NAME, secret.clone()).await.map(drop);
+    time(cluster, in_each_namespace(create)).await
+}
+
+pub(crate) async fn undo_bare_client(cluster: &Cluster) -> Result<()> {
+    in_each_namespace(async |namespace| cluster.secrets(namespace).delete(NAME).await).await
+}
+
+async fn in_each_namespace(act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+    let act = &act;
+    let requests = stream::iter(0..NAMESPACES).map(|index| async move { act(&namespace(index)).await });
+    requests.buffer_unordered(CONCURRENCY).try_collect().await
+}
+
+async fn time(cluster: &Cluster, cause: impl Future<Output = Result<()>>) -> Result<Duration> {
+    cluster.settle().await?;
+    let secrets = Api::<Secret>::all(cluster.client());
+    let fields = format!("metadata.name={NAME}");
+    let before = secrets.list_metadata(&ListParams::default().fields(&fields)).await?;
+    ensure!(before.items.is_empty(), "copies are left from an earlier round");
+    let version = before.metadata.resource_version.context("the list has no resourceVersion")?;
+
+    let began = Instant::now();
+    let both = async { tokio::try_join!(last_arrival(&secrets, &fields, version), cause) };
+    let (ended, ()) = timeout(DEADLINE, both).await.context("the copies did not all arrive")??;
+
+    let copies = cluster.secrets_named(NAME).await?;
+    let right = copies.values().filter(|copy| secret::value(copy, "token").is_ok_and(|value| value == VALUE)).count();
+    ensure!((copies.len(), right) == (NAMESPACES, NAMESPACES), "{right} of {} copies are right", copies.len());
+    Ok(ended - began)
+}
+
+/// When the last namespace was seen to have its copy.
+async fn last_arrival(secrets: &Api<Secret>, fields: &str, mut version: String) -> Result<Instant> {
+    let params = WatchParams::default().fields(fields);
+    let mut reached = HashSet::new();
+    // The API server closes a watch that falls behind, as this one can on a busy machine.
+    loop {
+        let mut events = pin!(secrets.watch_metadata(&params, &version).await?);
+        while let Some(event) = events.try_next().await? {
+            match event {
+                WatchEvent::Added(copy) => {
+                    version = copy.metadata.resource_version.context("a copy has no resourceVersion")?;
+                    reached.insert(copy.metadata.namespace);
+                    if reached.len() == NAMESPACES {
+                        return Ok(Instant::now());
+                    }
+                }
+                WatchEvent::Error(status) => bail!("the watch failed: {status}"),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a benchmark ran on.
+
+use std::{env, fmt, fs, thread};
+
+use anyhow::Result;
+use reeve_harness::Cluster;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub(crate) struct Machine {
+    processor: String,
+    cores: usize,
+    memory_gib: Option<f64>,
+    os: &'static str,
+    kubernetes: String,
+    etcd: String,
+}
+
+impl Machine {
+    pub(crate) async fn hosting(cluster: &Cluster) -> Result<Self> {
+        let memory_kib = field("/proc/meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse().ok());
+        Ok(Self {
+            processor: field("/proc/cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.to_owned()),
+            cores: thread::available_parallelism()?.get(),
+            memory_gib: memory_kib.map(|kib: f64| (kib / (1024.0 * 1024.0)).round()),
+            os: env::consts::OS,
+            kubernetes: cluster.client().apiserver_version().await?.git_version,
+            etcd: cluster.etcd().await?.status().await?.version().to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {} cores, ", self.processor, self.cores)?;
+        if let Some(memory) = self.memory_gib {
+            write!(f, "{memory} GiB, ")?;
+        }
+        write!(f, "{}; shared with Kubernetes {} and etcd {}", self.os, self.kubernetes, self.etcd)
+    }
+}
+
+fn field(file: &str, name: &str) -> Option<String> {
+    let text = fs::read_to_string(file).ok()?;
+    let (_, value) = text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name)?;
+    Some(value.trim().to_owned())
+}

@@ -1,0 +1,143 @@
+//! A benchmark's results, as a table or as JSON.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::machine::Machine;
+
+#[derive(Serialize)]
+pub(crate) struct Report {
+    pub(crate) benchmark: &'static str,
+    pub(crate) machine: Machine,
+    pub(crate) figures: Vec<Figure>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Figure {
+    /// For scripts: it stays when the description is reworded.
+    id: &'static str,
+    description: String,
+    value: f64,
+    unit: Unit,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    samples: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<Target>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    met: Option<bool>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unit {
+    Seconds,
+    Mebibytes,
+    Ratio,
+    Count,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Target {
+    AtMost(f64),
+    Under(f64),
+    Exactly(f64),
+}
+
+impl Figure {
+    pub(crate) fn new(id: &'static str, description: impl Into<String>, unit: Unit, value: f64) -> Self {
+        Self { id, description: description.into(), value, unit, samples: Vec::new(), target: None, met: None }
+    }
+
+    pub(crate) fn median(id: &'static str, description: impl Into<String>, unit: Unit, samples: Vec<f64>) -> Self {
+        let value = median(&samples);
+        Self { samples, ..Self::new(id, description, unit, value) }
+    }
+
+    pub(crate) fn with_target(self, target: Target) -> Self {
+        let met = match target {
+            Target::AtMost(limit) => self.value <= limit,
+            Target::Under(limit) => self.value < limit,
+            Target::Exactly(wanted) => self.value == wanted,
+        };
+        Self { target: Some(target), met: Some(met), ..self }
+    }
+
+    pub(crate) fn value(&self) -> f64 {
+        self.value
+    }
+
+    fn cells(&self) -> [String; 4] {
+        let show = |value| self.unit.show(value);
+        let (lowest, highest) = (self.samples.iter().copied().reduce(f64::min), highest(&self.samples));
+        let range = lowest.map(|lowest| format!("{} to {}", show(lowest), show(highest)));
+        let verdict = if self.met == Some(true) { "met" } else { "MISSED" };
+        let target = self.target.map(|target| match target {
+            Target::AtMost(limit) => format!("at most {}: {verdict}", show(limit)),
+            Target::Under(limit) => format!("under {}: {verdict}", show(limit)),
+            Target::Exactly(wanted) => format!("{}: {verdict}", show(wanted)),
+        });
+        [self.description.clone(), show(self.value), range.unwrap_or_default(), target.unwrap_or_default()]
+    }
+}
+
+impl Unit {
+    fn show(self, value: f64) -> String {
+        match self {
+            Self::Seconds => format!("{value:.2} s"),
+            Self::Mebibytes => format!("{value:.1} MiB"),
+            Self::Ratio => format!("{value:.2}×"),
+            Self::Count => format!("{value}"),
+        }
+    }
+}
+
+/// A Markdown table, which reads well in a terminal and pastes into the docs.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows = vec![[self.benchmark, "Result", "Range", "Target"].map(String::from)];
+        rows.extend(self.figures.iter().map(Figure::cells));
+        let widths: [usize; 4] =
+            std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        rows.insert(1, widths.map(|width| "-".repeat(width)));
+
+        for row in rows {
+            for (cell, width) in row.iter().zip(widths) {
+                write!(f, "| {cell:width$} ")?;
+            }
+            writeln!(f, "|")?;
+        }
+        writeln!(f, "\nA result with a range is the median of its rounds.\n{}", self.machine)
+    }
+}
+
+pub(crate) fn highest(samples: &[f64]) -> f64 {
+    samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}
+
+fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_ignores_order_and_outliers() {
+        assert_eq!(median(&[90.0, 1.0, 2.0]), 2.0);
+        assert_eq!(median(&[4.0, 90.0, 1.0, 2.0]), 3.0);
+    }
+
+    #[test]
+    fn a_target_is_judged_before_rounding() {
+        let verdict = |value, target| Figure::new("", "", Unit::Ratio, value).with_target(target).cells()[3].clone();
+        assert_eq!(verdict(2.0, Target::AtMost(2.0)), "at most 2.00×: met");
+        assert_eq!(verdict(2.001, Target::AtMost(2.0)), "at most 2.00×: MISSED");
+        assert_eq!(verdict(2.0, Target::Under(2.0)), "under 2.00×: MISSED");
+        assert_eq!(verdict(0.0, Target::Exactly(1.0)), "1.00×: MISSED");
+    }
+}

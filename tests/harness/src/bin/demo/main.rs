@@ -1,0 +1,67 @@
+//! Shows Reeve at work on a private control plane.
+
+mod invitation;
+mod narration;
+mod tour;
+
+use std::io::{IsTerminal, stdout};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Parser;
+use reeve_harness::{Cluster, Engine, Kind, unless_interrupted};
+
+use crate::narration::{confirm, heading};
+use crate::tour::{PLUGIN, Tour};
+
+/// Shows Reeve at work on a private control plane. On a terminal, it then stays up until Ctrl-C.
+#[derive(Parser)]
+struct Arguments {
+    /// The reeve binary to show
+    #[arg(long, value_name = "FILE")]
+    reeve: PathBuf,
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let reeve = Arguments::parse().reeve;
+    let Some((cluster, engine)) = unless_interrupted(present(&reeve)).await? else {
+        return Ok(ExitCode::FAILURE);
+    };
+    if stdout().is_terminal() {
+        unless_interrupted(stay_up(&reeve, &cluster, &engine)).await?;
+    }
+    drop((engine, cluster));
+    println!("\nThe servers are stopped and their files removed.");
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
+    heading("Start a private control plane, and Reeve beside it");
+    let began = Instant::now();
+    let cluster = Cluster::start().await?;
+    let version = cluster.client().apiserver_version().await?.git_version;
+    confirm(began, format!("etcd, kube-apiserver and kube-controller-manager {version} are up on loopback"));
+
+    let began = Instant::now();
+    let engine = Engine::run(reeve, &cluster).await?;
+    let tour = async {
+        cluster.wait_for_kind(Kind::CLUSTER_SECRET).await?;
+        confirm(began, format!("Reeve loaded plugins/{PLUGIN}.wasm, which installed the ClusterSecret CRD"));
+        Tour { cluster: &cluster, engine: &engine }.run().await
+    };
+    tour.await.map_err(|error| engine.explain(error))?;
+    Ok((cluster, engine))
+}
+
+/// Returns only if something dies.
+async fn stay_up(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<()> {
+    invitation::print(reeve, cluster, engine)?;
+    let engine = engine.process()?;
+    tokio::select! {
+        error = cluster.plane.exited() => Err(error.into()),
+        error = engine.exited() => Err(error.into()),
+    }
+}

@@ -1,0 +1,195 @@
+//! The `reeve` binary, running against a [`Cluster`].
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use reeve_local::Process;
+use tempfile::TempDir;
+
+use crate::{Cluster, PluginStatus, Status, admin};
+
+/// What Kubernetes gives a pod.
+const TERMINATION_GRACE: Duration = Duration::from_secs(30);
+
+/// An installation in a temporary directory, and the engine that runs in it. Killed and removed when dropped.
+pub struct Engine {
+    /// More flags for `reeve run`, from its next start on.
+    pub flags: Vec<String>,
+    binary: PathBuf,
+    kubeconfig: PathBuf,
+    etcd_url: String,
+    admin_address: String,
+    process: Option<Process>,
+    // Last, so that it is removed only when the engine is gone.
+    root: TempDir,
+}
+
+impl Engine {
+    /// Runs `reeve init`, then `reeve run`, and waits until the engine is ready.
+    pub async fn run(binary: &Path, cluster: &Cluster) -> Result<Self> {
+        let mut engine = Self::init(binary, cluster).await?;
+        engine.start().await?;
+        Ok(engine)
+    }
+
+    /// Runs only `reeve init`, so that its files can be changed before the first start.
+    pub async fn init(binary: &Path, cluster: &Cluster) -> Result<Self> {
+        let engine = Self {
+            flags: Vec::new(),
+            binary: binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?,
+            kubeconfig: cluster.plane.reeve_kubeconfig().to_owned(),
+            etcd_url: cluster.plane.etcd_url().to_owned(),
+            admin_address: format!("127.0.0.1:{}", reeve_local::free_port()?),
+            process: None,
+            root: TempDir::with_prefix("reeve-engine-")?,
+        };
+        fs::create_dir(engine.home())?;
+        fs::create_dir(engine.directory())?;
+        let output = engine.cli(&["init", "."]).await?;
+        ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(engine)
+    }
+
+    /// Starts the engine, after killing one that is still running, and waits for `/readyz`.
+    pub async fn start(&mut self) -> Result<()> {
+        self.spawn()?;
+        Ok(self.process()?.wait_until(|| async { self.get("/readyz").await.is_ok() }).await?)
+    }
+
+    /// Like [`Engine::start`], for an engine that may never become ready.
+    pub fn spawn(&mut self) -> Result<()> {
+        self.kill();
+        let mut command = self.command();
+        command.arg("run").arg("--kubeconfig").arg(&self.kubeconfig);
+        command.args(["--etcd", &self.etcd_url, "--admin-listen", &self.admin_address]).args(&self.flags);
+        self.process = Some(Process::spawn(command, &self.log_path())?);
+        Ok(())
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Sends SIGTERM, and returns how the engine ended.
+    pub async fn terminate(&mut self) -> Result<ExitStatus> {
+        Ok(self.process.take().context("the engine is not running")?.terminate(TERMINATION_GRACE).await)
+    }
+
+    /// Stops the engine in good order and starts it again.
+    pub async fn restart(&mut self) -> Result<()> {
+        let status = self.terminate().await?;
+        ensure!(status.success(), "the engine ended badly on SIGTERM ({status})");
+        self.start().await
+    }
+
+    pub fn process(&self) -> Result<&Process> {
+        self.process.as_ref().context("the engine is not running")
+    }
+
+    /// Runs another subcommand to its end, in the installation's directory.
+    pub async fn cli(&self, arguments: &[&str]) -> Result<Output> {
+        let output = tokio::process::Command::from(self.command()).args(arguments).kill_on_drop(true).output().await;
+        output.with_context(|| format!("cannot run {}", self.binary.display()))
+    }
+
+    pub fn admin_address(&self) -> &str {
+        &self.admin_address
+    }
+
+    /// The body of an admin endpoint such as `/metrics`. Any answer but a success is an error.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        admin::get(&self.admin_address, path).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        serde_json::from_str(&self.get("/status").await?).context("cannot parse /status")
+    }
+
+    pub async fn plugin_status(&self, name: &str) -> Result<PluginStatus> {
+        let mut plugins = self.status().await?.plugins.into_iter();
+        plugins.find(|plugin| plugin.name == name).with_context(|| format!("/status lists no plugin {name}"))
+    }
+
+    /// Fails unless the plugin is active on the file with this digest, and has no error.
+    pub async fn ensure_serving(&self, name: &str, digest: &str) -> Result<()> {
+        let plugin = self.plugin_status(name).await?;
+        let serving = plugin.state == "active" && plugin.digest.as_deref() == Some(digest) && plugin.error.is_none();
+        ensure!(serving, "{name} is not serving {digest}: {plugin:?}");
+        Ok(())
+    }
+
+    /// Where `reeve.yaml`, `plugins/` and `policies/` are.
+    pub fn directory(&self) -> PathBuf {
+        self.root.path().join("installation")
+    }
+
+    pub fn plugin_path(&self, name: &str) -> PathBuf {
+        self.directory().join(format!("plugins/{name}.wasm"))
+    }
+
+    pub fn drop_plugin(&self, name: &str, wasm: &[u8]) -> Result<()> {
+        self.write(self.plugin_path(name), wasm)
+    }
+
+    /// Puts a file of the installation in place in one step, as `mv` does.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
+        let (draft, path) = (self.root.path().join("draft"), self.directory().join(path));
+        fs::write(&draft, contents)?;
+        fs::rename(draft, &path).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.root.path().join("reeve.log")
+    }
+
+    /// What the engine has printed since its latest start.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned()
+    }
+
+    /// Adds the log to an error, which will outlive the file.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        anyhow::anyhow!("{error:#}\n\nThe engine's log:\n{}", self.log())
+    }
+
+    /// Resident memory now, in bytes.
+    pub fn memory(&self) -> Result<u64> {
+        self.memory_field("VmRSS:")
+    }
+
+    /// The most resident memory since the latest start, in bytes.
+    pub fn peak_memory(&self) -> Result<u64> {
+        self.memory_field("VmHWM:")
+    }
+
+    fn memory_field(&self, field: &str) -> Result<u64> {
+        let path = format!("/proc/{}/status", self.process()?.id());
+        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}, which needs Linux"))?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        Ok(kibibytes.context("the engine has exited")?.trim().parse::<u64>()? * 1024)
+    }
+
+    fn home(&self) -> PathBuf {
+        self.root.path().join("home")
+    }
+
+    /// With no inherited `KUBECONFIG`, `REEVE_*` or home, the engine can reach no cluster but its own.
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.current_dir(self.directory()).env_clear().env("HOME", self.home());
+        command.envs(["PATH", "RUST_BACKTRACE"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("The engine's log:\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Plugin files as the engine tells them apart.
+
+use sha2::{Digest, Sha256};
+
+/// The digest that `/status` shows while this file serves.
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
+}
+
+/// The same plugin with a custom section appended: it behaves as before, but has a new digest and is compiled afresh.
+pub fn new_version(wasm: &[u8], version: u32) -> Vec<u8> {
+    const CUSTOM_SECTION: u8 = 0;
+    const NAME: &[u8] = b"harness-version";
+    // Both lengths are under 128, where LEB128 is the plain byte.
+    let section = [&[NAME.len() as u8], NAME, &version.to_le_bytes()].concat();
+    [wasm, &[CUSTOM_SECTION, section.len() as u8], &section].concat()
+}
