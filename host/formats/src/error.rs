@@ -69,6 +69,10 @@ impl Fault {
         self
     }
 
+    pub(crate) fn noting(self, note: &str) -> Self {
+        Self { cause: format!("{} ({note})", self.cause), ..self }
+    }
+
     pub(crate) fn in_file(self, file: &str) -> FileError {
         FileError { file: file.to_owned(), fault: self }
     }

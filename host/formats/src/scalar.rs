@@ -30,7 +30,9 @@ pub(crate) fn is_not_finite(word: &str) -> bool {
 }
 
 pub(crate) fn number(word: &str) -> Option<Number> {
-    if !word.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-' | '.')) {
+    if !word.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-' | '.'))
+        || word.starts_with("._")
+    {
         return None;
     }
     let word = word.replace('_', "").to_ascii_lowercase();

@@ -76,14 +76,22 @@ impl Node {
 pub(crate) fn each_document(
     bytes: &[u8],
     limit: u64,
-    mut take: impl FnMut(Node) -> Result<(), Fault>,
+    take: impl FnMut(Node) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     if bytes.len() as u64 > limit {
         return Err(Fault::new(format!("the file is larger than {} MiB", limit >> 20)));
     }
     let text = decode(bytes).map_err(|error| Fault::new(error.to_string()))?;
+    // Text pasted from a web page looks right, and the fault is often reported on another line.
+    parse(&text, take).map_err(|fault| match text.lines().position(|line| line.contains('\u{A0}')) {
+        Some(index) => fault.noting(&format!("line {} has a no-break space, which YAML reads as a letter", index + 1)),
+        None => fault,
+    })
+}
+
+fn parse(text: &str, mut take: impl FnMut(Node) -> Result<(), Fault>) -> Result<(), Fault> {
     let mut origin = Position::START;
-    for piece in json::split_stream(&text) {
+    for piece in json::split_stream(text) {
         let mut builder = Builder::new(&piece, origin);
         while let Some(document) = builder.document()? {
             take(document)?;
@@ -113,7 +121,6 @@ impl<'a> Builder<'a> {
         let mut options = Options::default();
         options.set_emit_comments(false);
         // As in libyaml, which kubectl's parser follows.
-        options.block_scalar_eof_without_line_feed = true;
         options.block_scalar_indent_at_least_one = true;
         // The longest key. YAML stops at 1,024 characters, and JSON does not.
         options.simple_key_max_lookahead = 1 << 16;
@@ -187,18 +194,24 @@ impl<'a> Builder<'a> {
         Ok(Shape::List(items.into()))
     }
 
+    /// As in kubectl, and unlike the YAML standard, a merge key overrides the keys above it.
     fn map(&mut self, depth: usize) -> Result<Shape, Fault> {
-        let (mut entries, mut inherited, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut entries, mut own) = (Vec::new(), HashSet::new());
         while let Some(key) = self.node(depth)? {
             let Some(value) = self.node(depth)? else { break };
             match &key.shape {
-                Shape::Word(word) if &**word == "<<" => inherit(&value, &mut inherited)?,
-                Shape::Word(name) | Shape::Text(name) if seen.insert(name.clone()) => entries.push((key, value)),
+                Shape::Word(word) if &**word == "<<" => inherit(&value, &mut entries)?,
+                Shape::Word(name) | Shape::Text(name) if own.insert(name.clone()) => entries.push((key, value)),
                 Shape::Word(name) | Shape::Text(name) => return Err(key.fault(format!("the key `{name}` is repeated"))),
                 _ => return Err(key.fault("a key must be a string; is this a template that was not rendered?")),
             }
         }
-        entries.extend(inherited.into_iter().filter(|(key, _)| seen.insert(key.text().unwrap_or_default().into())));
+        if entries.len() > own.len() {
+            let mut later = HashSet::new();
+            entries.reverse();
+            entries.retain(|(key, _)| later.insert(key.text().map(str::to_owned)));
+            entries.reverse();
+        }
         Ok(Shape::Map(entries.into()))
     }
 }
@@ -207,11 +220,11 @@ fn too_deep() -> Fault {
     Fault::new(format!("nested more than {MAX_DEPTH} levels deep"))
 }
 
-/// Gathers the entries that a merge key brings, those that take precedence first.
+/// Gathers the entries that a merge key brings, those that take precedence last.
 fn inherit(source: &Node, inherited: &mut Vec<(Node, Node)>) -> Result<(), Fault> {
     match &source.shape {
         Shape::Map(entries) => inherited.extend_from_slice(entries),
-        Shape::List(sources) => sources.iter().try_for_each(|source| inherit(source, inherited))?,
+        Shape::List(sources) => sources.iter().rev().try_for_each(|source| inherit(source, inherited))?,
         _ => return Err(source.fault("`<<` takes a map or a list of maps")),
     }
     Ok(())

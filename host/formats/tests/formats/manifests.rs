@@ -31,7 +31,7 @@ fn words_mean_what_they_mean_to_kubectl() {
     );
     assert_eq!(spec("[0644, 0o17, -0x1F, 0b11, 1_000, 089, +1]"), json!([420, 15, -31, 3, 1000, 89, 1]));
     assert_eq!(spec("[2.0, 1e3, .5, 18446744073709551615]"), json!([2, 1000, 0.5, u64::MAX]));
-    let strings = ["=", "2024-01-02", "12:30", "1.2.3", "+inf", "1e999", "0x", "++1", "100Mi"];
+    let strings = ["=", "2024-01-02", "12:30", "1.2.3", "+inf", "1e999", "0x", "++1", "100Mi", "._1"];
     assert_eq!(spec(&format!("[{}]", strings.join(", "))), json!(strings));
     assert_eq!(spec("[!!str 1, !!int '1', !!binary aGk=]"), json!(["1", 1, "hi"]));
     assert_eq!(spec("{on: 1, 010: 2, 'off': 3}"), json!({"true": 1, "8": 2, "off": 3}));
@@ -43,8 +43,8 @@ fn a_null_unsets_a_key_and_stays_in_a_list() {
 }
 
 #[test]
-fn own_keys_win_over_merged_ones_and_earlier_merges_over_later() {
-    let merged = spec("[&p {a: 1, b: 1}, &q {b: 2, c: 2, d: 2}, {<<: [*p, *q], a: 3, d: null}]");
+fn a_merge_key_overrides_the_keys_above_it_and_its_first_source_wins() {
+    let merged = spec("[&p {a: 1, b: 1}, &q {b: 2, c: 2, d: 2}, {c: 3, <<: [*p, *q], a: 3, d: null}]");
     assert_eq!(merged[2], json!({"a": 3, "b": 1, "c": 2}));
 }
 
@@ -80,8 +80,8 @@ fn documents_are_split_only_at_real_separators() {
 }
 
 #[test]
-fn a_block_string_at_the_end_of_a_file_gains_no_line_break() {
-    assert_eq!(spec("|\n  x"), "x");
+fn a_block_string_at_the_end_of_a_file_ends_in_a_line_break() {
+    assert_eq!(spec("|\n  x"), "x\n");
 }
 
 #[test]
@@ -135,4 +135,10 @@ fn a_syntax_error_has_a_line_and_no_value() {
         assert_eq!(error.line(), Some(line), "{error}");
         assert!(!error.to_string().contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_no_break_space_is_pointed_out_when_a_file_fails() {
+    assert!(error(&HEAD.replace("kind: ", "kind:\u{A0}")).contains("(line 2 has a no-break space"));
+    assert_eq!(spec("a\u{A0}b"), "a\u{A0}b");
 }
