@@ -40,13 +40,13 @@ impl Definition {
     }
 }
 
-/// `Eq` lets two `Arc`s of one snapshot compare by address.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Snapshot {
     objects: BTreeMap<String, BTreeMap<Name, Object>>,
     pub problems: Vec<String>,
 }
 
+/// Lets two `Arc`s of one snapshot compare by address, which each poll does.
 impl Eq for Snapshot {}
 
 impl Snapshot {

@@ -58,8 +58,12 @@ impl ApiError {
     /// Reads a `Status` object. A proxy may have sent anything else in its place.
     pub(super) fn from_status(code: StatusCode, json: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(json).unwrap_or_default();
+        let stated = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        // A guard with the right version and the wrong UID is reported as an attempt to change the UID.
+        let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let is_other_object = causes.any(|cause| cause["field"] == "metadata.uid");
         Self::Status {
-            code: status["code"].as_u64().and_then(|it| StatusCode::from_u16(it.try_into().ok()?).ok()).unwrap_or(code),
+            code: if is_other_object { StatusCode::CONFLICT } else { stated.unwrap_or(code) },
             reason: status["reason"].as_str().unwrap_or_default().to_owned(),
             names_object: status["details"]["name"].is_string(),
             message: status["message"].as_str().map_or_else(|| format!("{SERVER} answered {code}"), without_bodies),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use reeve_contract::Detail;
 use reeve_core::{Failure, Object};
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
@@ -19,20 +18,14 @@ const COPIES: [&str; 3] = [
 /// A longer annotation is most likely some other tool's copy.
 const LONGEST_ANNOTATION: usize = 8 << 10;
 
-pub(super) fn whole(json: &[u8], resource: &Resource) -> Result<Object, Failure> {
-    named(parse(json)?, resource)
-}
-
 /// An object that is too deeply nested to parse is shown by its metadata. Left out, it would seem deleted.
-pub(super) fn watched(json: &[u8], resource: &Resource, detail: Detail) -> Result<Object, Failure> {
-    if detail == Detail::Metadata {
-        return head(json, resource);
+pub(super) fn whole(json: &[u8], resource: &Resource) -> Result<Object, Failure> {
+    if let Ok(body) = parse(json) {
+        return named(body, resource);
     }
-    whole(json, resource).or_else(|_| {
-        let head = head(json, resource)?;
-        tracing::warn!(kind = resource.kind, object = ?head.name(), "cannot parse the object; showing only its metadata");
-        Ok(head)
-    })
+    let head = head(json, resource)?;
+    tracing::warn!(kind = resource.kind, object = ?head.name(), "cannot parse the object; showing only its metadata");
+    Ok(head)
 }
 
 pub(super) fn head(json: &[u8], resource: &Resource) -> Result<Object, Failure> {

@@ -165,7 +165,8 @@ impl Watch<'_> {
     }
 
     fn object(&self, json: &[u8], detail: Detail) -> Option<Object> {
-        object::watched(json, self.resource, detail)
+        let read = if detail == Detail::Metadata { object::head } else { object::whole };
+        read(json, self.resource)
             .inspect_err(|failure| tracing::warn!(kind = self.resource.kind, "skipping an object: {failure}"))
             .ok()
     }
