@@ -1,9 +1,14 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::ObjectRef;
+
+/// The annotation in which the host records which unit owns an applied object.
+pub const OWNER_ANNOTATION: &str = "reeve.dev/owner";
+/// The label that names the plugin which owns an applied object.
+pub const PLUGIN_LABEL: &str = "reeve.dev/plugin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {
@@ -71,6 +76,13 @@ impl Action {
 
     pub fn delete(target: ObjectRef) -> Self {
         Self::new(Verb::Delete, target, Value::Null)
+    }
+
+    /// A patch that takes the ownership marks off an object, so that it is never pruned. Put it in
+    /// partial answers until the marks are gone.
+    pub fn release(target: ObjectRef) -> Self {
+        let metadata = json!({"annotations": {OWNER_ANNOTATION: null}, "labels": {PLUGIN_LABEL: null}});
+        Self::patch(target, json!({"metadata": metadata}))
     }
 
     fn new(verb: Verb, target: ObjectRef, body: Value) -> Self {

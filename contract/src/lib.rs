@@ -10,7 +10,7 @@ mod reference;
 mod selector;
 mod work;
 
-pub use action::{Action, ActionId, Code, Options, Outcome, Verb};
+pub use action::{Action, ActionId, Code, OWNER_ANNOTATION, Options, Outcome, PLUGIN_LABEL, Verb};
 pub use description::{Access, Description, Right};
 pub use host::{Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
 pub use observation::{Entry, Observation, Unit};

@@ -3,10 +3,10 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 /// A label selector as kubectl spells it: `env=prod,tier in (web,db),!legacy`.
 ///
 /// The empty selector matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selector(Vec<Term>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Term {
     key: String,
     /// Any value will do if none.

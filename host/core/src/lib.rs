@@ -1,11 +1,32 @@
 //! Objects, indexes, read tracking, the queue, grants and plans, with no I/O.
+//!
+//! Start at [`Controller`]: it takes snapshots of [`Table`]s, calls a [`Guest`], and returns the
+//! [`Effect`]s that the engine carries out.
 
+mod access;
+mod batch;
+mod compare;
+mod controller;
 mod guest;
+mod index;
+mod mark;
 mod object;
+mod queue;
+mod reader;
+mod reads;
+mod redact;
+pub mod simulation;
 mod table;
+mod units;
+mod vet;
+mod view;
 mod write;
 
+pub use access::{Grant, GrantError, Rights, RightsError, Rule, SecretFields};
+pub use batch::{Batch, BatchId, Effect, Fetch, Step, StepResult};
+pub use controller::{Controller, Handover, Progress, Readiness, Time};
 pub use guest::{Guest, SharedHost};
+pub use mark::Owner;
 pub use object::{Meta, Name, Object, Unnamed};
 pub use table::{Collection, Event, SyncState, Table};
 pub use write::{Failure, Guard, Operation, Write};

@@ -101,7 +101,7 @@ impl Table {
         self.objects.get(name)
     }
 
-    pub fn objects(&self) -> impl ExactSizeIterator<Item = &Object> {
+    pub fn objects(&self) -> impl DoubleEndedIterator<Item = &Object> {
         self.objects.values()
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 use reeve_contract::{Code, ObjectRef};
 use serde_json::Value;
 
+use crate::Meta;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub target: ObjectRef,
@@ -22,6 +24,12 @@ pub enum Guard {
     Is { uid: String, resource_version: String },
 }
 
+impl From<Meta> for Guard {
+    fn from(Meta { uid, resource_version, .. }: Meta) -> Self {
+        Self::Is { uid, resource_version }
+    }
+}
+
 /// Bodies are JSON objects without `apiVersion`, `kind`, name or namespace, which the source adds.
 #[derive(Clone, PartialEq)]
 pub enum Operation {
@@ -36,6 +44,18 @@ pub enum Operation {
     Patch { patch: Value },
     /// Succeeds if the target is already gone.
     Delete,
+}
+
+impl Operation {
+    pub(crate) fn body(&self) -> Option<&Value> {
+        match self {
+            Self::Apply { body, .. }
+            | Self::Recreate { body }
+            | Self::Create { body }
+            | Self::Patch { patch: body } => Some(body),
+            Self::Delete => None,
+        }
+    }
 }
 
 /// Leaves the body out, since it may hold secrets.

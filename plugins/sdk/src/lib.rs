@@ -1,1 +1,120 @@
-//! Write Reeve plugins in Rust
+//! Write Reeve plugins in Rust.
+//!
+//! A plugin is the struct of its settings. It implements [`Plugin`] and the traits of the hooks that
+//! it has, and names them in [`export!`]. The same code runs natively under [`testing::World`].
+//!
+//! ```
+//! use reeve_sdk::prelude::*;
+//!
+//! /// Gives each namespace a ConfigMap that says who to call.
+//! #[derive(Deserialize)]
+//! struct Contact {
+//!     pager: String,
+//! }
+//!
+//! impl Plugin for Contact {
+//!     fn describe(&self) -> Result<Description> {
+//!         Ok(Description::new("1.0.0")
+//!             .uses(Access::watch(&Kind::NAMESPACE))
+//!             .uses(Access::to(&Kind::CONFIG_MAP, [Right::Apply])))
+//!     }
+//! }
+//!
+//! impl Observe for Contact {
+//!     fn observe(&self, namespace: &Object) -> Result<Observation> {
+//!         Ok(Observation::default().unit(Unit::new(&namespace.reference.name)))
+//!     }
+//! }
+//!
+//! impl Reconcile for Contact {
+//!     fn reconcile(&self, _: &Context, work: &Work) -> Result<Answer> {
+//!         let target = Kind::CONFIG_MAP.at(&work.unit.key, "contact");
+//!         Ok(Answer::complete().action(Action::apply(target, json!({"data": {"pager": self.pager}}))))
+//!     }
+//! }
+//!
+//! reeve_sdk::export!(Contact: observe, reconcile);
+//!
+//! let mut world = reeve_sdk::testing::World::<Contact>::new(json!({"pager": "555-0100"}));
+//! world.put(&Kind::NAMESPACE.named("shop"), json!({})).settle();
+//! assert_eq!(world.get(&Kind::CONFIG_MAP.at("shop", "contact"))["data"]["pager"], "555-0100");
+//! ```
+
+mod context;
+mod metadata;
+mod settings;
+pub mod status;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod wasm;
+
+pub use context::Context;
+pub use metadata::Metadata;
+pub use reeve_contract::{
+    Access, Action, ActionId, Answer, Child, ChildState, Code, Description, Entry, Filter, Kind, Level, Object,
+    ObjectRef, Observation, Options, Outcome, ReadError, Right, Selector, SelectorError, Unit, Verb, Work,
+};
+
+/// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
+pub mod prelude {
+    pub use serde::{Deserialize, Serialize};
+    pub use serde_json::{Value, json};
+
+    pub use crate::{
+        Access, Action, Answer, Context, Description, Filter, Kind, Level, Metadata, Object, ObjectRef, Observation,
+        Observe, Plugin, Reconcile, Result, Right, Unit, Work, log,
+    };
+}
+
+/// Anything that `?` can convert. A hook that returns one has failed: nothing is written or pruned
+/// for it, the operator sees the text, and it is tried again later.
+pub type Error = Box<dyn std::error::Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// `Self` is read from the `config` of the plugin's sidecar. A key that is no field of it is an error.
+pub trait Plugin: serde::de::DeserializeOwned {
+    /// Says what the plugin needs, or why its settings are wrong.
+    fn describe(&self) -> Result<Description>;
+}
+
+pub trait Observe: Plugin {
+    /// Boils one watched object down to index entries and units of work. Of a Secret it gets only
+    /// the metadata. Don't fail on an odd object, which holds back pruning: name its unit, and let
+    /// `reconcile` report what is wrong.
+    fn observe(&self, object: &Object) -> Result<Observation>;
+}
+
+pub trait Reconcile: Plugin {
+    /// Says what one unit wants the world to hold. It runs again when anything that it read changes.
+    fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer>;
+}
+
+/// Writes a line to Reeve's log.
+pub fn log(level: Level, message: &str) {
+    #[cfg(target_arch = "wasm32")]
+    wasm::log(level, message);
+    #[cfg(not(target_arch = "wasm32"))]
+    eprintln!("{level:?}: {message}");
+}
+
+/// Exports a plugin and its hooks: `export!(MyPlugin: observe, reconcile)`.
+#[macro_export]
+macro_rules! export {
+    ($plugin:ty $(: $($hook:ident),+ $(,)?)?) => {
+        #[cfg(target_arch = "wasm32")]
+        #[allow(unsafe_code)]
+        const _: () = {
+            type Exported = $crate::wasm::Exports<$plugin>;
+            $crate::wasm::describe::export!(Exported with_types_in $crate::wasm::describe);
+            $($($crate::wasm::$hook::export!(Exported with_types_in $crate::wasm::$hook);)+)?
+        };
+        // A native build exports nothing, but checks that the hooks exist.
+        #[cfg(not(target_arch = "wasm32"))]
+        const _: () = {
+            let _ = <$plugin>::describe;
+            $($(let _ = <$plugin>::$hook;)+)?
+        };
+    };
+}

@@ -1,0 +1,130 @@
+//! What the operator allows a plugin, as written in its sidecar.
+
+use std::{collections::BTreeSet, fmt};
+
+use reeve_contract::{Kind, Right};
+use serde::{Deserialize, Serialize};
+
+use super::scope::Scope;
+
+/// Every plugin may read these in the source `kubernetes`, so that a plain policy needs no sidecar.
+const READABLE_BY_DEFAULT: [&str; 15] = [
+    "Namespace",
+    "Pod",
+    "ReplicationController",
+    "Service",
+    "DaemonSet.apps",
+    "Deployment.apps",
+    "ReplicaSet.apps",
+    "StatefulSet.apps",
+    "CronJob.batch",
+    "Job.batch",
+    "Ingress.networking.k8s.io",
+    "ClusterRole.rbac.authorization.k8s.io",
+    "ClusterRoleBinding.rbac.authorization.k8s.io",
+    "Role.rbac.authorization.k8s.io",
+    "RoleBinding.rbac.authorization.k8s.io",
+];
+
+/// Where an API server keeps everything, Secrets included.
+const KUBERNETES_ROOT: &str = "/registry/";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grant {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Rule>,
+    /// The CustomResourceDefinitions that the plugin may create, by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub crds: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    #[serde(default = "kubernetes")]
+    pub source: String,
+    /// As kubectl spells them: `Secret`, `Deployment.apps`.
+    pub kinds: Vec<String>,
+    pub verbs: BTreeSet<Right>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefixes: Option<Vec<String>>,
+}
+
+fn kubernetes() -> String {
+    Kind::SECRET.source.into()
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GrantError {
+    #[error("grant.objects[{0}]: a rule for etcd keys must list `prefixes`")]
+    NoPrefixes(usize),
+    #[error(
+        "grant.objects[{rule}].prefixes: {prefix:?} overlaps {reserved:?}, which can't be granted; choose a narrower prefix"
+    )]
+    Reserved { rule: usize, prefix: String, reserved: String },
+}
+
+impl Grant {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.crds.is_empty()
+    }
+
+    /// Refuses a grant that reaches an API server's keys, or Reeve's own under `etcd_root`.
+    pub fn check(&self, etcd_root: &str) -> Result<(), GrantError> {
+        for (position, rule) in self.objects.iter().enumerate() {
+            if !rule.kinds().any(|kind| kind.is(&Kind::KEY)) {
+                continue;
+            }
+            for prefix in rule.prefixes.as_ref().ok_or(GrantError::NoPrefixes(position))? {
+                let overlaps = |reserved: &&str| prefix.starts_with(reserved) || reserved.starts_with(prefix);
+                if let Some(reserved) = [KUBERNETES_ROOT, etcd_root].into_iter().find(overlaps) {
+                    return Err(GrantError::Reserved {
+                        rule: position,
+                        prefix: prefix.clone(),
+                        reserved: reserved.into(),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn scopes(&self, kind: &Kind, right: Right) -> Vec<Scope> {
+        if right == Right::Read && kind.source == kubernetes() && READABLE_BY_DEFAULT.contains(&&*kind.qualified()) {
+            return vec![Scope::default()];
+        }
+        let rules = self.objects.iter().filter(|rule| rule.verbs.contains(&right) && rule.kinds().any(|k| k == *kind));
+        rules.map(|rule| Scope { namespaces: rule.namespaces.clone(), prefixes: rule.prefixes.clone() }).collect()
+    }
+
+    /// Each right in plain words.
+    pub fn phrases(&self) -> impl Iterator<Item = String> {
+        let crds = self.crds.iter().map(|name| format!("install the CRD {name}"));
+        self.objects.iter().map(Rule::to_string).chain(crds)
+    }
+}
+
+impl Rule {
+    fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.kinds.iter().map(|kind| Kind::parse(&self.source, kind))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verbs: Vec<_> = self.verbs.iter().map(Right::to_string).collect();
+        let kinds: Vec<_> = self.kinds().map(|kind| kind.to_string()).collect();
+        write!(f, "{} {}", verbs.join(", "), kinds.join(", "))?;
+        if let Some(namespaces) = &self.namespaces {
+            write!(f, " in the namespaces {namespaces:?}")?;
+        }
+        match self.prefixes.as_deref() {
+            Some([]) => f.write_str(" under prefixes of your choice"),
+            Some(prefixes) => write!(f, " under {prefixes:?}"),
+            None => Ok(()),
+        }
+    }
+}

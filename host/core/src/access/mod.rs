@@ -1,0 +1,12 @@
+//! What a plugin may see and do: the operator's grant, cut down to the plugin's description.
+
+mod grant;
+mod rights;
+mod scope;
+mod secret_fields;
+
+pub use grant::{Grant, GrantError, Rule};
+pub(crate) use rights::TableId;
+pub use rights::{Rights, RightsError};
+pub use secret_fields::SecretFields;
+pub(crate) use secret_fields::{MASK, visit};

@@ -1,0 +1,220 @@
+//! What one version of a plugin both asked for and was granted, and the watches that this needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use reeve_contract::{Access, Description, Detail, Kind, ObjectRef, Right};
+
+use super::{Grant, Rule, SecretFields, scope::Scope, secret_fields::SecretField};
+use crate::{Collection, Name};
+
+/// Each kind costs a watch, which the API server pays for too.
+const MAX_KINDS: usize = 256;
+
+/// A collection's position in [`Rights::collections`].
+pub(crate) type TableId = usize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rights {
+    kinds: Vec<KindRights>,
+    /// Each with the position of its kind.
+    tables: Vec<(Collection, usize)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct KindRights {
+    pub kind: Kind,
+    pub access: Access,
+    asked: Scope,
+    granted: BTreeMap<Right, Vec<Scope>>,
+    secret_fields: Vec<SecretField>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RightsError {
+    #[error("its description is wrong: {0}")]
+    Description(String),
+    /// Holds what would have to be added to the grant.
+    #[error("it needs a grant to {}", .0.phrases().collect::<Vec<_>>().join("; "))]
+    Missing(Grant),
+}
+
+impl Rights {
+    /// The grant must have passed [`Grant::check`].
+    pub fn new(description: &Description, grant: &Grant) -> Result<Self, RightsError> {
+        check(description).map_err(RightsError::Description)?;
+        let kinds: Vec<_> = description.objects.iter().map(|access| KindRights::new(access, grant)).collect();
+        let crds = description.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(str::to_owned);
+        let missing = Grant {
+            objects: kinds.iter().filter_map(KindRights::missing).collect(),
+            crds: crds.filter(|name| !grant.crds.contains(name)).collect(),
+        };
+        if !missing.is_empty() {
+            return Err(RightsError::Missing(missing));
+        }
+        let tables = kinds.iter().enumerate();
+        let tables = tables.flat_map(|(at, kind)| kind.collections().into_iter().map(move |one| (one, at))).collect();
+        Ok(Self { kinds, tables }.with_secret_fields(&SecretFields::default()))
+    }
+
+    /// The fields that this plugin marks as secret, wherever it may reveal them.
+    pub fn marked_fields(&self) -> SecretFields {
+        let marks = self.kinds.iter().flat_map(|rights| {
+            let scopes = rights.granted.get(&Right::Reveal).cloned().unwrap_or_default();
+            let field = move |path: &String| SecretField { path: path.clone(), scopes: scopes.clone() };
+            rights.access.secret_fields.iter().map(field).map(|field| (rights.kind.clone(), field))
+        });
+        SecretFields::from_marks(marks)
+    }
+
+    /// The same rights, under the marks of the operator and the other plugins as well as its own.
+    #[must_use]
+    pub fn with_secret_fields(mut self, others: &SecretFields) -> Self {
+        let mut fields = self.marked_fields();
+        fields.merge(others);
+        for rights in &mut self.kinds {
+            rights.secret_fields = fields.of(&rights.kind);
+        }
+        self
+    }
+
+    /// Whether it reads, without `reveal`, a kind that needs a grant, and so may hold a field that
+    /// another plugin marks as secret.
+    pub fn depends_on_marks(&self) -> bool {
+        self.kinds.iter().any(|rights| {
+            rights.granted.contains_key(&Right::Read)
+                && !rights.granted.contains_key(&Right::Reveal)
+                && Grant::default().scopes(&rights.kind, Right::Read).is_empty()
+        })
+    }
+
+    /// What must be watched for this plugin.
+    pub fn collections(&self) -> impl ExactSizeIterator<Item = &Collection> {
+        self.tables.iter().map(|(collection, _)| collection)
+    }
+
+    pub(crate) fn collection(&self, table: TableId) -> &Collection {
+        &self.tables[table].0
+    }
+
+    pub(crate) fn of_table(&self, table: TableId) -> &KindRights {
+        &self.kinds[self.tables[table].1]
+    }
+
+    /// The rights on a kind, if they include this one at all.
+    pub(crate) fn on(&self, kind: &Kind, right: Right) -> Result<&KindRights, String> {
+        let found = self.kinds.iter().find(|rights| rights.kind == *kind && rights.granted.contains_key(&right));
+        found.ok_or_else(|| format!("the plugin's description does not ask to {right} {kind}"))
+    }
+
+    pub(crate) fn check(&self, target: &ObjectRef, right: Right) -> Result<&KindRights, String> {
+        let rights = self.on(&target.kind, right)?;
+        if rights.allows(right, &Name::of(target)) {
+            Ok(rights)
+        } else {
+            Err(format!("the plugin is not granted `{right}` on {target}"))
+        }
+    }
+
+    pub(crate) fn tables_of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = TableId> + 'a {
+        (0..self.tables.len()).filter(move |table| self.collection(*table).kind == *kind)
+    }
+
+    pub(crate) fn table_for(&self, target: &ObjectRef) -> Option<TableId> {
+        self.tables_of(&target.kind).find(|table| target.name.starts_with(&self.collection(*table).prefix))
+    }
+}
+
+impl KindRights {
+    fn new(access: &Access, grant: &Grant) -> Self {
+        let kind = access.kind();
+        Self {
+            asked: Scope { namespaces: access.namespaces.clone(), prefixes: access.prefixes.clone() },
+            granted: access.verbs.iter().map(|right| (*right, grant.scopes(&kind, *right))).collect(),
+            secret_fields: Vec::new(),
+            access: access.clone(),
+            kind,
+        }
+    }
+
+    pub(crate) fn allows(&self, right: Right, name: &Name) -> bool {
+        let holds = |scope: &Scope| scope.holds(&self.kind, name);
+        holds(&self.asked) && self.granted.get(&right).is_some_and(|scopes| scopes.iter().any(holds))
+    }
+
+    /// Whether it may read all of that namespace and prefix, where they are given.
+    pub(crate) fn may_list(&self, namespace: Option<&str>, prefix: Option<&str>) -> bool {
+        let covers = |scope: &Scope| scope.covers(namespace, prefix);
+        covers(&self.asked) && self.granted.get(&Right::Read).is_some_and(|scopes| scopes.iter().any(covers))
+    }
+
+    pub(crate) fn secret_paths<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a str> {
+        let fields = self.secret_fields.iter();
+        fields.filter(|field| field.scopes.iter().any(|scope| scope.holds(&self.kind, name))).map(|field| &*field.path)
+    }
+
+    fn missing(&self) -> Option<Rule> {
+        let lacking = self.granted.iter().filter(|(_, scopes)| !self.asked.fits(scopes));
+        let verbs: BTreeSet<_> = lacking.map(|(right, _)| *right).collect();
+        (!verbs.is_empty()).then(|| Rule {
+            source: self.kind.source.to_string(),
+            kinds: vec![self.kind.qualified()],
+            verbs,
+            namespaces: self.asked.namespaces.clone(),
+            prefixes: self.asked.prefixes.clone().or_else(|| self.kind.is(&Kind::KEY).then(Vec::new)),
+        })
+    }
+
+    /// Every verb but `create` needs the live objects, to guard its writes and skip needless ones.
+    fn collections(&self) -> Vec<Collection> {
+        if self.granted.keys().all(|right| *right == Right::Create) {
+            return Vec::new();
+        }
+        // A cluster's Secrets are many, large and mostly none of our business.
+        let detail = if self.kind.is(&Kind::SECRET) { Detail::Metadata } else { Detail::Whole };
+        let prefixes = if self.kind.is(&Kind::KEY) { self.key_prefixes() } else { vec![String::new()] };
+        let collection =
+            |prefix| Collection { kind: self.kind.clone(), version: self.access.version.clone(), prefix, detail };
+        prefixes.into_iter().map(collection).collect()
+    }
+
+    /// None is a prefix of another, so each key is in one table.
+    fn key_prefixes(&self) -> Vec<String> {
+        let granted = || self.granted.values().flatten().filter_map(|scope| scope.prefixes.clone()).flatten().collect();
+        let mut prefixes: Vec<String> = self.asked.prefixes.clone().unwrap_or_else(granted);
+        prefixes.sort();
+        prefixes.dedup_by(|longer, shorter| longer.starts_with(&*shorter));
+        prefixes
+    }
+}
+
+fn check(description: &Description) -> Result<(), String> {
+    if description.objects.len() > MAX_KINDS {
+        return Err(format!("objects: more than {MAX_KINDS} kinds"));
+    }
+    let mut seen = BTreeSet::new();
+    for (position, access) in description.objects.iter().enumerate() {
+        let kind = access.kind();
+        let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let words = [&*kind.source, &access.kind, access.version.as_deref().unwrap_or_default()];
+        let fault = if kind.name.is_empty() || !words.into_iter().all(is_word) {
+            "`source`, `kind` and `version` may hold only letters, digits, `-`, `_` and `.`, as in Deployment.apps"
+        } else if !seen.insert(kind) {
+            "its kind is listed twice"
+        } else if access.verbs.is_empty() {
+            "it has no verbs"
+        } else if access.watch && !access.verbs.contains(&Right::Read) {
+            "`watch` needs the verb `read`"
+        } else if !access.secret_fields.is_empty() && !access.verbs.contains(&Right::Reveal) {
+            "`secretFields` needs the verb `reveal`"
+        } else if access.secret_fields.iter().any(|path| !path.starts_with('/')) {
+            "`secretFields` are JSON pointers, such as /data"
+        } else {
+            continue;
+        };
+        return Err(format!("objects[{position}]: {fault}"));
+    }
+    match description.crds.iter().position(|crd| !crd["metadata"]["name"].is_string()) {
+        Some(position) => Err(format!("crds[{position}] has no metadata.name")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Part of a kind, chosen by namespaces and name prefixes.
+
+use reeve_contract::Kind;
+
+use crate::Name;
+
+/// `None` leaves a choice open; an empty list allows nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Scope {
+    pub namespaces: Option<Vec<String>>,
+    pub prefixes: Option<Vec<String>>,
+}
+
+impl Scope {
+    pub(crate) fn holds(&self, kind: &Kind, name: &Name) -> bool {
+        let namespace = if kind.is(&Kind::NAMESPACE) { name.name() } else { name.namespace() };
+        self.covers(Some(namespace), Some(name.name()))
+    }
+
+    /// Whether it has all of that namespace and prefix, where they are given.
+    pub(crate) fn covers(&self, namespace: Option<&str>, prefix: Option<&str>) -> bool {
+        let namespaces = self.namespaces.as_ref().zip(namespace);
+        let prefixes = self.prefixes.as_ref().zip(prefix);
+        namespaces.is_none_or(|(allowed, namespace)| allowed.iter().any(|allowed| allowed == namespace))
+            && prefixes.is_none_or(|(allowed, prefix)| allowed.iter().any(|allowed| prefix.starts_with(allowed)))
+    }
+
+    /// Whether each namespace and prefix that this names is in one of those scopes. What it leaves
+    /// open, they may narrow.
+    pub(crate) fn fits(&self, granted: &[Self]) -> bool {
+        fn choices(list: Option<&Vec<String>>) -> Vec<Option<&str>> {
+            list.map_or(vec![None], |list| list.iter().map(|choice| Some(choice.as_str())).collect())
+        }
+        let prefixes = choices(self.prefixes.as_ref());
+        choices(self.namespaces.as_ref())
+            .into_iter()
+            .all(|namespace| prefixes.iter().all(|prefix| granted.iter().any(|scope| scope.covers(namespace, *prefix))))
+    }
+}

@@ -1,0 +1,73 @@
+//! Which fields are secret, by the word of Kubernetes, the operator or a plugin.
+
+use std::collections::BTreeSet;
+
+use reeve_contract::Kind;
+use serde_json::Value;
+
+use super::scope::Scope;
+
+/// Stands for a secret value. It is not base64, so a masked Secret can't be written back unnoticed.
+pub(crate) const MASK: &str = "***";
+
+/// Tools keep a copy of the whole object in these, secret fields and all.
+const ECHOES: [&str; 3] = [
+    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+    "/metadata/annotations/kopf.zalando.org~1last-handled-configuration",
+    "/metadata/annotations/kapp.k14s.io~1original",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SecretField {
+    pub path: String,
+    pub scopes: Vec<Scope>,
+}
+
+/// The marks made beyond a Secret's own data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SecretFields(BTreeSet<(Kind, SecretField)>);
+
+impl SecretFields {
+    pub(crate) fn from_marks(marks: impl Iterator<Item = (Kind, SecretField)>) -> Self {
+        Self(marks.collect())
+    }
+
+    /// Marks a field of every object of a kind. In the path, `*` stands for any key or position.
+    pub fn mark(&mut self, kind: Kind, path: &str) {
+        self.0.insert((kind, everywhere(path)));
+    }
+
+    /// Returns whether it learnt anything.
+    pub fn merge(&mut self, other: &Self) -> bool {
+        let before = self.0.len();
+        self.0.extend(other.0.iter().cloned());
+        self.0.len() > before
+    }
+
+    pub(crate) fn of(&self, kind: &Kind) -> Vec<SecretField> {
+        let marked = self.0.iter().filter(|(marked, _)| marked == kind);
+        let mut fields: Vec<_> = marked.map(|(_, field)| field.clone()).collect();
+        if kind.is(&Kind::SECRET) {
+            fields.extend(["/data", "/stringData"].map(everywhere));
+        }
+        if !fields.is_empty() {
+            fields.extend(ECHOES.map(everywhere));
+        }
+        fields
+    }
+}
+
+fn everywhere(path: &str) -> SecretField {
+    SecretField { path: path.to_owned(), scopes: vec![Scope::default()] }
+}
+
+/// Calls `found` on each value at a JSON pointer in which `*` stands for any key or position.
+pub(crate) fn visit(value: &mut Value, path: &str, found: &mut impl FnMut(&mut Value)) {
+    let Some(path) = path.strip_prefix('/') else { return found(value) };
+    let (step, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    match value {
+        Value::Object(map) if step == "*" => map.values_mut().for_each(|child| visit(child, rest, found)),
+        Value::Array(items) if step == "*" => items.iter_mut().for_each(|child| visit(child, rest, found)),
+        _ => value.pointer_mut(&format!("/{step}")).into_iter().for_each(|child| visit(child, rest, found)),
+    }
+}

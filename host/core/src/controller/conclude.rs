@@ -1,0 +1,177 @@
+//! Takes the results of a unit's writes, and holds the unit until the view shows them.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use reeve_contract::{ChildState, Code, Outcome};
+
+use super::{
+    Controller, InFlight,
+    plan::{Settled, Wanted},
+};
+use crate::{
+    BatchId, Object, StepResult,
+    access::TableId,
+    compare::Digest,
+    units::{Penalty, Report, UnitId},
+    view::{Address, View},
+};
+
+/// A watch that has not shown a write by now has lost it, as after a restore from backup. The
+/// guards still keep the unit from doing harm.
+const FENCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Losing a race is no failure to report, until it happens this often in a row.
+const RACES_FORGIVEN: u32 = 3;
+/// A unit may write in a burst, and then at a steady pace, so that a plugin which never settles, or
+/// fights another controller, can't flood a server.
+const PACE: Duration = Duration::from_millis(200);
+const BURST: Duration = Duration::from_secs(10);
+
+/// One run of a unit, from its answer until its writes have ended.
+pub(super) struct Pass {
+    pub unit: UnitId,
+    pub payload: Arc<[u8]>,
+    pub summary: Vec<u8>,
+    pub outcomes: Vec<Outcome>,
+    pub sent: Vec<Sent>,
+}
+
+/// What is remembered of a step while it runs.
+pub(super) struct Sent {
+    pub action: usize,
+    pub digest: Digest,
+    pub address: Option<Address>,
+    /// Of the object that the write was planned on.
+    pub revision: Option<u64>,
+    pub wanted: Option<Wanted>,
+}
+
+pub(super) struct Fenced {
+    unit: UnitId,
+    fences: Vec<Fence>,
+    pub deadline: Duration,
+}
+
+enum Fence {
+    /// The table has every write up to this revision.
+    Reaches(TableId, u64),
+    /// The object no longer has this revision. A delete tells no revision to wait for.
+    Leaves(Address, Option<u64>),
+}
+
+impl Fence {
+    fn is_passed(&self, view: &View) -> bool {
+        match self {
+            Self::Reaches(table, revision) => view.tables[*table].revision() >= *revision,
+            Self::Leaves(address, revision) => view.object(address).map(Object::revision) != *revision,
+        }
+    }
+}
+
+impl Controller {
+    /// Takes the results of an [`Effect::Write`](crate::Effect::Write), one for each step.
+    pub fn finished(&mut self, batch: BatchId, results: Vec<StepResult>) {
+        match self.in_flight.remove(&batch) {
+            Some(InFlight::Pass(pass)) => self.conclude(pass, results),
+            Some(InFlight::Prune(address)) => {
+                results.into_iter().filter_map(Result::err).for_each(|failure| self.fail_prune(&address, failure));
+            }
+            None => {}
+        }
+    }
+
+    /// Ends a batch that was not run, as if it had gone well.
+    pub fn discarded(&mut self, batch: BatchId) {
+        self.finished(batch, Vec::new());
+    }
+
+    pub(super) fn conclude(&mut self, mut pass: Pass, results: Vec<StepResult>) {
+        let (id, now) = (pass.unit, self.queue.now());
+        let mut penalties = self.units.get_mut(id).map(|unit| std::mem::take(&mut unit.penalties)).unwrap_or_default();
+        let mut fences = Vec::new();
+        for (sent, result) in pass.sent.iter().zip(results) {
+            fences.extend(self.remember(id, sent, &result));
+            let outcome = &mut pass.outcomes[sent.action];
+            let Err(mut failure) = result else { continue };
+            failure.message = self.redact(failure.message);
+            (outcome.code, outcome.message) = (failure.code, failure.message.clone());
+            if failure.code != Code::Skipped {
+                let before = penalties.get(&outcome.target).map(|penalty| penalty.backoff).unwrap_or_default();
+                penalties.insert(
+                    outcome.target.clone(),
+                    Penalty { write: sent.digest, failure, backoff: before.after_failure(now) },
+                );
+            }
+        }
+        let failures: Vec<_> = pass.outcomes.iter().filter(|outcome| !outcome.code.is_success()).collect();
+        let penalties: BTreeMap<_, _> =
+            failures.iter().filter_map(|outcome| penalties.remove_entry(&outcome.target)).collect();
+
+        let is_forgiven = |outcome: &Outcome| {
+            outcome.code == Code::Stale
+                && penalties.get(&outcome.target).is_some_and(|p| p.backoff.failures() <= RACES_FORGIVEN)
+        };
+        // The first failure is a cause, since an action is skipped only for an earlier one.
+        match failures.first() {
+            Some(outcome) if is_forgiven(outcome) => {}
+            Some(Outcome { verb, target, message, .. }) => {
+                let error = format!("{verb} {target}: {message}");
+                self.report(id, &pass.payload, Report { state: ChildState::Failed, summary: pass.summary, error });
+            }
+            None => self.report(
+                id,
+                &pass.payload,
+                Report { state: ChildState::Done, summary: pass.summary, error: String::new() },
+            ),
+        }
+
+        if let Some(unit) = self.units.get_mut(id) {
+            if let Some(retry) = penalties.values().map(|penalty| penalty.backoff.until).filter(|due| *due > now).min()
+            {
+                self.queue.wake_at(id, retry);
+            }
+            // The plugin gets to see each new failure, which it may want to put in a status.
+            if !failures.is_empty() && unit.last != pass.outcomes {
+                self.queue.wake_at(id, now + PACE);
+            }
+            if !pass.sent.is_empty() {
+                let paced_until = unit.paced_until.map_or(now, |until| until.max(now)) + PACE;
+                unit.paced_until = Some(paced_until);
+                self.queue.rest_until(id, paced_until.saturating_sub(BURST));
+            }
+            (unit.last, unit.penalties) = (pass.outcomes, penalties);
+        }
+        fences.retain(|fence| !fence.is_passed(&self.view));
+        if fences.is_empty() {
+            self.queue.release(id);
+        } else {
+            self.fenced.push(Fenced { unit: id, fences, deadline: now + FENCE_TIMEOUT });
+        }
+    }
+
+    /// Notes what a write left, and returns what the view must show before its unit runs again.
+    fn remember(&mut self, unit: UnitId, sent: &Sent, result: &StepResult) -> Option<Fence> {
+        let address = sent.address.clone()?;
+        self.settled.remove(&address);
+        let Some(written) = result.as_ref().ok()? else { return Some(Fence::Leaves(address, sent.revision)) };
+        let fence = Fence::Reaches(address.table, written.revision());
+        // The change would wake it anyway, unless someone undoes it between two snapshots.
+        if sent.revision != Some(written.revision()) {
+            self.queue.wake(unit);
+        }
+        if let Some(wanted) = sent.wanted {
+            self.settled.insert(address, Settled { revision: written.revision(), wanted });
+        }
+        Some(fence)
+    }
+
+    pub(super) fn lift_fences(&mut self) {
+        let now = self.queue.now();
+        let is_lifted = |fenced: &mut Fenced| {
+            while fenced.fences.pop_if(|fence| fence.is_passed(&self.view)).is_some() {}
+            fenced.fences.is_empty() || fenced.deadline <= now
+        };
+        for fenced in self.fenced.extract_if(.., is_lifted) {
+            self.queue.release(fenced.unit);
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! One version of one plugin, as a state machine: tables and results go in, effects come out.
+//!
+//! It makes one call at a time, against a view that does not move during the call, so no change
+//! can fall between a read and the subscription that it makes.
+
+mod bodies;
+mod conclude;
+mod observe;
+mod plan;
+mod prune;
+mod reconcile;
+mod tree;
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use reeve_contract::Right;
+
+use self::{
+    conclude::{Fenced, Pass},
+    observe::Observations,
+    plan::Settled,
+    prune::Orphan,
+};
+use crate::{
+    Batch, BatchId, Collection, Effect, Guest, Name, Owner, Rights, Step, SyncState, Table,
+    queue::Queue,
+    reads::{Read, Subscriptions},
+    redact::Needles,
+    units::{UnitId, Units},
+    view::{Address, Body, View},
+};
+
+/// Batches and fetches in flight. Twice what the executor runs at once, so that it never waits for
+/// a call, and few enough that the bodies they hold stay small.
+const MAX_IN_FLIGHT: usize = 64;
+const MAX_PROBLEMS_SHOWN: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Time {
+    /// From any fixed start. All timers use this.
+    pub elapsed: Duration,
+    /// What plugins are told.
+    pub unix_ms: u64,
+}
+
+/// Whether a plugin's required watches let it run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// One is not synced, for this reason.
+    Waiting(String),
+    /// The source or the CRD of one is absent.
+    Idle(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub units: usize,
+    /// Units, observations and writes that are due or under way.
+    pub pending: usize,
+    /// Units, observations and prunes whose last try failed.
+    pub failing: usize,
+    /// Why the first few of them failed.
+    pub problems: Vec<String>,
+}
+
+/// What a retiring version knows of the objects that it applied, so that its successor need not
+/// fetch each one to find it unchanged.
+#[derive(Default)]
+pub struct Handover(Vec<(Collection, Vec<(Name, Settled)>)>);
+
+enum InFlight {
+    Pass(Pass),
+    Prune(Address),
+}
+
+pub struct Controller {
+    owner: Owner,
+    /// Shared with a call while it runs, and changed in place between calls.
+    view: Arc<View>,
+    observations: Observations,
+    units: Units,
+    queue: Queue,
+    subscriptions: Subscriptions,
+    /// The unit whose last answer applied each object.
+    claims: HashMap<Address, UnitId>,
+    /// Objects that bear our mark and that no unit claims.
+    orphans: BTreeMap<Address, Orphan>,
+    settled: HashMap<Address, Settled>,
+    in_flight: HashMap<BatchId, InFlight>,
+    batches_sent: u64,
+    fetches: usize,
+    /// Bodies that could not be fetched, with when to try again.
+    refetch: VecDeque<(Duration, Address)>,
+    fenced: Vec<Fenced>,
+    failing: BTreeMap<UnitId, String>,
+    /// The secret values of each table, gathered when first needed.
+    needles: Vec<Option<Needles>>,
+    effects: Vec<Effect>,
+    active: bool,
+}
+
+impl Controller {
+    /// It builds its index at once, and writes nothing until it is activated.
+    pub fn new(owner: Owner, rights: Rights) -> Self {
+        Self {
+            owner,
+            needles: rights.collections().map(|_| None).collect(),
+            view: Arc::new(View::new(rights)),
+            observations: Observations::default(),
+            units: Units::default(),
+            queue: Queue::default(),
+            subscriptions: Subscriptions::default(),
+            claims: HashMap::new(),
+            orphans: BTreeMap::new(),
+            settled: HashMap::new(),
+            in_flight: HashMap::new(),
+            batches_sent: 0,
+            fetches: 0,
+            refetch: VecDeque::new(),
+            fenced: Vec::new(),
+            failing: BTreeMap::new(),
+            effects: Vec::new(),
+            active: false,
+        }
+    }
+
+    pub fn rights(&self) -> &Rights {
+        &self.view.rights
+    }
+
+    /// Lets it reconcile. Its tables must by now hold every write of the version before it.
+    pub fn activate(&mut self, handover: Handover) {
+        for (collection, settled) in handover.0 {
+            let Some(table) = self.rights().collections().position(|ours| *ours == collection) else { continue };
+            self.settled.extend(settled.into_iter().map(|(name, settled)| (Address { table, name }, settled)));
+        }
+        self.active = true;
+    }
+
+    /// Whether every write has ended and is in the view.
+    pub fn is_drained(&self) -> bool {
+        self.in_flight.is_empty() && self.fenced.is_empty()
+    }
+
+    pub fn retire(self) -> Handover {
+        let mut tables: Vec<_> = self.rights().collections().map(|one| (one.clone(), Vec::new())).collect();
+        for (address, settled) in self.settled {
+            tables[address.table].1.push((address.name, settled));
+        }
+        Handover(tables)
+    }
+
+    /// Takes a newer snapshot of the collection at this position in [`Rights::collections`].
+    pub fn update(&mut self, table: usize, new: &Table) {
+        let old = std::mem::replace(&mut self.view_mut().tables[table], new.clone());
+        let watched = self.rights().of_table(table).access.watch;
+        for change in old.changes_to(new) {
+            let address = Address { table, name: change.name.clone() };
+            self.needles[table] = None;
+            self.forget_older_than(&address, change.new);
+            self.review_orphan(&address);
+            self.wake(self.subscriptions.readers_of_change(&address, [change.old, change.new]));
+            if watched && self.view.allows(Right::Read, &address) {
+                self.observations.due.insert(address);
+            }
+        }
+        if old.sync() != new.sync() {
+            self.wake(self.subscriptions.readers_of_table(table).collect());
+            if watched {
+                self.wake_readers(Read::IndexHealth);
+            }
+        }
+        self.lift_fences();
+    }
+
+    /// Moves the clock, which may make work due.
+    pub fn advance(&mut self, elapsed: Duration) {
+        self.queue.advance(elapsed);
+        self.expire_failed_fetches();
+        if self.fenced.iter().any(|fenced| fenced.deadline <= elapsed) {
+            self.lift_fences();
+        }
+    }
+
+    /// Makes at most one call, and returns whether there was anything to do.
+    pub fn step(&mut self, guest: &mut dyn Guest, now: Time) -> bool {
+        self.advance(now.elapsed);
+        // The index must be current before any unit reads it.
+        if let Some(address) = self.observations.due.pop_first() {
+            self.observe(guest, address);
+            return true;
+        }
+        if self.may_write() {
+            if let Some(unit) = self.queue.pop() {
+                self.reconcile(guest, unit, now.unix_ms);
+                return true;
+            }
+            // Pruning comes last, so that an object which moves between units is kept.
+            if self.prune() {
+                return true;
+            }
+        }
+        self.observations.retry_one(now.elapsed)
+    }
+
+    /// When [`Controller::step`] will next have something to do, if nothing else happens.
+    pub fn next_timer(&self) -> Option<Duration> {
+        let fences = self.fenced.iter().map(|fenced| fenced.deadline);
+        let others = [self.queue.next_timer(), self.refetch.front().map(|(due, _)| *due)].into_iter().flatten();
+        let retries = self.observations.retries().chain(self.prune_retries());
+        fences.chain(others).chain(retries).filter(|due| *due > self.queue.now()).min()
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        let mut readiness = Readiness::Ready;
+        for (id, table) in self.view.tables.iter().enumerate() {
+            let rights = self.rights().of_table(id);
+            readiness = match table.sync() {
+                _ if rights.access.optional => continue,
+                SyncState::Synced => continue,
+                SyncState::Absent => {
+                    return Readiness::Idle(format!("the source or the CRD of {} is absent", rights.kind));
+                }
+                SyncState::Starting => Readiness::Waiting(format!("{} is not synced yet", rights.kind)),
+                SyncState::Unavailable(why) => Readiness::Waiting(format!("{} is unavailable: {why}", rights.kind)),
+            };
+        }
+        readiness
+    }
+
+    /// Whether all that has arrived has been observed.
+    pub fn is_indexed(&self) -> bool {
+        self.observations.due.is_empty()
+    }
+
+    pub fn progress(&self) -> Progress {
+        let units = self.failing.values().map(String::as_str);
+        let problems = || self.observations.problems().chain(units.clone()).chain(self.prune_problems());
+        Progress {
+            units: self.units.len(),
+            pending: self.observations.due.len()
+                + self.queue.ready()
+                + self.in_flight.len()
+                + self.fetches
+                + self.fenced.len(),
+            failing: problems().count(),
+            problems: problems().take(MAX_PROBLEMS_SHOWN).map(str::to_owned).collect(),
+        }
+    }
+
+    /// Blanks each secret value that the plugin can see, wherever it appears in the text.
+    pub fn redact(&mut self, mut text: String) -> String {
+        let view = &self.view;
+        let collect = |needles: &mut Needles, table, object: &crate::Object| {
+            let mut paths = view.rights.of_table(table).secret_paths(object.name()).peekable();
+            if paths.peek().is_some() {
+                needles.collect(object.value(), paths);
+            }
+        };
+        let mut fetched = Needles::default();
+        for (address, body) in &view.bodies {
+            if let Body::Held(object) = body {
+                collect(&mut fetched, address.table, object);
+            }
+        }
+        fetched.redact(&mut text);
+        for (table, needles) in self.needles.iter_mut().enumerate().filter(|(table, _)| view.holds_bodies(*table)) {
+            let gather = || {
+                let mut needles = Needles::default();
+                view.tables[table].objects().for_each(|object| collect(&mut needles, table, object));
+                needles
+            };
+            needles.get_or_insert_with(gather).redact(&mut text);
+        }
+        text
+    }
+
+    fn view_mut(&mut self) -> &mut View {
+        Arc::make_mut(&mut self.view)
+    }
+
+    fn may_write(&self) -> bool {
+        self.active && self.in_flight.len() + self.fetches < MAX_IN_FLIGHT && self.readiness() == Readiness::Ready
+    }
+
+    fn wake(&mut self, units: Vec<UnitId>) {
+        units.into_iter().for_each(|unit| self.queue.wake(unit));
+    }
+
+    fn wake_readers(&mut self, read: Read) {
+        self.subscriptions.readers(read).for_each(|unit| self.queue.wake(unit));
+    }
+
+    fn send(&mut self, steps: Vec<Step>, purpose: InFlight) {
+        self.batches_sent += 1;
+        let id = BatchId(self.batches_sent);
+        self.in_flight.insert(id, purpose);
+        self.effects.push(Effect::Write(Batch { id, steps }));
+    }
+}

@@ -1,0 +1,107 @@
+//! Deletes what the plugin applied and no longer wants. The marks on the objects are the only
+//! record, so the same code finishes the job after a crash.
+
+use std::time::Duration;
+
+use reeve_contract::{Code, OWNER_ANNOTATION, Right};
+
+use super::{Controller, InFlight, MAX_IN_FLIGHT};
+use crate::{
+    Effect, Failure, Operation, Step, Write,
+    mark::{Ownership, UnitPath},
+    queue::Backoff,
+    reads::Read,
+    view::Address,
+};
+
+/// One version of an object that bears our mark and that no unit claims.
+pub(super) struct Orphan {
+    unit: UnitPath,
+    /// It was applied with `retain`, or is already being deleted.
+    kept: bool,
+    sent: bool,
+    backoff: Backoff,
+    problem: Option<String>,
+}
+
+impl Controller {
+    /// Looks afresh at an object that changed or lost its claim.
+    pub(super) fn review_orphan(&mut self, address: &Address) {
+        match self.as_orphan(address) {
+            Some(orphan) => self.orphans.insert(address.clone(), orphan),
+            None => self.orphans.remove(address),
+        };
+    }
+
+    fn as_orphan(&self, address: &Address) -> Option<Orphan> {
+        if self.claims.contains_key(address) || !self.view.allows(Right::Apply, address) {
+            return None;
+        }
+        let meta = self.view.object(address).filter(|object| object.body().contains(OWNER_ANNOTATION))?.meta();
+        let Ownership::Ours(mark) = self.owner.ownership(&self.view.reference(address), &meta) else { return None };
+        let kept = mark.retain || meta.deleting;
+        Some(Orphan { unit: mark.unit, kept, sent: false, backoff: Backoff::default(), problem: None })
+    }
+
+    /// Whether a unit is known not to want the objects that it does not claim: it, or the ancestor
+    /// that would name it, has given a complete answer that nothing has outdated.
+    pub(super) fn has_let_go(&self, path: &UnitPath) -> bool {
+        match self.units.nearest(path) {
+            Some(id) => self.units.get(id).is_some_and(|unit| unit.complete) && !self.queue.is_dirty(id),
+            None => {
+                self.view.index_is_whole()
+                    || path.0.first().is_some_and(|root| self.observations.departed.contains(root))
+            }
+        }
+    }
+
+    /// Returns whether it did anything.
+    pub(super) fn prune(&mut self) -> bool {
+        let is_contested =
+            |address: &Address| self.subscriptions.readers(Read::Contested(address.clone())).next().is_some();
+        let due = self.orphans.iter().filter(|(address, orphan)| {
+            (!orphan.kept || is_contested(address))
+                && !orphan.sent
+                && orphan.backoff.until <= self.queue.now()
+                && self.view.table(address.table).is_ok()
+                && self.has_let_go(&orphan.unit)
+        });
+        let room = MAX_IN_FLIGHT - self.in_flight.len() - self.fetches;
+        let (contested, unwanted): (Vec<_>, Vec<_>) =
+            due.map(|(address, _)| address.clone()).take(room).partition(is_contested);
+        // The unit that wants one takes it as it is.
+        contested.into_iter().for_each(|address| self.wake_readers(Read::Contested(address)));
+        let busy = !unwanted.is_empty() || self.queue.ready() > 0;
+        unwanted.into_iter().for_each(|address| self.send_prune(address));
+        busy
+    }
+
+    fn send_prune(&mut self, address: Address) {
+        let (Some(orphan), Some(live)) = (self.orphans.get_mut(&address), self.view.object(&address)) else { return };
+        orphan.sent = true;
+        let write = Write {
+            target: self.view.reference(&address),
+            version: self.view.rights.collection(address.table).version.clone(),
+            guard: live.meta().into(),
+            operation: Operation::Delete,
+        };
+        self.send(vec![Step { write, after: Vec::new(), exact: Vec::new() }], InFlight::Prune(address));
+    }
+
+    pub(super) fn fail_prune(&mut self, address: &Address, failure: Failure) {
+        let problem = format!("pruning {}: {}", self.view.reference(address), self.redact(failure.message));
+        let Some(orphan) = self.orphans.get_mut(address) else { return };
+        (orphan.sent, orphan.backoff) = (false, orphan.backoff.after_failure(self.queue.now()));
+        if failure.code != Code::Stale && orphan.problem.replace(problem.clone()).as_ref() != Some(&problem) {
+            self.effects.push(Effect::Warn(problem));
+        }
+    }
+
+    pub(super) fn prune_retries(&self) -> impl Iterator<Item = Duration> {
+        self.orphans.values().map(|orphan| orphan.backoff.until)
+    }
+
+    pub(super) fn prune_problems(&self) -> impl Iterator<Item = &str> {
+        self.orphans.values().filter_map(|orphan| orphan.problem.as_deref())
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs one unit: calls the plugin, checks its answer, and sends what the answer needs written.
+
+use std::{sync::Arc, time::Duration};
+
+use reeve_contract::{Answer, ChildState, Work};
+
+use super::{Controller, InFlight, conclude::Pass};
+use crate::{
+    Guest,
+    reader::{Reader, Record},
+    reads::Read,
+    units::{MAX_DEPTH, Report, UnitId, check_named},
+    vet::{Vetted, vet},
+    view::Body,
+};
+
+/// A run costs in proportion to the children that it names, so a large parent rests between runs
+/// and takes a burst of changes in one.
+const REST_PER_CHILD: Duration = Duration::from_micros(20);
+/// Keeps `revisit_after` from making a busy loop.
+const SOONEST_REVISIT: Duration = Duration::from_millis(100);
+
+impl Controller {
+    pub(super) fn reconcile(&mut self, guest: &mut dyn Guest, id: UnitId, now_ms: u64) {
+        let Some(unit) = self.units.get_mut(id) else { return };
+        unit.complete = false;
+        let is_fetching = |address: &_| matches!(self.view.bodies.get(address), Some(Body::Fetching(_)));
+        while unit.awaited.pop_if(|address| !is_fetching(address)).is_some() {}
+        if !unit.awaited.is_empty() {
+            return self.queue.release(id);
+        }
+
+        let (payload, depth) = (unit.payload.clone(), unit.path.0.len());
+        let mut parents: Vec<_> = unit.path.0.iter().map(|key| key.to_string()).collect();
+        let key = parents.pop().unwrap_or_default();
+        let work =
+            Work { parents, unit: reeve_contract::Unit { key, payload: payload.to_vec() }, last: unit.last.clone() };
+        let reader = Arc::new(Reader::new(self.view.clone(), unit.children.clone(), now_ms));
+        let result = guest.reconcile(reader.clone(), work);
+        let record = reader.take_record();
+        // Or the next change to the view would copy it.
+        drop(reader);
+
+        if record.waiting {
+            return self.suspend(id, record);
+        }
+        match result.and_then(|answer| self.check(answer, depth)) {
+            Ok((answer, actions)) => self.carry_out(id, payload, answer, actions, record),
+            Err(error) => self.fail_call(id, &payload, error, record),
+        }
+    }
+
+    fn check(&self, mut answer: Answer, depth: usize) -> Result<(Answer, Vec<Vetted>), String> {
+        if depth == MAX_DEPTH && !answer.children.is_empty() {
+            return Err(format!("units may nest {MAX_DEPTH} deep at most"));
+        }
+        check_named(&mut answer.children)?;
+        let actions = vet(std::mem::take(&mut answer.actions), self.rights())?;
+        Ok((answer, actions))
+    }
+
+    fn carry_out(&mut self, id: UnitId, payload: Arc<[u8]>, answer: Answer, actions: Vec<Vetted>, mut record: Record) {
+        let Some(plan) = self.plan(id, actions, &mut record) else { return self.suspend(id, record) };
+        let (now, complete) = (self.queue.now(), answer.complete && record.doubt.is_none());
+        self.queue.rest_until(id, now + REST_PER_CHILD * u32::try_from(answer.children.len()).unwrap_or(u32::MAX));
+        if let Some(delay) = answer.revisit_after {
+            self.queue.wake_at(id, now.saturating_add(delay.max(SOONEST_REVISIT)));
+        }
+        self.set_reads(id, record.reads.into_iter().collect());
+        self.set_claims(id, plan.claims);
+        self.set_children(id, answer.children, complete);
+        self.settled.extend(plan.settled);
+        if let Some(unit) = self.units.get_mut(id) {
+            (unit.complete, unit.call_backoff) = (complete, Default::default());
+        }
+        let pass = Pass { unit: id, payload, summary: answer.summary, outcomes: plan.outcomes, sent: plan.sent };
+        if plan.steps.is_empty() {
+            self.conclude(pass, Vec::new());
+        } else {
+            self.send(plan.steps, InFlight::Pass(pass));
+        }
+    }
+
+    /// Drops the answer, and runs the unit again when what it lacked has come. So a plugin never
+    /// reports as unavailable what is merely on its way.
+    fn suspend(&mut self, id: UnitId, record: Record) {
+        let bodies =
+            record.reads.iter().filter_map(|read| if let Read::Body(address) = read { Some(address) } else { None });
+        let awaited = bodies.filter(|address| self.fetch(address)).cloned().collect();
+        self.set_reads(id, record.reads.into_iter().collect());
+        if let Some(unit) = self.units.get_mut(id) {
+            unit.awaited = awaited;
+        }
+        self.queue.release(id);
+    }
+
+    /// Nothing is written or pruned for a failed call, and the unit keeps its children.
+    fn fail_call(&mut self, id: UnitId, payload: &Arc<[u8]>, error: String, record: Record) {
+        let error = self.redact(error);
+        self.set_reads(id, record.reads.into_iter().collect());
+        if let Some(unit) = self.units.get_mut(id) {
+            unit.call_backoff = unit.call_backoff.after_failure(self.queue.now());
+            self.queue.wake_at(id, unit.call_backoff.until);
+        }
+        self.report(id, payload, Report { state: ChildState::Failed, summary: Vec::new(), error });
+        self.queue.release(id);
+    }
+}

@@ -1,0 +1,211 @@
+//! The real controller over objects in memory, with time and delivery in the caller's hands.
+
+mod store;
+
+use std::{rc::Rc, time::Duration};
+
+use reeve_contract::Detail;
+pub use store::Store;
+
+use crate::{
+    Batch, Collection, Controller, Effect, Event, Failure, Guest, Handover, Object, Owner, Rights, Step, StepResult,
+    SyncState, Table, Time, Write,
+};
+
+/// When a simulation starts, as plugins see it: the first moment of 2026.
+const START_MS: u64 = 1_767_225_600_000;
+/// Longer than any backoff, so that whatever waits for a retry gets one.
+const QUIET: Duration = Duration::from_secs(31);
+const MAX_WRITES_TO_SETTLE: usize = 1_000_000;
+/// A plugin that is still writing after this much simulated time never stops.
+const MAX_TIME_TO_SETTLE: Duration = Duration::from_secs(600);
+
+/// Says why a source turns a write down, if it does.
+pub type Refusal = Rc<dyn Fn(&Write) -> Option<Failure>>;
+
+pub struct Simulation<G> {
+    pub store: Store,
+    pub guest: G,
+    pub refusal: Refusal,
+    /// Every write that the store took.
+    pub writes: Vec<Write>,
+    pub warnings: Vec<String>,
+    owner: Owner,
+    controller: Controller,
+    feeds: Vec<Feed>,
+    effects: Vec<Effect>,
+    now: Duration,
+}
+
+#[derive(Default)]
+struct Feed {
+    table: Table,
+    /// How much of the store's history it has seen.
+    seen: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the plugin never settles; its last write was {0}")]
+pub struct NeverSettles(String);
+
+impl<G: Guest> Simulation<G> {
+    pub fn new(owner: Owner, rights: Rights, guest: G) -> Self {
+        let feeds = rights.collections().map(|_| Feed::default()).collect();
+        let mut controller = Controller::new(owner.clone(), rights);
+        controller.activate(Handover::default());
+        let (store, refusal) = (Store::default(), Rc::new(|_: &Write| None));
+        let (writes, warnings, effects) = (Vec::new(), Vec::new(), Vec::new());
+        Self { store, guest, refusal, writes, warnings, owner, controller, feeds, effects, now: Duration::ZERO }
+    }
+
+    /// A fresh start on a copy of the store.
+    pub fn fork(&self) -> Self
+    where
+        G: Clone,
+    {
+        let fresh = Self::new(self.owner.clone(), self.controller.rights().clone(), self.guest.clone());
+        Self { store: self.store.clone(), refusal: self.refusal.clone(), now: self.now, ..fresh }
+    }
+
+    pub fn controller(&self) -> &Controller {
+        &self.controller
+    }
+
+    /// As after `kill -9`: all but the store is lost, writes that were not yet made included.
+    pub fn restart(&mut self) {
+        self.swap();
+        self.controller.activate(Handover::default());
+        self.feeds.iter_mut().for_each(|feed| *feed = Feed::default());
+    }
+
+    /// As when a new version takes over, once the old one's writes have ended and been seen.
+    pub fn reload(&mut self) {
+        while self.carry_out(0) {}
+        self.deliver_all();
+        let handover = self.swap().retire();
+        self.feeds.iter().enumerate().for_each(|(table, feed)| self.controller.update(table, &feed.table));
+        self.controller.activate(handover);
+    }
+
+    fn swap(&mut self) -> Controller {
+        self.effects.clear();
+        let fresh = Controller::new(self.owner.clone(), self.controller.rights().clone());
+        std::mem::replace(&mut self.controller, fresh)
+    }
+
+    /// Shows a table up to this many more of the store's changes, or lists it if it has not started.
+    pub fn deliver(&mut self, table: usize, changes: usize) {
+        match self.feeds[table].table.sync() {
+            SyncState::Starting => return self.relist(table),
+            SyncState::Absent | SyncState::Unavailable(_) => return,
+            SyncState::Synced => {}
+        }
+        let (collection, feed) = (self.controller.rights().collection(table), &mut self.feeds[table]);
+        for (target, event) in self.store.history()[feed.seen..].iter().take(changes) {
+            feed.seen += 1;
+            if target.kind == collection.kind && target.name.starts_with(&collection.prefix) {
+                feed.table.apply(if let Event::Put(object) = event {
+                    Event::Put(trim(object, collection))
+                } else {
+                    event.clone()
+                });
+            }
+        }
+        self.controller.update(table, &feed.table);
+    }
+
+    pub fn relist(&mut self, table: usize) {
+        let collection = self.controller.rights().collection(table);
+        let objects =
+            self.store.list(&collection.kind).filter(|object| object.name().name().starts_with(&collection.prefix));
+        let objects = objects.map(|object| trim(object, collection)).collect();
+        self.feeds[table].seen = self.store.history().len();
+        self.announce(table, Event::Reset { objects, revision: self.store.revision() });
+    }
+
+    /// After `Lost` or `Absent`, the table gets nothing more until it is relisted.
+    pub fn announce(&mut self, table: usize, event: Event) {
+        self.feeds[table].table.apply(event);
+        self.controller.update(table, &self.feeds[table].table);
+    }
+
+    fn deliver_all(&mut self) {
+        (0..self.feeds.len()).for_each(|table| self.deliver(table, usize::MAX));
+    }
+
+    /// Lets the controller make one call. Returns whether it had anything to do.
+    pub fn step(&mut self) -> bool {
+        let unix_ms = START_MS.saturating_add(self.now.as_millis().try_into().unwrap_or(u64::MAX));
+        let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.now, unix_ms });
+        self.effects.extend(self.controller.take_effects());
+        stepped
+    }
+
+    /// Carries out one waiting effect, chosen by any number. Returns whether there was one.
+    pub fn carry_out(&mut self, choice: usize) -> bool {
+        let Some(position) = choice.checked_rem(self.effects.len()) else { return false };
+        match self.effects.remove(position) {
+            Effect::Warn(warning) => self.warnings.push(warning),
+            Effect::Fetch(fetch) => {
+                let object = self.store.get(&fetch.target).cloned();
+                self.controller.fetched(fetch, Ok(object));
+            }
+            Effect::Write(Batch { id, steps }) => {
+                let mut results: Vec<StepResult> = Vec::new();
+                for step in steps {
+                    let may_run = step.after.iter().all(|earlier| results[*earlier].is_ok());
+                    results.push(if may_run { self.run(&step) } else { Err(Step::skipped()) });
+                }
+                self.controller.finished(id, results);
+            }
+        }
+        true
+    }
+
+    fn run(&mut self, step: &Step) -> StepResult {
+        let written = self.write(&step.write)?;
+        match written.as_ref().and_then(|written| step.follow_up(written)) {
+            Some(follow_up) => self.write(&follow_up),
+            None => Ok(written),
+        }
+    }
+
+    fn write(&mut self, write: &Write) -> StepResult {
+        let written = (self.refusal)(write).map_or_else(|| self.store.write(write), Err)?;
+        self.writes.push(write.clone());
+        Ok(written)
+    }
+
+    pub fn pass_time(&mut self, time: Duration) {
+        self.now += time;
+    }
+
+    /// Runs, timers included, until half a minute has gone by with no write.
+    pub fn settle(&mut self) -> Result<(), NeverSettles> {
+        let (started, earlier_writes) = (self.now, self.writes.len());
+        let mut quiet_since = self.now;
+        loop {
+            let written = self.writes.len();
+            self.deliver_all();
+            let busy = self.step() || self.carry_out(0);
+            if self.writes.len() > written {
+                quiet_since = self.now;
+            }
+            if quiet_since - started > MAX_TIME_TO_SETTLE || written - earlier_writes > MAX_WRITES_TO_SETTLE {
+                let last = self.writes.last().map(|write| format!("{:?} {}", write.operation, write.target));
+                return Err(NeverSettles(last.unwrap_or_default()));
+            }
+            if !busy {
+                let Some(due) = self.controller.next_timer().filter(|due| *due <= quiet_since + QUIET) else {
+                    return Ok(());
+                };
+                self.now = due;
+            }
+        }
+    }
+}
+
+fn trim(object: &Object, collection: &Collection) -> Object {
+    let head = (collection.detail == Detail::Metadata).then(|| serde_json::from_str(&object.head()).ok());
+    head.flatten().and_then(|head| Object::new(head).ok()).unwrap_or_else(|| object.clone())
+}

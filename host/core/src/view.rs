@@ -1,0 +1,125 @@
+//! The world as one plugin sees it, at one moment.
+
+use std::collections::HashMap;
+
+use reeve_contract::{Detail, ObjectRef, Right};
+
+use crate::{Name, Object, Rights, SyncState, Table, access::TableId, index::Index, redact};
+
+/// Where an object is, or would be, in a view.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Address {
+    pub table: TableId,
+    pub name: Name,
+}
+
+impl Address {
+    /// Sorts before every other.
+    pub(crate) fn first() -> Self {
+        Self { table: 0, name: Name::new("", "") }
+    }
+}
+
+/// The rest of an object whose table holds only its metadata.
+#[derive(Clone)]
+pub(crate) enum Body {
+    /// Asked for while the table had this revision.
+    Fetching(u64),
+    /// At least as new as the table's metadata.
+    Held(Object),
+    /// The source no longer has it, and the table is about to say so.
+    Gone,
+    Failed(String),
+}
+
+/// Why something can't be read now.
+pub(crate) enum Unready {
+    /// It is on its way, and worth waiting for.
+    Coming,
+    Unavailable(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct View {
+    pub rights: Rights,
+    pub tables: Vec<Table>,
+    pub bodies: HashMap<Address, Body>,
+    pub index: Index,
+    /// `observe` failed on some object, so the index may lack entries.
+    pub index_has_gaps: bool,
+}
+
+impl View {
+    pub(crate) fn new(rights: Rights) -> Self {
+        let tables = vec![Table::default(); rights.collections().len()];
+        Self { rights, tables, bodies: HashMap::new(), index: Index::default(), index_has_gaps: false }
+    }
+
+    pub(crate) fn address(&self, target: &ObjectRef) -> Option<Address> {
+        Some(Address { table: self.rights.table_for(target)?, name: Name::of(target) })
+    }
+
+    pub(crate) fn reference(&self, address: &Address) -> ObjectRef {
+        address.name.reference(&self.rights.collection(address.table).kind)
+    }
+
+    pub(crate) fn object(&self, address: &Address) -> Option<&Object> {
+        self.tables[address.table].get(&address.name)
+    }
+
+    pub(crate) fn allows(&self, right: Right, address: &Address) -> bool {
+        self.rights.of_table(address.table).allows(right, &address.name)
+    }
+
+    pub(crate) fn table(&self, table: TableId) -> Result<&Table, Unready> {
+        match self.tables[table].sync() {
+            SyncState::Synced | SyncState::Absent => Ok(&self.tables[table]),
+            SyncState::Starting => Err(Unready::Coming),
+            SyncState::Unavailable(why) => {
+                Err(Unready::Unavailable(format!("{} is unavailable: {why}", self.rights.collection(table).kind)))
+            }
+        }
+    }
+
+    /// Succeeds if every table that feeds the index can be read.
+    pub(crate) fn index_sources(&self) -> Result<(), Unready> {
+        let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).access.watch);
+        watched.try_for_each(|table| self.table(table).map(drop))
+    }
+
+    /// Whether every watched object has been observed, so that what is not implied does not exist.
+    pub(crate) fn index_is_whole(&self) -> bool {
+        !self.index_has_gaps && self.index_sources().is_ok()
+    }
+
+    pub(crate) fn holds_bodies(&self, table: TableId) -> bool {
+        self.rights.collection(table).detail == Detail::Whole
+    }
+
+    /// The fetched body of an object in a table of metadata.
+    pub(crate) fn body(&self, address: &Address) -> Result<&Object, Unready> {
+        match self.bodies.get(address) {
+            Some(Body::Held(object)) => Ok(object),
+            Some(Body::Failed(why)) => {
+                Err(Unready::Unavailable(format!("{} can't be read: {why}", self.reference(address))))
+            }
+            Some(Body::Fetching(_) | Body::Gone) | None => Err(Unready::Coming),
+        }
+    }
+
+    /// An object as the plugin may see it. Every body that reaches a hook passes through here.
+    pub(crate) fn present(&self, table: TableId, object: &Object, detail: Detail) -> String {
+        let text = match detail {
+            Detail::Metadata => object.head(),
+            Detail::Whole => object.body().to_owned(),
+        };
+        let rights = self.rights.of_table(table);
+        let mut paths = rights.secret_paths(object.name()).peekable();
+        if paths.peek().is_none() || rights.allows(Right::Reveal, object.name()) {
+            return text;
+        }
+        let mut body = serde_json::from_str(&text).unwrap_or_default();
+        redact::mask(&mut body, paths);
+        body.to_string()
+    }
+}

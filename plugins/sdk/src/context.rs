@@ -1,0 +1,68 @@
+use std::time::{Duration, SystemTime};
+
+use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError};
+use serde::de::DeserializeOwned;
+
+use crate::{Metadata, metadata::Head};
+
+/// What a call can read. Each read subscribes the unit to what it asked for, found or not.
+///
+/// Name in `T` only the fields that are needed: the rest are skipped.
+pub struct Context<'a> {
+    pub(crate) host: &'a dyn Host,
+}
+
+impl Context<'_> {
+    pub fn get<T: DeserializeOwned>(&self, target: &ObjectRef) -> Result<Option<T>, ReadError> {
+        self.get_as(target, Detail::Whole)
+    }
+
+    /// Cheaper than [`Context::get`], above all for a Secret, whose body the host would have to fetch.
+    pub fn metadata(&self, target: &ObjectRef) -> Result<Option<Metadata>, ReadError> {
+        Ok(self.get_as::<Head>(target, Detail::Metadata)?.map(|head| head.metadata))
+    }
+
+    /// In the order of namespace and name.
+    pub fn list<T: DeserializeOwned>(&self, kind: &Kind, filter: &Filter) -> Result<Vec<T>, ReadError> {
+        self.list_as(kind, filter, Detail::Whole)
+    }
+
+    pub fn list_metadata(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Metadata>, ReadError> {
+        Ok(self.list_as::<Head>(kind, filter, Detail::Metadata)?.into_iter().map(|head| head.metadata).collect())
+    }
+
+    /// The values that `observe` filed under a key, in the order of their objects.
+    pub fn lookup<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<T>, ReadError> {
+        let values = self.lookup_bytes(&[key.to_owned()])?.into_iter().flatten();
+        values.map(|value| serde_json::from_slice(&value).map_err(|error| unreadable(key, &error))).collect()
+    }
+
+    /// The raw values of several keys, in one call to the host.
+    pub fn lookup_bytes(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+        self.host.lookup(keys)
+    }
+
+    /// How the children that this unit has named last ended, in the order of their keys.
+    pub fn children(&self) -> Vec<Child> {
+        self.host.children()
+    }
+
+    /// When this call began.
+    pub fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.host.now())
+    }
+
+    fn get_as<T: DeserializeOwned>(&self, target: &ObjectRef, detail: Detail) -> Result<Option<T>, ReadError> {
+        let body = self.host.get(target, detail)?;
+        body.map(|body| serde_json::from_str(&body).map_err(|error| unreadable(target, &error))).transpose()
+    }
+
+    fn list_as<T: DeserializeOwned>(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<T>, ReadError> {
+        let objects = self.host.list(kind, filter, detail)?;
+        objects.iter().map(|object| object.parse().map_err(|error| unreadable(&object.reference, &error))).collect()
+    }
+}
+
+fn unreadable(what: impl std::fmt::Display, error: &serde_json::Error) -> ReadError {
+    ReadError::Invalid(format!("{what} is not as the plugin expects: {error}"))
+}

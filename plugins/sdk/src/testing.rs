@@ -1,0 +1,102 @@
+//! Runs a plugin natively, under the engine's own controller, over objects in memory.
+
+use std::rc::Rc;
+
+use reeve_contract::{Answer, Code, Kind, Object, ObjectRef, Observation, Work};
+use reeve_core::{Failure, Grant, Guest, Owner, Rights, RightsError, SharedHost, simulation::Simulation};
+use serde_json::Value;
+
+use crate::{Context, Observe, Reconcile, settings};
+
+/// A plugin and the objects around it. Its methods panic, as a test wants, when something is wrong.
+pub struct World<P>(Simulation<Native<P>>);
+
+struct Native<P>(Rc<P>);
+
+impl<P> Clone for Native<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Observe + Reconcile> Guest for Native<P> {
+    fn observe(&mut self, object: Object) -> Result<Observation, String> {
+        self.0.observe(&object).map_err(|error| error.to_string())
+    }
+
+    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
+        self.0.reconcile(&Context { host: &*host }, &work).map_err(|error| error.to_string())
+    }
+}
+
+impl<P: Observe + Reconcile> World<P> {
+    /// An empty world, in which the plugin has these settings and is granted all that it asks for.
+    #[track_caller]
+    pub fn new(config: Value) -> Self {
+        let plugin: P = settings::parse(&config.to_string()).expect("the settings should be valid");
+        let description = plugin.describe().expect("the plugin should describe itself");
+        let rights = match Rights::new(&description, &Grant::default()) {
+            Err(RightsError::Missing(mut grant)) => {
+                let open = grant.objects.iter_mut().filter_map(|rule| rule.prefixes.as_mut());
+                open.filter(|prefixes| prefixes.is_empty()).for_each(|prefixes| prefixes.push(String::new()));
+                Rights::new(&description, &grant)
+            }
+            result => result,
+        };
+        let owner = Owner { installation: "reeve".into(), plugin: "under-test".into() };
+        Self(Simulation::new(owner, rights.expect("the description should be valid"), Native(plugin.into())))
+    }
+
+    /// Makes the object, or merges this patch into it, as someone other than the plugin.
+    pub fn put(&mut self, target: &ObjectRef, patch: Value) -> &mut Self {
+        self.0.store.put(target, &patch);
+        self
+    }
+
+    pub fn delete(&mut self, target: &ObjectRef) -> &mut Self {
+        self.0.store.delete(target);
+        self
+    }
+
+    /// From now on, refuses the plugin's writes to the targets that this picks.
+    pub fn refuse(&mut self, picks: impl Fn(&ObjectRef) -> bool + 'static) -> &mut Self {
+        self.0.refusal = Rc::new(move |write| picks(&write.target).then(|| Failure::new(Code::Refused, "refused")));
+        self
+    }
+
+    /// Forgets all that the engine holds in memory.
+    pub fn restart(&mut self) -> &mut Self {
+        self.0.restart();
+        self
+    }
+
+    /// Runs the plugin until it is done, then checks that a fresh start would write nothing.
+    #[track_caller]
+    pub fn settle(&mut self) -> &mut Self {
+        self.0.writes.clear();
+        self.0.settle().expect("the plugin should settle");
+        let mut again = self.0.fork();
+        again.settle().expect("the plugin should settle after a restart");
+        assert!(again.writes.is_empty(), "a second pass should write nothing, but wrote {:?}", again.writes);
+        self
+    }
+
+    /// The object, or `null`.
+    pub fn get(&self, target: &ObjectRef) -> Value {
+        self.0.store.get(target).map(reeve_core::Object::value).unwrap_or_default()
+    }
+
+    pub fn list(&self, kind: &Kind) -> Vec<Value> {
+        self.0.store.list(kind).map(reeve_core::Object::value).collect()
+    }
+
+    /// What the last [`World::settle`] wrote to, in order.
+    pub fn written(&self) -> Vec<ObjectRef> {
+        self.0.writes.iter().map(|write| write.target.clone()).collect()
+    }
+
+    /// The calls and actions that are failing, as `reeve status` would show them.
+    pub fn problems(&self) -> Vec<String> {
+        self.0.controller().progress().problems
+    }
+}

@@ -1,0 +1,50 @@
+//! The host, as a module reaches it.
+
+use reeve_contract::{Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, ReadError, Unit};
+
+use super::host;
+
+pub(super) struct Imports;
+
+impl Host for Imports {
+    fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
+        Ok(host::get(&target.clone().into(), detail.into())?)
+    }
+
+    fn list(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<Object>, ReadError> {
+        let Filter { namespace, name_prefix, labels } = filter.clone();
+        let objects =
+            host::list(&kind.clone().into(), &host::Filter { namespace, name_prefix, labels }, detail.into())?;
+        Ok(objects.into_iter().map(Into::into).collect())
+    }
+
+    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+        Ok(host::lookup(keys)?)
+    }
+
+    fn children(&self) -> Vec<Child> {
+        let child = |host::Child { key, payload, state, summary, error }| {
+            let state = match state {
+                host::ChildState::Pending => ChildState::Pending,
+                host::ChildState::Done => ChildState::Done,
+                host::ChildState::Failed => ChildState::Failed,
+            };
+            Child { unit: Unit { key, payload }, state, summary, error }
+        };
+        host::children().into_iter().map(child).collect()
+    }
+
+    fn now(&self) -> u64 {
+        host::now()
+    }
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    let level = match level {
+        Level::Debug => host::Level::Debug,
+        Level::Info => host::Level::Info,
+        Level::Warn => host::Level::Warn,
+        Level::Error => host::Level::Error,
+    };
+    host::log(level, message);
+}

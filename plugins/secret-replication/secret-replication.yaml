@@ -1,0 +1,27 @@
+# Copies each ClusterSecret into the namespaces that it matches. Edits here take effect at once.
+mode: enforce
+
+config:
+  # Labels that start with one of these are not passed on to the copies.
+  blockedLabels: [app.kubernetes.io]
+  # Take over a Secret of the same name that someone else made.
+  replaceExisting: false
+  # Copy a source Secret only to the namespaces in its reeve.dev/allowed-namespaces annotation.
+  requireSourceConsent: false
+
+grant:
+  crds: [clustersecrets.clustersecret.io]
+  objects:
+    - kinds: [ClusterSecret.clustersecret.io]
+      verbs: [read, reveal, patch]
+    # Add `namespaces: [...]` to confine sources and copies to those.
+    - kinds: [Secret]
+      verbs: [read, reveal, apply, adopt, patch, delete]
+    - kinds: [Event]
+      verbs: [create]
+      namespaces: [default]
+    # Whoever can write a ClusterSecret can read these keys. `prefixes: []` allows none.
+    - source: etcd
+      kinds: [Key]
+      verbs: [read, reveal]
+      prefixes: [/secrets/]

@@ -1,0 +1,71 @@
+//! What a ClusterSecret's status says.
+//!
+//! Its CRD has no status subresource, so each status write raises `generation`. There is no
+//! `observedGeneration` for that reason: it could never catch up.
+
+use reeve_sdk::{prelude::*, status::Condition};
+
+use crate::cluster_secret::{CLUSTER_SECRET, ClusterSecret, Fault};
+
+const MAX_FAILURES_LISTED: usize = 20;
+const MAX_MESSAGE_BYTES: usize = 512;
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub synced: Vec<String>,
+    failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    namespace: String,
+    reason: &'static str,
+    message: String,
+}
+
+impl Tally {
+    pub(crate) fn fail(&mut self, namespace: String, reason: &'static str, message: impl Into<String>) {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        self.failures.push(Failure { namespace, reason, message });
+    }
+}
+
+pub(crate) fn report_tally(answer: Answer, cx: &Context, parent: &ClusterSecret, mut tally: Tally) -> Answer {
+    let (synced, failed) = (tally.synced.len(), tally.failures.len());
+    let targets = synced + failed;
+    tally.failures.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+    let ready = match tally.failures.first() {
+        None => {
+            Condition::new("Ready", true, "Synced", format!("{synced} of {targets} namespaces hold a current copy"))
+        }
+        Some(Failure { namespace, reason, message }) => Condition::new(
+            "Ready",
+            false,
+            *reason,
+            format!("{failed} of the namespaces failed; {namespace}: {message}"),
+        ),
+    };
+    tally.failures.truncate(MAX_FAILURES_LISTED);
+    let status = json!({
+        "create_fn": {"syncedns": tally.synced},
+        "targets": targets,
+        "synced": synced,
+        "failed": failed,
+        "failures": tally.failures,
+    });
+    report(answer, cx, parent, &ready, status)
+}
+
+/// Leaves the rest of the status as it is, like the copies that it lists.
+pub(crate) fn report_fault(answer: Answer, cx: &Context, parent: &ClusterSecret, fault: Fault) -> Answer {
+    report(answer, cx, parent, &Condition::new("Ready", false, fault.reason, fault.message), json!({}))
+}
+
+fn report(mut answer: Answer, cx: &Context, parent: &ClusterSecret, ready: &Condition, mut status: Value) -> Answer {
+    if !ready.holds() && !ready.is_in(&parent.status) {
+        answer.push(ready.event("clustersecret.io/v1", &CLUSTER_SECRET, &parent.metadata, cx));
+    }
+    status["conditions"] = ready.merged_into(&parent.status, cx);
+    answer.action(Action::patch(CLUSTER_SECRET.named(&parent.metadata.name), json!({"status": status})))
+}
