@@ -1,1 +1,36 @@
-fn main() {}
+//! The `reeve` command.
+
+mod bundled;
+mod commands;
+mod logging;
+mod settings;
+mod sources;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{Command, Misuse};
+
+/// Streams Kubernetes and etcd into sandboxed WebAssembly plugins, and carries out what they decide.
+#[derive(Parser)]
+#[command(name = "reeve", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(command.run());
+        // A compile that is under way can't be stopped, and is not worth waiting for.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("reeve: {}", terminal::Plain(&format!("{error:#}")));
+        ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+    })
+}

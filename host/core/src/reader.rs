@@ -132,12 +132,7 @@ impl Host for Reader {
             if self.view.index_has_gaps {
                 self.record().doubt = Some("`observe` failed on an object, so the index may lack entries".into());
             }
-            let mut seen = BTreeSet::new();
             let values = |key: &String| {
-                // Or a short list of keys could have one large value copied without bound.
-                if !seen.insert(key.clone()) {
-                    return Err(ReadError::Invalid(format!("the key {key:?} is in one lookup twice")));
-                }
                 self.note(Read::Index(key.as_str().into()))?;
                 Ok(self.view.index.lookup(key).map(<[u8]>::to_vec).collect())
             };

@@ -97,6 +97,10 @@ impl Table {
         self.revision
     }
 
+    pub fn count(&self) -> usize {
+        self.objects.len()
+    }
+
     pub fn get(&self, name: &Name) -> Option<&Object> {
         self.objects.get(name)
     }

@@ -16,6 +16,12 @@ pub struct Write {
     pub operation: Operation,
 }
 
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.operation, self.target)
+    }
+}
+
 /// What the target must be for the write to happen. Otherwise it fails as [`Code::Stale`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Guard {

@@ -1,1 +1,3 @@
-//! Reeve's HTTP endpoints
+//! Reeve's HTTP endpoints.
+
+pub mod admin;

@@ -72,6 +72,11 @@ impl Grant {
         self.objects.is_empty() && self.crds.is_empty()
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.objects.extend(more.objects);
+        self.crds.extend(more.crds);
+    }
+
     /// Refuses a grant that reaches an API server's keys, or Reeve's own under `etcd_root`.
     pub fn check(&self, etcd_root: &str) -> Result<(), GrantError> {
         for (position, rule) in self.objects.iter().enumerate() {

@@ -47,12 +47,14 @@ pub struct Time {
     pub unix_ms: u64,
 }
 
-/// Whether a plugin's required watches let it run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Whether a plugin's required watches let it run. The later a case, the more it weighs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {
     Ready,
-    /// One is not synced, for this reason.
-    Waiting(String),
+    /// One has yet to be listed.
+    Syncing(String),
+    /// One is out of reach or refused.
+    Unavailable(String),
     /// The source or the CRD of one is absent.
     Idle(String),
 }
@@ -221,20 +223,15 @@ impl Controller {
     }
 
     pub fn readiness(&self) -> Readiness {
-        let mut readiness = Readiness::Ready;
-        for (id, table) in self.view.tables.iter().enumerate() {
-            let rights = self.rights().of_table(id);
-            readiness = match table.sync() {
-                _ if rights.access.optional => continue,
-                SyncState::Synced => continue,
-                SyncState::Absent => {
-                    return Readiness::Idle(format!("the source or the CRD of {} is absent", rights.kind));
-                }
-                SyncState::Starting => Readiness::Waiting(format!("{} is not synced yet", rights.kind)),
-                SyncState::Unavailable(why) => Readiness::Waiting(format!("{} is unavailable: {why}", rights.kind)),
-            };
-        }
-        readiness
+        let required =
+            self.view.tables.iter().enumerate().filter(|(id, _)| !self.rights().of_table(*id).access.optional);
+        let each = required.map(|(id, table)| match (table.sync(), &self.rights().collection(id).kind) {
+            (SyncState::Synced, _) => Readiness::Ready,
+            (SyncState::Starting, kind) => Readiness::Syncing(format!("{kind} is not synced yet")),
+            (SyncState::Unavailable(why), kind) => Readiness::Unavailable(format!("{kind} is unavailable: {why}")),
+            (SyncState::Absent, kind) => Readiness::Idle(format!("the source or the CRD of {kind} is absent")),
+        });
+        each.max().unwrap_or(Readiness::Ready)
     }
 
     /// Whether all that has arrived has been observed.

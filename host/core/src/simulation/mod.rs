@@ -192,7 +192,7 @@ impl<G: Guest> Simulation<G> {
                 quiet_since = self.now;
             }
             if quiet_since - started > MAX_TIME_TO_SETTLE || written - earlier_writes > MAX_WRITES_TO_SETTLE {
-                let last = self.writes.last().map(|write| format!("{:?} {}", write.operation, write.target));
+                let last = self.writes.last().map(Write::to_string);
                 return Err(NeverSettles(last.unwrap_or_default()));
             }
             if !busy {

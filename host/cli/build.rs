@@ -1,0 +1,26 @@
+//! Builds the bundled plugins from source, for `reeve init` to write out.
+
+use std::{env, fs, path::PathBuf, process::ExitCode};
+
+use reeve_toolchain::{Toolchain, shared_target_dir};
+
+const PLUGINS: [&str; 1] = ["secret-replication"];
+/// All that the plugins are built from.
+const INPUTS: [&str; 5] = ["Cargo.lock", "Cargo.toml", "contract", "plugins", "wit"];
+
+fn main() -> ExitCode {
+    build().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn build() -> Result<(), Box<dyn std::error::Error>> {
+    let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in INPUTS {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+    let modules = Toolchain::find()?.build(&workspace, &PLUGINS, &shared_target_dir(&workspace))?;
+    for (name, module) in PLUGINS.iter().zip(modules) {
+        fs::copy(module, out.join(format!("{name}.wasm")))?;
+    }
+    Ok(())
+}

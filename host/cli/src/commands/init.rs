@@ -1,0 +1,65 @@
+use std::{fmt::Write, fs, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
+
+use crate::{
+    bundled::PLUGINS,
+    settings::FILE_NAME,
+    terminal::{Plain, print},
+};
+
+/// Git keeps no empty folder, and a missing one is an error.
+const POLICIES_NOTE: &str = "Manifests in this folder are the source `files`, which plugins can watch.\n";
+
+#[derive(clap::Args)]
+pub(crate) struct Init {
+    /// It is made if it is absent. Files that are already there are kept
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// Write only these plugins
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(PLUGINS.iter().map(|plugin| plugin.name)))]
+    only: Option<Vec<String>>,
+}
+
+impl Init {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let mut files = vec![
+            (FILE_NAME.to_owned(), include_str!("../reeve.yaml").as_bytes()),
+            ("policies/README.md".to_owned(), POLICIES_NOTE.as_bytes()),
+        ];
+        for plugin in PLUGINS
+            .iter()
+            .filter(|plugin| self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == plugin.name)))
+        {
+            // The sidecar goes first, so that a running engine never meets the module without it.
+            files.push((format!("plugins/{}.yaml", plugin.name), plugin.sidecar.as_bytes()));
+            files.push((format!("plugins/{}.wasm", plugin.name), plugin.module));
+        }
+        for folder in ["plugins", "policies"].map(|folder| self.directory.join(folder)) {
+            fs::create_dir_all(&folder).with_context(|| format!("can't make {}", folder.display()))?;
+        }
+
+        let mut report = String::new();
+        for (file, bytes) in files {
+            let path = self.directory.join(file);
+            let done = if path.symlink_metadata().is_err() {
+                reeve_formats::write_atomically(&path, bytes, 0o644)
+                    .with_context(|| format!("can't write {}", path.display()))?;
+                "wrote"
+            } else if fs::metadata(&path).is_ok_and(|file| file.len() == bytes.len() as u64)
+                && fs::read(&path).is_ok_and(|old| old == bytes)
+            {
+                "same "
+            } else {
+                "kept "
+            };
+            writeln!(report, "{done} {}", Plain(&path.display().to_string()))?;
+        }
+        print(&format!(
+            "{report}\nIn that directory, `reeve run` uses your kubeconfig, and `reeve run --local` a private cluster.\n"
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,131 @@
+use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use reeve_engine::{Config, Engine, StartError};
+use reeve_local::ControlPlane;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{Signal, SignalKind, signal},
+};
+use tracing::{info, warn};
+
+use super::Misuse;
+use crate::{
+    logging,
+    settings::{ConfigFile, Settings},
+    sources,
+};
+
+/// Writes are guarded and marks are on the objects, so leaving some unfinished is safe.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Run {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let settings = self.file.under(self.settings)?;
+        logging::start(settings.log_level.unwrap_or_default());
+        let mut signals = Signals::new()?;
+        if !settings.plugins().exists() && !settings.state().exists() {
+            let plugins = settings.plugins().display();
+            return Err(Misuse(format!(
+                "there is no directory {plugins}; run `reeve init .` to make it, or give --plugins"
+            ))
+            .into());
+        }
+        let admin = settings.admin_listen();
+        let admin =
+            TcpListener::bind(admin).await.with_context(|| format!("can't listen on {admin} (--admin-listen)"))?;
+        make_private(settings.state());
+
+        let plane = tokio::select! {
+            plane = start_local(&settings) => plane?,
+            () = signals.next() => return Ok(ExitCode::SUCCESS),
+        };
+        let result = serve(&settings, admin, plane.as_ref(), &mut signals).await;
+        if let Some(plane) = plane {
+            plane.stop().await;
+        }
+        result.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// The engine serves without its state directory, and says what it can't keep.
+fn make_private(state: &Path) {
+    if let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state) {
+        warn!("can't make the state directory {}: {error}", state.display());
+    }
+}
+
+async fn start_local(settings: &Settings) -> Result<Option<ControlPlane>> {
+    if !settings.local {
+        return Ok(None);
+    }
+    info!("starting a private control plane");
+    let plane = ControlPlane::start(&settings.state().join("local")).await?;
+    info!("its etcd is at {}; for kubectl: export KUBECONFIG={}", plane.etcd_url(), plane.kubeconfig().display());
+    Ok(Some(plane))
+}
+
+async fn serve(
+    settings: &Settings,
+    admin: TcpListener,
+    plane: Option<&ControlPlane>,
+    signals: &mut Signals,
+) -> Result<()> {
+    let config = Config {
+        installation: settings.installation().to_owned(),
+        plugins: settings.plugins().to_owned(),
+        state: settings.state().to_owned(),
+        sources: sources::open(settings, plane).await?,
+        etcd_root: settings.etcd_root().to_owned(),
+        stale_after: settings.stale_after(),
+        max_plugin_bytes: settings.max_plugin_bytes(),
+        secret_fields: settings.secret_fields(),
+    };
+    let engine = Arc::new(Engine::start(config).map_err(|error| match error {
+        StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
+        error => error.into(),
+    })?);
+    info!("status is at http://{}/status", admin.local_addr()?);
+    tokio::spawn(reeve_serve::admin::serve(admin, engine.clone()));
+
+    let server_exit = async {
+        match plane {
+            Some(plane) => plane.exited().await,
+            None => std::future::pending().await,
+        }
+    };
+    let result = tokio::select! {
+        () = signals.next() => Ok(()),
+        error = server_exit => Err(error.into()),
+    };
+    info!("stopping");
+    tokio::select! {
+        _ = tokio::time::timeout(STOP_TIMEOUT, engine.stop()) => {}
+        () = signals.next() => {}
+    }
+    result
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

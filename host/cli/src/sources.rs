@@ -1,0 +1,77 @@
+//! Opens the sources that the settings name. None needs its server to be up.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result};
+use reeve_engine::Sources;
+use reeve_local::ControlPlane;
+use reeve_sources::{Etcd, EtcdConfig, Files, Kubernetes, KubernetesConfig, Source};
+use tracing::info;
+
+use crate::{
+    commands::Misuse,
+    settings::{EtcdSettings, Settings, SourceSettings, read_small},
+};
+
+/// There is no flag for it, since anyone on the machine can read a command line.
+const PASSWORD_VARIABLE: &str = "REEVE_ETCD_PASSWORD";
+
+pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>) -> Result<Sources> {
+    let mut wanted = settings.sources.clone();
+    let (kubernetes, etcd) = match local {
+        Some(plane) => (
+            SourceSettings::Kubernetes { kubeconfig: Some(plane.reeve_kubeconfig().into()), context: None },
+            Some(EtcdSettings { url: plane.etcd_url().into(), ..EtcdSettings::default() }),
+        ),
+        None => (
+            SourceSettings::Kubernetes { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() },
+            settings.etcd.clone().map(|url| EtcdSettings {
+                url,
+                ca: settings.etcd_ca.clone(),
+                cert: settings.etcd_cert.clone(),
+                key: settings.etcd_key.clone(),
+                user: settings.etcd_user.clone(),
+                password_file: settings.etcd_password_file.clone(),
+            }),
+        ),
+    };
+    let policies =
+        settings.policies.clone().or_else(|| Some("policies".into()).filter(|_| Path::new("policies").exists()));
+    wanted.insert("kubernetes".into(), kubernetes);
+    wanted.extend(etcd.map(|etcd| ("etcd".into(), SourceSettings::Etcd(etcd))));
+    wanted.extend(policies.map(|directory| ("files".into(), SourceSettings::Files { directory })));
+
+    let mut sources = Sources::new();
+    for (name, source) in wanted {
+        match open_one(&name, source, settings).await.with_context(|| Misuse(format!("the source {name}")))? {
+            Some(source) => drop(sources.insert(name, source)),
+            None => info!("there is no kubeconfig, so no source {name}; give --kubeconfig or --local for one"),
+        }
+    }
+    Ok(sources)
+}
+
+async fn open_one(name: &str, source: SourceSettings, settings: &Settings) -> Result<Option<Arc<dyn Source>>> {
+    Ok(match source {
+        SourceSettings::Kubernetes { kubeconfig, context } => {
+            Kubernetes::connect(KubernetesConfig { kubeconfig, context }).await?.map(|source| Arc::new(source) as _)
+        }
+        SourceSettings::Etcd(EtcdSettings { url, ca, cert, key, user, password_file }) => {
+            let password = match password_file {
+                Some(file) => Some(read_password(&file).with_context(|| format!("can't read {}", file.display()))?),
+                None => std::env::var(PASSWORD_VARIABLE).ok().filter(|_| name == "etcd" && user.is_some()),
+            };
+            let endpoints = url.split(',').map(|url| url.trim().to_owned()).collect();
+            let root = settings.etcd_root().to_owned();
+            Some(Arc::new(Etcd::new(EtcdConfig { endpoints, ca, cert, key, user, password, root })?))
+        }
+        SourceSettings::Files { directory } => {
+            Some(Arc::new(Files::new(directory, Some(settings.state().join("sources").join(name)))))
+        }
+    })
+}
+
+/// Editors and `echo` end a file with a line break that is no part of the password.
+fn read_password(file: &Path) -> Result<String> {
+    Ok(reeve_formats::decode(&read_small(file)?)?.trim_end_matches(['\r', '\n']).to_owned())
+}

@@ -1,0 +1,169 @@
+//! Turns polls of the plugin directory into settled changes, a plugin at a time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use reeve_formats::{Folder, MAX_SETTINGS_BYTES, Scan};
+
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Part of a module never loads, so there is little to wait for.
+const MODULE_QUIET: Duration = Duration::from_millis(40);
+/// Part of a sidecar may well parse, and mean something else.
+const SIDECAR_QUIET: Duration = Duration::from_millis(400);
+/// Some tools replace a file by removing it first.
+const REMOVAL_QUIET: Duration = Duration::from_secs(1);
+
+/// A file's content, or why it can't be read.
+pub(crate) type Content = Result<Arc<[u8]>, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Files {
+    pub module: Content,
+    pub sidecar: Option<Content>,
+}
+
+pub(crate) struct Directory {
+    folder: Folder,
+    settled: BTreeMap<String, Files>,
+    /// What differs from `settled`, and since when it has been just so.
+    changing: BTreeMap<String, (Option<Files>, Instant)>,
+    /// Files that look as if they were meant to count, and don't.
+    pub strays: Vec<String>,
+}
+
+impl Directory {
+    pub(crate) fn new(path: PathBuf, max_module_bytes: u64) -> Self {
+        let limit_for = move |file: &str| match file.rsplit_once('.')?.1 {
+            "wasm" => Some(max_module_bytes),
+            "yaml" | "yml" => Some(MAX_SETTINGS_BYTES),
+            _ => None,
+        };
+        let folder = Folder::new(path, false, limit_for);
+        Self { folder, settled: BTreeMap::new(), changing: BTreeMap::new(), strays: Vec::new() }
+    }
+
+    /// Takes the directory as it is, waiting for nothing to settle. Blocks.
+    pub(crate) fn first_look(&mut self) -> io::Result<BTreeMap<String, Files>> {
+        self.settled = self.scan()?;
+        Ok(self.settled.clone())
+    }
+
+    /// Counts these as being there, so that they are reported gone if they are not.
+    pub(crate) fn assume(&mut self, plugins: BTreeMap<String, Files>) {
+        self.settled = plugins;
+    }
+
+    /// The plugins whose files have changed and then stayed as they are; none for a removal. Blocks.
+    pub(crate) fn poll(&mut self, now: Instant) -> io::Result<Vec<(String, Option<Files>)>> {
+        let mut found = self.scan()?;
+        let mut changing = std::mem::take(&mut self.changing);
+        let mut changes = Vec::new();
+        for name in found.keys().chain(self.settled.keys()).cloned().collect::<BTreeSet<_>>() {
+            let (old, new) = (self.settled.get(&name), found.remove(&name));
+            let quiet = match (old, &new) {
+                (old, new) if old == new.as_ref() => continue,
+                (_, None) => REMOVAL_QUIET,
+                (Some(old), Some(new)) if old.sidecar.is_some() && new.sidecar.is_none() => REMOVAL_QUIET,
+                (Some(old), Some(new)) if old.sidecar == new.sidecar => MODULE_QUIET,
+                // A new plugin's sidecar may be on its way.
+                _ => SIDECAR_QUIET,
+            };
+            let since = changing.remove(&name).filter(|(seen, _)| *seen == new).map_or(now, |(_, since)| since);
+            if now.duration_since(since) < quiet {
+                self.changing.insert(name, (new, since));
+                continue;
+            }
+            match &new {
+                Some(files) => self.settled.insert(name.clone(), files.clone()),
+                None => self.settled.remove(&name),
+            };
+            changes.push((name, new));
+        }
+        Ok(changes)
+    }
+
+    fn scan(&mut self) -> io::Result<BTreeMap<String, Files>> {
+        let mut scan: Scan = self.folder.scan()?;
+        let modules: Vec<_> = scan.extract_if(.., |file, _| file.ends_with(".wasm")).collect();
+        let plugins = modules.into_iter().filter_map(|(file, module)| {
+            let name = file.strip_suffix(".wasm")?;
+            let misnamed = scan
+                .remove(&format!("{name}.yml"))
+                .map(|_| Err(format!("found {name}.yml; a sidecar's name ends in .yaml")));
+            Some((name.to_owned(), Files { module, sidecar: misnamed.or(scan.remove(&format!("{name}.yaml"))) }))
+        });
+        let plugins = plugins.collect();
+        self.strays = scan.keys().map(|file| format!("{file} is not used, since no .wasm file has its name")).collect();
+        Ok(plugins)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    struct Case {
+        root: tempfile::TempDir,
+        directory: Directory,
+        now: Instant,
+    }
+
+    impl Case {
+        fn new() -> Self {
+            let root = tempfile::tempdir().unwrap();
+            fs::write(root.path().join("a.wasm"), "one").unwrap();
+            let mut directory = Directory::new(root.path().into(), 100);
+            assert_eq!(directory.first_look().unwrap().len(), 1);
+            Self { root, directory, now: Instant::now() }
+        }
+
+        fn write(&self, file: &str, text: &str) {
+            fs::write(self.root.path().join(file), text).unwrap();
+        }
+
+        fn after(&mut self, time: Duration) -> Vec<(String, Option<Files>)> {
+            self.now += time;
+            self.directory.poll(self.now).unwrap()
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_still_changing_is_not_reported() {
+        let mut case = Case::new();
+        for piece in ["mode", "mode: o", "mode: off"] {
+            case.write("a.yaml", piece);
+            assert_eq!(case.after(SIDECAR_QUIET), []);
+        }
+        let files = Files { module: Ok(b"one"[..].into()), sidecar: Some(Ok(b"mode: off"[..].into())) };
+        assert_eq!(case.after(SIDECAR_QUIET), [("a".into(), Some(files))]);
+        assert_eq!(case.after(SIDECAR_QUIET), []);
+    }
+
+    #[test]
+    fn a_file_that_is_removed_and_put_back_never_went() {
+        let mut case = Case::new();
+        fs::remove_file(case.root.path().join("a.wasm")).unwrap();
+        assert_eq!(case.after(POLL_INTERVAL), []);
+        case.write("a.wasm", "one");
+        assert_eq!(case.after(REMOVAL_QUIET), []);
+        fs::remove_file(case.root.path().join("a.wasm")).unwrap();
+        assert_eq!(case.after(POLL_INTERVAL), []);
+        assert_eq!(case.after(REMOVAL_QUIET), [("a".into(), None)]);
+    }
+
+    #[test]
+    fn a_misnamed_sidecar_is_never_passed_over_in_silence() {
+        let mut case = Case::new();
+        case.write("a.yml", "mode: off");
+        case.write("b.yaml", "mode: off");
+        assert!(matches!(case.directory.first_look().unwrap()["a"].sidecar, Some(Err(_))));
+        assert_eq!(case.directory.strays, ["b.yaml is not used, since no .wasm file has its name"]);
+    }
+}

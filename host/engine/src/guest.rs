@@ -1,0 +1,54 @@
+//! The sandboxed plugin as the controller calls it, with what each call logged and cost.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use reeve_contract::{Answer, Level, Object, Observation, Work};
+use reeve_core::{Guest, SharedHost};
+use reeve_sandbox::{Call, Hook, Plugin};
+
+use crate::Shared;
+
+/// A plugin that fails on everything spends at most a fifth of the time in its calls.
+const MAX_REST_FACTOR: usize = 4;
+
+pub(crate) struct Sandboxed {
+    engine: Arc<Shared>,
+    name: String,
+    plugin: Plugin,
+    /// What has failed since the last success.
+    failed: HashSet<String>,
+    /// Not yet redacted.
+    pub logs: Vec<(Level, String)>,
+    /// How long to leave the plugin alone after its last call.
+    pub rest: Duration,
+}
+
+impl Sandboxed {
+    pub(crate) fn new(engine: Arc<Shared>, name: String, plugin: Plugin) -> Self {
+        Self { engine, name, plugin, failed: HashSet::new(), logs: Vec::new(), rest: Duration::ZERO }
+    }
+
+    /// One bad unit is backed off by itself. The whole plugin is, once several fail in a row.
+    fn account<T>(&mut self, hook: Hook, subject: String, call: Call<T>) -> Result<T, String> {
+        self.engine.metrics.count_call(&self.name, hook, &call);
+        self.logs.extend(call.logs);
+        if call.result.is_ok() {
+            self.failed.clear();
+        } else if self.failed.len() <= MAX_REST_FACTOR {
+            self.failed.insert(subject);
+        }
+        self.rest = call.elapsed * u32::try_from(self.failed.len().saturating_sub(1)).unwrap_or_default();
+        call.result.map_err(|error| error.to_string())
+    }
+}
+
+impl Guest for Sandboxed {
+    fn observe(&mut self, object: Object) -> Result<Observation, String> {
+        self.account(Hook::Observe, object.reference.to_string(), self.plugin.observe(object))
+    }
+
+    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
+        let subject = work.parents.concat() + &work.unit.key;
+        self.account(Hook::Reconcile, subject, self.plugin.reconcile(host, work))
+    }
+}

@@ -1,0 +1,74 @@
+//! Prometheus metrics. Their labels are plugin names and fixed words, never anything from an object.
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use reeve_contract::Code;
+use reeve_core::{Operation, StepResult};
+use reeve_sandbox::{Call, Hook};
+
+use crate::Status;
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Default)]
+pub(crate) struct Metrics {
+    calls: Family<Labels, Counter>,
+    call_seconds: Family<Labels, Counter<f64>>,
+    writes: Family<Labels, Counter>,
+    loads: Family<Labels, Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn count_call<T>(&self, plugin: &str, hook: Hook, call: &Call<T>) {
+        let mut labels = vec![plugin_label(plugin), ("hook", hook.to_string())];
+        self.call_seconds.get_or_create(&labels).inc_by(call.elapsed.as_secs_f64());
+        labels.push(("result", if call.result.is_ok() { "ok" } else { "failed" }.into()));
+        self.calls.get_or_create(&labels).inc();
+    }
+
+    pub(crate) fn count_write(&self, plugin: &str, operation: &Operation, result: &StepResult) {
+        let code = result.as_ref().map_or_else(|failure| failure.code, |_| Code::Done);
+        let labels =
+            vec![plugin_label(plugin), ("operation", format!("{operation:?}")), ("result", code.as_str().into())];
+        self.writes.get_or_create(&labels).inc();
+    }
+
+    pub(crate) fn count_load(&self, plugin: &str, served: bool) {
+        let labels = vec![plugin_label(plugin), ("result", if served { "served" } else { "refused" }.into())];
+        self.loads.get_or_create(&labels).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub(crate) fn render(&self, status: &Status) -> String {
+        let mut registry = Registry::with_prefix("reeve");
+        registry.register("plugin_calls", "Calls of plugins' hooks", self.calls.clone());
+        registry.register("plugin_call_seconds", "Time spent in those calls", self.call_seconds.clone());
+        registry.register("plugin_loads", "Versions that were swapped in or refused", self.loads.clone());
+        registry.register("writes", "Writes sent to sources", self.writes.clone());
+
+        let [ready, state, units, pending, failing] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+        ready.get_or_create(&Vec::new()).set(status.ready.into());
+        for plugin in &status.plugins {
+            state.get_or_create(&vec![plugin_label(&plugin.name), ("state", plugin.state.to_string())]).set(1);
+            for (gauge, count) in [(&units, plugin.units), (&pending, plugin.pending), (&failing, plugin.failing)] {
+                gauge.get_or_create(&vec![plugin_label(&plugin.name)]).set(count.try_into().unwrap_or(i64::MAX));
+            }
+        }
+        registry.register("ready", "Whether /readyz is 200", ready);
+        registry.register("plugin_state", "1 for the state that each plugin is in", state);
+        registry.register("plugin_units", "Units of work", units);
+        registry.register("plugin_pending", "Calls and writes that are due or under way", pending);
+        registry.register("plugin_failing", "Units, observations and prunes whose last try failed", failing);
+
+        let mut text = String::new();
+        encode(&mut text, &registry).map(|()| text).unwrap_or_default()
+    }
+}
+
+/// The encoder escapes nothing, and a file that is refused for its name can have any.
+fn plugin_label(name: &str) -> (&'static str, String) {
+    ("plugin", name.replace(|c: char| c.is_control() || "\\\"".contains(c), "_"))
+}

@@ -1,0 +1,67 @@
+//! `NAME.yaml`: the operator's say over one plugin.
+
+use reeve_core::Grant;
+use reeve_sandbox::Limits;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Sidecar {
+    pub mode: Mode,
+    /// Handed to the plugin.
+    pub config: Map<String, Value>,
+    pub grant: Grant,
+    pub limits: Limits,
+    pub on_error: OnError,
+    /// The engine is not ready while no version of the plugin loads.
+    pub required: bool,
+    /// Load these bytes only.
+    pub digest: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// It runs, and its writes are logged and not made.
+    Shadow,
+    Off,
+}
+
+/// What a decision is when the plugin's call fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    #[default]
+    Deny,
+    Ignore,
+}
+
+impl Sidecar {
+    /// The error names the file, the line, the field and the cause.
+    pub fn parse(file: &str, bytes: &[u8], etcd_root: &str) -> Result<Self, String> {
+        let sidecar: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
+        sidecar.grant.check(etcd_root).map_err(|error| locate(file, bytes, &error.to_string()))?;
+        let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+        if sidecar.digest.as_ref().is_some_and(|digest| !digest.strip_prefix("sha256:").is_some_and(is_digest)) {
+            return Err(locate(file, bytes, "digest: expected `sha256:` and 64 lower-case hex digits"));
+        }
+        Ok(sidecar)
+    }
+
+    /// These settings of an older version, under what the operator says now. A plugin's `config` and
+    /// `digest` belong with its version, but a grant that is withdrawn binds every version.
+    pub(crate) fn under(&self, newest: &Self) -> Self {
+        Self { config: self.config.clone(), limits: self.limits.clone(), digest: self.digest.clone(), ..newest.clone() }
+    }
+}
+
+/// Puts the file, and the line if it can be found, before an error that starts `field.path: `.
+pub(crate) fn locate(file: &str, bytes: &[u8], error: &str) -> String {
+    match error.split_once(": ").and_then(|(path, _)| reeve_formats::line_of(bytes, path)) {
+        Some(line) => format!("{file}:{line}: {error}"),
+        None => format!("{file}: {error}"),
+    }
+}

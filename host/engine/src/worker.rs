@@ -1,0 +1,254 @@
+//! The reconcile loop. Each version of a plugin has a thread of its own, so one that spins holds up
+//! no other, and a new version builds its index while the old one serves.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures::{FutureExt, future::select_all};
+use reeve_contract::{Level, ObjectRef};
+use reeve_core::{
+    BatchId, Controller, Effect, Fetch, Handover, Owner, Progress, Readiness, Rights, StepResult, Table, Time,
+};
+use reeve_sandbox::Plugin;
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, oneshot, watch},
+};
+
+use crate::{Shared, executor::Executor, guest::Sandboxed, plugin_log::PluginLog, sidecar::Mode};
+
+/// Guests run on this thread's stack.
+const STACK_BYTES: usize = 4 << 20;
+/// How far a busy worker's report may lag.
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Dropping it stops the thread.
+pub(crate) struct Worker {
+    plugin: Plugin,
+    inbox: mpsc::UnboundedSender<Message>,
+    handover: Option<oneshot::Receiver<Handover>>,
+    pub report: watch::Receiver<Report>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Report {
+    pub readiness: Readiness,
+    /// It has, at some time, observed all that its required watches held.
+    pub indexed: bool,
+    /// The objects on which `observe` fails, each with the reason.
+    pub unobserved: BTreeMap<ObjectRef, String>,
+    pub progress: Progress,
+}
+
+enum Message {
+    Activate(Handover),
+    Stop,
+    Fetched(Fetch, StepResult),
+    Finished(BatchId, Vec<StepResult>),
+}
+
+impl Worker {
+    /// It indexes at once, and reconciles once it is activated.
+    pub(crate) fn start(
+        engine: &Arc<Shared>,
+        name: &str,
+        plugin: Plugin,
+        rights: Rights,
+        mode: Mode,
+    ) -> io::Result<Self> {
+        let mut tables: Vec<_> = rights.collections().map(|collection| engine.hub.subscribe(collection)).collect();
+        tables.iter_mut().for_each(watch::Receiver::mark_changed);
+        let controller =
+            Controller::new(Owner { installation: engine.installation.clone(), plugin: name.to_owned() }, rights);
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let (reports, report) = watch::channel(Report::of(&controller, false));
+        let (retired, handover) = oneshot::channel();
+        let run = Loop {
+            guest: Sandboxed::new(engine.clone(), name.to_owned(), plugin.clone()),
+            executor: Arc::new(Executor::new(engine.clone(), name.to_owned())),
+            log: PluginLog::new(name.to_owned()),
+            runtime: Handle::current(),
+            inbox: inbox.clone(),
+            started: Instant::now(),
+            reported: Instant::now(),
+            stopping: false,
+            controller,
+            mode,
+            tables,
+            messages,
+            reports,
+        };
+        let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+        thread.spawn(move || retired.send(run.run()).is_ok())?;
+        Ok(Self { plugin, inbox, handover: Some(handover), report })
+    }
+
+    pub(crate) fn activator(&self) -> impl FnOnce(Handover) + use<> {
+        let inbox = self.inbox.clone();
+        move |handover| drop(inbox.send(Message::Activate(handover)))
+    }
+
+    /// It makes no call from now on. Resolves once its writes have ended and are in the view.
+    pub(crate) fn retire(mut self) -> impl Future<Output = Handover> {
+        let handover = self.handover.take();
+        async { futures::future::OptionFuture::from(handover).await.and_then(Result::ok).unwrap_or_default() }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // The message goes first, so that the loop knows an interrupted call for what it is.
+        drop(self.inbox.send(Message::Stop));
+        self.plugin.interrupt();
+    }
+}
+
+impl Report {
+    fn of(controller: &Controller, was_indexed: bool) -> Self {
+        let readiness = controller.readiness();
+        Self {
+            indexed: was_indexed
+                || (controller.is_indexed() && matches!(readiness, Readiness::Ready | Readiness::Idle(_))),
+            unobserved: controller.unobserved().map(|(object, why)| (object, why.to_owned())).collect(),
+            progress: controller.progress(),
+            readiness,
+        }
+    }
+}
+
+struct Loop {
+    controller: Controller,
+    guest: Sandboxed,
+    executor: Arc<Executor>,
+    log: PluginLog,
+    mode: Mode,
+    runtime: Handle,
+    tables: Vec<watch::Receiver<Table>>,
+    inbox: mpsc::UnboundedSender<Message>,
+    messages: mpsc::UnboundedReceiver<Message>,
+    reports: watch::Sender<Report>,
+    started: Instant,
+    reported: Instant,
+    stopping: bool,
+}
+
+impl Loop {
+    fn run(mut self) -> Handover {
+        let mut rests_until = self.started;
+        loop {
+            self.take_news();
+            let resting = rests_until > Instant::now();
+            let stepped = !resting && !self.stopping && self.step();
+            if stepped {
+                rests_until = Instant::now() + std::mem::take(&mut self.guest.rest);
+                self.take_messages();
+            }
+            self.dispatch();
+            if self.stopping && self.controller.is_drained() {
+                return self.controller.retire();
+            }
+            if !stepped || self.reported.elapsed() >= REPORT_INTERVAL {
+                self.report();
+            }
+            if !stepped {
+                let timer = self.controller.next_timer().and_then(|due| self.started.checked_add(due));
+                self.wait(if resting { Some(rests_until) } else { timer });
+            }
+        }
+    }
+
+    /// Messages come first, so that an activation is followed by tables at least as new as it.
+    fn take_news(&mut self) {
+        self.controller.advance(self.started.elapsed());
+        self.take_messages();
+        for (position, table) in self.tables.iter_mut().enumerate() {
+            if table.has_changed().unwrap_or(false) {
+                let snapshot = table.borrow_and_update().clone();
+                self.controller.update(position, &snapshot);
+            }
+        }
+    }
+
+    fn take_messages(&mut self) {
+        while let Ok(message) = self.messages.try_recv() {
+            self.handle(message);
+        }
+    }
+
+    fn handle(&mut self, message: Message) {
+        match message {
+            Message::Activate(handover) => self.controller.activate(handover),
+            Message::Stop => self.stopping = true,
+            Message::Fetched(fetch, result) => self.controller.fetched(fetch, result),
+            Message::Finished(batch, results) => self.controller.finished(batch, results),
+        }
+    }
+
+    fn step(&mut self) -> bool {
+        let unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX);
+        let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.started.elapsed(), unix_ms });
+        for (level, message) in self.guest.logs.drain(..) {
+            self.log.write(level, || self.controller.redact(message));
+        }
+        stepped
+    }
+
+    fn dispatch(&mut self) {
+        for effect in self.controller.take_effects() {
+            let (executor, inbox) = (self.executor.clone(), self.inbox.clone());
+            match effect {
+                Effect::Write(batch) if self.stopping => self.controller.discarded(batch.id),
+                _ if self.stopping => {}
+                Effect::Warn(warning) => self.log.write(Level::Warn, || warning),
+                Effect::Fetch(fetch) => drop(self.runtime.spawn(async move {
+                    let result = executor.fetch(&fetch).await;
+                    drop(inbox.send(Message::Fetched(fetch, result)));
+                })),
+                Effect::Write(batch) if self.mode == Mode::Shadow => {
+                    batch.steps.iter().for_each(|step| self.log.write(Level::Info, || format!("would {}", step.write)));
+                    self.controller.discarded(batch.id);
+                }
+                Effect::Write(batch) => drop(self.runtime.spawn(async move {
+                    drop(inbox.send(Message::Finished(batch.id, executor.run(batch.steps).await)));
+                })),
+            }
+        }
+    }
+
+    fn report(&mut self) {
+        let was_indexed = self.reports.borrow().indexed;
+        self.reports.send_replace(Report::of(&self.controller, was_indexed));
+        self.reported = Instant::now();
+    }
+
+    /// Sleeps until a message comes, a table changes, or the deadline passes.
+    fn wait(&mut self, deadline: Option<Instant>) {
+        let Self { tables, messages, runtime, .. } = self;
+        let message = runtime.block_on(async {
+            let changes = tables.iter_mut().map(|table| {
+                async {
+                    // A table whose watch has ended, as at shutdown, never changes again.
+                    if table.changed().await.is_err() {
+                        std::future::pending::<()>().await;
+                    }
+                    table.mark_changed();
+                }
+                .boxed()
+            });
+            let timer = match deadline {
+                Some(deadline) => tokio::time::sleep_until(deadline.into()).boxed(),
+                None => std::future::pending().boxed(),
+            };
+            tokio::select! {
+                message = messages.recv() => message,
+                _ = select_all(changes.chain([timer])) => None,
+            }
+        });
+        self.controller.advance(self.started.elapsed());
+        message.into_iter().for_each(|message| self.handle(message));
+    }
+}

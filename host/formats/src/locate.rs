@@ -1,0 +1,44 @@
+//! Finds a field in a settings file, for errors that are found after it was read.
+
+use crate::{
+    MAX_SETTINGS_BYTES,
+    tree::{Node, Shape, each_document},
+};
+
+/// The line of a field such as `grant.objects[1].prefixes`, or of as much of that path as is there.
+pub fn line_of(bytes: &[u8], path: &str) -> Option<usize> {
+    let mut line = None;
+    let found = each_document(bytes, MAX_SETTINGS_BYTES, |document| {
+        let mut node = &document;
+        for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
+            let Some((start, value)) = child(node, step) else { break };
+            (line, node) = (Some(start.position.line), value);
+        }
+        Ok(())
+    });
+    found.ok().and(line)
+}
+
+/// Where the child starts, which for a map's entry is its key, and the child.
+fn child<'a>(node: &'a Node, step: &str) -> Option<(&'a Node, &'a Node)> {
+    match &node.shape {
+        Shape::Map(entries) => {
+            entries.iter().find(|(key, _)| key.text() == Some(step)).map(|(key, value)| (key, value))
+        }
+        Shape::List(items) => items.get(step.parse::<usize>().ok()?).map(|item| (item, item)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::line_of;
+
+    #[test]
+    fn a_path_leads_to_the_line_of_its_last_step_that_is_there() {
+        let text = b"# note\nmode: off\ngrant:\n  objects:\n    - kinds: [A]\n    - kinds: [B]\n      prefixes:\n        - /\n";
+        assert_eq!(line_of(text, "grant.objects[1].prefixes"), Some(7));
+        assert_eq!(line_of(text, "grant.objects[0].prefixes"), Some(5));
+        assert_eq!(line_of(text, "config"), None);
+    }
+}

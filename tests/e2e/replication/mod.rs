@@ -1,0 +1,1 @@
+//! `secret-replication`, as its users meet it.
