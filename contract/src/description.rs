@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Verb};
+use crate::{Admits, Authorizes, Kind, Verb};
 
 /// What a plugin is and needs. It gets nothing that it does not ask for here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,10 @@ pub struct Description {
     /// CustomResourceDefinitions to create where they are absent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub authorizes: Vec<Authorizes>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub admits: Vec<Admits>,
 }
 
 impl Description {
@@ -34,6 +38,18 @@ impl Description {
     #[must_use]
     pub fn crd(mut self, definition: Value) -> Self {
         self.crds.push(definition);
+        self
+    }
+
+    #[must_use]
+    pub fn authorizes(mut self, domain: Authorizes) -> Self {
+        self.authorizes.push(domain);
+        self
+    }
+
+    #[must_use]
+    pub fn admits(mut self, rule: Admits) -> Self {
+        self.admits.push(rule);
         self
     }
 }
@@ -53,6 +69,8 @@ pub enum Right {
     Create,
     Patch,
     Delete,
+    /// Patch objects as they are admitted. The kind's source is the domain.
+    Mutate,
 }
 
 impl From<Verb> for Right {
@@ -76,6 +94,7 @@ impl fmt::Display for Right {
             Self::Create => "create",
             Self::Patch => "patch",
             Self::Delete => "delete",
+            Self::Mutate => "mutate",
         })
     }
 }

@@ -3,16 +3,20 @@
 //! `wit/` is the contract; these types mirror its records and give shape to its JSON.
 
 mod action;
+mod decision;
 mod description;
 mod host;
+mod jurisdiction;
 mod observation;
 mod reference;
 mod selector;
 mod work;
 
 pub use action::{Action, ActionId, Code, OWNER_ANNOTATION, Options, Outcome, PLUGIN_LABEL, Verb};
+pub use decision::{KUBERNETES, Question, Review, Ruling, Subject, Verdict};
 pub use description::{Access, Description, Right};
 pub use host::{Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
+pub use jurisdiction::{Admits, Authorizes, SUBJECTS_KEY};
 pub use observation::{Entry, Observation, Unit};
 pub use reference::{Kind, ObjectRef};
 pub use selector::{Selector, SelectorError};

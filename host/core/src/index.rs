@@ -2,23 +2,34 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{HashMap, OrdMap};
 
 use crate::view::Address;
 
 pub(crate) type Entries = Vec<(Arc<str>, Arc<[u8]>)>;
 
+/// An object, and a position among its values for one key.
+type Place = (Address, usize);
+
 /// A clone is a snapshot.
 #[derive(Clone, Default)]
-pub(crate) struct Index {
-    /// By key, then by object, then by position among that object's values for the key.
-    values: OrdMap<(Arc<str>, Address, usize), Arc<[u8]>>,
+pub(crate) struct Index(HashMap<Arc<str>, Values>);
+
+/// In the order of their places. Most keys have one, for which a tree would be mostly empty space.
+#[derive(Clone)]
+enum Values {
+    One(Place, Arc<[u8]>),
+    Many(OrdMap<Place, Arc<[u8]>>),
 }
 
 impl Index {
-    pub(crate) fn lookup<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a [u8]> {
-        let first = (Arc::from(key), Address::first(), 0);
-        self.values.range(first..).take_while(move |((found, ..), _)| **found == *key).map(|(_, value)| &**value)
+    pub(crate) fn lookup<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (one, many) = match self.0.get(key) {
+            Some(Values::One(_, value)) => (Some(value), None),
+            Some(Values::Many(values)) => (None, Some(values.values())),
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten()).map(|value| &**value)
     }
 
     /// Swaps one object's entries, both sorted by key, and returns the keys whose values changed.
@@ -32,16 +43,30 @@ impl Index {
                     continue;
                 }
                 for (position, (_, value)) in group.iter().enumerate() {
-                    let slot = (key.clone(), object.clone(), position);
-                    if adding {
-                        self.values.insert(slot, value.clone())
-                    } else {
-                        self.values.remove(&slot)
-                    };
+                    let place = (object.clone(), position);
+                    if adding { self.insert(key, place, value.clone()) } else { self.remove(key, &place) }
                 }
                 changed.push(key.clone());
             }
         }
         changed
+    }
+
+    fn insert(&mut self, key: &Arc<str>, place: Place, value: Arc<[u8]>) {
+        let values = match self.0.get_mut(key) {
+            None => Values::One(place, value),
+            Some(Values::One(first, its_value)) => {
+                Values::Many(OrdMap::unit(first.clone(), its_value.clone()).update(place, value))
+            }
+            Some(Values::Many(values)) => return drop(values.insert(place, value)),
+        };
+        self.0.insert(key.clone(), values);
+    }
+
+    fn remove(&mut self, key: &str, place: &Place) {
+        match self.0.get_mut(key) {
+            Some(Values::Many(values)) if values.len() > 1 => drop(values.remove(place)),
+            _ => drop(self.0.remove(key)),
+        }
     }
 }

@@ -20,7 +20,8 @@ const MAX_KEY_BYTES: usize = 4096;
 
 pub(crate) struct Reader {
     view: Arc<View>,
-    children: Arc<Children>,
+    /// None for a decision, which has no children and subscribes to nothing.
+    children: Option<Arc<Children>>,
     now_ms: u64,
     record: Mutex<Record>,
 }
@@ -37,7 +38,11 @@ pub(crate) struct Record {
 
 impl Reader {
     pub(crate) fn new(view: Arc<View>, children: Arc<Children>, now_ms: u64) -> Self {
-        Self { view, children, now_ms, record: Mutex::default() }
+        Self { view, children: Some(children), now_ms, record: Mutex::default() }
+    }
+
+    pub(crate) fn for_decision(view: Arc<View>, now_ms: u64) -> Self {
+        Self { view, children: None, now_ms, record: Mutex::default() }
     }
 
     pub(crate) fn take_record(&self) -> Record {
@@ -48,18 +53,21 @@ impl Reader {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn note(&self, read: Read) -> Result<(), ReadError> {
+    fn note(&self, read: impl FnOnce() -> Read) -> Result<(), ReadError> {
+        if self.children.is_none() {
+            return Ok(());
+        }
         let reads = &mut self.record().reads;
         if reads.len() >= MAX_READS {
             return Err(ReadError::Invalid(format!("one call may make at most {MAX_READS} distinct reads")));
         }
-        reads.insert(read);
+        reads.insert(read());
         Ok(())
     }
 
     /// Runs one read. The host, not the plugin, sees to it that a failed read removes nothing.
-    fn read<T>(&self, keys: &[&str], read: impl FnOnce() -> Result<T, ReadError>) -> Result<T, ReadError> {
-        let result = if keys.iter().any(|key| key.len() > MAX_KEY_BYTES) {
+    fn read<T>(&self, keys: &[impl AsRef<str>], read: impl FnOnce() -> Result<T, ReadError>) -> Result<T, ReadError> {
+        let result = if keys.iter().any(|key| key.as_ref().len() > MAX_KEY_BYTES) {
             Err(ReadError::Invalid(format!("a name, key or selector may be at most {MAX_KEY_BYTES} bytes")))
         } else {
             read()
@@ -81,7 +89,7 @@ impl Reader {
         if detail == Detail::Metadata || self.view.holds_bodies(address.table) {
             return Ok(self.view.present(address.table, object, detail));
         }
-        self.note(Read::Body(address.clone()))?;
+        self.note(|| Read::Body(address.clone()))?;
         let whole = self.view.body(&address).map_err(|unready| self.unavailable(unready))?;
         Ok(self.view.present(address.table, whole, detail))
     }
@@ -93,7 +101,7 @@ impl Host for Reader {
             self.view.rights.check(target, Right::Read).map_err(ReadError::Denied)?;
             let address =
                 self.view.address(target).ok_or_else(|| ReadError::Denied(format!("{target} is not watched")))?;
-            self.note(Read::Object(address.clone()))?;
+            self.note(|| Read::Object(address.clone()))?;
             let table = self.view.table(address.table).map_err(|unready| self.unavailable(unready))?;
             table.get(&address.name).map(|object| self.present(address, object, detail)).transpose()
         })
@@ -111,7 +119,7 @@ impl Host for Reader {
             let query = Arc::new(Query::new(filter).map_err(|error| ReadError::Invalid(error.to_string()))?);
             let mut found = Vec::new();
             for id in self.view.rights.tables_of(kind).filter(|id| query.overlaps(self.view.rights.collection(*id))) {
-                self.note(Read::List(id, query.clone()))?;
+                self.note(|| Read::List(id, query.clone()))?;
                 let table = self.view.table(id).map_err(|unready| self.unavailable(unready))?;
                 // Goes on past a body that is not here, so that all of them are fetched at once.
                 found.extend(query.select(table).filter(|object| rights.allows(Right::Read, object.name())).map(
@@ -126,14 +134,14 @@ impl Host for Reader {
     }
 
     fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        self.read(&keys.iter().map(String::as_str).collect::<Vec<_>>(), || {
-            self.note(Read::IndexHealth)?;
+        self.read(keys, || {
+            self.note(|| Read::IndexHealth)?;
             self.view.index_sources().map_err(|unready| self.unavailable(unready))?;
             if self.view.index_has_gaps {
                 self.record().doubt = Some("`observe` failed on an object, so the index may lack entries".into());
             }
             let values = |key: &String| {
-                self.note(Read::Index(key.as_str().into()))?;
+                self.note(|| Read::Index(key.as_str().into()))?;
                 Ok(self.view.index.lookup(key).map(<[u8]>::to_vec).collect())
             };
             keys.iter().map(values).collect()
@@ -142,7 +150,7 @@ impl Host for Reader {
 
     fn children(&self) -> Vec<Child> {
         self.record().reads.insert(Read::Children);
-        self.children.iter().map(|(key, child)| child.to_contract(key)).collect()
+        self.children.iter().flat_map(|children| children.iter()).map(|(key, child)| child.to_contract(key)).collect()
     }
 
     fn now(&self) -> u64 {

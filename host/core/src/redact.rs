@@ -41,6 +41,10 @@ impl Needles {
         }
     }
 
+    pub(crate) fn append(&mut self, mut more: Self) {
+        self.0.append(&mut more.0);
+    }
+
     fn add(&mut self, value: &Value) {
         let Some(stored) = value.as_str() else { return };
         let decoded = STANDARD.decode(stored.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());

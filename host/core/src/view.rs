@@ -1,10 +1,15 @@
 //! The world as one plugin sees it, at one moment.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use reeve_contract::{Detail, ObjectRef, Right};
 
-use crate::{Name, Object, Rights, SyncState, Table, access::TableId, index::Index, redact};
+use crate::{
+    Name, Object, Rights, SyncState, Table,
+    access::TableId,
+    index::Index,
+    redact::{self, Needles},
+};
 
 /// Where an object is, or would be, in a view.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,7 +46,7 @@ pub(crate) enum Unready {
 
 #[derive(Clone)]
 pub(crate) struct View {
-    pub rights: Rights,
+    pub rights: Arc<Rights>,
     pub tables: Vec<Table>,
     pub bodies: HashMap<Address, Body>,
     pub index: Index,
@@ -52,7 +57,7 @@ pub(crate) struct View {
 impl View {
     pub(crate) fn new(rights: Rights) -> Self {
         let tables = vec![Table::default(); rights.collections().len()];
-        Self { rights, tables, bodies: HashMap::new(), index: Index::default(), index_has_gaps: false }
+        Self { rights: rights.into(), tables, bodies: HashMap::new(), index: Index::default(), index_has_gaps: false }
     }
 
     pub(crate) fn address(&self, target: &ObjectRef) -> Option<Address> {
@@ -105,6 +110,31 @@ impl View {
             }
             Some(Body::Fetching(_) | Body::Gone) | None => Err(Unready::Coming),
         }
+    }
+
+    /// The secret values in a table.
+    pub(crate) fn needles(&self, table: TableId) -> Needles {
+        let objects = self.tables[table].objects().take_while(|_| self.holds_bodies(table));
+        self.needles_in(objects.map(|object| (table, object)))
+    }
+
+    /// The secret values in the bodies that were fetched.
+    pub(crate) fn fetched_needles(&self) -> Needles {
+        self.needles_in(self.bodies.iter().filter_map(|(address, body)| match body {
+            Body::Held(object) => Some((address.table, object)),
+            _ => None,
+        }))
+    }
+
+    fn needles_in<'a>(&self, objects: impl Iterator<Item = (TableId, &'a Object)>) -> Needles {
+        let mut needles = Needles::default();
+        for (table, object) in objects {
+            let mut paths = self.rights.of_table(table).secret_paths(object.name()).peekable();
+            if paths.peek().is_some() {
+                needles.collect(object.value(), paths);
+            }
+        }
+        needles
     }
 
     /// An object as the plugin may see it. Every body that reaches a hook passes through here.

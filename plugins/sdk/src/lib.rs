@@ -53,8 +53,9 @@ pub mod wasm;
 pub use context::Context;
 pub use metadata::Metadata;
 pub use reeve_contract::{
-    Access, Action, ActionId, Answer, Child, ChildState, Code, Description, Entry, Filter, Kind, Level, Object,
-    ObjectRef, Observation, Options, Outcome, ReadError, Right, Selector, SelectorError, Unit, Verb, Work,
+    Access, Action, ActionId, Admits, Answer, Authorizes, Child, ChildState, Code, Description, Entry, Filter,
+    KUBERNETES, Kind, Level, Object, ObjectRef, Observation, Options, Outcome, Question, ReadError, Review, Right,
+    Ruling, SUBJECTS_KEY, Selector, SelectorError, Subject, Unit, Verb, Verdict, Work,
 };
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
@@ -63,8 +64,9 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::{
-        Access, Action, Answer, Context, Description, Filter, Kind, Level, Metadata, Object, ObjectRef, Observation,
-        Observe, Plugin, Reconcile, Result, Right, Unit, Work, log,
+        Access, Action, Admit, Admits, Answer, Authorize, Authorizes, Context, Description, Filter, Kind, Level,
+        Metadata, Object, ObjectRef, Observation, Observe, Plugin, Question, Reconcile, Result, Review, Right, Ruling,
+        Unit, Verdict, Work, log,
     };
 }
 
@@ -74,7 +76,7 @@ pub type Error = Box<dyn std::error::Error>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// `Self` is read from the `config` of the plugin's sidecar. A key that is no field of it is an error.
-pub trait Plugin: serde::de::DeserializeOwned {
+pub trait Plugin: serde::de::DeserializeOwned + 'static {
     /// Says what the plugin needs, or why its settings are wrong.
     fn describe(&self) -> Result<Description>;
 }
@@ -89,6 +91,17 @@ pub trait Observe: Plugin {
 pub trait Reconcile: Plugin {
     /// Says what one unit wants the world to hold. It runs again when anything that it read changes.
     fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer>;
+}
+
+pub trait Authorize: Plugin {
+    /// Decides a question of a domain that the description [`authorizes`](Description::authorizes).
+    fn authorize(&self, cx: &Context, question: &Question) -> Result<Verdict>;
+}
+
+pub trait Admit: Plugin {
+    /// Rules on a write that the description [`admits`](Description::admits). A plugin that mutates is
+    /// asked twice: for its patch, and again about the final object, when a patch is ignored.
+    fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling>;
 }
 
 /// Writes a line to Reeve's log.
@@ -110,11 +123,15 @@ macro_rules! export {
             $crate::wasm::describe::export!(Exported with_types_in $crate::wasm::describe);
             $($($crate::wasm::$hook::export!(Exported with_types_in $crate::wasm::$hook);)+)?
         };
-        // A native build exports nothing, but checks that the hooks exist.
         #[cfg(not(target_arch = "wasm32"))]
-        const _: () = {
-            let _ = <$plugin>::describe;
-            $($(let _ = <$plugin>::$hook;)+)?
-        };
+        impl $crate::testing::Exported for $plugin {
+            const HOOKS: $crate::testing::Hooks<Self> = $crate::testing::Hooks {
+                $($($hook: Some(Self::$hook),)+)?
+                ..$crate::testing::Hooks::NONE
+            };
+        }
+        // Or all of a plugin would be dead code in a native build.
+        #[cfg(not(target_arch = "wasm32"))]
+        const _: () = _ = (<$plugin>::describe, <$plugin as $crate::testing::Exported>::HOOKS);
     };
 }

@@ -1,12 +1,33 @@
 //! Runs a plugin natively, under the engine's own controller, over objects in memory.
 
-use std::rc::Rc;
+use std::{rc::Rc, time::SystemTime};
 
-use reeve_contract::{Answer, Code, Kind, Object, ObjectRef, Observation, Work};
-use reeve_core::{Failure, Grant, Guest, Owner, Rights, RightsError, SharedHost, simulation::Simulation};
+use reeve_contract::{Answer, Code, Kind, Object, ObjectRef, Observation, Question, Review, Ruling, Verdict, Work};
+use reeve_core::{Failure, Grant, Guest, Owner, Rights, RightsError, SecretFields, SharedHost, simulation::Simulation};
 use serde_json::Value;
 
-use crate::{Context, Observe, Reconcile, settings};
+use crate::{Context, Plugin, settings};
+
+/// What [`export!`](crate::export) implements in a native build.
+pub trait Exported: Plugin {
+    #[doc(hidden)]
+    const HOOKS: Hooks<Self>;
+}
+
+type Hook<P, In, Out> = Option<fn(&P, &Context, &In) -> crate::Result<Out>>;
+
+#[doc(hidden)]
+#[allow(clippy::type_complexity)]
+pub struct Hooks<P> {
+    pub observe: Option<fn(&P, &Object) -> crate::Result<Observation>>,
+    pub reconcile: Hook<P, Work, Answer>,
+    pub authorize: Hook<P, Question, Verdict>,
+    pub admit: Hook<P, Review, Ruling>,
+}
+
+impl<P> Hooks<P> {
+    pub const NONE: Self = Self { observe: None, reconcile: None, authorize: None, admit: None };
+}
 
 /// A plugin and the objects around it. Its methods panic, as a test wants, when something is wrong.
 pub struct World<P>(Simulation<Native<P>>);
@@ -19,17 +40,25 @@ impl<P> Clone for Native<P> {
     }
 }
 
-impl<P: Observe + Reconcile> Guest for Native<P> {
-    fn observe(&mut self, object: Object) -> Result<Observation, String> {
-        self.0.observe(&object).map_err(|error| error.to_string())
-    }
-
-    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
-        self.0.reconcile(&Context { host: &*host }, &work).map_err(|error| error.to_string())
+impl<P> Native<P> {
+    fn call<In, Out>(&self, hook: Hook<P, In, Out>, host: &SharedHost, input: &In) -> Result<Out, String> {
+        hook.ok_or(NOT_EXPORTED)?(&self.0, &Context { host: &**host }, input).map_err(|error| error.to_string())
     }
 }
 
-impl<P: Observe + Reconcile> World<P> {
+const NOT_EXPORTED: &str = "`export!` does not name this hook";
+
+impl<P: Exported> Guest for Native<P> {
+    fn observe(&mut self, object: Object) -> Result<Observation, String> {
+        P::HOOKS.observe.ok_or(NOT_EXPORTED)?(&self.0, &object).map_err(|error| error.to_string())
+    }
+
+    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
+        self.call(P::HOOKS.reconcile, &host, &work)
+    }
+}
+
+impl<P: Exported> World<P> {
     /// An empty world, in which the plugin has these settings and is granted all that it asks for.
     #[track_caller]
     pub fn new(config: Value) -> Self {
@@ -81,6 +110,18 @@ impl<P: Observe + Reconcile> World<P> {
         self
     }
 
+    /// Asks as the engine would at this time, on the world as it last settled. An error is a failed call.
+    pub fn authorize(&self, question: &Question, now: SystemTime) -> Result<Verdict, String> {
+        let hook = |host| self.0.guest.call(P::HOOKS.authorize, &host, question);
+        self.0.controller().snapshot().authorize(unix_ms(now), question, hook)
+    }
+
+    /// Asks as the engine would at this time, on the world as it last settled. An error is a failed call.
+    pub fn admit(&self, review: &Review, now: SystemTime) -> Result<Ruling, String> {
+        let hook = |host, review: &Review, _: &mut _| self.0.guest.call(P::HOOKS.admit, &host, review);
+        self.0.controller().snapshot().admit(unix_ms(now), review, &SecretFields::default(), &mut Vec::new(), hook)
+    }
+
     /// The object, or `null`.
     pub fn get(&self, target: &ObjectRef) -> Value {
         self.0.store.get(target).map(reeve_core::Object::value).unwrap_or_default()
@@ -99,4 +140,8 @@ impl<P: Observe + Reconcile> World<P> {
     pub fn problems(&self) -> Vec<String> {
         self.0.controller().progress().problems
     }
+}
+
+fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use reeve_contract::{Kind, Right};
 use serde::{Deserialize, Serialize};
 
-use super::scope::Scope;
+use super::{powers::check_domains, scope::Scope};
 
 /// Every plugin may read these in the source `kubernetes`, so that a plain policy needs no sidecar.
 const READABLE_BY_DEFAULT: [&str; 15] = [
@@ -37,6 +37,12 @@ pub struct Grant {
     /// The CustomResourceDefinitions that the plugin may create, by name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<String>,
+    /// The domains in which it may allow requests, and not only deny them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    /// The domains in which it is asked at all; if none, all that it declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domains: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +65,8 @@ fn kubernetes() -> String {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GrantError {
+    #[error("grant.{0}: {1}")]
+    Domain(&'static str, String),
     #[error("grant.objects[{0}]: a rule for etcd keys must list `prefixes`")]
     NoPrefixes(usize),
     #[error(
@@ -69,16 +77,19 @@ pub enum GrantError {
 
 impl Grant {
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.crds.is_empty()
+        *self == Self::default()
     }
 
     pub fn extend(&mut self, more: Self) {
         self.objects.extend(more.objects);
         self.crds.extend(more.crds);
+        self.allow.extend(more.allow);
     }
 
     /// Refuses a grant that reaches an API server's keys, or Reeve's own under `etcd_root`.
     pub fn check(&self, etcd_root: &str) -> Result<(), GrantError> {
+        check_domains(self.allow.iter()).map_err(|why| GrantError::Domain("allow", why))?;
+        check_domains(self.domains.iter().flatten()).map_err(|why| GrantError::Domain("domains", why))?;
         for (position, rule) in self.objects.iter().enumerate() {
             if !rule.kinds().any(|kind| kind.is(&Kind::KEY)) {
                 continue;
@@ -108,7 +119,8 @@ impl Grant {
     /// Each right in plain words.
     pub fn phrases(&self) -> impl Iterator<Item = String> {
         let crds = self.crds.iter().map(|name| format!("install the CRD {name}"));
-        self.objects.iter().map(Rule::to_string).chain(crds)
+        let allow = self.allow.iter().map(|domain| format!("allow any request in the domain {domain}"));
+        self.objects.iter().map(Rule::to_string).chain(crds).chain(allow)
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a plugin may see and do: the operator's grant, cut down to the plugin's description.
 
 mod grant;
+mod powers;
 mod rights;
 mod scope;
 mod secret_fields;
 
 pub use grant::{Grant, GrantError, Rule};
+pub use powers::{Powers, Resource};
 pub(crate) use rights::TableId;
 pub use rights::{Rights, RightsError};
 pub use secret_fields::SecretFields;

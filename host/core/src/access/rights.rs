@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_contract::{Access, Description, Detail, Kind, ObjectRef, Right};
 
-use super::{Grant, Rule, SecretFields, scope::Scope, secret_fields::SecretField};
+use super::{Grant, Powers, Rule, SecretFields, powers, scope::Scope, secret_fields::SecretField};
 use crate::{Collection, Name};
 
 /// Each kind costs a watch, which the API server pays for too.
@@ -18,6 +18,7 @@ pub struct Rights {
     kinds: Vec<KindRights>,
     /// Each with the position of its kind.
     tables: Vec<(Collection, usize)>,
+    powers: Powers,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,19 +42,22 @@ pub enum RightsError {
 impl Rights {
     /// The grant must have passed [`Grant::check`].
     pub fn new(description: &Description, grant: &Grant) -> Result<Self, RightsError> {
-        check(description).map_err(RightsError::Description)?;
+        check(description).and_then(|()| powers::check(description)).map_err(RightsError::Description)?;
         let kinds: Vec<_> = description.objects.iter().map(|access| KindRights::new(access, grant)).collect();
         let crds = description.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(str::to_owned);
+        let powers = Powers::new(description, grant);
         let missing = Grant {
             objects: kinds.iter().filter_map(KindRights::missing).collect(),
             crds: crds.filter(|name| !grant.crds.contains(name)).collect(),
+            allow: powers.allowing().filter(|domain| !grant.allow.contains(domain)).cloned().collect(),
+            domains: None,
         };
         if !missing.is_empty() {
             return Err(RightsError::Missing(missing));
         }
         let tables = kinds.iter().enumerate();
         let tables = tables.flat_map(|(at, kind)| kind.collections().into_iter().map(move |one| (one, at))).collect();
-        Ok(Self { kinds, tables }.with_secret_fields(&SecretFields::default()))
+        Ok(Self { kinds, tables, powers }.with_secret_fields(&SecretFields::default()))
     }
 
     /// The fields that this plugin marks as secret, wherever it may reveal them.
@@ -85,6 +89,26 @@ impl Rights {
                 && !rights.granted.contains_key(&Right::Reveal)
                 && Grant::default().scopes(&rights.kind, Right::Read).is_empty()
         })
+    }
+
+    pub fn powers(&self) -> &Powers {
+        &self.powers
+    }
+
+    pub(crate) fn may_allow(&self, domain: &str) -> bool {
+        self.powers.allowing().any(|allowed| allowed == domain)
+    }
+
+    pub fn may_mutate(&self, target: &ObjectRef) -> bool {
+        self.kinds.iter().any(|rights| rights.kind == target.kind && rights.allows(Right::Mutate, &Name::of(target)))
+    }
+
+    pub fn mutates_any(&self) -> bool {
+        self.kinds.iter().any(|rights| rights.granted.contains_key(&Right::Mutate))
+    }
+
+    pub(crate) fn reveals_any(&self) -> bool {
+        self.kinds.iter().any(|rights| rights.granted.contains_key(&Right::Reveal))
     }
 
     /// What must be watched for this plugin.
@@ -148,8 +172,7 @@ impl KindRights {
     }
 
     pub(crate) fn secret_paths<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a str> {
-        let fields = self.secret_fields.iter();
-        fields.filter(|field| field.scopes.iter().any(|scope| scope.holds(&self.kind, name))).map(|field| &*field.path)
+        self.secret_fields.iter().filter(|field| field.is_on(&self.kind, name)).map(|field| &*field.path)
     }
 
     fn missing(&self) -> Option<Rule> {
@@ -164,9 +187,9 @@ impl KindRights {
         })
     }
 
-    /// Every verb but `create` needs the live objects, to guard its writes and skip needless ones.
+    /// Writes other than `create` need the live objects too, to be guarded, and skipped when needless.
     fn collections(&self) -> Vec<Collection> {
-        if self.granted.keys().all(|right| *right == Right::Create) {
+        if self.granted.keys().all(|right| matches!(right, Right::Create | Right::Reveal | Right::Mutate)) {
             return Vec::new();
         }
         // A cluster's Secrets are many, large and mostly none of our business.

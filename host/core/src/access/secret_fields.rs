@@ -6,6 +6,7 @@ use reeve_contract::Kind;
 use serde_json::Value;
 
 use super::scope::Scope;
+use crate::Name;
 
 /// Stands for a secret value. It is not base64, so a masked Secret can't be written back unnoticed.
 pub(crate) const MASK: &str = "***";
@@ -21,6 +22,12 @@ const ECHOES: [&str; 3] = [
 pub(crate) struct SecretField {
     pub path: String,
     pub scopes: Vec<Scope>,
+}
+
+impl SecretField {
+    pub(super) fn is_on(&self, kind: &Kind, name: &Name) -> bool {
+        self.scopes.iter().any(|scope| scope.holds(kind, name))
+    }
 }
 
 /// The marks made beyond a Secret's own data.
@@ -42,6 +49,11 @@ impl SecretFields {
         let before = self.0.len();
         self.0.extend(other.0.iter().cloned());
         self.0.len() > before
+    }
+
+    /// The secret fields of one object.
+    pub(crate) fn paths(&self, kind: &Kind, name: &Name) -> Vec<String> {
+        self.of(kind).into_iter().filter(|field| field.is_on(kind, name)).map(|field| field.path).collect()
     }
 
     pub(crate) fn of(&self, kind: &Kind) -> Vec<SecretField> {

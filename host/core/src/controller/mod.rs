@@ -9,6 +9,7 @@ mod observe;
 mod plan;
 mod prune;
 mod reconcile;
+mod snapshot;
 mod tree;
 
 use std::{

@@ -1,6 +1,6 @@
 //! Between the generated types and the contract's.
 
-use reeve_contract::{Action, Detail, Entry, Kind, Object, ObjectRef, ReadError, Unit, Verb};
+use reeve_contract::{Action, Detail, Entry, Kind, Object, ObjectRef, ReadError, Subject, Unit, Verb};
 
 use super::{host, types};
 
@@ -29,6 +29,12 @@ impl From<types::ObjectRef> for ObjectRef {
 impl From<types::Object> for Object {
     fn from(types::Object { reference, body }: types::Object) -> Self {
         Self { reference: reference.into(), body }
+    }
+}
+
+impl From<types::Subject> for Subject {
+    fn from(types::Subject { user, groups }: types::Subject) -> Self {
+        Self { user, groups }
     }
 }
 

@@ -6,12 +6,15 @@
 mod convert;
 mod imports;
 
-use std::marker::PhantomData;
+use std::{any::Any, cell::OnceCell, marker::PhantomData};
 
 pub(crate) use imports::log;
 
-use self::describe::reeve::plugin::{host, types};
-use crate::{Context, Level, Observe, Plugin, Reconcile, settings};
+use self::{
+    describe::reeve::plugin::{host, types},
+    imports::Imports,
+};
+use crate::{Admit, Authorize, Context, Level, Observe, Plugin, Reconcile, settings};
 
 pub mod describe {
     wit_bindgen::generate!({ path: "../../wit", world: "base", pub_export_macro: true, export_macro_name: "export" });
@@ -19,22 +22,33 @@ pub mod describe {
 
 pub struct Exports<P>(PhantomData<P>);
 
-fn call<P: Plugin, T>(settings: &str, hook: impl FnOnce(P) -> crate::Result<T>) -> Result<T, String> {
-    // Without this, all that the operator would see of a panic is `unreachable`.
-    std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-    hook(settings::parse(settings)?).map_err(|error| error.to_string())
+thread_local! {
+    /// An instance may make many calls, all with the same settings.
+    static PLUGIN: OnceCell<Box<dyn Any>> = const { OnceCell::new() };
 }
 
-impl<P: Plugin + 'static> describe::exports::reeve::plugin::describe::Guest for Exports<P> {
-    fn describe(settings: String) -> Result<String, String> {
-        call(&settings, |plugin: P| Ok(serde_json::to_string(&plugin.describe()?)?))
+fn call<P: Plugin, T>(hook: impl FnOnce(&P, &Context) -> crate::Result<T>) -> Result<T, String> {
+    PLUGIN.with(|plugin| {
+        if plugin.get().is_none() {
+            // Without this, all that the operator would see of a panic is `unreachable`.
+            std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
+            drop(plugin.set(Box::new(settings::parse::<P>(&host::settings())?)));
+        }
+        let plugin = plugin.get().and_then(|plugin| plugin.downcast_ref()).ok_or("a module holds one plugin")?;
+        hook(plugin, &Context { host: &Imports }).map_err(|error| error.to_string())
+    })
+}
+
+impl<P: Plugin> describe::exports::reeve::plugin::describe::Guest for Exports<P> {
+    fn describe(_: String) -> Result<String, String> {
+        call(|plugin: &P, _| Ok(serde_json::to_string(&plugin.describe()?)?))
     }
 }
 
 pub mod observe {
     use exports::reeve::plugin::observe::{Guest, Observation};
 
-    use super::{Exports, Observe, call, host, types};
+    use super::{Exports, Observe, call, types};
 
     wit_bindgen::generate!({
         path: "../../wit",
@@ -44,9 +58,9 @@ pub mod observe {
         pub_export_macro: true,
     });
 
-    impl<P: Observe + 'static> Guest for Exports<P> {
+    impl<P: Observe> Guest for Exports<P> {
         fn observe(object: types::Object) -> Result<Observation, String> {
-            let observation = call(&host::settings(), |plugin: P| plugin.observe(&object.into()))?;
+            let observation = call(|plugin: &P, _| plugin.observe(&object.into()))?;
             Ok(Observation {
                 entries: observation.entries.into_iter().map(Into::into).collect(),
                 units: observation.units.into_iter().map(Into::into).collect(),
@@ -58,7 +72,7 @@ pub mod observe {
 pub mod reconcile {
     use exports::reeve::plugin::reconcile::{Answer, Guest, Outcome, Work};
 
-    use super::{Context, Exports, Reconcile, call, host, imports::Imports};
+    use super::{Exports, Reconcile, call};
 
     wit_bindgen::generate!({
         path: "../../wit",
@@ -68,7 +82,7 @@ pub mod reconcile {
         pub_export_macro: true,
     });
 
-    impl<P: Reconcile + 'static> Guest for Exports<P> {
+    impl<P: Reconcile> Guest for Exports<P> {
         fn reconcile(Work { parents, unit, last }: Work) -> Result<Answer, String> {
             let outcome = |Outcome { verb, target, code, message }| crate::Outcome {
                 verb: verb.into(),
@@ -77,8 +91,8 @@ pub mod reconcile {
                 message,
             };
             let work = crate::Work { parents, unit: unit.into(), last: last.into_iter().map(outcome).collect() };
-            call(&host::settings(), |plugin: P| {
-                let answer = plugin.reconcile(&Context { host: &Imports }, &work)?;
+            call(|plugin: &P, cx| {
+                let answer = plugin.reconcile(cx, &work)?;
                 Ok(Answer {
                     actions: answer.actions.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
                     children: answer.children.into_iter().map(Into::into).collect(),
@@ -88,6 +102,62 @@ pub mod reconcile {
                         .map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX)),
                     complete: answer.complete,
                 })
+            })
+        }
+    }
+}
+
+pub mod authorize {
+    use exports::reeve::plugin::authorize::{Guest, Question, Verdict};
+
+    use super::{Authorize, Exports, call};
+
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package reeve:sdk-authorize; world authorize-hook { export reeve:plugin/authorize@1.0.0; }",
+        with: { "reeve:plugin/types@1.0.0": crate::wasm::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+
+    impl<P: Authorize> Guest for Exports<P> {
+        fn authorize(question: Question) -> Result<Verdict, String> {
+            let Question { domain, subject, verb, group, resource, subresource, namespace, name, path, extra } =
+                question;
+            let subject = subject.into();
+            let question =
+                crate::Question { domain, subject, verb, group, resource, subresource, namespace, name, path, extra };
+            Ok(match call(|plugin: &P, cx| plugin.authorize(cx, &question))? {
+                crate::Verdict::Allow(reason) => Verdict::Allow(reason),
+                crate::Verdict::Deny(reason) => Verdict::Deny(reason),
+                crate::Verdict::NoOpinion(reason) => Verdict::NoOpinion(reason),
+            })
+        }
+    }
+}
+
+pub mod admit {
+    use exports::reeve::plugin::admit::{Guest, Review, Ruling};
+
+    use super::{Admit, Exports, call};
+
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package reeve:sdk-admit; world admit-hook { export reeve:plugin/admit@1.0.0; }",
+        with: { "reeve:plugin/types@1.0.0": crate::wasm::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+
+    impl<P: Admit> Guest for Exports<P> {
+        fn admit(review: Review) -> Result<Ruling, String> {
+            let Review { domain, subject, operation, target, subresource, object, old_object, extra } = review;
+            let (subject, target) = (subject.into(), target.into());
+            let review = crate::Review { domain, subject, operation, target, subresource, object, old_object, extra };
+            call(|plugin: &P, cx| {
+                let crate::Ruling { denial, patch, warnings } = plugin.admit(cx, &review)?;
+                let patch = (!patch.is_empty()).then(|| serde_json::to_string(&patch)).transpose()?;
+                Ok(Ruling { denial, patch, warnings })
             })
         }
     }

@@ -1,0 +1,123 @@
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::ObjectRef;
+
+/// The domain of the API server's webhooks. Each domain has its own users.
+pub const KUBERNETES: &str = "kubernetes";
+
+/// Who is asking.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subject {
+    pub user: String,
+    pub groups: Vec<String>,
+}
+
+/// Whether a subject may do something. Fields that do not apply are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Question {
+    pub domain: String,
+    pub subject: Subject,
+    pub verb: String,
+    pub group: String,
+    /// The plural, such as `pods`.
+    pub resource: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    /// The URL path of a request that is for no resource.
+    pub path: String,
+    /// A JSON object with whatever else the front door knows.
+    pub extra: Option<String>,
+}
+
+/// Each with its reason. Any deny wins; otherwise any allow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow(String),
+    Deny(String),
+    NoOpinion(String),
+}
+
+/// An object that is about to be written.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Review {
+    pub domain: String,
+    pub subject: Subject,
+    /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
+    pub operation: String,
+    /// Its name may be empty on a create.
+    pub target: ObjectRef,
+    pub subresource: String,
+    /// JSON; none on a delete.
+    pub object: Option<String>,
+    /// JSON; none on a create.
+    pub old_object: Option<String>,
+    /// A JSON object with whatever else the front door knows, such as `dryRun`.
+    pub extra: Option<String>,
+}
+
+impl Review {
+    /// The creation of an object in Kubernetes, by nobody in particular.
+    pub fn create(target: ObjectRef, object: &Value) -> Self {
+        Self {
+            domain: KUBERNETES.into(),
+            subject: Subject::default(),
+            operation: "CREATE".into(),
+            target,
+            subresource: String::new(),
+            object: Some(object.to_string()),
+            old_object: None,
+            extra: None,
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
+        self.object.as_deref().map(serde_json::from_str).transpose()
+    }
+
+    pub fn parse_old<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
+        self.old_object.as_deref().map(serde_json::from_str).transpose()
+    }
+}
+
+/// Leaves the objects out, since they may hold secrets.
+impl fmt::Debug for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.operation, self.target)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ruling {
+    /// Why the write is refused, or none to let it through.
+    pub denial: Option<String>,
+    /// The operations of a JSON patch (RFC 6902).
+    pub patch: Vec<Value>,
+    pub warnings: Vec<String>,
+}
+
+impl Ruling {
+    pub fn allow() -> Self {
+        Self::default()
+    }
+
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self { denial: Some(reason.into()), ..Self::default() }
+    }
+
+    /// Adds an operation to the patch. It needs the verb `mutate` on the object's kind.
+    #[must_use]
+    pub fn patch(mut self, operation: Value) -> Self {
+        self.patch.push(operation);
+        self
+    }
+
+    #[must_use]
+    pub fn warn(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+}

@@ -1,0 +1,86 @@
+//! The part of a description that says which decisions a plugin is asked for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::KUBERNETES;
+
+/// The index key under which an authorizer files the users and groups that it knows of, each as
+/// `user:NAME` or `group:NAME`. `reeve who-can` asks about those.
+pub const SUBJECTS_KEY: &str = "reeve.dev/subjects";
+
+/// The plugin's `authorize` hook is asked every question of this domain.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Authorizes {
+    pub domain: String,
+    /// It may allow as well as deny, which needs a grant.
+    pub allows: bool,
+}
+
+impl Default for Authorizes {
+    fn default() -> Self {
+        Self::domain(KUBERNETES)
+    }
+}
+
+impl Authorizes {
+    pub fn domain(domain: impl Into<String>) -> Self {
+        Self { domain: domain.into(), allows: false }
+    }
+
+    #[must_use]
+    pub fn and_allows(self) -> Self {
+        Self { allows: true, ..self }
+    }
+}
+
+/// The plugin's `admit` hook is asked about these writes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Admits {
+    pub domain: String,
+    /// The API group, or `*`.
+    pub group: String,
+    /// The API version in which objects are shown, or `*` for the one in which each was sent.
+    pub version: String,
+    /// Plurals. `*` leaves out subresources, `pods/*` is pods and theirs, and `*/*` is everything.
+    pub resources: Vec<String>,
+    /// Of `CREATE`, `UPDATE`, `DELETE` and `CONNECT`.
+    pub operations: Vec<String>,
+}
+
+impl Default for Admits {
+    fn default() -> Self {
+        Self::writes("", [""; 0])
+    }
+}
+
+impl Admits {
+    /// Creates and updates of these resources in Kubernetes.
+    pub fn writes(group: impl Into<String>, resources: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            domain: KUBERNETES.into(),
+            group: group.into(),
+            version: "*".into(),
+            resources: resources.into_iter().map(Into::into).collect(),
+            operations: vec!["CREATE".into(), "UPDATE".into()],
+        }
+    }
+
+    #[must_use]
+    pub fn operations(self, operations: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { operations: operations.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    #[must_use]
+    pub fn version(self, version: impl Into<String>) -> Self {
+        Self { version: version.into(), ..self }
+    }
+
+    #[must_use]
+    pub fn domain(self, domain: impl Into<String>) -> Self {
+        Self { domain: domain.into(), ..self }
+    }
+}

@@ -1,0 +1,98 @@
+//! Which decisions a plugin is asked for, and whether it may allow.
+
+use reeve_contract::{Admits, Authorizes, Description, KUBERNETES, Review};
+
+use super::Grant;
+
+pub(super) const DOMAINS: [&str; 2] = [KUBERNETES, "api"];
+const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
+/// Each becomes a rule of the webhook configuration, which every write to the cluster is matched against.
+const MAX_RESOURCES: usize = 256;
+
+/// What a request is for, as admission rules name it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resource {
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+}
+
+/// What the description declares, in the domains that the grant leaves it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Powers {
+    authorizes: Vec<Authorizes>,
+    admits: Vec<Admits>,
+}
+
+impl Powers {
+    pub(super) fn new(description: &Description, grant: &Grant) -> Self {
+        let is_granted = |domain: &String| grant.domains.as_ref().is_none_or(|domains| domains.contains(domain));
+        Self {
+            authorizes: description.authorizes.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
+            admits: description.admits.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
+        }
+    }
+
+    /// The domains in which it asks to allow.
+    pub(super) fn allowing(&self) -> impl Iterator<Item = &String> {
+        self.authorizes.iter().filter(|one| one.allows).map(|one| &one.domain)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.authorizes.is_empty() && self.admits.is_empty()
+    }
+
+    pub fn authorizes(&self, domain: &str) -> bool {
+        self.authorizes.iter().any(|one| one.domain == domain)
+    }
+
+    pub fn admission_rules<'a>(&'a self, domain: &'a str) -> impl Iterator<Item = &'a Admits> {
+        self.admits.iter().filter(move |rule| rule.domain == domain)
+    }
+
+    pub fn admits(&self, review: &Review, resource: &Resource) -> bool {
+        let fits = |pattern: &str, word: &str| pattern == "*" || pattern == word;
+        self.admission_rules(&review.domain).any(|rule| {
+            let mut resources = rule.resources.iter().map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
+            rule.operations.contains(&review.operation)
+                && fits(&rule.group, &resource.group)
+                && fits(&rule.version, &resource.version)
+                && resources.any(|(plural, sub)| fits(plural, &resource.plural) && fits(sub, &review.subresource))
+        })
+    }
+}
+
+/// A rule that the API server would refuse must not get as far as the shared webhook configuration.
+pub(super) fn check(description: &Description) -> Result<(), String> {
+    let is_word = |word: &str| {
+        word == "*" || word.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
+    };
+    let is_resource = |pattern: &String| pattern.splitn(2, '/').all(|part| !part.is_empty() && is_word(part));
+    let domains =
+        description.authorizes.iter().map(|one| &one.domain).chain(description.admits.iter().map(|one| &one.domain));
+    check_domains(domains)?;
+    if description.admits.iter().map(|rule| rule.resources.len()).sum::<usize>() > MAX_RESOURCES {
+        return Err(format!("admits: more than {MAX_RESOURCES} resources"));
+    }
+    for (position, rule) in description.admits.iter().enumerate() {
+        let fault = if !is_word(&rule.group) || rule.version.is_empty() || !is_word(&rule.version) {
+            "`group` and `version` are lower-case names, or `*`"
+        } else if rule.resources.is_empty() || !rule.resources.iter().all(is_resource) {
+            "`resources` lists lower-case plurals, such as pods, pods/exec, pods/* or *"
+        } else if rule.operations.is_empty() || !rule.operations.iter().all(|name| OPERATIONS.contains(&name.as_str()))
+        {
+            "`operations` lists any of CREATE, UPDATE, DELETE and CONNECT"
+        } else {
+            continue;
+        };
+        return Err(format!("admits[{position}]: {fault}"));
+    }
+    Ok(())
+}
+
+pub(super) fn check_domains<'a>(mut domains: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    match domains.find(|domain| !DOMAINS.contains(&domain.as_str())) {
+        Some(unknown) => Err(format!("there is no domain {unknown:?}; there are `{}`", DOMAINS.join("` and `"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,135 @@
+//! One plugin's view and index at one moment, for decisions. It is never locked and never changes.
+//!
+//! Here are the rules that hold whatever a hook returns: what it may not see is masked, and a call
+//! that could not read what it asked for, or oversteps its grant, allows nothing.
+
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
+
+use reeve_contract::{Question, Review, Right, Ruling, SUBJECTS_KEY, Verdict};
+use serde_json::Value;
+
+use crate::{
+    Name, Rights, SecretFields, SharedHost,
+    reader::Reader,
+    redact::{self, Needles},
+    view::View,
+};
+
+pub struct Snapshot {
+    view: Arc<View>,
+    /// Why the plugin's required watches do not let it decide.
+    unready: Option<String>,
+    needles: OnceLock<Needles>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(view: Arc<View>, unready: Option<String>) -> Self {
+        Self { view, unready, needles: OnceLock::new() }
+    }
+
+    pub fn rights(&self) -> &Rights {
+        &self.view.rights
+    }
+
+    /// What the plugin has filed under [`SUBJECTS_KEY`].
+    pub fn subjects(&self) -> impl Iterator<Item = &str> {
+        self.view.index.lookup(SUBJECTS_KEY).filter_map(|subject| str::from_utf8(subject).ok())
+    }
+
+    /// The error says why the call failed.
+    pub fn authorize(
+        &self,
+        now_ms: u64,
+        question: &Question,
+        hook: impl FnOnce(SharedHost) -> Result<Verdict, String>,
+    ) -> Result<Verdict, String> {
+        let verdict = self.call(now_ms, hook, |verdict| matches!(verdict, Verdict::Deny(_)));
+        match verdict.map_err(|error| self.redact(error))? {
+            Verdict::Allow(_) if !self.rights().may_allow(&question.domain) => {
+                Err("it allowed, which its description does not ask to do".into())
+            }
+            Verdict::Allow(reason) => Ok(Verdict::Allow(self.redact(reason))),
+            Verdict::Deny(reason) => Ok(Verdict::Deny(self.redact(reason))),
+            Verdict::NoOpinion(reason) => Ok(Verdict::NoOpinion(self.redact(reason))),
+        }
+    }
+
+    /// The hook's `logs` are redacted along with its ruling.
+    pub fn admit(
+        &self,
+        now_ms: u64,
+        review: &Review,
+        fields: &SecretFields,
+        logs: &mut Vec<(reeve_contract::Level, String)>,
+        hook: impl FnOnce(SharedHost, &Review, &mut Vec<(reeve_contract::Level, String)>) -> Result<Ruling, String>,
+    ) -> Result<Ruling, String> {
+        let secret_paths = fields.paths(&review.target.kind, &Name::of(&review.target));
+        let paths = || secret_paths.iter().map(String::as_str);
+        let is_masked = !secret_paths.is_empty() && self.rights().check(&review.target, Right::Reveal).is_err();
+        let (mut shown, mut revealed) = (Cow::Borrowed(review), Needles::default());
+        if !secret_paths.is_empty() {
+            let Review { object, old_object, .. } = shown.to_mut();
+            for text in [object, old_object].into_iter().flatten() {
+                let mut body: Value =
+                    serde_json::from_str(text).map_err(|_| "the object is nested too deeply to mask")?;
+                if is_masked {
+                    redact::mask(&mut body, paths());
+                    *text = body.to_string();
+                } else {
+                    revealed.collect(body, paths());
+                }
+            }
+        }
+
+        let mut ruling = self.call(now_ms, |host| hook(host, &shown, logs), |ruling| ruling.denial.is_some());
+        let said: Vec<_> = match &mut ruling {
+            Ok(Ruling { denial, warnings, .. }) => denial.iter_mut().chain(warnings).collect(),
+            Err(error) => vec![error],
+        };
+        for text in said.into_iter().chain(logs.iter_mut().map(|(_, message)| message)) {
+            revealed.redact(text);
+            *text = self.redact(std::mem::take(text));
+        }
+        let ruling = ruling?;
+        if !ruling.patch.is_empty() {
+            self.rights().on(&review.target.kind, Right::Mutate)?;
+            // These read the real object, so they could move a secret into view, or guess at it.
+            if is_masked
+                && ruling.patch.iter().any(|step| matches!(step["op"].as_str(), Some("copy" | "move" | "test")))
+            {
+                return Err("its patch may not copy, move or test in an object whose secret fields it can't see".into());
+            }
+        }
+        Ok(ruling)
+    }
+
+    fn call<T>(
+        &self,
+        now_ms: u64,
+        hook: impl FnOnce(SharedHost) -> Result<T, String>,
+        denies: fn(&T) -> bool,
+    ) -> Result<T, String> {
+        if let Some(why) = &self.unready {
+            return Err(why.clone());
+        }
+        let reader = Arc::new(Reader::for_decision(self.view.clone(), now_ms));
+        let answer = hook(reader.clone())?;
+        reader.take_record().doubt.filter(|_| !denies(&answer)).map_or(Ok(answer), Err)
+    }
+
+    /// Blanks each secret value that the plugin can see, wherever it appears in the text.
+    pub fn redact(&self, mut text: String) -> String {
+        let gather = || {
+            let mut needles = self.view.fetched_needles();
+            (0..self.view.tables.len()).for_each(|table| needles.append(self.view.needles(table)));
+            needles
+        };
+        if self.rights().reveals_any() {
+            self.needles.get_or_init(gather).redact(&mut text);
+        }
+        text
+    }
+}
