@@ -14,6 +14,8 @@ const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 
 /// A child's summary when someone else's Secret is in the way.
 pub(crate) const CONFLICT: &[u8] = b"conflict";
+/// A child's summary when the Secret in the way is someone else's unless the host takes the apply.
+pub(crate) const DISPUTED: &[u8] = b"disputed";
 /// A child's summary when its parent has yet to catch up.
 pub(crate) const OUTDATED: &[u8] = b"outdated";
 
@@ -67,8 +69,9 @@ impl Replication {
 
     fn copy(&self, cx: &Context, target: ObjectRef, existing: Option<&Metadata>, edition: u64) -> Result<Answer> {
         let may_adopt = existing.is_some_and(|secret| is_copy(secret) || self.replace_existing);
+        let in_the_way = existing.filter(|_| !may_adopt);
         // A marked one may be our own copy with its annotation edited away. The host knows.
-        if !may_adopt && existing.is_some_and(|secret| !secret.is_marked()) {
+        if in_the_way.is_some_and(|secret| !secret.is_marked()) {
             return Ok(Answer::complete().summary(CONFLICT));
         }
         let template = cx.lookup::<Template>(&Template::key(&target.name))?.pop();
@@ -86,6 +89,7 @@ impl Replication {
         if may_adopt {
             apply = apply.adopt().supersede(OLD_MANAGER);
         }
-        Ok(Answer::complete().action(apply))
+        let answer = Answer::complete().action(apply);
+        Ok(if in_the_way.is_some() { answer.summary(DISPUTED) } else { answer })
     }
 }

@@ -79,6 +79,7 @@ fn replicate(
         let child = ended.binary_search_by(|child| child.unit.key.cmp(&namespace)).ok().map(|at| &ended[at]);
         match child.filter(|child| child.unit == unit).map(|child| (child.state, &*child.summary, &child.error)) {
             None | Some((ChildState::Pending, ..) | (_, copy::OUTDATED, _)) => all_ended = false,
+            Some((ChildState::Failed, copy::DISPUTED, error)) => tally.fail(namespace, "Conflict", error),
             Some((ChildState::Failed, _, error)) => tally.fail(namespace, "WriteFailed", error),
             Some((_, copy::CONFLICT, _)) => tally.fail(namespace, "Conflict", "someone else's Secret has this name"),
             Some(_) => tally.synced.push(namespace),

@@ -8,6 +8,8 @@ use reeve_sdk::{Selector, prelude::*};
 use crate::cluster_secret::{ClusterSecret, Fault, is_namespace, strings};
 
 const SELECTOR: &str = "reeve.dev/namespace-selector";
+/// A misspelt selector would otherwise give the data to every namespace.
+const LIKE_SELECTOR: [&str; 2] = ["reeve.dev/namespace", "reeve.dev/selector"];
 
 /// Namespaces are filed twice, so that a relabelling wakes only the ClusterSecrets that have a selector.
 const NAMES: &str = "namespaces";
@@ -43,6 +45,10 @@ pub(crate) struct Targets {
 
 impl Targets {
     pub(crate) fn new(parent: &ClusterSecret) -> Result<Self, Fault> {
+        let is_misspelt = |key: &&String| *key != SELECTOR && LIKE_SELECTOR.iter().any(|start| key.starts_with(start));
+        if let Some(key) = parent.metadata.annotations.keys().find(is_misspelt) {
+            return Err(Fault::invalid(key, format!("is not a known annotation; did you mean `{SELECTOR}`?")));
+        }
         let selector = parent.metadata.annotation(SELECTOR).unwrap_or_default().parse::<Selector>();
         Ok(Self {
             include: patterns("matchNamespace", &parent.match_namespace)?,

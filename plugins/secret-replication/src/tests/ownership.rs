@@ -1,0 +1,125 @@
+//! Which Secrets may be written or deleted.
+
+use super::*;
+
+const FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
+
+/// As the ClusterSecret operator leaves one.
+fn old_copy() -> Value {
+    let metadata = json!({"annotations": {"clustersecret.io/created-by": "ClusterSecrets"}});
+    json!({"metadata": metadata, "type": "Opaque", "data": {"password": OLD, "retired": OLD}})
+}
+
+fn being_deleted(finalizers: &[&str]) -> Value {
+    json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": finalizers}})
+}
+
+#[test]
+fn someone_elses_secret_is_a_conflict_until_it_is_gone() {
+    let mark =
+        r#"{"version":1,"installation":"reeve","plugin":"other","unit":["x"],"object":"Secret/taken/db","fields":""}"#;
+    for metadata in [
+        json!({}),
+        json!({"labels": {"clustersecret.io": "true"}}),
+        json!({"annotations": {"clustersecret.io/created-by": "someone"}}),
+        json!({"annotations": {"reeve.dev/owner": mark}}),
+    ] {
+        let mut cluster = Cluster::new(&["free", "taken"]);
+        cluster.put(&secret_in("taken"), json!({"metadata": metadata, "type": "Opaque", "data": {"theirs": OLD}}));
+        let theirs = cluster.get(&secret_in("taken"));
+        cluster.edit(json!({"data": password(NEW)}));
+        assert_eq!(cluster.get(&secret_in("taken")), theirs);
+        assert_eq!(cluster.failures(), ["taken Conflict"], "{metadata}");
+
+        cluster.delete(&secret_in("taken")).settle();
+        assert_eq!(cluster.data_in("taken"), password(NEW));
+        assert_eq!(cluster.verdict(), "Synced: 2 of 2 namespaces hold a current copy");
+    }
+}
+
+#[test]
+fn replace_existing_takes_someone_elses_secret_but_only_in_a_target() {
+    let mut cluster = Cluster::configured(json!({"replaceExisting": true}), &["other", "taken"]);
+    for namespace in ["other", "taken"] {
+        cluster.put(&secret_in(namespace), json!({"type": "example.com/theirs", "data": {"theirs": OLD}}));
+    }
+    cluster.edit(json!({"matchNamespace": ["taken"], "data": password(NEW)}));
+    assert_eq!([cluster.data_in("other"), cluster.data_in("taken")], [json!({"theirs": OLD}), password(NEW)]);
+
+    cluster.delete(&parent()).settle();
+    assert_eq!(cluster.holders(), ["other"]);
+}
+
+#[test]
+fn a_copy_stays_ours_when_its_created_by_annotation_is_edited_away() {
+    let mut cluster = Cluster::new(&["shop"]);
+    let copy = cluster.edit(json!({"data": password(OLD)})).get(&secret_in("shop"));
+    let vandalism = json!({"metadata": {"annotations": {"clustersecret.io/created-by": null}}, "data": password(NEW)});
+    cluster.put(&secret_in("shop"), vandalism).settle();
+    assert_eq!(cluster.get(&secret_in("shop"))["metadata"]["annotations"], copy["metadata"]["annotations"]);
+    assert_eq!((cluster.data_in("shop"), cluster.events()), (password(OLD), vec![]));
+}
+
+#[test]
+fn a_source_with_the_parents_name_is_never_written_even_if_it_looks_like_a_copy() {
+    for source in [json!({"data": password(OLD)}), old_copy()] {
+        let mut cluster = Cluster::configured(json!({"replaceExisting": true}), &["shop", "vault"]);
+        let source = cluster.put(&secret_in("vault"), source).get(&secret_in("vault"));
+        cluster.edit(json!({"data": value_from("vault", "db")}));
+        assert_eq!(cluster.data_in("shop"), source["data"]);
+        assert_eq!(cluster.verdict(), "Synced: 1 of 1 namespaces hold a current copy");
+
+        cluster.edit(json!({"matchNamespace": ["shop"]})).edit(being_deleted(&[FINALIZER])).delete(&parent()).settle();
+        assert_eq!(cluster.list(&Kind::SECRET), [source]);
+    }
+}
+
+#[test]
+fn a_copy_that_becomes_the_source_outlives_the_parent() {
+    for restarts in [false, true] {
+        let mut cluster = Cluster::new(&["shop", "vault"]);
+        cluster.edit(json!({"data": password(OLD)}));
+        if restarts {
+            cluster.restart();
+        }
+        cluster.put(&parent(), json!({"data": null}));
+        cluster.edit(json!({"data": value_from("vault", "db")}));
+        cluster.put(&secret_in("vault"), json!({"data": password(NEW)})).settle();
+        assert_eq!(cluster.data_in("shop"), password(NEW));
+
+        cluster.delete(&parent()).settle();
+        assert_eq!((cluster.holders(), cluster.data_in("vault")), (vec!["vault".into()], password(NEW)));
+    }
+}
+
+#[test]
+fn old_copies_are_adopted_or_removed_by_their_annotation_and_not_by_syncedns() {
+    let mut cluster = Cluster::new(&["listed", "stray", "team-a"]);
+    cluster.put(&secret_in("team-a"), old_copy()).put(&secret_in("stray"), old_copy());
+    cluster.put(&secret_in("listed"), json!({"data": {"theirs": OLD}}));
+    let status = json!({"create_fn": {"syncedns": ["listed"]}});
+    cluster.edit(json!({"matchNamespace": ["team-"], "data": password(NEW), "status": status}));
+    assert_eq!(cluster.holders(), ["listed", "team-a"]);
+    assert_eq!([cluster.data_in("listed"), cluster.data_in("team-a")], [json!({"theirs": OLD}), password(NEW)]);
+}
+
+#[test]
+fn an_old_copy_that_has_no_cluster_secret_is_left_alone() {
+    let mut cluster = Cluster::new(&["shop"]);
+    cluster.put(&secret_in("shop"), old_copy()).settle();
+    assert_eq!(cluster.written(), []);
+}
+
+#[test]
+fn the_old_finalizer_alone_is_released_and_only_once_the_copies_are_gone() {
+    let finalizers = |cluster: &Cluster| cluster.get(&parent())["metadata"]["finalizers"].take();
+    let mut cluster = Cluster::new(&["shop", "stubborn"]);
+    cluster.put(&secret_in("shop"), old_copy()).put(&secret_in("stubborn"), old_copy());
+    cluster.refuse(|target| target.namespace == "stubborn");
+    cluster.edit(being_deleted(&[FINALIZER, "example.com/audit"]));
+    assert_eq!(cluster.holders(), ["stubborn"]);
+    assert_eq!(finalizers(&cluster), json!([FINALIZER, "example.com/audit"]));
+
+    cluster.refuse(|_| false).settle();
+    assert_eq!((cluster.holders(), finalizers(&cluster)), (vec![], json!(["example.com/audit"])));
+}

@@ -1,0 +1,57 @@
+//! What status says of the namespaces, and how often it is written.
+
+use super::*;
+
+fn numbered(count: usize) -> Cluster {
+    let names: Vec<_> = (0..count).map(|number| format!("team-{number:03}")).collect();
+    Cluster::new(&names.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+#[test]
+fn each_namespace_that_fails_is_listed_with_its_reason_and_the_rest_proceed() {
+    let mut cluster = Cluster::new(&["fine", "refusing", "taken"]);
+    cluster.put(&Kind::NAMESPACE.named("ending"), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    cluster.put(&secret_in("taken"), json!({})).refuse(|target| target.namespace == "refusing");
+    let mut status = cluster.edit(json!({"data": password(OLD)})).status();
+
+    let verdict = "Terminating: 3 of the namespaces failed; ending: the namespace is terminating";
+    assert_eq!((cluster.verdict(), cluster.events()), (verdict.into(), vec![verdict.into()]));
+    status.as_object_mut().unwrap().remove("conditions");
+    let failures = json!([
+        {"namespace": "ending", "reason": "Terminating", "message": "the namespace is terminating"},
+        {"namespace": "refusing", "reason": "WriteFailed", "message": "apply Secret refusing/db: refused"},
+        {"namespace": "taken", "reason": "Conflict", "message": "someone else's Secret has this name"},
+    ]);
+    assert_eq!(
+        status,
+        json!({"create_fn": {"syncedns": ["fine"]}, "targets": 4, "synced": 1, "failed": 3, "failures": failures})
+    );
+}
+
+#[test]
+fn a_copy_that_could_not_be_updated_leaves_syncedns_until_it_is() {
+    let mut cluster = Cluster::new(&["fine", "refusing"]);
+    cluster.edit(json!({"data": password(OLD)})).refuse(|target| target.namespace == "refusing");
+    assert_eq!(cluster.edit(json!({"data": password(NEW)})).status()["create_fn"]["syncedns"], json!(["fine"]));
+
+    cluster.refuse(|_| false).settle();
+    assert_eq!(cluster.status()["create_fn"]["syncedns"], json!(["fine", "refusing"]));
+    assert_eq!((cluster.failures(), cluster.data_in("refusing")), (vec![], password(NEW)));
+}
+
+#[test]
+fn the_failures_are_counted_in_full_and_listed_up_to_twenty() {
+    let mut cluster = numbered(21);
+    cluster.refuse(|target| target.kind == Kind::SECRET);
+    assert_eq!(cluster.edit(json!({"data": {}})).status()["failed"], 21);
+    assert_eq!(cluster.failures().len(), 20);
+}
+
+#[test]
+fn a_fan_out_writes_status_once_and_a_rotation_not_at_all() {
+    let status_writes = |cluster: &Cluster| cluster.written().iter().filter(|target| **target == parent()).count();
+    let mut cluster = numbered(200);
+    assert_eq!(status_writes(cluster.edit(json!({"data": password(OLD)}))), 1);
+    assert_eq!(status_writes(cluster.edit(json!({"data": password(NEW)}))), 0);
+    assert_eq!(cluster.written().len(), 200);
+}
