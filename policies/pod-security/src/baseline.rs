@@ -1,0 +1,187 @@
+//! The baseline level: no known way out of a container. Each function is one control of the standard.
+
+use crate::{
+    pod::{Place, Pod, Profile, Spec},
+    violations::Violations,
+};
+
+/// What container runtimes grant anyway, less `NET_RAW`.
+pub(crate) const CAPABILITIES: [&str; 13] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];
+
+const SELINUX_TYPES: [&str; 5] = ["", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
+
+/// These affect no other pod on the node.
+const SYSCTLS: [&str; 12] = [
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
+];
+
+const APP_ARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
+
+pub(crate) fn check(pod: &Pod, violations: &mut Violations) {
+    host_process(&pod.spec, violations);
+    host_namespaces(&pod.spec, violations);
+    privileged_containers(&pod.spec, violations);
+    capabilities(&pod.spec, violations);
+    host_path_volumes(&pod.spec, violations);
+    host_ports(&pod.spec, violations);
+    host_probes_and_hooks(&pod.spec, violations);
+    app_armor(pod, violations);
+    selinux(&pod.spec, violations);
+    proc_mount(&pod.spec, violations);
+    seccomp(&pod.spec, violations);
+    sysctls(&pod.spec, violations);
+}
+
+fn host_process(spec: &Spec, violations: &mut Violations) {
+    for (at, context) in spec.security_contexts() {
+        if *context.windows_options.host_process {
+            violations.add(at, "securityContext.windowsOptions.hostProcess", "must not be true");
+        }
+    }
+}
+
+fn host_namespaces(spec: &Spec, violations: &mut Violations) {
+    let namespaces = [("hostNetwork", *spec.host_network), ("hostPID", *spec.host_pid), ("hostIPC", *spec.host_ipc)];
+    for (field, is_shared) in namespaces {
+        if is_shared {
+            violations.add(Place::Spec, field, "must not be true");
+        }
+    }
+}
+
+fn privileged_containers(spec: &Spec, violations: &mut Violations) {
+    for (at, container) in spec.containers() {
+        if *container.security_context.privileged {
+            violations.add(at, "securityContext.privileged", "must not be true");
+        }
+    }
+}
+
+fn capabilities(spec: &Spec, violations: &mut Violations) {
+    for (at, container) in spec.containers() {
+        for added in container.security_context.capabilities.add.iter().map(|name| name.as_str()) {
+            if !CAPABILITIES.contains(&added) {
+                violations.add(at, "securityContext.capabilities.add", format!("must not include {added:?}"));
+            }
+        }
+    }
+}
+
+fn host_path_volumes(spec: &Spec, violations: &mut Violations) {
+    for (at, source) in spec.volume_sources() {
+        if source == "hostPath" {
+            violations.add(at, source, "must not be set");
+        }
+    }
+}
+
+fn host_ports(spec: &Spec, violations: &mut Violations) {
+    for (at, container) in spec.containers() {
+        for (index, port) in container.ports.iter().enumerate() {
+            if *port.host_port != 0 {
+                violations.add(at, format!("ports[{index}].hostPort"), "must not be set");
+            } else if *spec.host_network {
+                // The API server fills it in for a Pod, but a template or a file has yet to pass through there.
+                violations.add(at, format!("ports[{index}].hostPort"), "must not be set, as hostNetwork implies");
+            }
+        }
+    }
+}
+
+/// With a host, a probe or a hook has the kubelet connect to anything that the node can reach.
+fn host_probes_and_hooks(spec: &Spec, violations: &mut Violations) {
+    for (at, container) in spec.containers() {
+        for (field, handler) in container.handlers() {
+            for (action, connection) in [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)] {
+                if !connection.host.is_empty() {
+                    violations.add(at, format!("{field}.{action}.host"), "must not be set");
+                }
+            }
+        }
+    }
+}
+
+fn app_armor(pod: &Pod, violations: &mut Violations) {
+    for (at, context) in pod.spec.security_contexts() {
+        if context.app_armor_profile.as_ref().is_some_and(|profile| !confines(profile)) {
+            violations.add(at, "securityContext.appArmorProfile.type", "must be RuntimeDefault or Localhost");
+        }
+    }
+    for (key, profile) in pod.metadata.annotations.iter() {
+        let confines = matches!(profile.as_str(), "" | "runtime/default") || profile.starts_with("localhost/");
+        if key.starts_with(APP_ARMOR_ANNOTATION) && !confines {
+            violations.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
+        }
+    }
+}
+
+fn selinux(spec: &Spec, violations: &mut Violations) {
+    for (at, context) in spec.security_contexts() {
+        let options = &context.se_linux_options;
+        if !SELINUX_TYPES.contains(&options.r#type.as_str()) {
+            violations.add(at, "securityContext.seLinuxOptions.type", format!("must not be {:?}", *options.r#type));
+        }
+        if !options.user.is_empty() {
+            violations.add(at, "securityContext.seLinuxOptions.user", "must not be set");
+        }
+        if !options.role.is_empty() {
+            violations.add(at, "securityContext.seLinuxOptions.role", "must not be set");
+        }
+    }
+}
+
+/// A user namespace is no excuse: in 1.34 the feature gate that would make it one is off by default.
+fn proc_mount(spec: &Spec, violations: &mut Violations) {
+    for (at, container) in spec.containers() {
+        if container.security_context.proc_mount.as_ref().is_some_and(|mount| mount != "Default") {
+            violations.add(at, "securityContext.procMount", "must be Default");
+        }
+    }
+}
+
+fn seccomp(spec: &Spec, violations: &mut Violations) {
+    for (at, context) in spec.security_contexts() {
+        if context.seccomp_profile.as_ref().is_some_and(|profile| !confines(profile)) {
+            violations.add(at, "securityContext.seccompProfile.type", "must be RuntimeDefault or Localhost");
+        }
+    }
+}
+
+fn sysctls(spec: &Spec, violations: &mut Violations) {
+    for (index, sysctl) in spec.security_context.sysctls.iter().enumerate() {
+        let name = sysctl.name.as_str();
+        if !SYSCTLS.contains(&name) {
+            let field = format!("securityContext.sysctls[{index}].name");
+            violations.add(Place::Spec, field, format!("must not be {name:?}"));
+        }
+    }
+}
+
+fn confines(profile: &Profile) -> bool {
+    matches!(profile.r#type.as_str(), "RuntimeDefault" | "Localhost")
+}

@@ -1,0 +1,85 @@
+//! Where each kind keeps its pod, and which updates leave that pod as it was.
+
+use reeve_sdk::prelude::*;
+use serde::de::DeserializeOwned;
+
+use crate::pod::{OrEmpty, Pod};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    Pod,
+    PodTemplate,
+    CronJob,
+    /// A Deployment, a Job or the like.
+    Controller,
+}
+
+impl Shape {
+    pub(crate) fn of(kind: &Kind) -> Self {
+        match &*kind.name {
+            "Pod" => Self::Pod,
+            "PodTemplate" => Self::PodTemplate,
+            "CronJob" => Self::CronJob,
+            _ => Self::Controller,
+        }
+    }
+
+    pub(crate) fn path_to_pod(self) -> &'static str {
+        match self {
+            Self::Pod => "",
+            Self::PodTemplate => "template.",
+            Self::CronJob => "spec.jobTemplate.spec.template.",
+            Self::Controller => "spec.template.",
+        }
+    }
+
+    pub(crate) fn pod(self, review: &Review) -> Result<Pod> {
+        self.pod_in(review.object.as_deref())
+    }
+
+    /// An object that is older than the policy can still be labelled, scaled and rid of its finalizers.
+    /// As in the API server, only a new image or container has a Pod checked again. Any change to a
+    /// template does, since it asks for pods that would be refused.
+    pub(crate) fn starts_nothing_new(self, review: &Review) -> Result<bool> {
+        if review.old_object.is_none() {
+            return Ok(false);
+        }
+        let old: Value = self.pod_in(review.old_object.as_deref())?;
+        let new: Value = self.pod_in(review.object.as_deref())?;
+        Ok(if self == Self::Pod { images(&old) == images(&new) } else { old == new })
+    }
+
+    fn pod_in<P: DeserializeOwned + Default>(self, object: Option<&str>) -> Result<P> {
+        use serde_json::from_str;
+        let object = object.ok_or("the review has no object")?;
+        Ok(match self {
+            Self::Pod => from_str(object)?,
+            Self::PodTemplate => from_str::<Template<P>>(object)?.template.0,
+            Self::CronJob => from_str::<Spec<JobTemplate<P>>>(object)?.spec.0.job_template.0.spec.0.template.0,
+            Self::Controller => from_str::<Spec<Template<P>>>(object)?.spec.0.template.0,
+        })
+    }
+}
+
+fn images(pod: &Value) -> [Vec<&Value>; 3] {
+    ["initContainers", "containers", "ephemeralContainers"]
+        .map(|list| pod["spec"][list].as_array().into_iter().flatten().map(|container| &container["image"]).collect())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec<T: Default> {
+    spec: OrEmpty<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template<P: Default> {
+    template: OrEmpty<P>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct JobTemplate<P: Default> {
+    job_template: OrEmpty<Spec<Template<P>>>,
+}

@@ -1,0 +1,56 @@
+//! Keeps two Ingresses from sharing a host.
+//!
+//! `observe` files each Ingress under its hosts, so a decision costs the same however many there are.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use reeve_sdk::prelude::*;
+
+const INGRESS: Kind = Kind::kubernetes("networking.k8s.io", "Ingress");
+
+#[derive(Deserialize)]
+struct UniqueHosts;
+
+impl Plugin for UniqueHosts {
+    fn describe(&self) -> Result<Description> {
+        Ok(Description::new(env!("CARGO_PKG_VERSION"))
+            .uses(Access::watch(&INGRESS))
+            .admits(Admits::writes("networking.k8s.io", ["ingresses"])))
+    }
+}
+
+impl Observe for UniqueHosts {
+    fn observe(&self, ingress: &Object) -> Result<Observation> {
+        let mut observation = Observation::default();
+        for host in hosts(&ingress.parse()?) {
+            observation = observation.entry(host, &ingress.reference.to_string())?;
+        }
+        Ok(observation)
+    }
+}
+
+impl Admit for UniqueHosts {
+    fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling> {
+        let (new, old) = (review.parse()?.unwrap_or_default(), review.parse_old()?.unwrap_or_default());
+        let itself = review.target.to_string();
+        let mut clashes = Vec::new();
+        // Only added hosts count, so Ingresses that clashed before the policy came can still be edited.
+        for host in hosts(&new).difference(&hosts(&old)) {
+            if let Some(holder) = cx.lookup::<String>(host)?.into_iter().find(|holder| *holder != itself) {
+                clashes.push(format!("the host {host} is taken by {holder}"));
+            }
+        }
+        Ok(if clashes.is_empty() { Ruling::allow() } else { Ruling::deny(clashes.join("; ")) })
+    }
+}
+
+/// A rule with no host serves whatever is left over, and so claims none.
+fn hosts(ingress: &Value) -> BTreeSet<&str> {
+    let rules = ingress["spec"]["rules"].as_array().into_iter().flatten();
+    rules.filter_map(|rule| rule["host"].as_str()).filter(|host| !host.is_empty()).collect()
+}
+
+reeve_sdk::export!(UniqueHosts: observe, admit);
