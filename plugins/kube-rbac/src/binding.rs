@@ -1,0 +1,37 @@
+//! RoleBindings and ClusterRoleBindings, which differ only in scope.
+
+use reeve_sdk::{Entry, ObjectRef};
+
+use crate::{
+    FILES, RBAC_GROUP,
+    field::{Field, clip},
+    keys,
+    subject::Subject,
+    tie::{Effect, Ties},
+};
+
+pub(crate) fn entries(target: &ObjectRef, scope: &str, binding: &Field) -> Vec<Entry> {
+    let Some((kind, name)) = binding.get("roleRef").sound(|role| read_role(role, scope)) else { return Vec::new() };
+    let listed = binding.get("subjects");
+    let subjects: Vec<_> = listed.sound_items(|subject| Subject::read(subject, scope)).into_iter().flatten().collect();
+
+    let slash = if scope.is_empty() { "" } else { "/" };
+    let place = if target.kind.source == FILES { " in files" } else { "" };
+    let giver = [&target.kind.name, " ", clip(scope), slash, clip(&target.name), place, " gives"].concat();
+    let gift = [" the ", kind, " ", clip(name)].concat();
+    let role = keys::role(if kind == "Role" { scope } else { "" }, name);
+    Ties { scope, effect: Effect::Bind, target: &role, reason: [&giver, &gift] }.entries(&subjects, &listed)
+}
+
+fn read_role<'a>(role: &Field<'a>, scope: &str) -> (&'a str, &'a str) {
+    role.get("apiGroup").expect_default(RBAC_GROUP);
+    let kind = role.get("kind");
+    let spelt = kind.text();
+    match (spelt, scope) {
+        ("ClusterRole", _) => {}
+        (_, "") => kind.fault("must be ClusterRole"),
+        ("Role", _) => {}
+        _ => kind.fault("must be Role or ClusterRole"),
+    }
+    (spelt, role.get("name").required_text())
+}

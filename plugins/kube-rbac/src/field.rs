@@ -1,0 +1,147 @@
+//! Reads a manifest that nobody has validated, noting each fault and carrying on.
+
+use std::{cell::RefCell, fmt::Display};
+
+use serde_json::Value;
+
+/// Keeps a report within a condition's message.
+const MAX_FAULTS_LISTED: usize = 5;
+/// The longest name of most Kubernetes objects.
+const MAX_QUOTED_BYTES: usize = 253;
+
+#[derive(Default)]
+pub(crate) struct Faults(RefCell<Vec<String>>);
+
+impl Faults {
+    pub(crate) fn add(&self, fault: String) {
+        self.0.borrow_mut().push(fault);
+    }
+
+    pub(crate) fn summary(&self) -> Option<String> {
+        let faults = self.0.borrow();
+        let listed = faults.iter().take(MAX_FAULTS_LISTED).map(|fault| clip(fault)).collect::<Vec<_>>().join("; ");
+        match faults.len().checked_sub(MAX_FAULTS_LISTED + 1) {
+            Some(more) => Some(format!("{listed}; and {} more", more + 1)),
+            None => (!faults.is_empty()).then_some(listed),
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.0.borrow().len()
+    }
+}
+
+/// As much of a text as is worth quoting.
+pub(crate) fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)]
+}
+
+/// A place in a manifest. As in Kubernetes, a null is the same as nothing.
+#[derive(Clone)]
+pub(crate) struct Field<'a> {
+    value: &'a Value,
+    path: String,
+    faults: &'a Faults,
+}
+
+impl<'a> Field<'a> {
+    pub(crate) fn root(value: &'a Value, faults: &'a Faults) -> Self {
+        Self { value, path: String::new(), faults }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        Self { value: &self.value[key], path: [&self.path, dot, key].concat(), faults: self.faults }
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.value.is_null()
+    }
+
+    pub(crate) fn fault(&self, cause: impl Display) {
+        let place = if self.path.is_empty() { "the manifest" } else { &self.path };
+        self.faults.add(format!("{place} {cause}"));
+    }
+
+    /// What `read` makes of this field, unless it finds a fault.
+    pub(crate) fn sound<T>(&self, read: impl FnOnce(&Self) -> T) -> Option<T> {
+        let before = self.faults.count();
+        let value = read(self);
+        (self.faults.count() == before).then_some(value)
+    }
+
+    pub(crate) fn entries(&self) -> Vec<(&'a str, Self)> {
+        if !self.is_absent() && !self.value.is_object() {
+            self.fault("must be a map");
+        }
+        self.value.as_object().into_iter().flatten().map(|(key, _)| (&**key, self.get(key))).collect()
+    }
+
+    /// A misspelt field may have been meant to narrow what is allowed, so it is a fault.
+    pub(crate) fn expect_only(&self, known: &[&str]) {
+        for (_, unknown) in self.entries().iter().filter(|(key, _)| !known.contains(key)) {
+            unknown.fault(format_args!("is not one of the fields {}", known.join(", ")));
+        }
+    }
+
+    /// What is not a list is a fault, and is taken for its only item.
+    pub(crate) fn items(&self) -> Vec<Self> {
+        let item = |(at, value)| Self { value, path: format!("{}[{at}]", self.path), faults: self.faults };
+        match self.value {
+            Value::Null => Vec::new(),
+            Value::Array(values) => values.iter().enumerate().map(item).collect(),
+            _ => {
+                self.fault("must be a list");
+                vec![self.clone()]
+            }
+        }
+    }
+
+    /// What `read` makes of each item that has no fault.
+    pub(crate) fn sound_items<T>(&self, read: impl Fn(&Self) -> T) -> Vec<T> {
+        self.sound(Self::items).iter().flatten().filter_map(|item| item.sound(&read)).collect()
+    }
+
+    pub(crate) fn required_items(&self) -> Vec<Self> {
+        let items = self.items();
+        if items.is_empty() {
+            self.fault("must not be empty");
+        }
+        items
+    }
+
+    /// Empty if absent, or if it is no string, which is a fault.
+    pub(crate) fn text(&self) -> &'a str {
+        if !self.is_absent() && !self.value.is_string() {
+            self.fault("must be a string");
+        }
+        self.value.as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn required_text(&self) -> &'a str {
+        if self.is_absent() || self.value == "" {
+            self.fault("is required");
+        }
+        self.text()
+    }
+
+    /// It may be left out or empty, for the API server to fill in.
+    pub(crate) fn expect_default(&self, default: &str) {
+        if !["", default].contains(&self.text()) {
+            self.fault(format_args!("must be {default:?}"));
+        }
+    }
+
+    pub(crate) fn strings(&self) -> Vec<&'a str> {
+        // Most lists have no fault, and so no use for a path to each item.
+        let plain = self.value.as_array().and_then(|values| values.iter().map(Value::as_str).collect());
+        plain.unwrap_or_else(|| self.items().iter().filter_map(|item| item.sound(Self::text)).collect())
+    }
+
+    pub(crate) fn required_strings(&self) -> Vec<&'a str> {
+        if self.is_absent() || self.value.as_array().is_some_and(Vec::is_empty) {
+            self.fault("must not be empty");
+        }
+        self.strings()
+    }
+}

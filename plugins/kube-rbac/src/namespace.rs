@@ -1,0 +1,33 @@
+//! Namespaces, which matter only for their labels.
+
+use reeve_sdk::{Entry, prelude::*};
+
+use crate::{
+    field::Field,
+    keys,
+    packed::{List, pack},
+    selector::{self, Selector},
+};
+
+/// The API server sets it on every Namespace, so it is known even of one that is not.
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// A Namespace with a label that can't be read stays unknown.
+pub(crate) fn entries(target: &ObjectRef, namespace: &Field) -> Vec<Entry> {
+    let Some(labels) = namespace.get("metadata").get("labels").sound(selector::read_labels) else { return Vec::new() };
+    let labels = [NAME_LABEL, &target.name].into_iter().chain(labels.into_iter().flatten());
+    vec![Entry { key: keys::namespace(&target.name), value: pack(labels) }]
+}
+
+/// None if that can't be told: the Namespace is unknown, or the cluster and a file disagree on it.
+pub(crate) fn is_selected(cx: &Context, selector: Selector, name: &str) -> Result<Option<bool>> {
+    if selector.requirements().any(|it| it.label == NAME_LABEL && !it.is_met_by(Some(name.as_bytes()))) {
+        return Ok(Some(false));
+    }
+    if selector.requirements().all(|it| it.label == NAME_LABEL) {
+        return Ok(Some(true));
+    }
+    let versions = cx.lookup_bytes(&[keys::namespace(name)])?;
+    let mut answers = versions.iter().flatten().map(|labels| selector.matches(&List(labels)));
+    Ok(answers.next().filter(|first| answers.all(|other| other == *first)))
+}

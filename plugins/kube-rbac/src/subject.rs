@@ -1,0 +1,61 @@
+//! Whom a binding or an AccessRule names.
+
+use std::{borrow::Cow, iter::once};
+
+use reeve_sdk::Question;
+
+use crate::{RBAC_GROUP, field::Field, keys};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    User,
+    Group,
+}
+
+/// A ServiceAccount is a user with a special name.
+pub(crate) struct Subject<'a> {
+    class: Class,
+    name: Cow<'a, str>,
+}
+
+impl<'a> Subject<'a> {
+    /// Gives whoever was plainly meant even if it finds a fault, for a Deny to go by.
+    pub(crate) fn read(subject: &Field<'a>, scope: &str) -> Option<Self> {
+        subject.expect_only(&["kind", "name", "namespace", "apiGroup"]);
+        let (kind, namespace) = (subject.get("kind"), subject.get("namespace"));
+        let (spelt, name) = (kind.text(), subject.get("name").required_text());
+        let meant = ["User", "Group", "ServiceAccount"].into_iter().find(|known| known.eq_ignore_ascii_case(spelt));
+        if meant != Some(spelt) {
+            kind.fault("must be User, Group or ServiceAccount");
+        }
+        let (class, name, api_group) = match meant? {
+            "User" => (Class::User, name.into(), RBAC_GROUP),
+            "Group" => (Class::Group, name.into(), RBAC_GROUP),
+            _ => {
+                let namespace = if scope.is_empty() { namespace.required_text() } else { namespace.text() };
+                let namespace = if namespace.is_empty() { scope } else { namespace };
+                (Class::User, ["system:serviceaccount:", namespace, ":", name].concat().into(), "")
+            }
+        };
+        subject.get("apiGroup").expect_default(api_group);
+        Some(Self { class, name }).filter(|subject| !subject.name.is_empty())
+    }
+
+    pub(crate) fn key(&self, scope: &str) -> String {
+        keys::subject(scope, self.class, &self.name)
+    }
+
+    pub(crate) fn class(&self) -> &'static str {
+        if self.class == Class::User { "user" } else { "group" }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// The keys of all that the caller is, in one scope. Groups come from the request alone.
+pub(crate) fn caller_keys<'a>(question: &'a Question, scope: &'a str) -> impl Iterator<Item = String> + 'a {
+    let groups = question.subject.groups.iter().map(|group| keys::subject(scope, Class::Group, group));
+    once(keys::subject(scope, Class::User, &question.subject.user)).chain(groups)
+}

@@ -1,0 +1,75 @@
+//! A tie leads from a user or group to a role or an AccessRule, and carries the reason to give if that decides.
+
+use reeve_sdk::{Entry, SUBJECTS_KEY};
+
+use crate::{
+    field::{Field, clip},
+    packed::{List, pack},
+    subject::Subject,
+};
+
+/// Half of what the host lets `observe` return by default. Anyone who may write a RoleBinding could
+/// otherwise fail it, and so every decision, with very long names and tens of thousands of subjects.
+const MAX_BYTES_PER_OBJECT: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Bind,
+    Allow,
+    Deny,
+}
+
+pub(crate) struct Tie<'a> {
+    pub effect: Effect,
+    /// The key of the role or AccessRule.
+    pub target: &'a str,
+    /// Packed, as most ties never give theirs.
+    reason: List<'a>,
+}
+
+impl<'a> Tie<'a> {
+    pub(crate) fn unpack(entry: &'a [u8]) -> Self {
+        let mut fields = List(entry);
+        let effect = match *fields.field() {
+            [tag] if tag == Effect::Bind as u8 => Effect::Bind,
+            [tag] if tag == Effect::Allow as u8 => Effect::Allow,
+            _ => Effect::Deny,
+        };
+        Self { effect, target: fields.text(), reason: fields }
+    }
+
+    pub(crate) fn reason(&self) -> &'a str {
+        self.reason.clone().text()
+    }
+}
+
+/// What the ties of one binding or AccessRule share.
+pub(crate) struct Ties<'a> {
+    pub scope: &'a str,
+    pub effect: Effect,
+    pub target: &'a str,
+    /// The words of the reason before and after the subject.
+    pub reason: [&'a str; 2],
+}
+
+impl Ties<'_> {
+    /// Also makes each subject known to `reeve who-can`.
+    pub(crate) fn entries(&self, subjects: &[Subject], listed_at: &Field) -> Vec<Entry> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for (count, subject) in subjects.iter().enumerate() {
+            let reason = [self.reason[0], " ", subject.class(), " ", clip(subject.name()), self.reason[1]].concat();
+            let tie = pack([&[self.effect as u8], self.target.as_bytes(), reason.as_bytes()]);
+            let pair = [
+                Entry { key: subject.key(self.scope), value: tie },
+                Entry { key: SUBJECTS_KEY.into(), value: [subject.class(), ":", subject.name()].concat().into() },
+            ];
+            bytes += pair.iter().map(|entry| entry.key.len() + entry.value.len()).sum::<usize>();
+            if bytes > MAX_BYTES_PER_OBJECT {
+                listed_at.fault(format_args!("are too many, and only the first {count} count"));
+                break;
+            }
+            entries.extend(pair);
+        }
+        entries
+    }
+}
