@@ -70,7 +70,8 @@ pub(crate) struct Unit {
     pub awaited: Vec<Address>,
     pub last: Vec<Outcome>,
     pub call_backoff: Backoff,
-    pub penalties: BTreeMap<ObjectRef, Penalty>,
+    /// By target, and by how many of the answer's actions on that target come earlier.
+    pub penalties: BTreeMap<(ObjectRef, usize), Penalty>,
     /// When its writes so far would have ended, had they come at the steady rate.
     pub paced_until: Option<Duration>,
 }

@@ -12,6 +12,7 @@ use crate::{
     BatchId, Object, StepResult,
     access::TableId,
     compare::Digest,
+    redact::Needles,
     units::{Penalty, Report, UnitId},
     view::{Address, View},
 };
@@ -32,6 +33,8 @@ pub(super) struct Pass {
     pub payload: Arc<[u8]>,
     pub summary: Vec<u8>,
     pub outcomes: Vec<Outcome>,
+    /// For each outcome, how many earlier ones have its target.
+    pub repeats: Vec<usize>,
     pub sent: Vec<Sent>,
 }
 
@@ -43,10 +46,13 @@ pub(super) struct Sent {
     /// Of the object that the write was planned on.
     pub revision: Option<u64>,
     pub wanted: Option<Wanted>,
+    /// The write's own secret values, which a refusal may quote after the view has lost them.
+    pub needles: Needles,
 }
 
 pub(super) struct Fenced {
-    unit: UnitId,
+    /// None for a prune.
+    unit: Option<UnitId>,
     fences: Vec<Fence>,
     pub deadline: Duration,
 }
@@ -72,9 +78,11 @@ impl Controller {
     pub fn finished(&mut self, batch: BatchId, results: Vec<StepResult>) {
         match self.in_flight.remove(&batch) {
             Some(InFlight::Pass(pass)) => self.conclude(pass, results),
-            Some(InFlight::Prune(address)) => {
-                results.into_iter().filter_map(Result::err).for_each(|failure| self.fail_prune(&address, failure));
-            }
+            Some(InFlight::Prune(address, revision)) => match results.into_iter().next() {
+                Some(Ok(_)) => self.fence(None, vec![Fence::Leaves(address, Some(revision))]),
+                Some(Err(failure)) => self.fail_prune(&address, failure),
+                None => {}
+            },
             None => {}
         }
     }
@@ -92,28 +100,26 @@ impl Controller {
             fences.extend(self.remember(id, sent, &result));
             let outcome = &mut pass.outcomes[sent.action];
             let Err(mut failure) = result else { continue };
+            sent.needles.redact(&mut failure.message);
             failure.message = self.redact(failure.message);
             (outcome.code, outcome.message) = (failure.code, failure.message.clone());
             if failure.code != Code::Skipped {
-                let before = penalties.get(&outcome.target).map(|penalty| penalty.backoff).unwrap_or_default();
-                penalties.insert(
-                    outcome.target.clone(),
-                    Penalty { write: sent.digest, failure, backoff: before.after_failure(now) },
-                );
+                let key = (outcome.target.clone(), pass.repeats[sent.action]);
+                let before = penalties.get(&key).map(|penalty| penalty.backoff).unwrap_or_default();
+                penalties.insert(key, Penalty { write: sent.digest, failure, backoff: before.after_failure(now) });
             }
         }
-        let failures: Vec<_> = pass.outcomes.iter().filter(|outcome| !outcome.code.is_success()).collect();
-        let penalties: BTreeMap<_, _> =
-            failures.iter().filter_map(|outcome| penalties.remove_entry(&outcome.target)).collect();
+        let actions = pass.outcomes.iter().zip(&pass.repeats);
+        let failures = actions.filter(|(outcome, _)| !outcome.code.is_success());
+        let failures: Vec<_> =
+            failures.map(|(outcome, repeats)| (outcome, (outcome.target.clone(), *repeats))).collect();
+        let penalties: BTreeMap<_, _> = failures.iter().filter_map(|(_, key)| penalties.remove_entry(key)).collect();
 
-        let is_forgiven = |outcome: &Outcome| {
-            outcome.code == Code::Stale
-                && penalties.get(&outcome.target).is_some_and(|p| p.backoff.failures() <= RACES_FORGIVEN)
-        };
+        let is_forgiven = |key| penalties.get(key).is_some_and(|penalty| penalty.backoff.failures() <= RACES_FORGIVEN);
         // The first failure is a cause, since an action is skipped only for an earlier one.
         match failures.first() {
-            Some(outcome) if is_forgiven(outcome) => {}
-            Some(Outcome { verb, target, message, .. }) => {
+            Some((outcome, key)) if outcome.code == Code::Stale && is_forgiven(key) => {}
+            Some((Outcome { verb, target, message, .. }, _)) => {
                 let error = format!("{verb} {target}: {message}");
                 self.report(id, &pass.payload, Report { state: ChildState::Failed, summary: pass.summary, error });
             }
@@ -140,11 +146,16 @@ impl Controller {
             }
             (unit.last, unit.penalties) = (pass.outcomes, penalties);
         }
+        self.fence(Some(id), fences);
+    }
+
+    /// Releases the unit once the view has passed all of these.
+    fn fence(&mut self, unit: Option<UnitId>, mut fences: Vec<Fence>) {
         fences.retain(|fence| !fence.is_passed(&self.view));
-        if fences.is_empty() {
-            self.queue.release(id);
-        } else {
-            self.fenced.push(Fenced { unit: id, fences, deadline: now + FENCE_TIMEOUT });
+        if !fences.is_empty() {
+            self.fenced.push(Fenced { unit, fences, deadline: self.queue.now() + FENCE_TIMEOUT });
+        } else if let Some(unit) = unit {
+            self.queue.release(unit);
         }
     }
 
@@ -170,8 +181,8 @@ impl Controller {
             while fenced.fences.pop_if(|fence| fence.is_passed(&self.view)).is_some() {}
             fenced.fences.is_empty() || fenced.deadline <= now
         };
-        for fenced in self.fenced.extract_if(.., is_lifted) {
-            self.queue.release(fenced.unit);
+        for unit in self.fenced.extract_if(.., is_lifted).filter_map(|fenced| fenced.unit) {
+            self.queue.release(unit);
         }
     }
 }

@@ -32,7 +32,7 @@ use crate::{
     reads::{Read, Subscriptions},
     redact::Needles,
     units::{UnitId, Units},
-    view::{Address, Body, View},
+    view::{Address, View},
 };
 
 /// Batches and fetches in flight. Twice what the executor runs at once, so that it never waits for
@@ -78,7 +78,8 @@ pub struct Handover(Vec<(Collection, Vec<(Name, Settled)>)>);
 
 enum InFlight {
     Pass(Pass),
-    Prune(Address),
+    /// With the revision that is to go.
+    Prune(Address, u64),
 }
 
 pub struct Controller {
@@ -203,8 +204,9 @@ impl Controller {
                 self.reconcile(guest, unit, now.unix_ms);
                 return true;
             }
-            // Pruning comes last, so that an object which moves between units is kept.
-            if self.prune() {
+            // Pruning comes last, after the units that wait for a body too, so that an object which
+            // moves between units is kept.
+            if self.fetches == 0 && self.prune() {
                 return true;
             }
         }
@@ -257,27 +259,9 @@ impl Controller {
 
     /// Blanks each secret value that the plugin can see, wherever it appears in the text.
     pub fn redact(&mut self, mut text: String) -> String {
-        let view = &self.view;
-        let collect = |needles: &mut Needles, table, object: &crate::Object| {
-            let mut paths = view.rights.of_table(table).secret_paths(object.name()).peekable();
-            if paths.peek().is_some() {
-                needles.collect(object.value(), paths);
-            }
-        };
-        let mut fetched = Needles::default();
-        for (address, body) in &view.bodies {
-            if let Body::Held(object) = body {
-                collect(&mut fetched, address.table, object);
-            }
-        }
-        fetched.redact(&mut text);
-        for (table, needles) in self.needles.iter_mut().enumerate().filter(|(table, _)| view.holds_bodies(*table)) {
-            let gather = || {
-                let mut needles = Needles::default();
-                view.tables[table].objects().for_each(|object| collect(&mut needles, table, object));
-                needles
-            };
-            needles.get_or_insert_with(gather).redact(&mut text);
+        self.view.fetched_needles().redact(&mut text);
+        for (table, needles) in self.needles.iter_mut().enumerate() {
+            needles.get_or_insert_with(|| self.view.needles(table)).redact(&mut text);
         }
         text
     }

@@ -1,15 +1,18 @@
 //! Decides, for each action, whether it needs a write, which, and under what guard.
 
-use reeve_contract::{Action, Code, Outcome, Verb};
+use std::collections::HashMap;
+
+use reeve_contract::{Action, Code, ObjectRef, Outcome, Verb};
 use serde_json::Value;
 
 use super::{Controller, conclude::Sent};
 use crate::{
-    Failure, Guard, Object, Operation, Step, SyncState, Write,
+    Failure, Guard, Name, Object, Operation, Step, SyncState, Write,
     compare::{self, Digest},
     mark::Ownership,
     reader::Record,
     reads::Read,
+    redact::Needles,
     units::{Unit, UnitId},
     vet::Vetted,
     view::{Address, Unready},
@@ -33,6 +36,8 @@ pub(super) struct Wanted {
 pub(super) struct Plan {
     /// One for each action. Those that are sent read `Done` until their results say otherwise.
     pub outcomes: Vec<Outcome>,
+    /// One for each action: how many earlier ones have its target.
+    pub repeats: Vec<usize>,
     pub steps: Vec<Step>,
     /// One for each step.
     pub sent: Vec<Sent>,
@@ -86,6 +91,7 @@ impl Controller {
             step_of: Vec::new(),
             compared: Vec::new(),
         };
+        planner.plan.repeats = count_repeats(actions.iter().map(|vetted| &vetted.action.target));
         actions.into_iter().for_each(|action| planner.add(action));
         if planner.record.waiting {
             planner.record.reads.extend(planner.compared.into_iter().map(Read::Body));
@@ -93,6 +99,11 @@ impl Controller {
         }
         Some(planner.plan)
     }
+}
+
+fn count_repeats<'a>(targets: impl Iterator<Item = &'a ObjectRef>) -> Vec<usize> {
+    let mut seen = HashMap::new();
+    targets.map(|target| *seen.entry(target).and_modify(|repeats| *repeats += 1).or_insert(0)).collect()
 }
 
 impl<'a> Planner<'a> {
@@ -133,16 +144,28 @@ impl<'a> Planner<'a> {
         let revision = live.map(Object::revision);
         let content = wanted.map_or_else(|| compare::digest(&write.operation.body()), |wanted: Wanted| wanted.body);
         let digest = compare::digest(&(content, action.verb as u8, revision));
-        if let Some(penalty) = self.unit.penalties.get(&write.target)
+        let repeats = self.plan.repeats[self.plan.outcomes.len()];
+        if let Some(penalty) = self.unit.penalties.get(&(write.target.clone(), repeats))
             && penalty.write == digest
             && penalty.backoff.until > self.controller.queue.now()
         {
             return Err(Unsent::Failed(penalty.failure.clone()));
         }
         let after = earlier().filter_map(|at| self.step_of[at]).collect();
-        self.plan.sent.push(Sent { action: self.plan.outcomes.len(), digest, address, revision, wanted });
+        let needles = self.secrets_in(&write, action.verb);
+        self.plan.sent.push(Sent { action: self.plan.outcomes.len(), digest, address, revision, wanted, needles });
         self.plan.steps.push(Step { write, after, exact: action.options.exact });
         Ok(())
+    }
+
+    fn secrets_in(&self, write: &Write, verb: Verb) -> Needles {
+        let (mut needles, name) = (Needles::default(), Name::of(&write.target));
+        let rights = self.controller.rights().on(&write.target.kind, verb.into());
+        let mut paths = rights.into_iter().flat_map(|rights| rights.secret_paths(&name)).peekable();
+        if let (Some(body), Some(_)) = (write.operation.body(), paths.peek()) {
+            needles.collect(body.clone(), paths);
+        }
+        needles
     }
 
     fn decide(

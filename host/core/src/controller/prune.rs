@@ -66,7 +66,7 @@ impl Controller {
                 && self.view.table(address.table).is_ok()
                 && self.has_let_go(&orphan.unit)
         });
-        let room = MAX_IN_FLIGHT - self.in_flight.len() - self.fetches;
+        let room = MAX_IN_FLIGHT - self.in_flight.len();
         let (contested, unwanted): (Vec<_>, Vec<_>) =
             due.map(|(address, _)| address.clone()).take(room).partition(is_contested);
         // The unit that wants one takes it as it is.
@@ -85,7 +85,8 @@ impl Controller {
             guard: live.meta().into(),
             operation: Operation::Delete,
         };
-        self.send(vec![Step { write, after: Vec::new(), exact: Vec::new() }], InFlight::Prune(address));
+        let purpose = InFlight::Prune(address, live.revision());
+        self.send(vec![Step { write, after: Vec::new(), exact: Vec::new() }], purpose);
     }
 
     pub(super) fn fail_prune(&mut self, address: &Address, failure: Failure) {

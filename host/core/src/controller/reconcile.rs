@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use reeve_contract::{Answer, ChildState, Work};
 
-use super::{Controller, InFlight, conclude::Pass};
+use super::{Controller, InFlight, conclude::Pass, plan::Plan};
 use crate::{
     Guest,
     reader::{Reader, Record},
@@ -73,11 +73,12 @@ impl Controller {
         if let Some(unit) = self.units.get_mut(id) {
             (unit.complete, unit.call_backoff) = (complete, Default::default());
         }
-        let pass = Pass { unit: id, payload, summary: answer.summary, outcomes: plan.outcomes, sent: plan.sent };
-        if plan.steps.is_empty() {
+        let Plan { outcomes, repeats, steps, sent, .. } = plan;
+        let pass = Pass { unit: id, payload, summary: answer.summary, outcomes, repeats, sent };
+        if steps.is_empty() {
             self.conclude(pass, Vec::new());
         } else {
-            self.send(plan.steps, InFlight::Pass(pass));
+            self.send(steps, InFlight::Pass(pass));
         }
     }
 
