@@ -1,15 +1,16 @@
 //! The real controller over objects in memory, with time and delivery in the caller's hands.
 
+mod effects;
 mod store;
 
 use std::{rc::Rc, time::Duration};
 
-use reeve_contract::Detail;
-pub use store::Store;
+use reeve_contract::{Detail, ObjectRef};
 
+use self::effects::Underway;
+pub use self::{effects::Mishap, store::Store};
 use crate::{
-    Batch, Collection, Controller, Effect, Event, Failure, Guest, Handover, Object, Owner, Rights, Step, StepResult,
-    SyncState, Table, Time, Write,
+    Collection, Controller, Event, Failure, Guest, Handover, Object, Owner, Rights, SyncState, Table, Time, Write,
 };
 
 /// When a simulation starts, as plugins see it: the first moment of 2026.
@@ -29,11 +30,13 @@ pub struct Simulation<G> {
     pub refusal: Refusal,
     /// Every write that the store took.
     pub writes: Vec<Write>,
+    /// Every body that was asked for.
+    pub fetches: Vec<ObjectRef>,
     pub warnings: Vec<String>,
     owner: Owner,
     controller: Controller,
     feeds: Vec<Feed>,
-    effects: Vec<Effect>,
+    underway: Vec<Underway>,
     now: Duration,
 }
 
@@ -54,8 +57,8 @@ impl<G: Guest> Simulation<G> {
         let mut controller = Controller::new(owner.clone(), rights);
         controller.activate(Handover::default());
         let (store, refusal) = (Store::default(), Rc::new(|_: &Write| None));
-        let (writes, warnings, effects) = (Vec::new(), Vec::new(), Vec::new());
-        Self { store, guest, refusal, writes, warnings, owner, controller, feeds, effects, now: Duration::ZERO }
+        let (writes, fetches, warnings, underway, now) = Default::default();
+        Self { store, guest, refusal, writes, fetches, warnings, owner, controller, feeds, underway, now }
     }
 
     /// A fresh start on a copy of the store.
@@ -69,6 +72,10 @@ impl<G: Guest> Simulation<G> {
 
     pub fn controller(&self) -> &Controller {
         &self.controller
+    }
+
+    pub fn sync(&self, table: usize) -> &SyncState {
+        self.feeds[table].table.sync()
     }
 
     /// As after `kill -9`: all but the store is lost, writes that were not yet made included.
@@ -88,7 +95,7 @@ impl<G: Guest> Simulation<G> {
     }
 
     fn swap(&mut self) -> Controller {
-        self.effects.clear();
+        self.underway.clear();
         let fresh = Controller::new(self.owner.clone(), self.controller.rights().clone());
         std::mem::replace(&mut self.controller, fresh)
     }
@@ -129,7 +136,7 @@ impl<G: Guest> Simulation<G> {
         self.controller.update(table, &self.feeds[table].table);
     }
 
-    fn deliver_all(&mut self) {
+    pub fn deliver_all(&mut self) {
         (0..self.feeds.len()).for_each(|table| self.deliver(table, usize::MAX));
     }
 
@@ -137,47 +144,13 @@ impl<G: Guest> Simulation<G> {
     pub fn step(&mut self) -> bool {
         let unix_ms = START_MS.saturating_add(self.now.as_millis().try_into().unwrap_or(u64::MAX));
         let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.now, unix_ms });
-        self.effects.extend(self.controller.take_effects());
+        self.take_effects();
         stepped
-    }
-
-    /// Carries out one waiting effect, chosen by any number. Returns whether there was one.
-    pub fn carry_out(&mut self, choice: usize) -> bool {
-        let Some(position) = choice.checked_rem(self.effects.len()) else { return false };
-        match self.effects.remove(position) {
-            Effect::Warn(warning) => self.warnings.push(warning),
-            Effect::Fetch(fetch) => {
-                let object = self.store.get(&fetch.target).cloned();
-                self.controller.fetched(fetch, Ok(object));
-            }
-            Effect::Write(Batch { id, steps }) => {
-                let mut results: Vec<StepResult> = Vec::new();
-                for step in steps {
-                    let may_run = step.after.iter().all(|earlier| results[*earlier].is_ok());
-                    results.push(if may_run { self.run(&step) } else { Err(Step::skipped()) });
-                }
-                self.controller.finished(id, results);
-            }
-        }
-        true
-    }
-
-    fn run(&mut self, step: &Step) -> StepResult {
-        let written = self.write(&step.write)?;
-        match written.as_ref().and_then(|written| step.follow_up(written)) {
-            Some(follow_up) => self.write(&follow_up),
-            None => Ok(written),
-        }
-    }
-
-    fn write(&mut self, write: &Write) -> StepResult {
-        let written = (self.refusal)(write).map_or_else(|| self.store.write(write), Err)?;
-        self.writes.push(write.clone());
-        Ok(written)
     }
 
     pub fn pass_time(&mut self, time: Duration) {
         self.now += time;
+        self.controller.advance(self.now);
     }
 
     /// Runs, timers included, until half a minute has gone by with no write.

@@ -1,0 +1,12 @@
+//! The controller's rules, with native guests on the simulation.
+
+mod actions;
+mod convergence;
+mod grants;
+mod ownership;
+mod reading;
+mod scripted;
+mod secrets;
+mod seeded;
+mod tables;
+mod writing;
