@@ -1,1 +1,13 @@
 //! The engine, whatever the plugin: loading, reloading, limits, grants, outages and the command line.
+
+mod admin;
+mod bad_files;
+mod cluster;
+mod command_line;
+mod copier;
+mod local;
+mod mischief;
+mod reloading;
+mod rig;
+mod sidecars;
+mod sources;

@@ -1,5 +1,7 @@
-//! The `reeve` binary, running against a [`Cluster`].
+//! The `reeve` binary, running against a [`Cluster`] or by itself.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output};
 use std::time::Duration;
@@ -18,9 +20,12 @@ const TERMINATION_GRACE: Duration = Duration::from_secs(30);
 pub struct Engine {
     /// More flags for `reeve run`, from its next start on.
     pub flags: Vec<String>,
+    /// Environment variables for every command.
+    pub variables: BTreeMap<String, OsString>,
+    /// The etcd source, from the next start on. Empty for none.
+    pub etcd_url: String,
     binary: PathBuf,
-    kubeconfig: PathBuf,
-    etcd_url: String,
+    kubeconfig: Option<PathBuf>,
     admin_address: String,
     process: Option<Process>,
     // Last, so that it is removed only when the engine is gone.
@@ -37,20 +42,34 @@ impl Engine {
 
     /// Runs only `reeve init`, so that its files can be changed before the first start.
     pub async fn init(binary: &Path, cluster: &Cluster) -> Result<Self> {
+        let mut engine = Self::empty(binary)?;
+        engine.connect_to(cluster);
+        let output = engine.cli(&["init", ".", "--only", "secret-replication"]).await?;
+        ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(engine)
+    }
+
+    /// An installation with no files and no servers.
+    pub fn empty(binary: &Path) -> Result<Self> {
         let engine = Self {
             flags: Vec::new(),
+            variables: BTreeMap::new(),
+            etcd_url: String::new(),
             binary: binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?,
-            kubeconfig: cluster.plane.reeve_kubeconfig().to_owned(),
-            etcd_url: cluster.plane.etcd_url().to_owned(),
+            kubeconfig: None,
             admin_address: format!("127.0.0.1:{}", reeve_local::free_port()?),
             process: None,
             root: TempDir::with_prefix("reeve-engine-")?,
         };
         fs::create_dir(engine.home())?;
         fs::create_dir(engine.directory())?;
-        let output = engine.cli(&["init", "."]).await?;
-        ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
         Ok(engine)
+    }
+
+    /// Uses the cluster and its etcd from the next start on.
+    pub fn connect_to(&mut self, cluster: &Cluster) {
+        self.kubeconfig = Some(cluster.plane.reeve_kubeconfig().to_owned());
+        self.etcd_url = cluster.plane.etcd_url().to_owned();
     }
 
     /// Starts the engine, after killing one that is still running, and waits for `/readyz`.
@@ -63,8 +82,13 @@ impl Engine {
     pub fn spawn(&mut self) -> Result<()> {
         self.kill();
         let mut command = self.command();
-        command.arg("run").arg("--kubeconfig").arg(&self.kubeconfig);
-        command.args(["--etcd", &self.etcd_url, "--admin-listen", &self.admin_address]).args(&self.flags);
+        command.args(["run", "--admin-listen", &self.admin_address]).args(&self.flags);
+        if let Some(kubeconfig) = &self.kubeconfig {
+            command.arg("--kubeconfig").arg(kubeconfig);
+        }
+        if !self.etcd_url.is_empty() {
+            command.args(["--etcd", &self.etcd_url]);
+        }
         self.process = Some(Process::spawn(command, &self.log_path())?);
         Ok(())
     }
@@ -139,6 +163,7 @@ impl Engine {
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
         let (draft, path) = (self.root.path().join("draft"), self.directory().join(path));
         fs::write(&draft, contents)?;
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::rename(draft, &path).with_context(|| format!("cannot write {}", path.display()))
     }
 
@@ -182,6 +207,7 @@ impl Engine {
         let mut command = Command::new(&self.binary);
         command.current_dir(self.directory()).env_clear().env("HOME", self.home());
         command.envs(["PATH", "RUST_BACKTRACE"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.envs(&self.variables);
         command
     }
 }

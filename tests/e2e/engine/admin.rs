@@ -1,0 +1,84 @@
+//! `/healthz`, `/readyz`, `/metrics`, and `reeve status`.
+
+use reeve_harness::{Engine, eventually, plugin::digest};
+use serde_json::Value;
+
+use super::{
+    copier,
+    rig::{Rig, SUBJECT, assert_says, bare_engine, exits_with, until_refused},
+};
+
+async fn assert_alive_and_not_ready(engine: &Engine, reason: &str) {
+    until_refused(engine, SUBJECT, &[reason]).await;
+    assert_says(&engine.get("/readyz").await.unwrap_err().to_string(), &["503", "subject: ", reason]);
+    engine.get("/healthz").await.unwrap();
+    assert_says(&engine.get("/metrics").await.unwrap(), &["reeve_ready 0"]);
+    assert_says(
+        &exits_with(1, engine, &["status", "--admin-listen", engine.admin_address()]).await,
+        &["not ready", reason],
+    );
+}
+
+#[tokio::test]
+async fn the_engine_is_not_ready_while_no_version_of_a_required_plugin_serves() {
+    let mut rig = Rig::new().await;
+    rig.set_sidecar(SUBJECT, &(copier::sidecar(SUBJECT) + "required: true\n"));
+    rig.set_module(SUBJECT, b"garbage");
+    rig.engine.spawn().unwrap();
+    assert_alive_and_not_ready(&rig.engine, "not WebAssembly").await;
+
+    rig.set_module(SUBJECT, &copier::module('1'));
+    eventually("readiness", async || rig.engine.get("/readyz").await.map(Some)).await.unwrap();
+    rig.set_module(SUBJECT, b"");
+    until_refused(&rig.engine, SUBJECT, &["empty"]).await;
+    rig.engine.get("/readyz").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_typo_elsewhere_in_its_sidecar_does_not_make_a_required_plugin_optional() {
+    let mut engine = bare_engine();
+    engine.write("plugins/subject.yaml", "required: true\nmdoe: enforce\n").unwrap();
+    engine.drop_plugin(SUBJECT, &copier::module('1')).unwrap();
+    engine.spawn().unwrap();
+    assert_alive_and_not_ready(&engine, "did you mean `mode`").await;
+}
+
+#[tokio::test]
+async fn a_plugin_whose_source_is_not_configured_is_idle_and_the_engine_ready() {
+    let mut engine = bare_engine();
+    engine.write("plugins/subject.yaml", copier::sidecar(SUBJECT)).unwrap();
+    engine.write("plugins/stray.yaml", "mode: off").unwrap();
+    engine.drop_plugin(SUBJECT, &copier::module('1')).unwrap();
+    engine.start().await.unwrap();
+    assert_eq!(engine.plugin_status(SUBJECT).await.unwrap().state, "idle");
+    let status = exits_with(0, &engine, &["status", "--admin-listen", engine.admin_address()]).await;
+    assert_says(&status, &["etcd:Key is absent", "stray.yaml is not used"]);
+}
+
+#[tokio::test]
+async fn status_and_metrics_tell_what_the_plugins_have_done() {
+    let rig = Rig::serving(&[SUBJECT]).await;
+    rig.set_module(SUBJECT, b"garbage");
+    until_refused(&rig.engine, SUBJECT, &["not WebAssembly"]).await;
+    rig.until_settled(SUBJECT, 1).await;
+    let metrics = [
+        "reeve_ready 1",
+        r#"reeve_plugin_state{plugin="subject",state="active"} 1"#,
+        r#"reeve_plugin_units{plugin="subject"} 1"#,
+        r#"reeve_plugin_calls_total{plugin="subject",hook="observe",result="ok"} 1"#,
+        r#"reeve_plugin_loads_total{plugin="subject",result="served"} 1"#,
+        r#"reeve_plugin_loads_total{plugin="subject",result="refused"} 1"#,
+        r#"reeve_writes_total{plugin="subject",operation="apply",result="done"} 1"#,
+    ];
+    assert_says(&rig.engine.get("/metrics").await.unwrap(), &metrics);
+
+    let (status, digest) = (["status", "--admin-listen", rig.engine.admin_address()], digest(&copier::module('1')));
+    let table = exits_with(0, &rig.engine, &status).await;
+    let row = table.lines().find(|line| line.starts_with("subject ")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace()), [SUBJECT, "active", "1", &digest[..19], "1", "0", "0"]);
+    assert_says(&table, &["is ready", "Key /in/", "not WebAssembly"]);
+
+    let json = exits_with(0, &rig.engine, &[&status[..], &["--output", "json"]].concat()).await;
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((&json["leader"], &json["plugins"][0]["digest"]), (&true.into(), &digest.into()));
+}

@@ -1,0 +1,76 @@
+//! What needs an API server: kinds that come and go, and Secrets.
+
+use reeve_harness::{Cluster, Kind, secret};
+use reeve_local::Options;
+use serde_json::json;
+
+use super::{
+    copier,
+    rig::{Rig, SUBJECT, WITNESS, assert_says, until_logged, until_status},
+};
+
+async fn api_server_alone() -> Cluster {
+    Cluster::start_with(Options { controller_manager: false, ..Options::default() }).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_plugin_is_idle_until_its_crd_arrives_and_again_once_it_goes() {
+    const NOTE: Kind = Kind::new("example.com/v1", "Note", "notes");
+    let cluster = api_server_alone().await;
+    let mut rig = Rig::in_cluster(&cluster).await;
+    let settings = ", source: kubernetes, kind: Note.example.com, field: /text";
+    rig.install(SUBJECT, &copier::sidecar_for(SUBJECT, settings, "kinds: [Note.example.com], verbs: [read]"));
+    rig.engine.start().await.unwrap();
+    let status = rig.engine.plugin_status(SUBJECT).await.unwrap();
+    assert_eq!((&*status.state, &status.error), ("idle", &None));
+    assert_says(&status.details["waiting"].to_string(), &["Note.example.com is absent"]);
+
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "example.com",
+        "scope": "Cluster",
+        "names": {"kind": "Note", "plural": "notes"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    cluster.objects(Kind::CRD).create("notes.example.com", json!({"spec": spec})).await.unwrap();
+    cluster.wait_for_kind(NOTE).await.unwrap();
+    cluster.objects(NOTE).create("a", json!({"text": "hello"})).await.unwrap();
+    rig.until_value("/subject/a", Some("1:hello")).await;
+    until_status(&rig.engine, SUBJECT, |status| status.state == "active").await;
+
+    cluster.objects(Kind::CRD).delete("notes.example.com").await.unwrap();
+    until_status(&rig.engine, SUBJECT, |status| status.state == "idle").await;
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_unless_revealed_and_never_reaches_the_log() {
+    const ECHO: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+    let cluster = api_server_alone().await;
+    let encoded = secret::encode("hunter22");
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": encoded});
+    let body = json!({"data": {"password": encoded}, "metadata": {"annotations": annotations}});
+    cluster.create_namespace("shop").await.unwrap();
+    cluster.secrets("shop").create("db", body).await.unwrap();
+
+    let mut rig = Rig::in_cluster(&cluster).await;
+    rig.engine.flags = vec!["--log-level=debug".into()];
+    for (name, field, secret) in
+        [(SUBJECT, "/data/password", false), ("echo", ECHO, false), (WITNESS, "/data/password", true)]
+    {
+        let settings = format!(", source: kubernetes, kind: Secret, field: {field}, secret: {secret}");
+        // The grant alone reveals nothing to a plugin that does not ask.
+        rig.install(
+            name,
+            &copier::sidecar_for(name, &settings, "kinds: [Secret], verbs: [read, reveal], namespaces: [shop]"),
+        );
+    }
+    rig.engine.start().await.unwrap();
+    rig.until_value("/subject/db", Some("1:***")).await;
+    rig.until_value("/echo/db", Some("1:***")).await;
+    rig.until_value("/witness/db", Some(&format!("1:{encoded}"))).await;
+
+    until_logged(&rig.engine, &["copying ***", "plugin=witness"]).await;
+    let shown =
+        rig.engine.log() + &rig.engine.get("/status").await.unwrap() + &rig.engine.get("/metrics").await.unwrap();
+    assert!(!shown.contains(&encoded) && !shown.contains("hunter22"));
+}

@@ -1,0 +1,43 @@
+//! The files of the test plugin in `tests/guests/copier`.
+
+use std::{fs, path::Path, sync::LazyLock};
+
+use reeve_toolchain::{Toolchain, shared_target_dir};
+
+/// It also asks to read ConfigMaps.
+pub(super) const GREEDY: char = 'g';
+/// Its `observe` traps.
+pub(super) const TRAPPING: char = 't';
+
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let built = Toolchain::find().and_then(|rust| rust.build(&workspace, &["copier"], &shared_target_dir(&workspace)));
+    fs::read(&built.unwrap_or_else(|error| panic!("{error}"))[0]).unwrap()
+});
+
+/// The module that puts this character before each value that it copies.
+pub(super) fn module(version: char) -> Vec<u8> {
+    const MARKER: &[u8] = b"copier-version-";
+    let mut module = BUILT.clone();
+    let start = module.windows(MARKER.len()).position(|bytes| bytes == MARKER).unwrap();
+    module[start + MARKER.len()] = version.try_into().unwrap();
+    module
+}
+
+/// For a plugin that copies the keys under `/in/` to `/NAME/`.
+pub(super) fn sidecar(name: &str) -> String {
+    sidecar_for(name, "", "source: etcd, kinds: [Key], verbs: [read], prefixes: [/in/]")
+}
+
+/// With more settings, each after a comma, and the rule that lets it read.
+pub(super) fn sidecar_for(name: &str, settings: &str, rule: &str) -> String {
+    format!(
+        "\
+config: {{to: /{name}/{settings}}}
+grant:
+  objects:
+    - {{{rule}}}
+    - {{source: etcd, kinds: [Key], verbs: [apply], prefixes: [/{name}/]}}
+"
+    )
+}

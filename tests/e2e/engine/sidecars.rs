@@ -1,0 +1,137 @@
+//! What an operator can say in `NAME.yaml`, and what happens when it is said wrongly.
+
+use reeve_harness::plugin::digest;
+
+use super::{
+    copier,
+    rig::{Rig, SUBJECT, WITNESS, until_logged, until_refused, until_status},
+};
+
+/// The subject's sidecar with this as its sixth line.
+fn with_line(line: &str) -> String {
+    format!("{}{line}\n", copier::sidecar(SUBJECT))
+}
+
+fn with_change(from: &str, to: &str) -> String {
+    copier::sidecar(SUBJECT).replacen(from, to, 1)
+}
+
+#[tokio::test]
+async fn a_misspelt_key_is_refused_with_its_file_its_line_and_the_nearest_right_key() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    for (sidecar, line, nearest) in [
+        (with_line("requierd: true"), 6, "`required`"),
+        (with_line("limits:\n  memroy: 64MiB"), 7, "`memory`"),
+        (with_change("prefixes", "prefixs"), 4, "`prefixes`"),
+        (with_change("config: {to: /subject/}", "config:\n  to: /subject/\n  feild: /value"), 3, "`field`"),
+    ] {
+        rig.set_sidecar(SUBJECT, &sidecar);
+        rig.assert_old_version_stays(&[&format!("plugins/subject.yaml:{line}:"), "did you mean", nearest]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_bad_sidecar_leaves_the_old_version_serving_and_holds_back_a_new_module() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    for (sidecar, reason) in [
+        (with_line("mode: [enforce"), "plugins/subject.yaml:"),
+        (String::new(), "plugins/subject.yaml: it is empty"),
+        (with_line("limits: {memory: 128}"), "this limit must be from 1MiB"),
+        (with_change("[/in/]", "[/in/, /reeve/marks/]"), "overlaps \"/reeve/\", which can't be granted"),
+        (with_change("[/in/]", "[/in/, /reg]"), "overlaps \"/registry/\", which can't be granted"),
+    ] {
+        rig.set_sidecar(SUBJECT, &sidecar);
+        until_refused(&rig.engine, SUBJECT, &[reason]).await;
+        rig.set_module(SUBJECT, &copier::module('2'));
+        rig.assert_old_version_stays(&[reason]).await;
+    }
+    rig.set_sidecar(SUBJECT, &copier::sidecar(SUBJECT));
+    rig.until_serving(SUBJECT, '2').await;
+}
+
+#[tokio::test]
+async fn new_settings_take_effect_and_what_the_old_ones_made_is_pruned() {
+    let rig = Rig::serving(&[SUBJECT]).await;
+    rig.set_sidecar(SUBJECT, &with_change("to: /subject/", "to: /subject/moved/"));
+    rig.until_value("/subject/moved/probe", Some("1:1")).await;
+    rig.until_value("/subject/probe", None).await;
+}
+
+#[tokio::test]
+async fn a_pinned_digest_admits_those_bytes_only() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    let [first, second] = ['1', '2'].map(|version| digest(&copier::module(version)));
+    // The new setting shows when the pin has been read.
+    rig.set_sidecar(
+        SUBJECT,
+        &with_line(&format!("digest: {first}")).replacen("to: /subject/", "to: /subject/pinned/", 1),
+    );
+    rig.until_value("/subject/pinned/probe", Some("1:1")).await;
+    rig.set_sidecar(SUBJECT, &with_line(&format!("digest: {first}")));
+    rig.until_value("/subject/pinned/probe", None).await;
+
+    rig.set_module(SUBJECT, &copier::module('2'));
+    rig.assert_old_version_stays(&[&format!("it is {second}, but plugins/subject.yaml pins {first}")]).await;
+    rig.set_sidecar(SUBJECT, &with_line(&format!("digest: {second}")));
+    rig.until_serving(SUBJECT, '2').await;
+}
+
+#[tokio::test]
+async fn a_plugin_that_is_off_does_nothing_even_once_its_sidecar_is_broken() {
+    let mut rig = Rig::serving(&[WITNESS, SUBJECT]).await;
+    rig.set_sidecar(SUBJECT, &with_line("mode: off"));
+    until_status(&rig.engine, SUBJECT, |status| status.state == "off" && status.digest.is_none()).await;
+    rig.assert_subject_is_still().await;
+
+    rig.set_sidecar(SUBJECT, &with_line("mdoe: off"));
+    rig.engine.start().await.unwrap();
+    assert_eq!(until_refused(&rig.engine, SUBJECT, &["`mode`"]).await.state, "off");
+    rig.assert_subject_is_still().await;
+
+    rig.set_sidecar(SUBJECT, &with_line("mode: enforce"));
+    rig.until_serving(SUBJECT, '1').await;
+}
+
+#[tokio::test]
+async fn a_plugin_in_shadow_logs_its_writes_and_makes_none() {
+    let mut rig = Rig::serving(&[WITNESS, SUBJECT]).await;
+    rig.set_sidecar(SUBJECT, &with_line("mode: shadow"));
+    until_status(&rig.engine, SUBJECT, |status| status.state == "shadow").await;
+    rig.put("/in/new", "value").await;
+    until_logged(&rig.engine, &["would apply etcd:Key /subject/new"]).await;
+    rig.assert_subject_is_still().await;
+    until_logged(&rig.engine, &["would delete etcd:Key /subject/probe"]).await;
+    assert_eq!(Vec::from_iter(rig.under("/subject/").await.keys()), ["probe"]);
+
+    rig.set_sidecar(SUBJECT, &with_line("mode: enforce"));
+    rig.until_value("/subject/new", Some("1:value")).await;
+    rig.until_value("/subject/probe", None).await;
+}
+
+#[tokio::test]
+async fn a_withdrawn_grant_stops_the_serving_version_even_if_the_newest_module_is_broken() {
+    let mut rig = Rig::serving(&[WITNESS, SUBJECT]).await;
+    rig.set_module(SUBJECT, b"garbage");
+    rig.set_sidecar(SUBJECT, &with_change("[apply]", "[read]"));
+    until_status(&rig.engine, SUBJECT, |status| status.digest.is_none()).await;
+    rig.assert_subject_is_still().await;
+
+    rig.set_module(SUBJECT, &copier::module('1'));
+    rig.engine.start().await.unwrap();
+    let status = until_refused(&rig.engine, SUBJECT, &["needs a grant to apply etcd:Key"]).await;
+    assert_eq!((&*status.state, status.digest), ("needs-grant", None));
+    rig.assert_subject_is_still().await;
+
+    rig.set_sidecar(SUBJECT, &copier::sidecar(SUBJECT));
+    rig.until_serving(SUBJECT, '1').await;
+}
+
+#[tokio::test]
+async fn a_narrowed_grant_binds_the_old_version_while_the_newest_module_is_broken() {
+    let mut rig = Rig::serving(&[WITNESS, SUBJECT]).await;
+    rig.set_module(SUBJECT, b"garbage");
+    until_refused(&rig.engine, SUBJECT, &["not WebAssembly"]).await;
+    rig.set_sidecar(SUBJECT, &with_change("[/subject/]", "[/subject/narrower/]"));
+    rig.until_problem(SUBJECT, "not granted `apply` on etcd:Key /subject/probe").await;
+    rig.assert_subject_is_still().await;
+}

@@ -1,0 +1,169 @@
+//! etcd and files as a plugin's sources, and etcd as its target.
+
+use std::{collections::BTreeMap, fs};
+
+use etcd_client::{Certificate, Client, ConnectOptions, TlsOptions};
+use reeve_harness::eventually;
+use reeve_local::{Etcd, EtcdOptions};
+use tempfile::TempDir;
+
+use super::{
+    copier,
+    rig::{Rig, SUBJECT, WITNESS, assert_says, exits_with, until_logged, until_status},
+};
+
+#[tokio::test]
+async fn copies_are_made_repaired_and_pruned_also_after_kill_9() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    for name in ["kept", "gone-while-up", "gone-while-down"] {
+        rig.put(&format!("/in/{name}"), "value").await;
+        rig.until_value(&format!("/subject/{name}"), Some("1:value")).await;
+    }
+    rig.put("/subject/kept", "tampered").await;
+    rig.until_value("/subject/kept", Some("1:value")).await;
+    rig.delete("/subject/kept").await;
+    rig.until_value("/subject/kept", Some("1:value")).await;
+    rig.delete("/in/gone-while-up").await;
+    rig.until_value("/subject/gone-while-up", None).await;
+
+    rig.engine.kill();
+    rig.delete("/in/gone-while-down").await;
+    fs::remove_dir_all(rig.engine.directory().join(".reeve/plugins")).unwrap();
+    rig.engine.start().await.unwrap();
+    rig.until_value("/subject/gone-while-down", None).await;
+    assert_eq!(Vec::from_iter(rig.under("/subject/").await.keys()), ["kept", "probe"]);
+    assert_eq!(rig.under("/reeve/").await.len(), 2, "a mark should go with its key");
+}
+
+#[tokio::test]
+async fn a_key_that_someone_else_made_is_neither_overwritten_nor_pruned() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    rig.put("/in/retaken", "value").await;
+    rig.until_value("/subject/retaken", Some("1:value")).await;
+    rig.engine.kill();
+    // Its mark is left behind, and must not count for the new key.
+    rig.delete("/subject/retaken").await;
+    rig.delete("/in/retaken").await;
+    for key in ["/subject/retaken", "/subject/wanted", "/in/wanted"] {
+        rig.put(key, "theirs").await;
+    }
+    rig.engine.start().await.unwrap();
+    rig.until_problem(SUBJECT, "apply etcd:Key /subject/wanted: it exists, and was not made by Reeve").await;
+    rig.delete("/in/wanted").await;
+    rig.delete("/in/probe").await;
+    rig.until_value("/subject/probe", None).await;
+    rig.until_settled(SUBJECT, 0).await;
+    let theirs = ["retaken", "wanted"].map(|name| (name.to_owned(), "theirs".to_owned()));
+    assert_eq!(rig.under("/subject/").await, BTreeMap::from(theirs));
+}
+
+#[tokio::test]
+async fn another_installation_leaves_the_keys_of_the_first_alone() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    rig.engine.flags = vec!["--installation=staging".into()];
+    rig.engine.start().await.unwrap();
+    rig.until_problem(SUBJECT, r#"belongs to the plugin "subject" of the installation "reeve""#).await;
+    rig.delete("/in/probe").await;
+    rig.until_settled(SUBJECT, 0).await;
+    assert!(rig.under("/subject/").await.contains_key("probe"));
+}
+
+#[tokio::test]
+async fn while_etcd_is_down_the_plugin_is_idle_and_then_it_goes_on() {
+    let directory = TempDir::new().unwrap();
+    let mut server = Etcd::start(directory.path()).await.unwrap();
+    let mut rig = Rig::on(server.url(), Client::connect([server.url()], None).await.unwrap());
+    rig.engine.flags = vec!["--stale-after=100ms".into()];
+    rig.install(SUBJECT, &copier::sidecar(SUBJECT));
+    rig.engine.start().await.unwrap();
+    rig.assert_serves(SUBJECT, '1').await;
+
+    server.stop().await;
+    until_status(&rig.engine, SUBJECT, |status| status.state == "idle").await;
+    assert_says(&rig.engine.get("/readyz").await.unwrap_err().to_string(), &["503", "etcd:Key is unavailable"]);
+    server.restart().await.unwrap();
+    rig.etcd = Client::connect([server.url()], None).await.unwrap();
+    rig.until_serving(SUBJECT, '1').await;
+    assert!(!rig.engine.log().contains("delete etcd:Key"));
+}
+
+#[tokio::test]
+async fn etcd_is_reached_over_tls_with_a_password_that_is_never_shown() {
+    const PASSWORD: &str = "correct horse";
+    let directory = TempDir::new().unwrap();
+    let server = Etcd::start_with(directory.path(), EtcdOptions { https: true, flags: Vec::new() }).await.unwrap();
+    let authority = &server.certificates().unwrap().authority;
+    let tls = TlsOptions::new().ca_certificate(Certificate::from_pem(fs::read(authority).unwrap()));
+    let connect = async |options: ConnectOptions| {
+        Client::connect([server.url()], Some(options.with_tls(tls.clone()))).await.unwrap()
+    };
+    let mut anonymous = connect(ConnectOptions::new()).await;
+    anonymous.user_add("root", PASSWORD, None).await.unwrap();
+    anonymous.role_add("root").await.unwrap();
+    anonymous.user_grant_role("root", "root").await.unwrap();
+    anonymous.auth_enable().await.unwrap();
+
+    let mut rig = Rig::on(server.url(), connect(ConnectOptions::new().with_user("root", PASSWORD)).await);
+    rig.install(SUBJECT, &copier::sidecar(SUBJECT));
+    rig.engine.flags =
+        vec![format!("--etcd-ca={}", authority.display()), "--etcd-user=root".into(), "--log-level=debug".into()];
+    rig.engine.variables.insert("REEVE_ETCD_PASSWORD".into(), "wrong horse".into());
+    rig.engine.spawn().unwrap();
+    until_logged(&rig.engine, &["can't watch etcd:Key", "authentication failed"]).await;
+    let status = exits_with(1, &rig.engine, &["status", "--admin-listen", rig.engine.admin_address()]).await;
+    assert_says(&status, &["not ready", "authentication failed"]);
+    assert!(!(status + &rig.engine.log()).contains("horse"));
+
+    rig.engine.write("password", format!("{PASSWORD}\n")).unwrap();
+    rig.engine.flags.push("--etcd-password-file=password".into());
+    rig.engine.start().await.unwrap();
+    rig.assert_serves(SUBJECT, '1').await;
+    assert!(!rig.engine.log().contains("horse"));
+}
+
+#[tokio::test]
+async fn manifests_in_the_policy_directory_feed_a_plugin_and_a_broken_one_removes_nothing() {
+    let note =
+        |name, text| format!("apiVersion: example.com/v1\nkind: Note\nmetadata: {{name: {name}}}\ntext: {text}\n");
+    let mut rig = Rig::new().await;
+    let (settings, rule) = (
+        ", source: files, kind: Note.example.com, field: /text",
+        "source: files, kinds: [Note.example.com], verbs: [read]",
+    );
+    rig.install(SUBJECT, &copier::sidecar_for(SUBJECT, settings, rule));
+    rig.engine.write("policies/a.yaml", note("a", "first")).unwrap();
+    rig.engine.start().await.unwrap();
+    rig.until_value("/subject/a", Some("1:first")).await;
+    rig.engine.write("policies/a.yaml", note("a", "second")).unwrap();
+    rig.until_value("/subject/a", Some("1:second")).await;
+
+    rig.engine.write("policies/a.yaml", note("a", "[unclosed")).unwrap();
+    eventually("the fault in status", async || Ok(rig.engine.get("/status").await?.contains("a.yaml:"))).await.unwrap();
+    rig.engine.write("policies/team/b.yaml", note("b", "other")).unwrap();
+    rig.engine.start().await.unwrap();
+    rig.until_value("/subject/b", Some("1:other")).await;
+    rig.until_settled(SUBJECT, 2).await;
+    assert_eq!(rig.under("/subject/").await["a"], "1:second");
+
+    fs::remove_file(rig.engine.directory().join("policies/a.yaml")).unwrap();
+    rig.until_value("/subject/a", None).await;
+}
+
+#[tokio::test]
+async fn a_field_is_masked_for_a_serving_plugin_as_soon_as_another_marks_it_secret() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    let rule = "source: etcd, kinds: [Key], verbs: [read, reveal], prefixes: [/in/]";
+    rig.install(WITNESS, &copier::sidecar_for(WITNESS, ", secret: true", rule));
+    rig.until_value("/subject/probe", Some("1:***")).await;
+    rig.until_value("/witness/probe", Some("1:1")).await;
+
+    // Nor is there a moment after a restart in which the subject is ahead of the marks.
+    rig.engine.kill();
+    rig.put("/in/password", "hunter22").await;
+    let before = rig.revision().await;
+    rig.engine.start().await.unwrap();
+    rig.until_value("/subject/password", Some("1:***")).await;
+    rig.until_value("/witness/password", Some("1:hunter22")).await;
+    assert_eq!(rig.revision().await, before + 2);
+    assert!(!rig.engine.log().contains("hunter22"));
+}
