@@ -4,9 +4,9 @@ use std::{env, fs, path::PathBuf, process::ExitCode};
 
 use reeve_toolchain::{Toolchain, shared_target_dir};
 
-const PLUGINS: [&str; 1] = ["secret-replication"];
+const PLUGINS: [&str; 3] = ["secret-replication", "kube-rbac", "pod-security"];
 /// All that the plugins are built from.
-const INPUTS: [&str; 5] = ["Cargo.lock", "Cargo.toml", "contract", "plugins", "wit"];
+const INPUTS: [&str; 6] = ["Cargo.lock", "Cargo.toml", "contract", "plugins", "policies/pod-security", "wit"];
 
 fn main() -> ExitCode {
     build().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -16,4 +16,12 @@ macro_rules! bundled {
     };
 }
 
-pub(crate) static PLUGINS: &[Bundled] = &[bundled!("plugins", "secret-replication")];
+pub(crate) static KUBE_RBAC: Bundled = bundled!("plugins", "kube-rbac");
+pub(crate) static POD_SECURITY: Bundled = bundled!("policies", "pod-security");
+
+/// What `reeve init` writes unless told otherwise.
+pub(crate) static STANDARD: [&Bundled; 2] = [&KUBE_RBAC, &bundled!("plugins", "secret-replication")];
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Bundled> {
+    STANDARD.into_iter().chain([&POD_SECURITY])
+}

@@ -2,10 +2,13 @@
 
 mod bundled;
 mod commands;
+mod inquiry;
 mod logging;
+mod resources;
 mod settings;
 mod sources;
 mod terminal;
+mod webhooks;
 
 use std::process::ExitCode;
 
@@ -30,7 +33,7 @@ fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        eprintln!("reeve: {}", terminal::Plain(&format!("{error:#}")));
+        terminal::note(format!("{error:#}"));
         ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
     })
 }

@@ -3,16 +3,22 @@
 use std::{
     collections::BTreeMap,
     io::Read,
+    num::NonZeroU16,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use clap::Args;
+use clap::{Args, FromArgMatches, builder::BoolishValueParser};
 use reeve_contract::Kind;
 use reeve_core::SecretFields;
+use reeve_engine::{Environment, Sources};
 use reeve_sandbox::Size;
-use serde::{Deserialize, de::IntoDeserializer};
+use reeve_serve::decision_log::Logged;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IntoDeserializer},
+};
 
 use crate::{commands::Misuse, logging::LogLevel};
 
@@ -45,7 +51,7 @@ pub(crate) struct Settings {
     #[arg(long, env = "REEVE_INSTALLATION", value_name = "NAME")]
     pub installation: Option<String>,
     /// The largest plugin file [default: 64MiB]
-    #[arg(long, env = "REEVE_MAX_PLUGIN_SIZE", value_name = "SIZE", value_parser = size)]
+    #[arg(long, env = "REEVE_MAX_PLUGIN_SIZE", value_name = "SIZE", value_parser = by_name::<Size>)]
     #[serde(alias = "max-plugin-size")]
     pub max_plugin_size: Option<Size>,
     /// The least that is logged [default: info]
@@ -54,8 +60,8 @@ pub(crate) struct Settings {
     pub log_level: Option<LogLevel>,
 
     /// Start a private etcd, kube-apiserver and kube-controller-manager on loopback, and use those
-    #[arg(long, env = "REEVE_LOCAL", help_heading = "Sources", conflicts_with_all = ["kubeconfig", "context", "etcd"])]
-    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "REEVE_LOCAL", help_heading = "Sources")]
+    #[arg(value_parser = BoolishValueParser::new())]
     pub local: bool,
     /// The cluster [default: KUBECONFIG, ~/.kube/config, the pod's service account, or none]
     #[arg(long, env = "REEVE_KUBECONFIG", value_name = "FILE", help_heading = "Sources")]
@@ -95,6 +101,59 @@ pub(crate) struct Settings {
     #[serde(alias = "stale-after", with = "humantime_serde")]
     pub stale_after: Option<Duration>,
 
+    /// Where /authorize, /validate and /mutate are served [default: nowhere; with --local, a free port]
+    #[arg(long, env = "REEVE_WEBHOOK_LISTEN", value_name = "ADDR", help_heading = "Webhooks")]
+    #[serde(alias = "webhook-listen")]
+    pub webhook_listen: Option<String>,
+    /// Their certificate, reloaded when it changes [default: one made in the state directory]
+    #[arg(long, env = "REEVE_TLS_CERT", value_name = "FILE", help_heading = "Webhooks")]
+    #[serde(alias = "tls-cert")]
+    pub tls_cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, env = "REEVE_TLS_KEY", value_name = "FILE", help_heading = "Webhooks")]
+    #[serde(alias = "tls-key")]
+    pub tls_key: Option<PathBuf>,
+    /// Serve only clients whose certificates this authority signed
+    #[arg(long, env = "REEVE_TLS_CLIENT_CA", value_name = "FILE", help_heading = "Webhooks")]
+    #[serde(alias = "tls-client-ca")]
+    pub tls_client_ca: Option<PathBuf>,
+    /// What the API server should trust [default: ca.crt beside --tls-cert, or else that file]
+    #[arg(long, env = "REEVE_TLS_CA", value_name = "FILE", help_heading = "Webhooks")]
+    #[serde(alias = "tls-ca")]
+    pub tls_ca: Option<PathBuf>,
+    /// Keep the cluster's admission webhook configurations in step with the plugins
+    #[arg(long, env = "REEVE_MANAGE_WEBHOOKS", help_heading = "Webhooks", value_parser = BoolishValueParser::new())]
+    #[serde(alias = "manage-webhooks")]
+    pub manage_webhooks: bool,
+    /// The URL at which the API server reaches Reeve [default: that of --webhook-listen]
+    #[arg(long, env = "REEVE_WEBHOOK_URL", value_name = "URL", help_heading = "Webhooks")]
+    #[serde(alias = "webhook-url")]
+    pub webhook_url: Option<String>,
+    /// Or the Service through which it does
+    #[arg(long, env = "REEVE_WEBHOOK_SERVICE", value_name = "NS/NAME[:PORT]", help_heading = "Webhooks")]
+    #[serde(alias = "webhook-service")]
+    pub webhook_service: Option<String>,
+    /// Namespaces whose writes are never sent for admission [default: kube-system and Reeve's own]
+    #[arg(long, env = "REEVE_EXEMPT_NAMESPACES", value_name = "A,B", help_heading = "Webhooks", value_delimiter = ',')]
+    #[serde(alias = "exempt-namespaces")]
+    pub exempt_namespaces: Option<Vec<String>>,
+    /// Past this many requests in flight, the answer is a 503 [default: 256]
+    #[arg(long, env = "REEVE_MAX_REQUESTS", value_name = "COUNT", help_heading = "Webhooks")]
+    #[serde(alias = "max-requests")]
+    pub max_requests: Option<NonZeroU16>,
+    /// For a handshake, a first request and a body; a connection may idle ten times as long [default: 10s]
+    #[arg(long, env = "REEVE_REQUEST_TIMEOUT", value_name = "TIME", help_heading = "Webhooks", value_parser = humantime::parse_duration)]
+    #[serde(alias = "request-timeout", with = "humantime_serde")]
+    pub request_timeout: Option<Duration>,
+    /// The file to append the decision log to [default: stdout]
+    #[arg(long, env = "REEVE_DECISION_LOG", value_name = "FILE", help_heading = "Webhooks")]
+    #[serde(alias = "decision-log")]
+    pub decision_log: Option<PathBuf>,
+    /// Which decisions go into it: none, denials or all [default: denials]
+    #[arg(long, env = "REEVE_LOG_DECISIONS", value_name = "WHICH", help_heading = "Webhooks", value_parser = by_name::<Logged>)]
+    #[serde(alias = "log-decisions")]
+    pub log_decisions: Option<Logged>,
+
     #[arg(skip)]
     pub sources: BTreeMap<String, SourceSettings>,
     #[arg(skip)]
@@ -130,13 +189,24 @@ pub(crate) struct Marks {
     paths: Vec<String>,
 }
 
-fn size(text: &str) -> Result<Size, serde::de::value::Error> {
-    Size::deserialize(text.into_deserializer())
+/// Reads a flag's value as the file's would be read.
+fn by_name<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(text.into_deserializer())
 }
 
 impl ConfigFile {
-    /// The settings in the file, under those given.
-    pub(crate) fn under(&self, given: Settings) -> Result<Settings> {
+    /// The settings in the file, under the variables, under a command's own flags.
+    pub(crate) fn under(&self, mut flags: Settings) -> Result<Settings> {
+        let no_flags = Settings::augment_args(clap::Command::new("reeve")).try_get_matches_from(["reeve"]);
+        let variables = no_flags.and_then(|matches| Settings::from_arg_matches(&matches)).map_err(Misuse::of)?;
+        // clap has put the variables among the flags of `run`, and --local must know which is which.
+        flags.local &= !variables.local;
+        flags.kubeconfig.take_if(|flag| Some(&*flag) == variables.kubeconfig.as_ref());
+        flags.context.take_if(|flag| Some(&*flag) == variables.context.as_ref());
+        flags.etcd.take_if(|flag| Some(&*flag) == variables.etcd.as_ref());
+        if flags.local && flags.names_a_server() {
+            return Err(Misuse("--local can't be given with --kubeconfig, --context or --etcd".into()).into());
+        }
         let path = self.config.as_deref().unwrap_or(Path::new(FILE_NAME));
         let mut file = match read_small(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.config.is_none() => Settings::default(),
@@ -147,7 +217,7 @@ impl ConfigFile {
         };
         let folder = path.parent().unwrap_or(Path::new(""));
         file.paths().for_each(|relative| *relative = folder.join(&*relative));
-        let settings = given.over(file);
+        let settings = flags.over(variables.over(file));
         settings.check().map_err(Misuse)?;
         Ok(settings)
     }
@@ -161,22 +231,42 @@ pub(crate) fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 impl Settings {
-    fn over(self, file: Self) -> Self {
-        let names_a_server = self.kubeconfig.is_some() || self.context.is_some() || self.etcd.is_some();
+    fn names_a_server(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.etcd.is_some()
+    }
+
+    fn over(self, lower: Self) -> Self {
+        let local = self.local || (lower.local && !self.names_a_server());
+        let manage_webhooks = self.manage_webhooks || lower.manage_webhooks;
         macro_rules! first_of {
             ($($field:ident)*) => {
-                Self { $($field: self.$field.or(file.$field),)* local: self.local || (file.local && !names_a_server), ..file }
+                Self { $($field: self.$field.or(lower.$field),)* local, manage_webhooks, ..lower }
             };
         }
         first_of! {
             plugins policies state admin_listen installation max_plugin_size log_level kubeconfig context
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
+            webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
+            max_requests request_timeout decision_log log_decisions
         }
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { plugins, policies, state, kubeconfig, etcd_ca, etcd_cert, etcd_key, etcd_password_file, .. } = self;
-        let own = [plugins, policies, state, kubeconfig, etcd_ca, etcd_cert, etcd_key, etcd_password_file];
+        let own = [
+            &mut self.plugins,
+            &mut self.policies,
+            &mut self.state,
+            &mut self.kubeconfig,
+            &mut self.etcd_ca,
+            &mut self.etcd_cert,
+            &mut self.etcd_key,
+            &mut self.etcd_password_file,
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.tls_client_ca,
+            &mut self.tls_ca,
+            &mut self.decision_log,
+        ];
         let of_sources = self.sources.values_mut().flat_map(|source| match source {
             SourceSettings::Kubernetes { kubeconfig, .. } => Vec::from_iter(kubeconfig),
             SourceSettings::Etcd(EtcdSettings { ca, cert, key, password_file, .. }) => {
@@ -199,6 +289,11 @@ impl Settings {
         }
         if let Some(name) = self.sources.keys().find(|name| ["kubernetes", "etcd", "files"].contains(&name.as_str())) {
             return Err(format!("sources.{name}: that name is for the source of `kubeconfig`, `etcd` or `policies`"));
+        }
+        for (key, time) in [("staleAfter", self.stale_after), ("requestTimeout", self.request_timeout)] {
+            if time.is_some_and(|time| time.is_zero() || time > Duration::from_hours(24)) {
+                return Err(format!("{key}: it must be above 0, and at most 24h"));
+            }
         }
         match self.secret_fields.iter().flat_map(|marks| &marks.paths).find(|path| !path.starts_with('/')) {
             Some(path) => Err(format!("secretFields: {path:?} is not a JSON pointer, such as /spec/password")),
@@ -230,17 +325,20 @@ impl Settings {
         self.max_plugin_size.map_or(64 << 20, |size| size.0 as u64)
     }
 
-    pub(crate) fn stale_after(&self) -> Duration {
-        // Past a year it makes no difference, and adding it to a time could overflow.
-        self.stale_after.unwrap_or(Duration::from_secs(30)).min(Duration::from_hours(365 * 24))
-    }
-
-    pub(crate) fn secret_fields(&self) -> SecretFields {
-        let mut fields = SecretFields::default();
+    pub(crate) fn environment(&self, sources: Sources, compiled: Option<PathBuf>) -> Environment {
+        let mut secret_fields = SecretFields::default();
         for Marks { source, kind, paths } in &self.secret_fields {
             let kind = Kind::parse(source.as_deref().unwrap_or("kubernetes"), kind);
-            paths.iter().for_each(|path| fields.mark(kind.clone(), path));
+            paths.iter().for_each(|path| secret_fields.mark(kind.clone(), path));
         }
-        fields
+        Environment {
+            installation: self.installation().to_owned(),
+            etcd_root: self.etcd_root().to_owned(),
+            stale_after: self.stale_after.unwrap_or(Duration::from_secs(30)),
+            max_plugin_bytes: self.max_plugin_bytes(),
+            secret_fields,
+            sources,
+            compiled,
+        }
     }
 }

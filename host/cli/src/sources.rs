@@ -16,7 +16,12 @@ use crate::{
 /// There is no flag for it, since anyone on the machine can read a command line.
 const PASSWORD_VARIABLE: &str = "REEVE_ETCD_PASSWORD";
 
-pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>) -> Result<Sources> {
+/// Also returns the source `kubernetes` as what it is. With no `state`, nothing is written to disk.
+pub(crate) async fn open(
+    settings: &Settings,
+    local: Option<&ControlPlane>,
+    state: Option<&Path>,
+) -> Result<(Sources, Option<Arc<Kubernetes>>)> {
     let mut wanted = settings.sources.clone();
     let (kubernetes, etcd) = match local {
         Some(plane) => (
@@ -41,34 +46,42 @@ pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>) -> R
     wanted.extend(etcd.map(|etcd| ("etcd".into(), SourceSettings::Etcd(etcd))));
     wanted.extend(policies.map(|directory| ("files".into(), SourceSettings::Files { directory })));
 
-    let mut sources = Sources::new();
+    let (mut sources, mut cluster) = (Sources::new(), None);
     for (name, source) in wanted {
-        match open_one(&name, source, settings).await.with_context(|| Misuse(format!("the source {name}")))? {
-            Some(source) => drop(sources.insert(name, source)),
-            None => info!("there is no kubeconfig, so no source {name}; give --kubeconfig or --local for one"),
-        }
+        let failed = || Misuse(format!("the source {name}"));
+        let source: Arc<dyn Source> = match source {
+            SourceSettings::Kubernetes { kubeconfig, context } => {
+                let Some(source) =
+                    Kubernetes::connect(KubernetesConfig { kubeconfig, context }).await.with_context(failed)?
+                else {
+                    info!("there is no kubeconfig, so no source {name}; give --kubeconfig or --local for one");
+                    continue;
+                };
+                let source = Arc::new(source);
+                cluster = cluster.or((name == "kubernetes").then(|| source.clone()));
+                source
+            }
+            SourceSettings::Etcd(etcd) => Arc::new(open_etcd(&name, etcd, settings.etcd_root()).with_context(failed)?),
+            SourceSettings::Files { directory } => {
+                Arc::new(Files::new(directory, state.map(|state| state.join("sources").join(&name))))
+            }
+        };
+        sources.insert(name, source);
     }
-    Ok(sources)
+    Ok((sources, cluster))
 }
 
-async fn open_one(name: &str, source: SourceSettings, settings: &Settings) -> Result<Option<Arc<dyn Source>>> {
-    Ok(match source {
-        SourceSettings::Kubernetes { kubeconfig, context } => {
-            Kubernetes::connect(KubernetesConfig { kubeconfig, context }).await?.map(|source| Arc::new(source) as _)
-        }
-        SourceSettings::Etcd(EtcdSettings { url, ca, cert, key, user, password_file }) => {
-            let password = match password_file {
-                Some(file) => Some(read_password(&file).with_context(|| format!("can't read {}", file.display()))?),
-                None => std::env::var(PASSWORD_VARIABLE).ok().filter(|_| name == "etcd" && user.is_some()),
-            };
-            let endpoints = url.split(',').map(|url| url.trim().to_owned()).collect();
-            let root = settings.etcd_root().to_owned();
-            Some(Arc::new(Etcd::new(EtcdConfig { endpoints, ca, cert, key, user, password, root })?))
-        }
-        SourceSettings::Files { directory } => {
-            Some(Arc::new(Files::new(directory, Some(settings.state().join("sources").join(name)))))
-        }
-    })
+fn open_etcd(
+    name: &str,
+    EtcdSettings { url, ca, cert, key, user, password_file }: EtcdSettings,
+    root: &str,
+) -> Result<Etcd> {
+    let password = match password_file {
+        Some(file) => Some(read_password(&file).with_context(|| format!("can't read {}", file.display()))?),
+        None => std::env::var(PASSWORD_VARIABLE).ok().filter(|_| name == "etcd" && user.is_some()),
+    };
+    let endpoints = url.split(',').map(|url| url.trim().to_owned()).collect();
+    Ok(Etcd::new(EtcdConfig { endpoints, ca, cert, key, user, password, root: root.to_owned() })?)
 }
 
 /// Editors and `echo` end a file with a line break that is no part of the password.

@@ -39,6 +39,11 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
         .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
+/// Writes a line to stderr.
+pub(crate) fn note(text: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "reeve: {}", Plain(text.as_ref()));
+}
+
 /// Columns as kubectl lays them out.
 pub(crate) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = rows.into_iter().map(|row| row.map(|cell| Plain(&cell).to_string()));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use reeve_contract::{Kind, ObjectRef};
+use reeve_contract::{Detail, Kind, ObjectRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -110,6 +110,15 @@ impl Object {
     /// The body cut down to `apiVersion`, `kind` and `metadata`.
     pub fn head(&self) -> String {
         serde_json::to_string(&self.parse_head()).unwrap_or_default()
+    }
+
+    /// As much of it as a collection of this detail holds.
+    #[must_use]
+    pub fn cut(&self, detail: Detail) -> Self {
+        match detail {
+            Detail::Metadata => Self { body: self.head().into(), ..self.clone() },
+            Detail::Whole => self.clone(),
+        }
     }
 
     /// A field of the wrong type reads as absent: files are not validated as a server's objects are.

@@ -10,6 +10,8 @@ use std::{
 
 use reeve_formats::{Folder, MAX_SETTINGS_BYTES, Scan};
 
+use crate::{Paths, Refusal, Sidecar, version::Recipe};
+
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Part of a module never loads, so there is little to wait for.
 const MODULE_QUIET: Duration = Duration::from_millis(40);
@@ -25,6 +27,30 @@ pub(crate) type Content = Result<Arc<[u8]>, String>;
 pub(crate) struct Files {
     pub module: Content,
     pub sidecar: Option<Content>,
+}
+
+impl Files {
+    pub(crate) fn sidecar_text(&self) -> Arc<[u8]> {
+        self.sidecar.clone().and_then(Result::ok).unwrap_or_default()
+    }
+
+    pub(crate) fn sidecar(&self, paths: &Paths, etcd_root: &str) -> Result<Sidecar, Refusal> {
+        let sidecar = match &self.sidecar {
+            None => Ok(Sidecar::default()),
+            Some(Err(why)) => Err(format!("{}: {why}", paths.sidecar)),
+            Some(Ok(bytes)) => Sidecar::parse(&paths.sidecar, bytes, etcd_root),
+        };
+        sidecar.map_err(Refusal::Broken)
+    }
+
+    pub(crate) fn recipe(&self, paths: &Paths, sidecar: Sidecar) -> Result<Recipe, Refusal> {
+        paths.check_name()?;
+        let recipe = Recipe::new(self.module.clone().map_err(|why| paths.broken(why))?, sidecar);
+        match recipe.sidecar.digest.as_ref().filter(|pinned| **pinned != recipe.digest) {
+            Some(pinned) => Err(paths.broken(format!("it is {}, but {} pins {pinned}", recipe.digest, paths.sidecar))),
+            None => Ok(recipe),
+        }
+    }
 }
 
 pub(crate) struct Directory {

@@ -1,20 +1,20 @@
 //! The sandboxed plugin as the controller calls it, with what each call logged and cost.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use reeve_contract::{Answer, Level, Object, Observation, Work};
 use reeve_core::{Guest, SharedHost};
 use reeve_sandbox::{Call, Hook, Plugin};
 
-use crate::Shared;
+use crate::metrics::{CallMeter, Metrics};
 
 /// A plugin that fails on everything spends at most a fifth of the time in its calls.
 const MAX_REST_FACTOR: usize = 4;
 
 pub(crate) struct Sandboxed {
-    engine: Arc<Shared>,
-    name: String,
     plugin: Plugin,
+    observe_meter: CallMeter,
+    reconcile_meter: CallMeter,
     /// What has failed since the last success.
     failed: HashSet<String>,
     /// Not yet redacted.
@@ -24,13 +24,15 @@ pub(crate) struct Sandboxed {
 }
 
 impl Sandboxed {
-    pub(crate) fn new(engine: Arc<Shared>, name: String, plugin: Plugin) -> Self {
-        Self { engine, name, plugin, failed: HashSet::new(), logs: Vec::new(), rest: Duration::ZERO }
+    pub(crate) fn new(metrics: &Metrics, name: &str, plugin: Plugin) -> Self {
+        let [observe_meter, reconcile_meter] =
+            [Hook::Observe, Hook::Reconcile].map(|hook| metrics.call_meter(name, hook));
+        Self { plugin, observe_meter, reconcile_meter, failed: HashSet::new(), logs: Vec::new(), rest: Duration::ZERO }
     }
 
     /// One bad unit is backed off by itself. The whole plugin is, once several fail in a row.
     fn account<T>(&mut self, hook: Hook, subject: String, call: Call<T>) -> Result<T, String> {
-        self.engine.metrics.count_call(&self.name, hook, &call);
+        if hook == Hook::Observe { &self.observe_meter } else { &self.reconcile_meter }.count(&call);
         self.logs.extend(call.logs);
         if call.result.is_ok() {
             self.failed.clear();

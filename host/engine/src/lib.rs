@@ -2,42 +2,55 @@
 //!
 //! The [`roster`] runs a [`slot`] for each plugin in the [`directory`]. A slot builds each
 //! [`version`] aside and swaps it in. A version's [`worker`] drives the core's controller with
-//! tables from the [`hub`], and hands its writes to the [`executor`].
+//! tables from the [`hub`], and hands its writes to the [`executor`]. [`Decisions`] read the
+//! snapshots that workers publish.
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod crds;
+mod decisions;
 mod directory;
 mod executor;
 mod guest;
 mod hub;
+mod inquiry;
 mod last_good;
 mod metrics;
+mod plugin_files;
 mod plugin_log;
 mod roster;
 mod sidecar;
 mod slot;
+mod standing;
 mod status;
 mod version;
 mod worker;
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
+pub use decisions::{Decision, Decisions, Interest, NotReady, Opinion, Phase, Stance};
 pub use hub::Sources;
+pub use inquiry::Inquiry;
+pub use plugin_files::{Paths, Refusal};
 use reeve_core::SecretFields;
 use reeve_sandbox::Sandbox;
 pub use sidecar::{Mode, OnError, Sidecar};
 pub use status::{PluginStatus, SourceStatus, State, Status, WatchStatus};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
-pub use version::{Paths, Refusal};
 
 use crate::{directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, roster::Roster};
 
-pub struct Config {
+/// What plugins run in.
+pub struct Environment {
     /// Goes into ownership marks, so that two installations leave each other's objects alone.
     pub installation: String,
-    pub plugins: PathBuf,
-    pub state: PathBuf,
+    /// Where compiled code is kept, if anywhere.
+    pub compiled: Option<PathBuf>,
     pub sources: Sources,
     /// The prefix of Reeve's own etcd keys, which no grant may reach.
     pub etcd_root: String,
@@ -62,14 +75,42 @@ pub enum StartError {
 struct Shared {
     installation: String,
     etcd_root: String,
+    stale_after: Duration,
+    max_plugin_bytes: u64,
     sandbox: Sandbox,
     hub: Arc<Hub>,
-    last_good: LastGood,
+    decisions: Decisions,
     metrics: Metrics,
     /// It only grows: an object may be in an index long after the plugin that marked it has gone.
     secret_fields: watch::Sender<SecretFields>,
     /// The plugins found at start-up whose secret fields are not yet known.
     describing: TaskTracker,
+}
+
+impl Shared {
+    fn new(environment: Environment) -> Result<Arc<Self>, StartError> {
+        let Environment { installation, compiled, sources, etcd_root, stale_after, max_plugin_bytes, secret_fields } =
+            environment;
+        let shared = Self {
+            sandbox: Sandbox::new(compiled)?,
+            hub: Arc::new(Hub::new(sources, stale_after)),
+            decisions: Decisions::new(),
+            metrics: Metrics::default(),
+            secret_fields: watch::Sender::default(),
+            describing: TaskTracker::new(),
+            installation,
+            etcd_root,
+            stale_after,
+            max_plugin_bytes,
+        };
+        shared.mark_secret(&secret_fields);
+        Ok(shared.into())
+    }
+
+    fn mark_secret(&self, fields: &SecretFields) {
+        self.decisions.mask(fields);
+        self.secret_fields.send_if_modified(|known| known.merge(fields));
+    }
 }
 
 pub struct Engine {
@@ -79,20 +120,11 @@ pub struct Engine {
 
 impl Engine {
     /// Starts every plugin in the background. It needs a multi-threaded runtime, and blocks briefly.
-    pub fn start(config: Config) -> Result<Self, StartError> {
-        let shared = Arc::new(Shared {
-            installation: config.installation,
-            etcd_root: config.etcd_root,
-            sandbox: Sandbox::new(Some(config.state.join("compiled")))?,
-            hub: Arc::new(Hub::new(config.sources, config.stale_after)),
-            last_good: LastGood::new(&config.state),
-            metrics: Metrics::default(),
-            secret_fields: watch::Sender::new(config.secret_fields),
-            describing: TaskTracker::new(),
-        });
-        let mut directory = Directory::new(config.plugins.clone(), config.max_plugin_bytes);
-        let roster =
-            Arc::new(Roster::start(shared.clone(), config.plugins, &mut directory).map_err(StartError::Directory)?);
+    pub fn start(environment: Environment, plugins: &Path, state: &Path) -> Result<Self, StartError> {
+        let shared = Shared::new(environment)?;
+        let mut directory = Directory::new(plugins.into(), shared.max_plugin_bytes);
+        let roster = Roster::start(shared.clone(), LastGood::new(state), plugins.into(), &mut directory);
+        let roster = Arc::new(roster.map_err(StartError::Directory)?);
         let (polled, runtime) = (roster.clone(), tokio::runtime::Handle::current());
         let poll = move || {
             let _runtime = runtime.enter();
@@ -102,6 +134,10 @@ impl Engine {
         };
         std::thread::Builder::new().name("plugin-directory".into()).spawn(poll).map_err(StartError::Thread)?;
         Ok(Self { shared, roster })
+    }
+
+    pub fn decisions(&self) -> &Decisions {
+        &self.shared.decisions
     }
 
     pub fn status(&self) -> Status {

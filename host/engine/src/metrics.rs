@@ -21,12 +21,26 @@ pub(crate) struct Metrics {
     loads: Family<Labels, Counter>,
 }
 
+/// The counters of one hook of one plugin, found once so that a call takes no lock.
+pub(crate) struct CallMeter {
+    ok: Counter,
+    failed: Counter,
+    seconds: Counter<f64>,
+}
+
+impl CallMeter {
+    pub(crate) fn count<T>(&self, call: &Call<T>) {
+        if call.result.is_ok() { &self.ok } else { &self.failed }.inc();
+        self.seconds.inc_by(call.elapsed.as_secs_f64());
+    }
+}
+
 impl Metrics {
-    pub(crate) fn count_call<T>(&self, plugin: &str, hook: Hook, call: &Call<T>) {
-        let mut labels = vec![plugin_label(plugin), ("hook", hook.to_string())];
-        self.call_seconds.get_or_create(&labels).inc_by(call.elapsed.as_secs_f64());
-        labels.push(("result", if call.result.is_ok() { "ok" } else { "failed" }.into()));
-        self.calls.get_or_create(&labels).inc();
+    pub(crate) fn call_meter(&self, plugin: &str, hook: Hook) -> CallMeter {
+        let labels = vec![plugin_label(plugin), ("hook", hook.to_string())];
+        let calls =
+            |result: &str| self.calls.get_or_create_owned(&[&labels[..], &[("result", result.into())]].concat());
+        CallMeter { ok: calls("ok"), failed: calls("failed"), seconds: self.call_seconds.get_or_create_owned(&labels) }
     }
 
     pub(crate) fn count_write(&self, plugin: &str, operation: &Operation, result: &StepResult) {

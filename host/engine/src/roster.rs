@@ -13,16 +13,17 @@ use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
 use crate::{
-    PluginStatus, Shared,
+    Paths, PluginStatus, Shared,
     directory::{Directory, Files},
+    last_good::LastGood,
     slot::Slot,
-    status::Standing,
-    version::Paths,
+    standing::Standing,
 };
 
 pub(crate) struct Roster {
     engine: Arc<Shared>,
     path: PathBuf,
+    store: LastGood,
     tasks: TaskTracker,
     state: Mutex<State>,
 }
@@ -38,24 +39,28 @@ struct State {
 struct Entry {
     files: watch::Sender<Option<Files>>,
     standing: watch::Receiver<Standing>,
-    since_start: bool,
 }
 
 impl Roster {
     /// Fails only if the directory can't be read and there is no last good version to serve. Blocks.
-    pub(crate) fn start(engine: Arc<Shared>, path: PathBuf, directory: &mut Directory) -> io::Result<Self> {
-        let kept = engine.last_good.names();
+    pub(crate) fn start(
+        engine: Arc<Shared>,
+        store: LastGood,
+        path: PathBuf,
+        directory: &mut Directory,
+    ) -> io::Result<Self> {
+        let kept = store.names();
         let plugins = directory.first_look().or_else(|error| {
             let unreadable = Files { module: Err(error.to_string()), sidecar: Some(Err(error.to_string())) };
             let plugins: BTreeMap<_, _> = kept.iter().map(|name| (name.clone(), unreadable.clone())).collect();
             directory.assume(plugins.clone());
             if plugins.is_empty() { Err(error) } else { Ok(plugins) }
         })?;
-        kept.iter().filter(|name| !plugins.contains_key(*name)).for_each(|name| engine.last_good.forget(name));
+        kept.iter().filter(|name| !plugins.contains_key(*name)).for_each(|name| store.forget(name));
         if plugins.is_empty() {
             info!("there are no plugins in {} yet", path.display());
         }
-        let roster = Self { engine, path, tasks: TaskTracker::new(), state: Mutex::default() };
+        let roster = Self { engine, path, store, tasks: TaskTracker::new(), state: Mutex::default() };
         plugins.into_iter().for_each(|(name, files)| roster.offer(name, Some(files), true));
         roster.engine.describing.close();
         Ok(roster)
@@ -81,11 +86,10 @@ impl Roster {
         if let Some(entry) = state.slots.get(&name) {
             entry.files.send_replace(files);
         } else if !state.stopped {
-            let ((sender, receiver), (tells, standing)) = (watch::channel(files), watch::channel(Standing::default()));
-            let describing = since_start.then(|| self.engine.describing.token());
-            let slot = Slot::new(self.engine.clone(), Paths::new(&self.path, &name), tells, describing);
+            let slot = Slot::new(self.engine.clone(), self.store.clone(), Paths::new(&self.path, &name), since_start);
+            let (files, receiver) = watch::channel(files);
+            state.slots.insert(name, Entry { files, standing: slot.standing() });
             self.tasks.spawn(slot.run(receiver));
-            state.slots.insert(name, Entry { files: sender, standing, since_start });
         }
     }
 
@@ -93,7 +97,7 @@ impl Roster {
         let state = self.state();
         let status = |(name, entry): (&String, &Entry)| {
             let standing = entry.standing.borrow();
-            (!standing.removed).then(|| standing.status(name, entry.since_start))
+            (!standing.removed).then(|| standing.status(name))
         };
         (state.slots.iter().filter_map(status).collect(), state.problems.clone())
     }

@@ -51,6 +51,14 @@ impl Sidecar {
         Ok(sidecar)
     }
 
+    /// Whether a sidecar that does not parse says `required: true`, which a typo elsewhere must not undo.
+    pub(crate) fn seems_required(bytes: &[u8]) -> bool {
+        let text = reeve_formats::decode(bytes).unwrap_or_default();
+        text.lines().any(|line| {
+            line.starts_with("required") && Self::parse("", line.as_bytes(), "").is_ok_and(|line| line.required)
+        })
+    }
+
     /// These settings of an older version, under what the operator says now. A plugin's `config` and
     /// `digest` belong with its version, but a grant that is withdrawn binds every version.
     pub(crate) fn under(&self, newest: &Self) -> Self {

@@ -11,15 +11,17 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{error, info};
 
 use crate::{
-    Mode, Shared, Sidecar,
+    Mode, Paths, Refusal, Shared, Sidecar,
     directory::Files,
-    status::{Serving, Standing},
-    version::{Checked, Paths, Recipe, Refusal, Version},
+    last_good::LastGood,
+    standing::{Serving, Standing},
+    version::{Checked, Recipe, Version},
 };
 
 pub(crate) struct Slot {
     engine: Arc<Shared>,
     paths: Paths,
+    store: LastGood,
     standing: watch::Sender<Standing>,
     serving: Option<Version>,
     /// What to go back to when the newest files are refused, in this run or the next.
@@ -31,18 +33,26 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn new(
-        engine: Arc<Shared>,
-        paths: Paths,
-        standing: watch::Sender<Standing>,
-        describing: Option<TaskTrackerToken>,
-    ) -> Self {
-        Self { engine, paths, standing, serving: None, last_good: None, handover: None, describing }
+    pub(crate) fn new(engine: Arc<Shared>, store: LastGood, paths: Paths, since_start: bool) -> Self {
+        let (standing, describing) = (watch::Sender::default(), since_start.then(|| engine.describing.token()));
+        let slot = Self { engine, paths, store, standing, serving: None, last_good: None, handover: None, describing };
+        slot.tell(|standing| standing.since_start = since_start);
+        slot
+    }
+
+    pub(crate) fn standing(&self) -> watch::Receiver<Standing> {
+        self.standing.subscribe()
+    }
+
+    /// Status and decisions learn of every change together.
+    fn tell(&self, change: impl FnOnce(&mut Standing)) {
+        self.standing.send_modify(change);
+        self.engine.decisions.seat(&self.paths.name, self.standing.borrow().seat(&self.paths.name));
     }
 
     /// Follows the plugin's files until their sender is dropped, then lets its writes end.
     pub(crate) async fn run(mut self, mut files: watch::Receiver<Option<Files>>) {
-        let (store, name) = (self.engine.last_good.clone(), self.paths.name.clone());
+        let (store, name) = (self.store.clone(), self.paths.name.clone());
         self.last_good = spawn_blocking(move || store.load(&name)).await.unwrap_or_default();
         let mut secret_fields = self.engine.secret_fields.subscribe();
         loop {
@@ -60,69 +70,56 @@ impl Slot {
                 changed = files.changed() => if changed.is_err() { break },
             }
         }
-        self.swap(None);
+        // Its seat stays: until the process ends, a request must not find the plugin simply gone.
+        self.retire(None);
         OptionFuture::from(self.handover).await;
     }
 
     /// It may be cancelled at any await, and leaves a whole version serving or none.
     async fn follow(&mut self, files: Option<Files>) {
         let Some(files) = files else {
+            self.tell(|standing| *standing = Standing { removed: true, ..Standing::default() });
             self.swap(None);
             self.keep(None);
-            self.standing.send_replace(Standing { removed: true, ..Standing::default() });
             return info!(plugin = %self.paths.name, "removed; the objects that it made stay");
         };
-        self.standing.send_modify(|standing| standing.removed = false);
-        let text = files.sidecar.clone().and_then(Result::ok).unwrap_or_default();
-        let sidecar = self.read_sidecar(&files);
+        let (text, sidecar) = (files.sidecar_text(), self.read_sidecar(&files));
         let mut fault = sidecar.as_ref().err().cloned();
+        let unreadable = Sidecar { required: Sidecar::seems_required(&text), ..Sidecar::default() };
+        let in_force =
+            sidecar.as_ref().ok().or(self.last_good.as_ref().map(|recipe| &recipe.sidecar)).unwrap_or(&unreadable);
+        let off = in_force.mode == Mode::Off;
+        self.tell(|standing| {
+            (standing.removed, standing.off) = (false, off);
+            (standing.required, standing.on_error) = (in_force.required, in_force.on_error);
+        });
         if let Ok(sidecar) = &sidecar {
             self.obey(sidecar);
         }
-        let last = self.last_good.as_ref().map(|recipe| &recipe.sidecar);
-        let (required, off) =
-            sidecar.as_ref().ok().or(last).map_or((false, false), |now| (now.required, now.mode == Mode::Off));
-        self.standing.send_modify(|standing| (standing.required, standing.off) = (required, off));
-
         if !off {
-            let newest = sidecar.and_then(|sidecar| self.read_module(&files, sidecar));
+            let newest = sidecar.and_then(|sidecar| files.recipe(&self.paths, sidecar));
             fault = self.serve_newest_or_last_good(newest, text).await.err();
         }
         self.refuse(fault);
-        self.standing.send_modify(|standing| standing.loaded = true);
+        self.tell(|standing| standing.loaded = true);
     }
 
     fn read_sidecar(&self, files: &Files) -> Result<Sidecar, Refusal> {
-        let file = &self.paths.sidecar;
         let had_settings = self.last_good.as_ref().is_some_and(|recipe| recipe.sidecar != Sidecar::default());
-        let sidecar = match &files.sidecar {
-            None => Ok(Sidecar::default()),
-            Some(Err(why)) => Err(format!("{file}: {why}")),
-            Some(Ok(bytes)) if bytes.is_empty() && had_settings => Err(format!(
-                "{file}: it is empty, as if still being written; for the defaults, remove it or write {{}}"
-            )),
-            Some(Ok(bytes)) => Sidecar::parse(file, bytes, &self.engine.etcd_root),
-        };
-        sidecar.map_err(Refusal::Broken)
-    }
-
-    fn read_module(&self, files: &Files, sidecar: Sidecar) -> Result<Recipe, Refusal> {
-        self.paths.check_name()?;
-        let recipe = Recipe::new(files.module.clone().map_err(|why| self.paths.broken(why))?, sidecar);
-        match recipe.sidecar.digest.as_ref().filter(|pinned| **pinned != recipe.digest) {
-            Some(pinned) => {
-                Err(self.paths.broken(format!("it is {}, but {} pins {pinned}", recipe.digest, self.paths.sidecar)))
-            }
-            None => Ok(recipe),
+        if had_settings && matches!(&files.sidecar, Some(Ok(bytes)) if bytes.is_empty()) {
+            let why = "it is empty, as if still being written; for the defaults, remove it or write {}";
+            return Err(Refusal::Broken(format!("{}: {why}", self.paths.sidecar)));
         }
+        files.sidecar(&self.paths, &self.engine.etcd_root)
     }
 
     /// Switching a plugin off, or withdrawing a right that it needs, stops it at once, whatever
     /// becomes of the newest module.
     fn obey(&mut self, sidecar: &Sidecar) {
-        let must_stop =
-            |serving: &Version| sidecar.mode == Mode::Off || self.paths.rights(&serving.description, sidecar).is_err();
-        if self.serving.as_ref().is_some_and(must_stop) {
+        let lacks = self.serving.as_ref().and_then(|serving| self.paths.rights(&serving.description, sidecar).err());
+        if self.serving.is_some() && (sidecar.mode == Mode::Off || lacks.is_some()) {
+            // The refusal comes first, so that a `required` plugin is never just absent.
+            self.refuse(lacks.filter(|_| sidecar.mode != Mode::Off));
             self.swap(None);
             info!(plugin = %self.paths.name, "stopped by {}; the objects that it made stay", self.paths.sidecar);
         }
@@ -141,7 +138,7 @@ impl Slot {
         }
         let was_serving = self.serving.is_some();
         let result = match newest.clone() {
-            Ok(recipe) => self.serve(recipe, text.clone(), was_serving || fallback.is_some()).await,
+            Ok(recipe) => self.serve(recipe, text.clone(), fallback.is_some()).await,
             Err(refusal) => Err(refusal),
         };
         let (Err(refusal), Some(recipe), false) = (&result, fallback, was_serving) else { return result };
@@ -149,20 +146,20 @@ impl Slot {
         self.fall_back(recipe).await;
         match refusal {
             // Now there is a version to compare it with, and to serve while it waits.
-            Refusal::Unindexed(_) => self.serve(newest?, text, self.serving.is_some()).await,
+            Refusal::Unindexed(_) => self.serve(newest?, text, false).await,
             _ => result,
         }
     }
 
     async fn fall_back(&mut self, recipe: Recipe) {
-        if let Err(refusal) = self.serve(recipe, Arc::default(), self.serving.is_some()).await {
+        if let Err(refusal) = self.serve(recipe, Arc::default(), false).await {
+            self.tell(|standing| _ = standing.refusal.get_or_insert(refusal.clone()));
             self.swap(None);
             error!(plugin = %self.paths.name, "its last good version can't serve: {refusal}");
         }
     }
 
-    /// With no other version to protect, there is no reason to wait for the index.
-    async fn serve(&mut self, recipe: Recipe, text: Arc<[u8]>, index_first: bool) -> Result<(), Refusal> {
+    async fn serve(&mut self, recipe: Recipe, text: Arc<[u8]>, has_fallback: bool) -> Result<(), Refusal> {
         if self.serving.as_ref().is_some_and(|serving| self.would_be_the_same(serving, &recipe)) {
             self.keep(Some(recipe));
             return Ok(());
@@ -171,11 +168,18 @@ impl Slot {
         self.describing = None;
         let waiting = |why: String| {
             let why = format!("{}: it waits to start: {why}", self.paths.module);
-            self.standing.send_modify(|standing| standing.waiting = Some(why));
+            self.tell(|standing| standing.waiting = Some(why));
         };
-        let version = checked.start(&self.engine, &self.paths, waiting).await?;
-        if index_first {
-            version.indexed(&self.paths, self.serving.as_ref(), waiting).await?;
+        self.tell(|standing| standing.hooks = Some(checked.hooks().to_vec()));
+        // With nothing to protect, it serves at once and is idle until it has its index. But a decider
+        // with no index refuses every request, which only at start-up is better than its absence.
+        let would_refuse = checked.decides() && !self.standing.borrow().is_starting();
+        let own_kinds = checked.install_crds(&self.engine, &self.paths.name, waiting).await;
+        let version = checked.start(&self.engine, &self.paths).await?;
+        drop(own_kinds);
+        if self.serving.is_some() || has_fallback || would_refuse {
+            let may_wait = self.serving.is_some() || !has_fallback;
+            version.indexed(&self.paths, self.serving.as_ref(), may_wait.then_some(waiting)).await?;
         }
         info!(plugin = %self.paths.name, version = %version.description.version, digest = %version.recipe.digest, "serving");
         self.engine.metrics.count_load(&self.paths.name, true);
@@ -200,11 +204,14 @@ impl Slot {
         serving.rights.clone().with_secret_fields(&self.engine.secret_fields.borrow()) != serving.rights
     }
 
-    /// The old version makes no call from here on, and the new one writes once the old one's writes are in the view.
     fn swap(&mut self, next: Option<Version>) {
+        self.tell(|standing| (standing.serving, standing.waiting) = (next.as_ref().map(Serving::of), None));
+        self.retire(next);
+    }
+
+    /// The old version makes no call from here on, and the new one writes once the old one's writes are in the view.
+    fn retire(&mut self, next: Option<Version>) {
         let activate = next.as_ref().map(|version| version.worker.activator());
-        self.standing
-            .send_modify(|standing| (standing.serving, standing.waiting) = (next.as_ref().map(Serving::of), None));
         let retiring = std::mem::replace(&mut self.serving, next).map(|old| old.worker.retire());
         let earlier = self.handover.take();
         self.handover = Some(tokio::spawn(async move {
@@ -220,8 +227,8 @@ impl Slot {
     fn keep(&mut self, recipe: Option<Recipe>) {
         if recipe != self.last_good {
             tokio::task::block_in_place(|| match &recipe {
-                Some(recipe) => self.engine.last_good.save(&self.paths.name, recipe),
-                None => self.engine.last_good.forget(&self.paths.name),
+                Some(recipe) => self.store.save(&self.paths.name, recipe),
+                None => self.store.forget(&self.paths.name),
             });
             self.last_good = recipe;
         }
@@ -235,6 +242,6 @@ impl Slot {
             error!(plugin = %self.paths.name, serving, "refused: {refusal}");
             self.engine.metrics.count_load(&self.paths.name, false);
         }
-        self.standing.send_modify(|standing| (standing.refusal, standing.waiting) = (refusal, None));
+        self.tell(|standing| (standing.refusal, standing.waiting) = (refusal, None));
     }
 }

@@ -1,14 +1,6 @@
 //! What `/status` says. Scripts read these fields, so they are only ever added to.
 
-use reeve_core::Readiness;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
-
-use crate::{
-    Mode,
-    version::{Refusal, Version},
-    worker::Report,
-};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -78,82 +70,4 @@ pub struct WatchStatus {
     pub objects: usize,
     /// Why the watch is down.
     pub error: Option<String>,
-}
-
-/// What a slot tells of itself.
-#[derive(Clone, Default)]
-pub(crate) struct Standing {
-    pub serving: Option<Serving>,
-    pub refusal: Option<Refusal>,
-    /// Why the newest version, which is not refused, has not yet taken over.
-    pub waiting: Option<String>,
-    /// Its files have been dealt with at least once.
-    pub loaded: bool,
-    pub removed: bool,
-    pub off: bool,
-    pub required: bool,
-}
-
-#[derive(Clone)]
-pub(crate) struct Serving {
-    digest: String,
-    version: String,
-    hooks: Vec<String>,
-    mode: Mode,
-    report: watch::Receiver<Report>,
-}
-
-impl Serving {
-    pub(crate) fn of(version: &Version) -> Self {
-        Self {
-            digest: version.recipe.digest.clone(),
-            version: version.description.version.clone(),
-            hooks: version.hooks.iter().map(ToString::to_string).collect(),
-            mode: version.recipe.sidecar.mode,
-            report: version.worker.report.clone(),
-        }
-    }
-}
-
-impl Standing {
-    /// A plugin that is dropped in later takes the engine out of service only if it is `required`.
-    pub(crate) fn status(&self, name: &str, since_start: bool) -> PluginStatus {
-        let serving = self.serving.as_ref();
-        let report = serving.map(|serving| serving.report.borrow().clone());
-        let crashed = serving.is_some_and(|serving| serving.report.has_changed().is_err());
-        let (state, waiting, is_settled) = match (serving.zip(report.as_ref()), &self.refusal) {
-            _ if crashed => (State::Failed, None, false),
-            (Some((serving, report)), _) => match &report.readiness {
-                Readiness::Idle(why) => (State::Idle, Some(why.clone()), true),
-                Readiness::Syncing(why) | Readiness::Unavailable(why) => (State::Idle, Some(why.clone()), false),
-                Readiness::Ready if !report.indexed => (State::Idle, Some("it is building its index".into()), false),
-                Readiness::Ready if serving.mode == Mode::Shadow => (State::Shadow, None, true),
-                Readiness::Ready => (State::Active, None, true),
-            },
-            (None, _) if self.off => (State::Off, None, true),
-            (None, None) => (State::Idle, Some(self.waiting.clone().unwrap_or_else(|| "it is loading".into())), false),
-            (None, Some(Refusal::NeedsGrant(_))) => (State::NeedsGrant, None, self.loaded && !self.required),
-            (None, Some(_)) => (State::Failed, None, self.loaded && !self.required),
-        };
-        let error = match &self.refusal {
-            _ if crashed => Some("its thread crashed, which is a fault in Reeve; see the log, and restart".into()),
-            _ if serving.is_some() && self.waiting.is_some() => self.waiting.clone(),
-            refusal => refusal.as_ref().map(Refusal::to_string),
-        };
-        let progress = report.map(|report| report.progress).unwrap_or_default();
-        PluginStatus {
-            name: name.to_owned(),
-            state,
-            digest: serving.map(|serving| serving.digest.clone()),
-            error,
-            waiting,
-            ready: is_settled || !(since_start || self.required),
-            version: serving.map(|serving| serving.version.clone()),
-            hooks: serving.map(|serving| serving.hooks.clone()).unwrap_or_default(),
-            units: progress.units,
-            pending: progress.pending,
-            failing: progress.failing,
-            problems: progress.problems,
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::{
     collections::BTreeMap,
     io,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use futures::{FutureExt, future::select_all};
@@ -19,7 +19,14 @@ use tokio::{
     sync::{mpsc, oneshot, watch},
 };
 
-use crate::{Shared, executor::Executor, guest::Sandboxed, plugin_log::PluginLog, sidecar::Mode};
+use crate::{
+    Shared,
+    decisions::{Published, unix_ms},
+    executor::Executor,
+    guest::Sandboxed,
+    plugin_log::PluginLog,
+    sidecar::Mode,
+};
 
 /// Guests run on this thread's stack.
 const STACK_BYTES: usize = 4 << 20;
@@ -32,6 +39,8 @@ pub(crate) struct Worker {
     inbox: mpsc::UnboundedSender<Message>,
     handover: Option<oneshot::Receiver<Handover>>,
     pub report: watch::Receiver<Report>,
+    /// None for a plugin that makes no decisions.
+    pub published: Option<Arc<Published>>,
 }
 
 #[derive(Clone)]
@@ -64,18 +73,21 @@ impl Worker {
         tables.iter_mut().for_each(watch::Receiver::mark_changed);
         let controller =
             Controller::new(Owner { installation: engine.installation.clone(), plugin: name.to_owned() }, rights);
+        let published = decides(&controller).then(|| Arc::new(Published::new(controller.snapshot())));
         let (inbox, messages) = mpsc::unbounded_channel();
         let (reports, report) = watch::channel(Report::of(&controller, false));
         let (retired, handover) = oneshot::channel();
         let run = Loop {
-            guest: Sandboxed::new(engine.clone(), name.to_owned(), plugin.clone()),
+            guest: Sandboxed::new(&engine.metrics, name, plugin.clone()),
             executor: Arc::new(Executor::new(engine.clone(), name.to_owned())),
+            guest_log: PluginLog::new(name.to_owned()),
             log: PluginLog::new(name.to_owned()),
             runtime: Handle::current(),
             inbox: inbox.clone(),
             started: Instant::now(),
             reported: Instant::now(),
             stopping: false,
+            published: published.clone(),
             controller,
             mode,
             tables,
@@ -84,7 +96,7 @@ impl Worker {
         };
         let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
         thread.spawn(move || retired.send(run.run()).is_ok())?;
-        Ok(Self { plugin, inbox, handover: Some(handover), report })
+        Ok(Self { plugin, inbox, handover: Some(handover), report, published })
     }
 
     pub(crate) fn activator(&self) -> impl FnOnce(Handover) + use<> {
@@ -109,7 +121,7 @@ impl Drop for Worker {
 
 impl Report {
     fn of(controller: &Controller, was_indexed: bool) -> Self {
-        let readiness = controller.readiness();
+        let readiness = if decides(controller) { controller.readiness_to_decide() } else { controller.readiness() };
         Self {
             indexed: was_indexed
                 || (controller.is_indexed() && matches!(readiness, Readiness::Ready | Readiness::Idle(_))),
@@ -120,10 +132,16 @@ impl Report {
     }
 }
 
+fn decides(controller: &Controller) -> bool {
+    !controller.rights().powers().is_empty()
+}
+
 struct Loop {
     controller: Controller,
     guest: Sandboxed,
     executor: Arc<Executor>,
+    guest_log: PluginLog,
+    /// What the host says of the plugin, which the plugin's own words must not crowd out.
     log: PluginLog,
     mode: Mode,
     runtime: Handle,
@@ -131,6 +149,7 @@ struct Loop {
     inbox: mpsc::UnboundedSender<Message>,
     messages: mpsc::UnboundedReceiver<Message>,
     reports: watch::Sender<Report>,
+    published: Option<Arc<Published>>,
     started: Instant,
     reported: Instant,
     stopping: bool,
@@ -152,6 +171,8 @@ impl Loop {
                 return self.controller.retire();
             }
             if !stepped || self.reported.elapsed() >= REPORT_INTERVAL {
+                // A report that it is indexed lets decisions begin.
+                self.published.iter().for_each(|published| published.follow(&self.controller, false));
                 self.report();
             }
             if !stepped {
@@ -165,11 +186,16 @@ impl Loop {
     fn take_news(&mut self) {
         self.controller.advance(self.started.elapsed());
         self.take_messages();
+        let mut has_moved = false;
         for (position, table) in self.tables.iter_mut().enumerate() {
             if table.has_changed().unwrap_or(false) {
                 let snapshot = table.borrow_and_update().clone();
                 self.controller.update(position, &snapshot);
+                has_moved = true;
             }
+        }
+        if let Some(published) = &self.published {
+            published.follow(&self.controller, has_moved);
         }
     }
 
@@ -189,10 +215,10 @@ impl Loop {
     }
 
     fn step(&mut self) -> bool {
-        let unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX);
-        let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.started.elapsed(), unix_ms });
+        let stepped =
+            self.controller.step(&mut self.guest, Time { elapsed: self.started.elapsed(), unix_ms: unix_ms() });
         for (level, message) in self.guest.logs.drain(..) {
-            self.log.write(level, || self.controller.redact(message));
+            self.guest_log.write(level, || self.controller.redact(message));
         }
         stepped
     }

@@ -20,5 +20,5 @@ pub use error::Error;
 pub use etcd::{Etcd, EtcdOptions};
 pub use port::free_port;
 pub use process::Process;
-pub use program::find_program;
+pub use program::{cache_directory, find_program};
 pub use users::connect;

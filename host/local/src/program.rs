@@ -28,8 +28,8 @@ pub fn find_program(name: &str) -> Result<PathBuf, Error> {
         })
 }
 
-/// The directory that `./dev` installs into.
-fn cache_directory() -> PathBuf {
+/// Reeve's folder in the user's cache, which `./dev` installs into.
+pub fn cache_directory() -> PathBuf {
     variable("REEVE_CACHE_DIR").unwrap_or_else(|| {
         variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache")).join("reeve")
     })

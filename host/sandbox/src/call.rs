@@ -23,6 +23,12 @@ pub struct Call<T> {
     pub elapsed: Duration,
 }
 
+impl<T> Call<T> {
+    pub(crate) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, CallError>) -> Call<U> {
+        Call { result: self.result.and_then(check), logs: self.logs, elapsed: self.elapsed }
+    }
+}
+
 /// Displays as one line, which reads on from the plugin's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -58,10 +64,14 @@ pub enum CallError {
 /// Shortens text that a guest chose. It cuts between words, since half of a secret would get past
 /// whoever redacts the whole.
 pub(crate) fn excerpt(text: String) -> String {
-    if text.len() <= EXCERPT_BYTES {
+    shorten(text, EXCERPT_BYTES)
+}
+
+pub(crate) fn shorten(text: String, bytes: usize) -> String {
+    if text.len() <= bytes {
         return text;
     }
-    let head = &text[..text.floor_char_boundary(EXCERPT_BYTES)];
+    let head = &text[..text.floor_char_boundary(bytes)];
     let whole_words = head.trim_end_matches(|c: char| !c.is_whitespace());
     format!("{whole_words}[{} more bytes]", text.len() - whole_words.len())
 }

@@ -7,7 +7,7 @@ use wasmtime::component::{ComponentExportIndex, ComponentNamedList, InstancePre,
 
 use crate::{
     LoadError,
-    bindings::{admit, authorize, health, observe, order, reconcile, request, types},
+    bindings::{admit, authorize, borrowed, health, observe, order, reconcile, request, types},
     call::excerpt,
     instance::State,
 };
@@ -63,6 +63,8 @@ pub(crate) struct Exports {
     pub(crate) describe: Export<(String,), String>,
     pub(crate) observe: Export<(types::Object,), observe::Observation>,
     pub(crate) reconcile: Export<(reconcile::Work,), reconcile::Answer>,
+    pub(crate) authorize: Export<(borrowed::Question<'static>,), authorize::Verdict>,
+    pub(crate) admit: Export<(borrowed::Review<'static>,), admit::Ruling>,
 }
 
 impl Exports {
@@ -71,8 +73,8 @@ impl Exports {
         let describe = search.find(Hook::Describe)?;
         let observe = search.find(Hook::Observe)?;
         let reconcile = search.find(Hook::Reconcile)?;
-        search.find::<(authorize::Question,), authorize::Verdict>(Hook::Authorize)?;
-        search.find::<(admit::Review,), admit::Ruling>(Hook::Admit)?;
+        let authorize = search.find(Hook::Authorize)?;
+        let admit = search.find(Hook::Admit)?;
         search.find::<(request::Call,), request::Reply>(Hook::Request)?;
         search.find::<(Vec<order::Member>,), Vec<order::Edge>>(Hook::Order)?;
         search.find::<(types::Object, u64), Option<health::Assessment>>(Hook::Health)?;
@@ -81,7 +83,7 @@ impl Exports {
         if describe.function.is_none() {
             return Err(LoadError::NoDescribe);
         }
-        Ok(Self { hooks: search.hooks, describe, observe, reconcile })
+        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit })
     }
 }
 

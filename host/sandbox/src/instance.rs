@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use reeve_contract::Level;
@@ -15,7 +15,7 @@ use wasmtime::{
 use crate::{
     Call, CallError, Limits,
     call::excerpt,
-    engine::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES},
+    engine::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLES, TICK},
     hooks::Export,
     limits::Allowance,
     log::Log,
@@ -25,6 +25,9 @@ use crate::{
 /// Handles live in host memory. The only ones on offer are the inert WASI's, of which a language
 /// runtime holds a few.
 const MAX_HANDLES: usize = 10_000;
+
+/// However little of the processor a decision gets, it ends after this many times its limit.
+const MAX_OVERRUN: u32 = 10;
 
 /// Any constant would do: a call must come out the same each time that it is made.
 const RANDOM_SEED: u64 = 0;
@@ -44,8 +47,10 @@ pub(crate) struct Context {
     pub(crate) reads: Allowance,
     pub(crate) log: Log,
     pub(crate) random: fastrand::Rng,
-    started: Instant,
-    time_limit: Duration,
+    pub(crate) started: Instant,
+    is_decision: bool,
+    /// The ticks of the epoch at which the guest was found running.
+    ticks: u32,
 }
 
 impl Context {
@@ -56,8 +61,24 @@ impl Context {
             log: Log::new(limits.log),
             random: fastrand::Rng::with_seed(RANDOM_SEED),
             started: Instant::now(),
-            time_limit: limits.reconcile_time,
+            is_decision: false,
+            ticks: 0,
         }
+    }
+
+    pub(crate) fn decision(host: SharedHost, limits: &Limits) -> Self {
+        Self { is_decision: true, ..Self::new(Some(host), limits) }
+    }
+
+    /// Lets go of the host, so that an idle instance keeps no old view alive.
+    pub(crate) fn finish<Output>(&mut self, returned: wasmtime::Result<Result<Output, String>>) -> Call<Output> {
+        self.host = None;
+        let logs = self.log.finish();
+        let result = match returned {
+            Ok(returned) => returned.map_err(|message| CallError::Returned(excerpt(message))),
+            Err(error) => Err(explain(&error, &logs)),
+        };
+        Call { result, logs, elapsed: self.started.elapsed() }
     }
 
     /// In milliseconds since 1970.
@@ -86,17 +107,10 @@ where
         let (returned,) = hook.call(&mut store, params)?;
         wasmtime::Result::<_>::Ok(returned)
     })();
-
-    let Context { log, started, .. } = store.into_data().call;
-    let logs = log.finish();
-    let result = match returned {
-        Ok(returned) => returned.map_err(|message| CallError::Returned(excerpt(message))),
-        Err(error) => Err(explain(&error, &logs)),
-    };
-    Call { result, logs, elapsed: started.elapsed() }
+    store.data_mut().call.finish(returned)
 }
 
-fn new_store(version: &Arc<Version>, call: Context) -> Store<State> {
+pub(crate) fn new_store(version: &Arc<Version>, call: Context) -> Store<State> {
     let Limits { memory, output, .. } = version.limits;
     let state = State { version: version.clone(), memory: Allowance::new(memory, CallError::Memory), call };
     let mut store = Store::new(&version.module.0.runtime.engine, state);
@@ -106,7 +120,8 @@ fn new_store(version: &Arc<Version>, call: Context) -> Store<State> {
     // the guest whose lists point many times at the same bytes before the copy is made.
     store.set_hostcall_fuel(memory.0.saturating_add(output.0));
     store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|store| {
+    store.epoch_deadline_callback(|mut store| {
+        store.data_mut().call.ticks += 1;
         store.data().check_time()?;
         Ok(UpdateDeadline::Continue(1))
     });
@@ -134,13 +149,26 @@ fn explain(error: &wasmtime::Error, logs: &[(Level, String)]) -> CallError {
 impl State {
     /// Runs on each tick of the epoch, and before host work that no tick could cut short.
     pub(crate) fn check_time(&self) -> Result<(), CallError> {
+        let (Context { started, is_decision, ticks, .. }, limits) = (&self.call, &self.version.limits);
+        if *is_decision {
+            // A busy machine may hold a thread up for longer than a decision may take, which is no
+            // fault of the plugin's: so it must also have been seen running, for half of the ticks.
+            let (limit, seen_running) = (limits.decision_time, TICK * 2 * *ticks);
+            let is_over =
+                *ticks > 0 && started.elapsed() > if seen_running >= limit { limit } else { limit * MAX_OVERRUN };
+            return if is_over { Err(CallError::Timeout { limit, key: "decisionTime" }) } else { Ok(()) };
+        }
         if self.version.interrupted.load(Ordering::Relaxed) {
             return Err(CallError::Interrupted);
         }
-        if self.call.started.elapsed() > self.call.time_limit {
-            return Err(CallError::Timeout { limit: self.call.time_limit, key: "reconcileTime" });
+        if started.elapsed() > limits.reconcile_time {
+            return Err(CallError::Timeout { limit: limits.reconcile_time, key: "reconcileTime" });
         }
         Ok(())
+    }
+
+    pub(crate) fn has_memory_to_spare(&self) -> bool {
+        self.memory.is_under_half_spent()
     }
 
     /// For one reply to the guest: what could never fit in its memory is not worth building.

@@ -17,6 +17,7 @@ mod load;
 mod log;
 mod output;
 mod plugin;
+mod warm;
 mod wasi;
 
 pub use call::{Call, CallError};

@@ -116,6 +116,10 @@ impl Allowance {
         Self { left: limit.0, limit, exceeded }
     }
 
+    pub(crate) fn is_under_half_spent(&self) -> bool {
+        self.left > self.limit.0 / 2
+    }
+
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), CallError> {
         self.left = self.left.checked_sub(bytes).ok_or_else(|| (self.exceeded)(self.limit))?;
         Ok(())

@@ -68,12 +68,12 @@ impl Log {
         self.messages.push((stream.level(), String::from_utf8_lossy(&line).into_owned()));
     }
 
-    pub(crate) fn finish(mut self) -> Vec<(Level, String)> {
+    pub(crate) fn finish(&mut self) -> Vec<(Level, String)> {
         for stream in [Stream::Stdout, Stream::Stderr] {
             if !self.open_lines[stream as usize].is_empty() {
                 self.close_line(stream);
             }
         }
-        self.messages
+        mem::take(&mut self.messages)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reeve_contract::{Action, Answer, Description, Observation};
+use reeve_contract::{Action, Answer, Description, Observation, Ruling, Verdict};
 use serde::de::DeserializeOwned;
 
 use crate::{
     CallError, Limits,
-    bindings::{observe, reconcile, types},
-    call::excerpt,
+    bindings::{admit, authorize, observe, reconcile, types},
+    call::{excerpt, shorten},
     limits::Allowance,
 };
 
@@ -21,6 +21,11 @@ const PARSED_FACTOR: usize = 16;
 /// Roughly what `serde_json::Value` allocates for a map's first node, and for any other value.
 const PARSED_OBJECT_BYTES: usize = 640;
 const PARSED_VALUE_BYTES: usize = 64;
+
+/// A reason goes to the client and into the decision log. This holds a hundred violations.
+const REASON_BYTES: usize = 16 << 10;
+/// The API server passes on 4 KiB of warnings in all.
+const MAX_WARNINGS: usize = 32;
 
 pub(crate) fn description(json: String, limits: &Limits) -> Result<Description, CallError> {
     check_size(json.len(), [json.as_str()], limits)?;
@@ -51,6 +56,30 @@ pub(crate) fn answer(answer: reconcile::Answer, limits: &Limits) -> Result<Answe
         summary,
         revisit_after: revisit_after_ms.map(Duration::from_millis),
         complete,
+    })
+}
+
+pub(crate) fn verdict(verdict: authorize::Verdict, limits: &Limits) -> Result<Verdict, CallError> {
+    let (reason, verdict): (_, fn(String) -> Verdict) = match verdict {
+        authorize::Verdict::Allow(reason) => (reason, Verdict::Allow),
+        authorize::Verdict::Deny(reason) => (reason, Verdict::Deny),
+        authorize::Verdict::NoOpinion(reason) => (reason, Verdict::NoOpinion),
+    };
+    check_size(reason.len(), [], limits)?;
+    Ok(verdict(shorten(reason, REASON_BYTES)))
+}
+
+pub(crate) fn ruling(
+    admit::Ruling { denial, patch, warnings }: admit::Ruling,
+    limits: &Limits,
+) -> Result<Ruling, CallError> {
+    let texts = denial.iter().chain(&patch).chain(&warnings);
+    check_size(texts.map(|text| ITEM_BYTES + text.len()).sum(), patch.as_deref(), limits)?;
+    let patch = patch.map(|patch| serde_json::from_str(&patch)).transpose();
+    Ok(Ruling {
+        denial: denial.map(|denial| shorten(denial, REASON_BYTES)),
+        patch: patch.map_err(|_| CallError::Malformed("patch: not a JSON list".into()))?.unwrap_or_default(),
+        warnings: warnings.into_iter().take(MAX_WARNINGS).map(excerpt).collect(),
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use reeve_contract::{Answer, Description, Object, Observation, Work};
+use reeve_contract::{Answer, Description, Object, Observation, Question, Review, Ruling, Verdict, Work};
 use reeve_core::SharedHost;
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
 
@@ -14,14 +14,18 @@ use crate::{
     hooks::{Export, Exports},
     instance::{self, Context},
     output,
+    warm::Pool,
 };
 
 /// One version of a plugin: its code, settings and limits. Clones are the same version.
 ///
-/// Calls block, and run the guest on the caller's stack, of which 1 MiB must be free. Each gets a
-/// fresh instance, so nothing carries over from one to the next.
+/// Calls block, and run the guest on the caller's stack, of which 1 MiB must be free. Decisions
+/// reuse instances; every other call gets a fresh one, so that nothing carries over to it.
 #[derive(Clone)]
-pub struct Plugin(Arc<Version>);
+pub struct Plugin {
+    version: Arc<Version>,
+    warm: Arc<Pool>,
+}
 
 pub(crate) struct Version {
     pub(crate) module: Module,
@@ -33,16 +37,17 @@ pub(crate) struct Version {
 
 impl Plugin {
     pub fn new(module: Module, settings: &serde_json::Value, limits: Limits) -> Self {
-        Self(Arc::new(Version { module, settings: settings.to_string(), limits, interrupted: AtomicBool::new(false) }))
+        let version = Version { module, settings: settings.to_string(), limits, interrupted: AtomicBool::new(false) };
+        Self { version: version.into(), warm: Arc::default() }
     }
 
     pub fn hooks(&self) -> &[Hook] {
-        self.0.module.hooks()
+        self.version.module.hooks()
     }
 
     /// Its reads are denied, and its clock reads 0.
     pub fn describe(&self) -> Call<Description> {
-        self.call(&self.exports().describe, None, (self.0.settings.clone(),), output::description)
+        self.call(&self.exports().describe, None, (self.version.settings.clone(),), output::description)
     }
 
     /// Its reads are denied, and its clock reads 0.
@@ -55,16 +60,27 @@ impl Plugin {
         self.call(&self.exports().reconcile, Some(host), (work.into(),), output::answer)
     }
 
-    /// Fails the running and later calls of this version, through any clone.
+    pub fn authorize(&self, host: SharedHost, question: &Question) -> Call<Verdict> {
+        self.warm
+            .authorize(&self.version, host, question)
+            .and_then(|verdict| output::verdict(verdict, &self.version.limits))
+    }
+
+    pub fn admit(&self, host: SharedHost, review: &Review) -> Call<Ruling> {
+        self.warm.admit(&self.version, host, review).and_then(|ruling| output::ruling(ruling, &self.version.limits))
+    }
+
+    /// Fails the running and later calls of this version, through any clone. Decisions are let
+    /// finish, so that a reload fails no request.
     pub fn interrupt(&self) {
-        self.0.interrupted.store(true, Ordering::Relaxed);
+        self.version.interrupted.store(true, Ordering::Relaxed);
         // An early tick makes running guests look now. It costs other plugins nothing, since their
         // limits are measured by the clock.
-        self.0.module.0.runtime.engine.increment_epoch();
+        self.version.module.0.runtime.engine.increment_epoch();
     }
 
     fn exports(&self) -> &Exports {
-        &self.0.module.0.exports
+        &self.version.module.0.exports
     }
 
     fn call<Params, Output, Checked>(
@@ -78,8 +94,8 @@ impl Plugin {
         Params: ComponentNamedList + Lower,
         Output: Lift,
     {
-        let limits = &self.0.limits;
-        let Call { result, logs, elapsed } = instance::call_fresh(&self.0, Context::new(host, limits), export, params);
-        Call { result: result.and_then(|output| check(output, limits)), logs, elapsed }
+        let limits = &self.version.limits;
+        instance::call_fresh(&self.version, Context::new(host, limits), export, params)
+            .and_then(|output| check(output, limits))
     }
 }

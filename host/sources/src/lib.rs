@@ -4,6 +4,7 @@ mod etcd;
 mod failure;
 mod feed;
 mod files;
+mod fixed;
 mod kubernetes;
 
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use reeve_core::{Collection, Event, Failure, Object, Write};
 
 pub use etcd::{Etcd, EtcdConfig, EtcdConfigError};
 pub use files::Files;
-pub use kubernetes::{KubeconfigError, Kubernetes, KubernetesConfig};
+pub use fixed::Fixed;
+pub use kubernetes::{Identity, KubeconfigError, Kubernetes, KubernetesConfig, ResourceType};
 
 /// Somewhere that objects live.
 #[async_trait]

@@ -1,19 +1,24 @@
 use std::collections::BTreeMap;
 
 use reeve_contract::{OWNER_ANNOTATION, Object};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// An object's `metadata`. What is absent is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metadata {
+    #[serde(deserialize_with = "or_empty")]
     pub name: String,
+    #[serde(deserialize_with = "or_empty")]
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
+    #[serde(deserialize_with = "or_empty")]
     pub labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_empty")]
     pub annotations: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_empty")]
     pub finalizers: Vec<String>,
     pub deletion_timestamp: Option<String>,
 }
@@ -39,5 +44,21 @@ impl Metadata {
     /// Whether it bears an ownership mark. Whose the mark is, the host checks on an apply.
     pub fn is_marked(&self) -> bool {
         self.annotations.contains_key(OWNER_ANNOTATION)
+    }
+}
+
+/// In a manifest, a key with nothing after it is null.
+fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(field: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(field)?.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_null_field_is_empty() {
+        let nulls = r#"{"name": null, "namespace": null, "labels": null, "annotations": null, "finalizers": null}"#;
+        assert_eq!(serde_json::from_str::<Metadata>(nulls).unwrap(), Metadata::default());
     }
 }

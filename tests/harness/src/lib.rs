@@ -10,6 +10,7 @@ mod objects;
 pub mod plugin;
 pub mod secret;
 mod wait;
+mod webhook;
 mod writes;
 
 pub use admin::{PluginStatus, Status};
@@ -18,4 +19,5 @@ pub use engine::Engine;
 pub use interrupt::unless_interrupted;
 pub use objects::{Kind, Objects};
 pub use wait::{Outcome, Patience, eventually};
+pub use webhook::Webhook;
 pub use writes::Writes;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 
 use crate::{
-    bundled::PLUGINS,
+    bundled,
     settings::FILE_NAME,
     terminal::{Plain, print},
 };
@@ -17,9 +17,9 @@ pub(crate) struct Init {
     /// It is made if it is absent. Files that are already there are kept
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Write only these plugins
+    /// Write only these plugins [default: all but pod-security]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(PLUGINS.iter().map(|plugin| plugin.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(bundled::all().map(|plugin| plugin.name)))]
     only: Option<Vec<String>>,
 }
 
@@ -29,10 +29,11 @@ impl Init {
             (FILE_NAME.to_owned(), include_str!("../reeve.yaml").as_bytes()),
             ("policies/README.md".to_owned(), POLICIES_NOTE.as_bytes()),
         ];
-        for plugin in PLUGINS
-            .iter()
-            .filter(|plugin| self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == plugin.name)))
-        {
+        let plugins: Vec<_> = match &self.only {
+            Some(only) => bundled::all().filter(|plugin| only.iter().any(|name| name == plugin.name)).collect(),
+            None => bundled::STANDARD.into(),
+        };
+        for plugin in plugins {
             // The sidecar goes first, so that a running engine never meets the module without it.
             files.push((format!("plugins/{}.yaml", plugin.name), plugin.sidecar.as_bytes()));
             files.push((format!("plugins/{}.wasm", plugin.name), plugin.module));

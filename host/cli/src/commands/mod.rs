@@ -1,9 +1,14 @@
 //! The subcommands. Each exits with 0 for yes, 1 for no or failed, and 2 for misuse.
 
+mod access;
+mod audit;
+mod authorization_config;
+mod can_i;
 mod init;
 mod plugin;
 mod run;
 mod status;
+mod who_can;
 
 use std::{fmt, process::ExitCode};
 
@@ -17,6 +22,14 @@ pub(crate) enum Command {
     Run(Box<run::Run>),
     /// Show what a running engine's plugins and sources are doing
     Status(status::ShowStatus),
+    /// Ask the authorizing plugins whether someone may do something, and why
+    CanI(can_i::CanI),
+    /// List the users and groups that the authorizing plugins allow to do something
+    WhoCan(who_can::WhoCan),
+    /// Run the admission plugins over what exists, or over files, and list the violations
+    Audit(audit::Audit),
+    /// Print the configuration that makes an API server ask Reeve to authorize
+    AuthorizationConfig(authorization_config::AuthorizationConfig),
     /// Work with one plugin
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -28,6 +41,10 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run().await,
+            Self::CanI(command) => command.run().await,
+            Self::WhoCan(command) => command.run().await,
+            Self::Audit(command) => command.run().await,
+            Self::AuthorizationConfig(command) => command.run().await,
             Self::Plugin(command) => command.run(),
         }
     }

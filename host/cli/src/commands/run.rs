@@ -1,8 +1,8 @@
 use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use reeve_engine::{Config, Engine, StartError};
-use reeve_local::ControlPlane;
+use reeve_engine::{Engine, StartError};
+use reeve_local::{ControlPlane, Options};
 use tokio::{
     net::TcpListener,
     signal::unix::{Signal, SignalKind, signal},
@@ -14,6 +14,7 @@ use crate::{
     logging,
     settings::{ConfigFile, Settings},
     sources,
+    webhooks::Webhooks,
 };
 
 /// Writes are guarded and marks are on the objects, so leaving some unfinished is safe.
@@ -43,12 +44,13 @@ impl Run {
         let admin =
             TcpListener::bind(admin).await.with_context(|| format!("can't listen on {admin} (--admin-listen)"))?;
         make_private(settings.state());
+        let webhooks = Webhooks::bind(&settings)?;
 
         let plane = tokio::select! {
-            plane = start_local(&settings) => plane?,
+            plane = start_local(&settings, webhooks.as_ref()) => plane?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
         };
-        let result = serve(&settings, admin, plane.as_ref(), &mut signals).await;
+        let result = serve(&settings, admin, webhooks, plane.as_ref(), &mut signals).await;
         if let Some(plane) = plane {
             plane.stop().await;
         }
@@ -63,12 +65,12 @@ fn make_private(state: &Path) {
     }
 }
 
-async fn start_local(settings: &Settings) -> Result<Option<ControlPlane>> {
-    if !settings.local {
-        return Ok(None);
-    }
+async fn start_local(settings: &Settings, webhooks: Option<&Webhooks>) -> Result<Option<ControlPlane>> {
+    let Some(webhooks) = webhooks.filter(|_| settings.local) else { return Ok(None) };
     info!("starting a private control plane");
-    let plane = ControlPlane::start(&settings.state().join("local")).await?;
+    let options =
+        Options { api_server_flags: vec![webhooks.authorization_flag(settings.state())?], ..Options::default() };
+    let plane = ControlPlane::start_with(&settings.state().join("local"), options).await?;
     info!("its etcd is at {}; for kubectl: export KUBECONFIG={}", plane.etcd_url(), plane.kubeconfig().display());
     Ok(Some(plane))
 }
@@ -76,23 +78,20 @@ async fn start_local(settings: &Settings) -> Result<Option<ControlPlane>> {
 async fn serve(
     settings: &Settings,
     admin: TcpListener,
+    webhooks: Option<Webhooks>,
     plane: Option<&ControlPlane>,
     signals: &mut Signals,
 ) -> Result<()> {
-    let config = Config {
-        installation: settings.installation().to_owned(),
-        plugins: settings.plugins().to_owned(),
-        state: settings.state().to_owned(),
-        sources: sources::open(settings, plane).await?,
-        etcd_root: settings.etcd_root().to_owned(),
-        stale_after: settings.stale_after(),
-        max_plugin_bytes: settings.max_plugin_bytes(),
-        secret_fields: settings.secret_fields(),
-    };
-    let engine = Arc::new(Engine::start(config).map_err(|error| match error {
-        StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
-        error => error.into(),
-    })?);
+    let (sources, cluster) = sources::open(settings, plane, Some(settings.state())).await?;
+    let environment = settings.environment(sources, Some(settings.state().join("compiled")));
+    let engine =
+        Arc::new(Engine::start(environment, settings.plugins(), settings.state()).map_err(|error| match error {
+            StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
+            error => error.into(),
+        })?);
+    if let Some(webhooks) = webhooks {
+        webhooks.serve(settings, &engine, cluster.map(|cluster| cluster as _))?;
+    }
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_serve::admin::serve(admin, engine.clone()));
 

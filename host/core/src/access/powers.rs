@@ -17,6 +17,17 @@ pub struct Resource {
     pub plural: String,
 }
 
+impl Resource {
+    pub fn is_named_by(&self, rule: &Admits, operation: &str, subresource: &str) -> bool {
+        let fits = |pattern: &str, word: &str| pattern == "*" || pattern == word;
+        let mut resources = rule.resources.iter().map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
+        rule.operations.iter().any(|named| named == operation)
+            && fits(&rule.group, &self.group)
+            && fits(&rule.version, &self.version)
+            && resources.any(|(plural, sub)| fits(plural, &self.plural) && fits(sub, subresource))
+    }
+}
+
 /// What the description declares, in the domains that the grant leaves it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Powers {
@@ -51,14 +62,8 @@ impl Powers {
     }
 
     pub fn admits(&self, review: &Review, resource: &Resource) -> bool {
-        let fits = |pattern: &str, word: &str| pattern == "*" || pattern == word;
-        self.admission_rules(&review.domain).any(|rule| {
-            let mut resources = rule.resources.iter().map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
-            rule.operations.contains(&review.operation)
-                && fits(&rule.group, &resource.group)
-                && fits(&rule.version, &resource.version)
-                && resources.any(|(plural, sub)| fits(plural, &resource.plural) && fits(sub, &review.subresource))
-        })
+        self.admission_rules(&review.domain)
+            .any(|rule| resource.is_named_by(rule, &review.operation, &review.subresource))
     }
 }
 

@@ -8,9 +8,8 @@ use std::{convert::Infallible, future::pending, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use reeve_contract::{Detail, ObjectRef};
+use reeve_contract::ObjectRef;
 use reeve_core::{Collection, Event, Failure, Name, Object, Write};
-use serde_json::from_str;
 use tokio::sync::watch;
 
 use self::poll::State;
@@ -40,7 +39,7 @@ impl Files {
                 State::Starting => None,
                 State::Lost(why) => Some(Event::Lost(why)),
                 State::Synced(snapshot) => {
-                    let objects = snapshot.of_kind(&collection.kind).map(|object| cut(object, collection.detail));
+                    let objects = snapshot.of_kind(&collection.kind).map(|object| object.cut(collection.detail));
                     Some(Event::Reset { objects: objects.collect(), revision: 0 })
                 }
             };
@@ -53,11 +52,6 @@ impl Files {
             }
         }
     }
-}
-
-fn cut(object: &Object, detail: Detail) -> Object {
-    let head = || Object::new(from_str(&object.head()).ok()?).ok();
-    (detail == Detail::Metadata).then(head).flatten().unwrap_or_else(|| object.clone())
 }
 
 #[async_trait]

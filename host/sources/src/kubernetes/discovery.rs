@@ -138,7 +138,7 @@ impl Discovery {
     }
 }
 
-fn preferred_first(group: &Value) -> Vec<String> {
+pub(super) fn preferred_first(group: &Value) -> Vec<String> {
     let mut versions: Vec<_> = group["versions"].as_array().into_iter().flatten().collect();
     versions.sort_by_key(|entry| entry["version"] != group["preferredVersion"]["version"]);
     versions.iter().filter_map(|entry| entry["version"].as_str().map(str::to_owned)).collect()

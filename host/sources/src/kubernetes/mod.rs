@@ -6,6 +6,7 @@ mod discovery;
 mod object;
 mod ownership;
 mod split;
+mod survey;
 mod watch;
 mod write;
 
@@ -16,11 +17,14 @@ use futures::stream::BoxStream;
 use reeve_contract::{Code, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
 
-pub use self::config::{KubeconfigError, KubernetesConfig};
 use self::{
     api::{Api, ApiError, Request},
     discovery::{Discovery, Resource},
     write::Writer,
+};
+pub use self::{
+    config::{KubeconfigError, KubernetesConfig},
+    survey::{Identity, ResourceType},
 };
 use crate::{Source, failure::refused, feed::Feed};
 

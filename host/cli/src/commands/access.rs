@@ -1,0 +1,74 @@
+//! The request that `can-i` and `who-can` ask about.
+
+use reeve_contract::{KUBERNETES, Question, Subject};
+
+use super::Misuse;
+use crate::{inquiry::Opened, terminal::note};
+
+/// The API server allows these everything, before it asks any authorizer.
+pub(super) const MASTERS: &str = "system:masters";
+
+#[derive(clap::Args)]
+pub(super) struct Access {
+    /// Such as get, list, create or delete
+    verb: String,
+    /// Such as pods, deployments.apps, secrets/db, or a URL path such as /metrics
+    #[arg(value_name = "RESOURCE[/NAME]")]
+    resource: String,
+    /// Such as log, exec or scale
+    #[arg(long, value_name = "NAME")]
+    subresource: Option<String>,
+    /// The namespace
+    #[arg(short, long, value_name = "NAME", default_value = "default")]
+    namespace: String,
+    /// Ask about every namespace at once
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl Access {
+    /// With no subject yet.
+    pub(super) fn question(self, opened: &Opened) -> Result<Question, Misuse> {
+        let question = Question { domain: KUBERNETES.into(), verb: self.verb, ..Question::default() };
+        if self.resource.starts_with('/') {
+            return match self.subresource {
+                Some(_) => Err(Misuse("a URL path has no --subresource".into())),
+                None => Ok(Question { path: self.resource, ..question }),
+            };
+        }
+        let (resource, name) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        let (plural, group, is_namespaced) = match opened.resources.named(resource) {
+            Some(known) => (&*known.plural, &*known.group, known.namespaced),
+            None => {
+                // Rules may name what no server serves, such as `users` to impersonate.
+                if !resource.contains(['*', '.']) && !["users", "groups"].contains(&resource) {
+                    note(format!("{resource} is not a known resource, so it is taken to be in the core group"));
+                }
+                let (plural, group) =
+                    resource.split_once('.').unwrap_or((resource, if resource == "*" { "*" } else { "" }));
+                (plural, group, !["users", "groups"].contains(&resource))
+            }
+        };
+        let namespace = match (plural, group) {
+            // To the API server, a Namespace is in itself.
+            ("namespaces", "") => name,
+            _ if is_namespaced && !self.all_namespaces => &self.namespace,
+            _ => "",
+        };
+        let [resource, group, namespace, name] = [plural, group, namespace, name].map(str::to_owned);
+        Ok(Question { resource, group, namespace, name, subresource: self.subresource.unwrap_or_default(), ..question })
+    }
+}
+
+/// Adds the groups that the API server adds to a user whom someone impersonates.
+pub(super) fn impersonated(user: String, mut groups: Vec<String>) -> Subject {
+    let account = user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
+    if let Some((namespace, _)) = account.filter(|_| groups.is_empty()) {
+        groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+    }
+    let implied = if user == "system:anonymous" { "system:unauthenticated" } else { "system:authenticated" };
+    if !groups.iter().any(|group| group == implied || group == "system:unauthenticated") {
+        groups.push(implied.into());
+    }
+    Subject { user, groups }
+}

@@ -1,0 +1,67 @@
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use reeve_contract::{Question, Subject};
+use reeve_engine::Stance;
+use reeve_sandbox::Hook;
+use serde_json::json;
+
+use super::{
+    Misuse,
+    access::{Access, MASTERS, impersonated},
+};
+use crate::{
+    inquiry::Where,
+    terminal::{Output, Plain, print},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct CanI {
+    #[command(flatten)]
+    access: Access,
+    /// The user [default: the kubeconfig's]. An account is system:serviceaccount:NAMESPACE:NAME
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// A group of the user's; it may be given several times
+    #[arg(long = "as-group", value_name = "GROUP")]
+    groups: Vec<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Where,
+}
+
+impl CanI {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let opened = self.place.open(Hook::Authorize, "default").await?;
+        let subject = match (self.user, &opened.cluster) {
+            (None, Some(cluster)) if self.groups.is_empty() => {
+                let identity = cluster.identity().await.context("can't ask the cluster who you are; give --as")?;
+                Subject { user: identity.username, groups: identity.groups }
+            }
+            (None, None) if self.groups.is_empty() => {
+                bail!(Misuse("offline, say who is asking, with --as or --as-group".into()))
+            }
+            (user, _) => impersonated(user.unwrap_or_default(), self.groups),
+        };
+        let question = Question { subject, ..self.access.question(&opened)? };
+        let decision = opened.decisions().authorize(&question)?;
+        let (stance, reason) = match (decision.stance(), decision.reason()) {
+            _ if question.subject.groups.iter().any(|group| group == MASTERS) => {
+                (Stance::Allow, format!("the group {MASTERS} bypasses every authorizer"))
+            }
+            (Stance::NoOpinion, reason) if reason.is_empty() => (Stance::NoOpinion, "nothing allows it".into()),
+            answer => answer,
+        };
+
+        let allowed = stance == Stance::Allow;
+        print(&if self.output.is_json() {
+            let Subject { user, groups } = question.subject;
+            let answer = json!({"allowed": allowed, "verdict": stance, "reason": reason, "user": user, "groups": groups, "opinions": decision.opinions});
+            format!("{answer:#}\n")
+        } else {
+            format!("{} - {}\n", if allowed { "yes" } else { "no" }, Plain(&reason))
+        })?;
+        Ok(if allowed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,73 @@
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use reeve_contract::{KUBERNETES, Subject};
+use reeve_engine::Stance;
+use reeve_sandbox::Hook;
+use serde::Serialize;
+
+use super::access::{Access, MASTERS, impersonated};
+use crate::{
+    inquiry::Where,
+    terminal::{Output, note, print, table},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct WhoCan {
+    #[command(flatten)]
+    access: Access,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Where,
+}
+
+#[derive(Serialize)]
+struct Allowed {
+    kind: &'static str,
+    name: String,
+    reason: String,
+}
+
+impl WhoCan {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let opened = self.place.open(Hook::Authorize, "default").await?;
+        let mut question = self.access.question(&opened)?;
+        let mut ask = |subject| {
+            question.subject = subject;
+            let decision = opened.decisions().authorize(&question)?;
+            ensure!(decision.stance() != Stance::Failed, "{}", decision.reason());
+            Ok(decision)
+        };
+
+        let mut allowed = Vec::new();
+        for known in opened.decisions().subjects(KUBERNETES) {
+            let (kind, name, alone) = match known.split_once(':') {
+                Some(("group", name)) => ("Group", name, Subject { user: String::new(), groups: vec![name.into()] }),
+                Some(("user", name)) => {
+                    let kind = if name.starts_with("system:serviceaccount:") { "ServiceAccount" } else { "User" };
+                    (kind, name, Subject { user: name.into(), groups: Vec::new() })
+                }
+                _ => continue,
+            };
+            // Alone, so that what everyone may do is listed once; then with the groups that it can't
+            // be without, in case one of those is denied.
+            let whole = impersonated(alone.user.clone(), alone.groups.clone());
+            let decision = ask(alone)?;
+            if decision.stance() == Stance::Allow && ask(whole)?.stance() == Stance::Allow {
+                allowed.push(Allowed { kind, name: name.into(), reason: decision.reason() });
+            }
+        }
+        allowed.sort_by_key(|one| one.kind);
+
+        if !allowed.iter().any(|one| one.kind == "Group" && one.name == MASTERS) {
+            note(format!("the group {MASTERS} can too, since it bypasses every authorizer"));
+        }
+        print(&if self.output.is_json() {
+            serde_json::to_string_pretty(&allowed)? + "\n"
+        } else {
+            table(["KIND", "NAME", "REASON"], allowed.into_iter().map(|one| [one.kind.into(), one.name, one.reason]))
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns the webhook settings into a listener, its certificate, and what the API server must be told.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use reeve_engine::Engine;
+use reeve_serve::{
+    Limits,
+    decision_log::DecisionLog,
+    tls::{self, Tls, TlsFiles},
+    webhooks::{
+        self, authorizer,
+        registration::{Address, Registration},
+    },
+};
+use reeve_sources::Source;
+use tracing::info;
+
+use crate::{commands::Misuse, settings::Settings};
+
+const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+pub(crate) struct Webhooks {
+    listener: TcpListener,
+    address: Address,
+    tls: Arc<Tls>,
+    log: DecisionLog,
+}
+
+impl Webhooks {
+    /// None if no webhooks are wanted. It comes before the rest of start-up, so that a bad setting stops that early.
+    pub(crate) fn bind(settings: &Settings) -> Result<Option<Self>> {
+        let Some(listen) = settings.webhook_listen.as_deref().or(settings.local.then_some("127.0.0.1:0")) else {
+            let needs_listener =
+                settings.manage_webhooks || settings.tls_cert.is_some() || settings.tls_client_ca.is_some();
+            ensure!(!needs_listener, Misuse("--manage-webhooks and the --tls flags need --webhook-listen".into()));
+            return Ok(None);
+        };
+        let listener =
+            TcpListener::bind(listen).with_context(|| format!("can't listen on {listen} (--webhook-listen)"))?;
+        let address = address(settings, Some(listener.local_addr()?))?;
+        let tls = Tls::load(tls_files(settings, &address)?).map_err(Misuse::of)?;
+        let file = settings.decision_log.clone().filter(|file| !file.ends_with("-"));
+        let log = DecisionLog::open(file.clone(), settings.log_decisions.unwrap_or_default());
+        let log =
+            log.with_context(|| Misuse(format!("can't open {} (--decision-log)", file.unwrap_or_default().display())))?;
+        Ok(Some(Self { listener, address, tls, log }))
+    }
+
+    /// Writes the files that make a private API server ask this listener, and returns its flag for them.
+    pub(crate) fn authorization_flag(&self, directory: &Path) -> Result<String> {
+        let [kubeconfig, configuration] =
+            ["authorizer.kubeconfig", "authorization.yaml"].map(|file| directory.join(file));
+        let (kubeconfig, configuration) = (std::path::absolute(kubeconfig)?, std::path::absolute(configuration)?);
+        // Reeve's own user there is in system:masters, so it needs no exemption.
+        let texts = [
+            (&kubeconfig, authorizer::kubeconfig(&url(&self.address), &self.tls.authority(), None)),
+            (&configuration, authorizer::configuration(&kubeconfig.to_string_lossy(), &[])),
+        ];
+        for (file, text) in texts {
+            reeve_formats::write_atomically(file, text.as_bytes(), 0o600)
+                .with_context(|| format!("can't write {}", file.display()))?;
+        }
+        Ok(format!("--authorization-config={}", configuration.display()))
+    }
+
+    pub(crate) fn serve(
+        self,
+        settings: &Settings,
+        engine: &Arc<Engine>,
+        cluster: Option<Arc<dyn Source>>,
+    ) -> Result<()> {
+        let Self { listener, address, tls, log } = self;
+        if settings.manage_webhooks || settings.local {
+            let cluster =
+                cluster.ok_or_else(|| Misuse("--manage-webhooks needs a cluster; give --kubeconfig".into()))?;
+            let (installation, exempt_namespaces) =
+                (settings.installation().to_owned(), exempt_namespaces(settings, &address));
+            tokio::spawn(
+                Registration {
+                    installation,
+                    address,
+                    exempt_namespaces,
+                    tls: tls.clone(),
+                    cluster,
+                    engine: engine.clone(),
+                }
+                .keep(),
+            );
+        }
+        let limits = Limits {
+            in_flight: settings.max_requests.map_or(256, |count| count.get().into()),
+            timeout: settings.request_timeout.unwrap_or(Duration::from_secs(10)),
+        };
+        info!("webhooks are at https://{}", listener.local_addr()?);
+        Ok(webhooks::start(listener, tls, engine.clone(), log, limits)?)
+    }
+}
+
+/// How the API server reaches the listener, which is `bound` or will be.
+pub(crate) fn address(settings: &Settings, bound: Option<SocketAddr>) -> Result<Address, Misuse> {
+    match (&settings.webhook_url, &settings.webhook_service, bound) {
+        (Some(_), Some(_), _) => Err(Misuse("give --webhook-url or --webhook-service, not both".into())),
+        (Some(url), None, _) => {
+            let is_origin =
+                url.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https") && url.query().is_none());
+            let url = is_origin.then(|| Address::Url(url.trim_end_matches('/').to_owned()));
+            url.ok_or_else(|| Misuse("--webhook-url: expected a URL such as https://reeve.example.com:9443".into()))
+        }
+        (None, Some(service), _) => {
+            let (service, port) = service.split_once(':').unwrap_or((service, "443"));
+            let (namespace, name) = service.split_once('/').unwrap_or_default();
+            let port = port.parse().ok().filter(|_| !namespace.is_empty() && !name.is_empty());
+            let service = port.map(|port| Address::Service { namespace: namespace.into(), name: name.into(), port });
+            service.ok_or_else(|| Misuse("--webhook-service: expected NAMESPACE/NAME or NAMESPACE/NAME:PORT".into()))
+        }
+        (None, None, Some(bound)) if !bound.ip().is_unspecified() => Ok(Address::Url(format!("https://{bound}"))),
+        (None, None, Some(bound)) if settings.local || !settings.manage_webhooks => {
+            Ok(Address::Url(format!("https://{}:{}", Ipv4Addr::LOCALHOST, bound.port())))
+        }
+        (None, None, _) => {
+            Err(Misuse("say how the API server reaches Reeve, with --webhook-url or --webhook-service".into()))
+        }
+    }
+}
+
+pub(crate) fn url(address: &Address) -> String {
+    match address {
+        Address::Url(url) => url.clone(),
+        Address::Service { namespace, name, port } => format!("https://{name}.{namespace}.svc:{port}"),
+    }
+}
+
+/// The files that were given, or else a certificate made for the address.
+fn tls_files(settings: &Settings, address: &Address) -> Result<TlsFiles> {
+    let client_authority = settings.tls_client_ca.clone();
+    match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+        (Some(certificate), Some(key)) => {
+            Ok(TlsFiles { certificate, key, client_authority, authority: settings.tls_ca.clone() })
+        }
+        (None, None) => {
+            let url: http::Uri = url(address).parse().map_err(Misuse::of)?;
+            let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+            let made = tls::issue(&settings.state().join("tls"), &[host])
+                .context("can't make a certificate; give --tls-cert and --tls-key")?;
+            Ok(TlsFiles { client_authority, ..made })
+        }
+        _ => Err(Misuse("--tls-cert and --tls-key go together".into()).into()),
+    }
+}
+
+/// The PEM that the API server should trust. A running engine's certificate is left as it is.
+pub(crate) fn authority(settings: &Settings) -> Result<String> {
+    let file = match &settings.tls_cert {
+        Some(certificate) => tls::authority_file(certificate, settings.tls_ca.as_deref()),
+        None => tls::own_authority(&settings.state().join("tls"))?,
+    };
+    Ok(tls::read_authority(&file)?)
+}
+
+fn exempt_namespaces(settings: &Settings, address: &Address) -> Vec<String> {
+    let given = settings.exempt_namespaces.clone().map(|mut names| {
+        names.retain(|name| !name.is_empty());
+        names
+    });
+    given.unwrap_or_else(|| {
+        let own = match address {
+            Address::Service { namespace, .. } => Some(namespace.clone()),
+            Address::Url(_) => std::fs::read_to_string(POD_NAMESPACE).ok().map(|name| name.trim().to_owned()),
+        };
+        ["kube-system".to_owned()].into_iter().chain(own.filter(|own| own != "kube-system")).collect()
+    })
+}

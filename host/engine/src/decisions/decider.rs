@@ -1,0 +1,122 @@
+//! One version of a plugin, as decisions call it.
+
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use reeve_contract::{Level, Question, Review, Ruling, Verdict};
+use reeve_core::{Rights, SecretFields};
+use reeve_sandbox::{Call, Hook, Plugin};
+
+use super::{Published, moment::Moment};
+use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, version::Recipe};
+
+/// A call this long is worth a thread of its own, and failing after it is worth backing off.
+const SLOW_CALL: Duration = Duration::from_millis(5);
+const REMEMBER_SLOW: Duration = Duration::from_secs(10);
+/// One odd request must not shut a plugin out, so it takes this many slow failures in a row.
+const FAILURES_TO_BACK_OFF: u32 = 3;
+/// While a plugin is backed off, one request in this time reaches it and the rest fail at once.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Decider {
+    pub name: Arc<str>,
+    pub digest: Arc<str>,
+    pub mode: Mode,
+    pub rights: Rights,
+    plugin: Plugin,
+    published: Arc<Published>,
+    stale_after: Duration,
+    last_slow: Moment,
+    slow_failures: AtomicU32,
+    log: Mutex<PluginLog>,
+    authorize_meter: CallMeter,
+    admit_meter: CallMeter,
+}
+
+impl Decider {
+    pub(crate) fn new(engine: &Shared, name: &str, recipe: &Recipe, plugin: Plugin, published: Arc<Published>) -> Self {
+        let rights = published.snapshot.load().rights().clone();
+        Self {
+            name: name.into(),
+            digest: recipe.digest.as_str().into(),
+            mode: recipe.sidecar.mode,
+            stale_after: engine.stale_after,
+            last_slow: Moment::unset(),
+            slow_failures: AtomicU32::new(0),
+            log: Mutex::new(PluginLog::new(name.to_owned())),
+            authorize_meter: engine.metrics.call_meter(name, Hook::Authorize),
+            admit_meter: engine.metrics.call_meter(name, Hook::Admit),
+            rights,
+            plugin,
+            published,
+        }
+    }
+
+    pub(super) fn has_been_slow(&self) -> bool {
+        self.last_slow.elapsed().is_some_and(|since| since < REMEMBER_SLOW)
+    }
+
+    pub(super) fn subjects(&self) -> Vec<String> {
+        self.published.snapshot.load().subjects().map(str::to_owned).collect()
+    }
+
+    pub(super) fn authorize(&self, now_ms: u64, question: &Question) -> Result<Verdict, String> {
+        self.check()?;
+        let (snapshot, mut logs) = (self.published.snapshot.load(), Vec::new());
+        let hook = |host| self.account(&self.authorize_meter, self.plugin.authorize(host, question), &mut logs);
+        let verdict = snapshot.authorize(now_ms, question, hook);
+        self.write_log(logs, |message| snapshot.redact(message));
+        verdict
+    }
+
+    pub(super) fn admit(&self, now_ms: u64, review: &Review, fields: &SecretFields) -> Result<Ruling, String> {
+        self.check()?;
+        let mut logs = Vec::new();
+        let hook = |host, review: &Review, logs: &mut _| {
+            self.account(&self.admit_meter, self.plugin.admit(host, review), logs)
+        };
+        let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook);
+        self.write_log(logs, |message| message);
+        ruling
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.published.lag().is_some_and(|behind| behind > self.stale_after) {
+            return Err("its index has fallen behind its watches".into());
+        }
+        if self.slow_failures.load(Relaxed) >= FAILURES_TO_BACK_OFF {
+            if self.last_slow.elapsed().is_some_and(|since| since < PROBE_INTERVAL) {
+                return Err("it is backed off, since its last calls ran long and failed".into());
+            }
+            self.last_slow.set_now();
+        }
+        Ok(())
+    }
+
+    fn account<T>(&self, meter: &CallMeter, call: Call<T>, logs: &mut Vec<(Level, String)>) -> Result<T, String> {
+        meter.count(&call);
+        let is_slow = call.elapsed >= SLOW_CALL;
+        if is_slow {
+            self.last_slow.set_now();
+        }
+        if is_slow && call.result.is_err() {
+            self.slow_failures.fetch_add(1, Relaxed);
+        } else if self.slow_failures.load(Relaxed) > 0 {
+            // Read first, so that the usual call writes to no line that other cores hold.
+            self.slow_failures.store(0, Relaxed);
+        }
+        *logs = call.logs;
+        call.result.map_err(|error| error.to_string())
+    }
+
+    fn write_log(&self, logs: Vec<(Level, String)>, redact: impl Fn(String) -> String) {
+        for (level, message) in logs {
+            self.log.lock().unwrap_or_else(PoisonError::into_inner).write(level, || redact(message));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What the plugins said of one request, and what that comes to.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Decider;
+use crate::{Mode, OnError};
+
+/// The later a case, the more it weighs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stance {
+    NoOpinion,
+    Allow,
+    /// Allows a write, with a patch.
+    Mutate,
+    /// The call failed, or the plugin's view can't be trusted. It refuses as a deny does.
+    Failed,
+    Deny,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Opinion {
+    pub plugin: Arc<str>,
+    pub digest: Arc<str>,
+    pub verdict: Stance,
+    pub reason: String,
+    /// False in shadow mode, and for a failure under `onError: ignore`.
+    pub counts: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    /// One for each plugin that was asked, in name order.
+    pub opinions: Vec<Opinion>,
+    /// The operations of all the mutations, which have been tried on the object in this order.
+    pub patch: Vec<Value>,
+    pub warnings: Vec<String>,
+}
+
+impl Stance {
+    pub fn refuses(self) -> bool {
+        self >= Self::Failed
+    }
+}
+
+impl std::fmt::Display for Stance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Decision {
+    pub(super) fn hear(&mut self, decider: &Decider, on_error: OnError, verdict: Stance, reason: String) {
+        let counts = decider.mode == Mode::Enforce && (verdict != Stance::Failed || on_error == OnError::Deny);
+        self.opinions.push(Opinion {
+            plugin: decider.name.clone(),
+            digest: decider.digest.clone(),
+            verdict,
+            reason,
+            counts,
+        });
+    }
+
+    /// The first of the weightiest opinions that count.
+    pub fn decisive(&self) -> Option<&Opinion> {
+        self.opinions.iter().filter(|opinion| opinion.counts).rev().max_by_key(|opinion| opinion.verdict)
+    }
+
+    pub fn stance(&self) -> Stance {
+        self.decisive().map_or(Stance::NoOpinion, |opinion| opinion.verdict)
+    }
+
+    /// The reasons on the side that won, each after its plugin's name.
+    pub fn reason(&self) -> String {
+        let (stance, mut text) = (self.stance(), String::new());
+        for Opinion { plugin, verdict, reason, .. } in self.opinions.iter().filter(|opinion| opinion.counts) {
+            let has_a_say = verdict.refuses() || (*verdict == stance && !reason.is_empty());
+            if has_a_say {
+                let separator = if text.is_empty() { "" } else { "; " };
+                let said = if reason.is_empty() { "denied" } else { reason };
+                text.extend([separator, plugin, if *verdict == Stance::Failed { " failed: " } else { ": " }, said]);
+            }
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Stance::*, *};
+
+    fn decision(opinions: &[(&str, Stance, bool)]) -> (Stance, String) {
+        let opinion = |&(plugin, verdict, counts): &(&str, _, _)| Opinion {
+            plugin: plugin.into(),
+            digest: "".into(),
+            verdict,
+            reason: "why".into(),
+            counts,
+        };
+        let decision = Decision { opinions: opinions.iter().map(opinion).collect(), ..Decision::default() };
+        (decision.stance(), decision.reason())
+    }
+
+    #[test]
+    fn any_deny_wins_and_otherwise_any_allow() {
+        assert_eq!(decision(&[]), (NoOpinion, String::new()));
+        assert_eq!(decision(&[("a", NoOpinion, true), ("b", Allow, true)]), (Allow, "b: why".into()));
+        assert_eq!(
+            decision(&[("a", Deny, true), ("b", Allow, true), ("c", Deny, true)]),
+            (Deny, "a: why; c: why".into())
+        );
+    }
+
+    #[test]
+    fn a_failure_outweighs_an_allow_unless_it_does_not_count() {
+        assert_eq!(decision(&[("a", Allow, true), ("b", Failed, true)]), (Failed, "b failed: why".into()));
+        assert_eq!(decision(&[("a", Allow, true), ("b", Failed, false), ("c", Deny, false)]), (Allow, "a: why".into()));
+    }
+}

@@ -1,0 +1,112 @@
+//! A plugin's two files: the checks that need no source, and refusals that say what to do.
+
+use std::path::Path;
+
+use reeve_contract::Description;
+use reeve_core::{Rights, RightsError};
+use reeve_sandbox::{CallError, Hook, Plugin, Sandbox};
+
+use crate::{Sidecar, sidecar::locate};
+
+/// Why a version does not serve, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Broken(String),
+    #[error("{0}")]
+    NeedsGrant(String),
+    /// It loads, but could not build its index.
+    #[error("{0}")]
+    Unindexed(String),
+}
+
+/// A plugin's two files, as messages name them.
+#[derive(Clone)]
+pub struct Paths {
+    pub name: String,
+    pub module: String,
+    pub sidecar: String,
+    directory: String,
+}
+
+impl Paths {
+    pub fn new(directory: &Path, name: &str) -> Self {
+        let file = |extension| directory.join(format!("{name}.{extension}")).display().to_string();
+        Self {
+            name: name.to_owned(),
+            module: file("wasm"),
+            sidecar: file("yaml"),
+            directory: directory.display().to_string(),
+        }
+    }
+
+    /// The name goes into a label on each object that the plugin owns.
+    pub fn check_name(&self) -> Result<(), Refusal> {
+        let is_word = |c: char| c.is_ascii_alphanumeric();
+        let name = &self.name;
+        if name.len() <= 63
+            && name.starts_with(is_word)
+            && name.ends_with(is_word)
+            && name.chars().all(|c| is_word(c) || "-_.".contains(c))
+        {
+            return Ok(());
+        }
+        Err(self
+            .broken("rename it: a plugin's name is up to 63 letters and digits, with `-`, `_` and `.` between them"))
+    }
+
+    pub(crate) fn broken(&self, why: impl std::fmt::Display) -> Refusal {
+        Refusal::Broken(format!("{}: {why}", self.module))
+    }
+
+    /// Compiles a module and asks it to describe itself. `text` is the sidecar's, to find lines in. Blocks.
+    pub fn describe(
+        &self,
+        sandbox: &Sandbox,
+        module: &[u8],
+        sidecar: &Sidecar,
+        text: &[u8],
+    ) -> Result<(Plugin, Description), Refusal> {
+        let module = sandbox.load(module).map_err(|error| self.broken(error))?;
+        let plugin = Plugin::new(module, &sidecar.config.clone().into(), sidecar.limits.clone());
+        let description = plugin.describe().result.map_err(|error| match error {
+            CallError::Returned(_) => Refusal::Broken(locate(&self.sidecar, text, &error.to_string())),
+            error => self.broken(format!("`describe` {error}")),
+        })?;
+        check_hooks(&description, plugin.hooks()).map_err(|why| self.broken(why))?;
+        Ok((plugin, description))
+    }
+
+    pub(crate) fn rights(&self, description: &Description, sidecar: &Sidecar) -> Result<Rights, Refusal> {
+        Rights::new(description, &sidecar.grant).map_err(|error| match error {
+            RightsError::Description(_) => self.broken(error),
+            RightsError::Missing(_) => {
+                let Self { name, module, directory, .. } = self;
+                let is_plain = directory.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+                let directory =
+                    if is_plain { directory.clone() } else { format!("'{}'", directory.replace('\'', r"'\''")) };
+                Refusal::NeedsGrant(format!(
+                    "{module}: {error}. To allow that, run `reeve plugin grant {name} --plugins {directory}`"
+                ))
+            }
+        })
+    }
+}
+
+/// A hook that is never called would look loaded, and enforce nothing.
+fn check_hooks(description: &Description, hooks: &[Hook]) -> Result<(), String> {
+    if description.objects.iter().any(|access| access.watch) && !hooks.contains(&Hook::Observe) {
+        return Err("it watches objects, but exports no `observe` hook".into());
+    }
+    let declared = [
+        (Hook::Authorize, "authorizes", description.authorizes.len()),
+        (Hook::Admit, "admits", description.admits.len()),
+    ];
+    match declared.into_iter().find(|(hook, _, count)| hooks.contains(hook) != (*count > 0)) {
+        Some((hook, field, 0)) => {
+            Err(format!("it exports `{hook}`, but its description has no `{field}`, so it would never be asked"))
+        }
+        Some((hook, field, _)) => Err(format!("its description has `{field}`, but it exports no `{hook}` hook")),
+        None => Ok(()),
+    }
+}

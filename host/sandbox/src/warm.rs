@@ -1,0 +1,127 @@
+//! Instances that are kept between decisions, since making one costs more than deciding.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use reeve_contract::{Question, Review};
+use reeve_core::SharedHost;
+use wasmtime::{
+    Store,
+    component::{ComponentNamedList, Instance, Lift, Lower, TypedFunc},
+};
+
+use crate::{
+    Call, CallError,
+    bindings::{admit, authorize, borrowed},
+    hooks::Export,
+    instance::{self, Context, State},
+    plugin::Version,
+};
+
+// Whatever an instance has gathered from earlier calls goes with it, this often at the least.
+const MAX_CALLS: u32 = 10_000;
+const MAX_AGE: Duration = Duration::from_secs(60);
+/// More are made when more calls run at once, but not kept: all plugins share one pool of slots.
+const MAX_IDLE: usize = 8;
+
+type Function<Params, Output> = Option<TypedFunc<(Params,), (Result<Output, String>,)>>;
+
+/// Only decisions take this lock, and only to push or pop.
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<Vec<Warm>>);
+
+struct Warm {
+    store: Store<State>,
+    /// None until the first call.
+    functions: Option<Functions>,
+    born: Instant,
+    calls: u32,
+}
+
+struct Functions {
+    authorize: Function<borrowed::Question<'static>, authorize::Verdict>,
+    admit: Function<borrowed::Review<'static>, admit::Ruling>,
+}
+
+impl Pool {
+    pub(crate) fn authorize(
+        &self,
+        version: &Arc<Version>,
+        host: SharedHost,
+        question: &Question,
+    ) -> Call<authorize::Verdict> {
+        self.call(version, host, |functions, store| {
+            let hook: &Function<borrowed::Question<'_>, _> = &functions.authorize;
+            Ok(hook.as_ref().ok_or(CallError::NoHook(crate::Hook::Authorize))?.call(store, (question.into(),))?.0)
+        })
+    }
+
+    pub(crate) fn admit(&self, version: &Arc<Version>, host: SharedHost, review: &Review) -> Call<admit::Ruling> {
+        self.call(version, host, |functions, store| {
+            let hook: &Function<borrowed::Review<'_>, _> = &functions.admit;
+            Ok(hook.as_ref().ok_or(CallError::NoHook(crate::Hook::Admit))?.call(store, (review.into(),))?.0)
+        })
+    }
+
+    fn call<Output>(
+        &self,
+        version: &Arc<Version>,
+        host: SharedHost,
+        hook: impl FnOnce(&Functions, &mut Store<State>) -> wasmtime::Result<Result<Output, String>>,
+    ) -> Call<Output> {
+        let context = Context::decision(host, &version.limits);
+        let (started, idle) = (context.started, self.idle().pop());
+        let mut warm = match idle.filter(|warm| started.duration_since(warm.born) < MAX_AGE) {
+            Some(mut warm) => {
+                warm.store.data_mut().call = context;
+                warm.store.set_epoch_deadline(1);
+                warm
+            }
+            None => Warm { store: instance::new_store(version, context), functions: None, born: started, calls: 0 },
+        };
+        let returned = (|| match &mut warm.functions {
+            Some(functions) => hook(functions, &mut warm.store),
+            none => hook(none.insert(Functions::instantiate(version, &mut warm.store)?), &mut warm.store),
+        })();
+
+        warm.calls += 1;
+        // A leak should end in a new instance, not in a call that fails for want of memory.
+        let is_reusable = returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
+        let call = warm.store.data_mut().call.finish(returned);
+        if is_reusable
+            && let mut idle = self.idle()
+            && idle.len() < MAX_IDLE
+        {
+            idle.push(warm);
+        }
+        call
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Warm>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Functions {
+    fn instantiate(version: &Version, store: &mut Store<State>) -> wasmtime::Result<Self> {
+        fn find<Params, Output>(
+            instance: &Instance,
+            store: &mut Store<State>,
+            export: &Export<(Params,), Output>,
+        ) -> wasmtime::Result<Function<Params, Output>>
+        where
+            (Params,): ComponentNamedList + Lower,
+            Output: Lift,
+        {
+            export.function.map(|function| instance.get_typed_func(store, function)).transpose()
+        }
+        let module = &version.module.0;
+        let instance = module.template.instantiate(&mut *store)?;
+        Ok(Self {
+            authorize: find(&instance, store, &module.exports.authorize)?,
+            admit: find(&instance, store, &module.exports.admit)?,
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! The two files that make an API server ask Reeve to authorize.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::json;
+
+/// The control plane must run while Reeve is down, or nothing would bring Reeve up.
+const EXEMPT_USERS: [&str; 5] = [
+    "system:apiserver",
+    "system:kube-controller-manager",
+    "system:kube-scheduler",
+    "system:kube-proxy",
+    "kube-apiserver-kubelet-client",
+];
+const EXEMPT_GROUPS: [&str; 3] = ["system:masters", "system:nodes", "system:serviceaccounts:kube-system"];
+/// The kubelet probes these without credentials, and restarts an API server that refuses.
+const EXEMPT_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
+
+/// For `--authorization-config`. `exempt_users` must hold Reeve's own identity.
+pub fn configuration(kubeconfig_path: &str, exempt_users: &[String]) -> String {
+    // A JSON list of strings is a CEL list, and a JSON string is a YAML scalar, so names stay text in both.
+    let users = json!(EXEMPT_USERS.into_iter().chain(exempt_users.iter().map(String::as_str)).collect::<Vec<_>>());
+    let (groups, paths) = (json!(EXEMPT_GROUPS), json!(EXEMPT_PATHS));
+    let conditions = [
+        format!("!(request.user in {users})"),
+        format!("!request.groups.exists(group, group in {groups})"),
+        format!("!(has(request.nonResourceAttributes) && request.nonResourceAttributes.path in {paths})"),
+    ];
+    let conditions =
+        conditions.map(|condition| format!("        - expression: '{}'\n", condition.replace('\'', "''"))).concat();
+    let kubeconfig_path = json!(kubeconfig_path);
+    format!(
+        "\
+apiVersion: apiserver.config.k8s.io/v1
+kind: AuthorizationConfiguration
+authorizers:
+  - type: Node
+    name: node
+  # Before RBAC, so that a deny overrules it.
+  - type: Webhook
+    name: reeve
+    webhook:
+      connectionInfo:
+        type: KubeConfigFile
+        kubeConfigFile: {kubeconfig_path}
+      subjectAccessReviewVersion: v1
+      matchConditionSubjectAccessReviewVersion: v1
+      timeout: 3s
+      # With NoOpinion, RBAC alone decides while Reeve is down, and Reeve's denies lapse.
+      failurePolicy: Deny
+      # So that a change takes effect at once. 0 would mean the defaults, 5m and 30s.
+      authorizedTTL: 1ms
+      unauthorizedTTL: 1ms
+      # Reeve itself, the control plane and its health checks never wait for Reeve.
+      matchConditions:
+{conditions}  - type: RBAC
+    name: rbac
+"
+    )
+}
+
+/// What the configuration's `kubeConfigFile` must hold. `client` is the paths, on the API server's
+/// machine, of the certificate and key that it should show.
+pub fn kubeconfig(url: &str, authority: &str, client: Option<(&str, &str)>) -> String {
+    let (server, authority) = (json!(format!("{url}/authorize")), STANDARD.encode(authority));
+    let user =
+        client.map_or(json!({}), |(certificate, key)| json!({"client-certificate": certificate, "client-key": key}));
+    format!(
+        "\
+apiVersion: v1
+kind: Config
+current-context: reeve
+contexts:
+  - name: reeve
+    context: {{cluster: reeve, user: api-server}}
+clusters:
+  - name: reeve
+    cluster:
+      server: {server}
+      certificate-authority-data: {authority}
+users:
+  - name: api-server
+    user: {user}
+"
+    )
+}

@@ -1,0 +1,176 @@
+//! Keeps Reeve's admission webhook configurations in step with the loaded plugins.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use futures::StreamExt;
+use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
+use reeve_core::{Collection, Failure, Guard, Name, Object, Operation, SyncState, Table, Write};
+use reeve_engine::{Engine, Interest, Phase};
+use reeve_sources::Source;
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use crate::tls::Tls;
+
+const GROUP: &str = "admissionregistration.k8s.io";
+/// Says which installation keeps a configuration. One without it is someone else's, and is left alone.
+const INSTALLATION_LABEL: &str = "reeve.dev/installation";
+/// For a new authority, and for a write that failed.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// Far above what the plugins may take.
+const TIMEOUT_SECONDS: u32 = 10;
+
+/// How the API server reaches this listener.
+#[derive(Clone, Debug)]
+pub enum Address {
+    /// With no path and no final slash.
+    Url(String),
+    Service {
+        namespace: String,
+        name: String,
+        port: u16,
+    },
+}
+
+pub struct Registration {
+    pub installation: String,
+    pub address: Address,
+    /// Writes in these never come to Reeve, so that it can't keep itself or the cluster from starting.
+    pub exempt_namespaces: Vec<String>,
+    pub tls: Arc<Tls>,
+    pub cluster: Arc<dyn Source>,
+    pub engine: Arc<Engine>,
+}
+
+impl Registration {
+    /// Never ends. The configurations outlive the process, so that policies hold while it is down.
+    pub async fn keep(self) {
+        tokio::join!(self.keep_phase(Phase::Validate), self.keep_phase(Phase::Mutate));
+    }
+
+    async fn keep_phase(&self, phase: Phase) {
+        let kind = Kind::kubernetes(
+            GROUP,
+            if phase == Phase::Mutate { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" },
+        );
+        let target = kind.named(&self.installation);
+        let mut events = self.cluster.clone().watch(Collection {
+            kind,
+            version: Some("v1".into()),
+            prefix: String::new(),
+            detail: Detail::Whole,
+        });
+        let (mut changes, mut table) = (self.engine.decisions().changes(), Table::default());
+        let (mut reported, mut written) = (None, None);
+        loop {
+            tokio::select! {
+                Some(event) = events.next() => table.apply(event),
+                Ok(()) = changes.changed() => {}
+                () = tokio::time::sleep(RECHECK_INTERVAL) => {}
+            }
+            // While a plugin is still loading, its rules must stay as they were.
+            let Ok(interest) = self.engine.decisions().interest(KUBERNETES, phase) else { continue };
+            let fault = match table.sync() {
+                SyncState::Synced => {
+                    let wanted = self.configuration(phase, &interest);
+                    self.converge(&target, table.get(&Name::of(&target)), wanted, &mut written)
+                        .await
+                        .err()
+                        .map(|failure| failure.message)
+                }
+                SyncState::Unavailable(why) => Some(why.clone()),
+                SyncState::Starting | SyncState::Absent => None,
+            };
+            if let Some(fault) = fault.as_ref().filter(|_| fault != reported) {
+                warn!("can't keep {target} in step with the plugins: {fault}");
+            }
+            reported = fault;
+        }
+    }
+
+    /// `written` is the revision that the last write left, and what it wrote. Someone else's addition
+    /// that an apply can't remove must not make it write again and again.
+    async fn converge(
+        &self,
+        target: &ObjectRef,
+        live: Option<&Object>,
+        wanted: Option<Value>,
+        written: &mut Option<(u64, Value)>,
+    ) -> Result<(), Failure> {
+        let meta = live.map(Object::meta);
+        let is_ours = meta.as_ref().is_none_or(|meta| meta.labels.get(INSTALLATION_LABEL) == Some(&self.installation));
+        let operation = match (live, &wanted) {
+            (_, Some(_)) if !is_ours => {
+                return Err(Failure::new(
+                    Code::Foreign,
+                    format!("it lacks the label {INSTALLATION_LABEL}={}", self.installation),
+                ));
+            }
+            (Some(live), Some(wanted))
+                if reeve_core::holds(&live.value(), wanted) || *written == Some((live.revision(), wanted.clone())) =>
+            {
+                return Ok(());
+            }
+            (_, Some(wanted)) => Operation::Apply { body: wanted.clone(), supersede: Vec::new() },
+            (Some(_), None) if is_ours => Operation::Delete,
+            (_, None) => return Ok(()),
+        };
+        let write = Write {
+            target: target.clone(),
+            version: Some("v1".into()),
+            guard: meta.map_or(Guard::Absent, Guard::from),
+            operation,
+        };
+        match self.cluster.write(&write).await {
+            Ok(after) => *written = after.map(|after| after.revision()).zip(wanted),
+            // The watch is about to bring what this lost to.
+            Err(failure) if failure.code == Code::Stale => return Ok(()),
+            Err(failure) => return Err(failure),
+        }
+        info!("{write}");
+        Ok(())
+    }
+
+    /// None if no plugin wants this phase.
+    fn configuration(&self, phase: Phase, interest: &Interest) -> Option<Value> {
+        // A rule for each resource, since the API server refuses a wildcard beside other names in one.
+        let mut operations = BTreeMap::<_, BTreeSet<_>>::new();
+        for rule in &interest.rules {
+            for resource in &rule.resources {
+                operations.entry((&rule.group, &rule.version, resource)).or_default().extend(&rule.operations);
+            }
+        }
+        let rule = |((group, version, resource), operations)| json!({"apiGroups": [group], "apiVersions": [version], "resources": [resource], "operations": operations});
+        let rules: Vec<_> = operations.into_iter().map(rule).collect();
+
+        let path = if phase == Phase::Mutate { "mutate" } else { "validate" };
+        let mut client = match &self.address {
+            Address::Url(url) => json!({"url": format!("{url}/{path}")}),
+            Address::Service { namespace, name, port } => {
+                json!({"service": {"namespace": namespace, "name": name, "port": port, "path": format!("/{path}")}})
+            }
+        };
+        client["caBundle"] = STANDARD.encode(self.tls.authority()).into();
+        let exempt =
+            json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": self.exempt_namespaces});
+        let exempt = if self.exempt_namespaces.is_empty() { json!([]) } else { json!([exempt]) };
+        let webhook = json!({
+            "name": format!("{path}.reeve.dev"),
+            "clientConfig": client,
+            "rules": rules,
+            "namespaceSelector": {"matchExpressions": exempt},
+            "failurePolicy": if interest.fails_closed { "Fail" } else { "Ignore" },
+            "matchPolicy": "Equivalent",
+            "sideEffects": "None",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+            "admissionReviewVersions": ["v1"],
+        });
+        let labels = json!({INSTALLATION_LABEL: self.installation});
+        (!interest.rules.is_empty()).then(|| json!({"metadata": {"labels": labels}, "webhooks": [webhook]}))
+    }
+}
