@@ -5,13 +5,11 @@ mod store;
 
 use std::{rc::Rc, time::Duration};
 
-use reeve_contract::{Detail, ObjectRef};
+use reeve_contract::ObjectRef;
 
 use self::effects::Underway;
 pub use self::{effects::Mishap, store::Store};
-use crate::{
-    Collection, Controller, Event, Failure, Guest, Handover, Object, Owner, Rights, SyncState, Table, Time, Write,
-};
+use crate::{Controller, Event, Failure, Guest, Handover, Owner, Rights, SyncState, Table, Time, Write};
 
 /// When a simulation starts, as plugins see it: the first moment of 2026.
 const START_MS: u64 = 1_767_225_600_000;
@@ -112,7 +110,7 @@ impl<G: Guest> Simulation<G> {
             feed.seen += 1;
             if target.kind == collection.kind && target.name.starts_with(&collection.prefix) {
                 feed.table.apply(if let Event::Put(object) = event {
-                    Event::Put(trim(object, collection))
+                    Event::Put(object.cut(collection.detail))
                 } else {
                     event.clone()
                 });
@@ -125,7 +123,7 @@ impl<G: Guest> Simulation<G> {
         let collection = self.controller.rights().collection(table);
         let objects =
             self.store.list(&collection.kind).filter(|object| object.name().name().starts_with(&collection.prefix));
-        let objects = objects.map(|object| trim(object, collection)).collect();
+        let objects = objects.map(|object| object.cut(collection.detail)).collect();
         self.feeds[table].seen = self.store.history().len();
         self.announce(table, Event::Reset { objects, revision: self.store.revision() });
     }
@@ -176,9 +174,4 @@ impl<G: Guest> Simulation<G> {
             }
         }
     }
-}
-
-fn trim(object: &Object, collection: &Collection) -> Object {
-    let head = (collection.detail == Detail::Metadata).then(|| serde_json::from_str(&object.head()).ok());
-    head.flatten().and_then(|head| Object::new(head).ok()).unwrap_or_else(|| object.clone())
 }
