@@ -1,1 +1,14 @@
 //! `secret-replication`, as its users meet it.
+
+mod conflicts;
+mod etcd;
+mod faults;
+mod kubectl;
+mod lifecycle;
+mod recovery;
+mod scene;
+mod secrecy;
+mod sources;
+mod takeover;
+mod upstream;
+mod writes;
