@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use reeve_contract::{Question, Review, Right, Ruling, SUBJECTS_KEY, Verdict};
+use reeve_contract::{Level, Question, Review, Right, Ruling, SUBJECTS_KEY, Verdict};
 use serde_json::Value;
 
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
     redact::{self, Needles},
     view::View,
 };
+
+type Logs = Vec<(Level, String)>;
 
 pub struct Snapshot {
     view: Arc<View>,
@@ -63,8 +65,8 @@ impl Snapshot {
         now_ms: u64,
         review: &Review,
         fields: &SecretFields,
-        logs: &mut Vec<(reeve_contract::Level, String)>,
-        hook: impl FnOnce(SharedHost, &Review, &mut Vec<(reeve_contract::Level, String)>) -> Result<Ruling, String>,
+        logs: &mut Logs,
+        hook: impl FnOnce(SharedHost, &Review, &mut Logs) -> Result<Ruling, String>,
     ) -> Result<Ruling, String> {
         let secret_paths = fields.paths(&review.target.kind, &Name::of(&review.target));
         let paths = || secret_paths.iter().map(String::as_str);

@@ -21,7 +21,7 @@ use tokio::{
 
 use crate::{
     Shared,
-    decisions::{Published, unix_ms},
+    decisions::{Published, Publisher, unix_ms},
     executor::Executor,
     guest::Sandboxed,
     plugin_log::PluginLog,
@@ -73,7 +73,8 @@ impl Worker {
         tables.iter_mut().for_each(watch::Receiver::mark_changed);
         let controller =
             Controller::new(Owner { installation: engine.installation.clone(), plugin: name.to_owned() }, rights);
-        let published = decides(&controller).then(|| Arc::new(Published::new(controller.snapshot())));
+        let publisher = decides(&controller).then(|| Publisher::new(&controller));
+        let published = publisher.as_ref().map(|publisher| publisher.0.clone());
         let (inbox, messages) = mpsc::unbounded_channel();
         let (reports, report) = watch::channel(Report::of(&controller, false));
         let (retired, handover) = oneshot::channel();
@@ -87,7 +88,7 @@ impl Worker {
             started: Instant::now(),
             reported: Instant::now(),
             stopping: false,
-            published: published.clone(),
+            publisher,
             controller,
             mode,
             tables,
@@ -149,7 +150,7 @@ struct Loop {
     inbox: mpsc::UnboundedSender<Message>,
     messages: mpsc::UnboundedReceiver<Message>,
     reports: watch::Sender<Report>,
-    published: Option<Arc<Published>>,
+    publisher: Option<Publisher>,
     started: Instant,
     reported: Instant,
     stopping: bool,
@@ -172,7 +173,7 @@ impl Loop {
             }
             if !stepped || self.reported.elapsed() >= REPORT_INTERVAL {
                 // A report that it is indexed lets decisions begin.
-                self.published.iter().for_each(|published| published.follow(&self.controller, false));
+                self.publisher.iter().for_each(|publisher| publisher.follow(&self.controller, false));
                 self.report();
             }
             if !stepped {
@@ -194,8 +195,8 @@ impl Loop {
                 has_moved = true;
             }
         }
-        if let Some(published) = &self.published {
-            published.follow(&self.controller, has_moved);
+        if let Some(publisher) = &self.publisher {
+            publisher.follow(&self.controller, has_moved);
         }
     }
 

@@ -19,7 +19,7 @@ use std::{
 use arc_swap::ArcSwap;
 pub(crate) use decider::Decider;
 pub use decision::{Decision, Opinion, Stance};
-pub(crate) use published::Published;
+pub(crate) use published::{Published, Publisher};
 use reeve_contract::{Admits, Question, Review, Verdict};
 use reeve_core::{Resource, SecretFields};
 use reeve_sandbox::Hook;

@@ -12,20 +12,29 @@ pub(crate) struct Machine {
     cores: usize,
     memory_gib: Option<f64>,
     os: &'static str,
-    kubernetes: String,
-    etcd: String,
+    kubernetes: Option<String>,
+    etcd: Option<String>,
 }
 
 impl Machine {
     pub(crate) async fn hosting(cluster: &Cluster) -> Result<Self> {
+        let kubernetes = Some(cluster.client().apiserver_version().await?.git_version);
+        Ok(Self {
+            kubernetes,
+            etcd: Some(cluster.etcd().await?.status().await?.version().to_owned()),
+            ..Self::alone()?
+        })
+    }
+
+    pub(crate) fn alone() -> Result<Self> {
         let memory_kib = field("/proc/meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse().ok());
         Ok(Self {
             processor: field("/proc/cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.to_owned()),
             cores: thread::available_parallelism()?.get(),
             memory_gib: memory_kib.map(|kib: f64| (kib / (1024.0 * 1024.0)).round()),
             os: env::consts::OS,
-            kubernetes: cluster.client().apiserver_version().await?.git_version,
-            etcd: cluster.etcd().await?.status().await?.version().to_owned(),
+            kubernetes: None,
+            etcd: None,
         })
     }
 }
@@ -36,7 +45,9 @@ impl fmt::Display for Machine {
         if let Some(memory) = self.memory_gib {
             write!(f, "{memory} GiB, ")?;
         }
-        write!(f, "{}; shared with Kubernetes {} and etcd {}", self.os, self.kubernetes, self.etcd)
+        f.write_str(self.os)?;
+        let mut servers = self.kubernetes.iter().zip(&self.etcd);
+        servers.try_for_each(|(kubernetes, etcd)| write!(f, "; shared with Kubernetes {kubernetes} and etcd {etcd}"))
     }
 }
 

@@ -1,17 +1,20 @@
 //! Measures a `reeve` binary on real servers. Progress goes to stderr and results to stdout.
 
+mod decide;
 mod fan_out;
+mod in_process;
 mod machine;
 mod replicate;
 mod report;
+mod roles;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use reeve_harness::unless_interrupted;
-
-use crate::report::Report;
+use serde::Serialize;
 
 /// Measures a reeve binary on real servers
 #[derive(Parser)]
@@ -30,14 +33,21 @@ struct Arguments {
 enum Benchmark {
     /// One ClusterSecret to 1,000 namespaces: time, writes, memory and reloading
     Replicate,
+    /// An RBAC decision, in process and over HTTPS, at 10 to 100,000 roles
+    Decide,
 }
 
 impl Benchmark {
-    async fn run(self, reeve: &Path) -> Result<Report> {
+    async fn run(self, reeve: &Path, json: bool) -> Result<String> {
         match self {
-            Self::Replicate => replicate::run(reeve).await,
+            Self::Replicate => render(&replicate::run(reeve).await?, json),
+            Self::Decide => render(&decide::run(reeve).await?, json),
         }
     }
+}
+
+fn render(report: &(impl Serialize + Display), json: bool) -> Result<String> {
+    Ok(if json { serde_json::to_string(report)? } else { report.to_string() })
 }
 
 #[tokio::main]
@@ -45,12 +55,7 @@ async fn main() -> Result<()> {
     let Arguments { name, json, reeve } = Arguments::parse();
     let benchmarks = if name.is_some() { name.as_slice() } else { Benchmark::value_variants() };
     for benchmark in benchmarks {
-        let report = unless_interrupted(benchmark.run(&reeve)).await?.context("interrupted")?;
-        if json {
-            println!("{}", serde_json::to_string(&report)?);
-        } else {
-            print!("{report}");
-        }
+        println!("{}", unless_interrupted(benchmark.run(&reeve, json)).await?.context("interrupted")?);
     }
     Ok(())
 }

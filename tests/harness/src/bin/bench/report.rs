@@ -93,23 +93,23 @@ impl Unit {
     }
 }
 
-/// A Markdown table, which reads well in a terminal and pastes into the docs.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rows = vec![[self.benchmark, "Result", "Range", "Target"].map(String::from)];
-        rows.extend(self.figures.iter().map(Figure::cells));
-        let widths: [usize; 4] =
-            std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-        rows.insert(1, widths.map(|width| "-".repeat(width)));
-
-        for row in rows {
-            for (cell, width) in row.iter().zip(widths) {
-                write!(f, "| {cell:width$} ")?;
-            }
-            writeln!(f, "|")?;
-        }
-        writeln!(f, "\nA result with a range is the median of its rounds.\n{}", self.machine)
+        let heading = [self.benchmark, "Result", "Range", "Target"].map(String::from);
+        let rows = [heading].into_iter().chain(self.figures.iter().map(Figure::cells)).map(Vec::from).collect();
+        writeln!(f, "{}\nA result with a range is the median of its rounds.\n{}", table(rows), self.machine)
     }
+}
+
+/// A Markdown table under its first row, which reads well in a terminal and pastes into the docs.
+pub(crate) fn table(mut rows: Vec<Vec<String>>) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, width)| format!("| {cell:width$} ")).collect::<String>() + "|\n"
+    };
+    rows.iter().map(line).collect()
 }
 
 pub(crate) fn highest(samples: &[f64]) -> f64 {
