@@ -9,38 +9,18 @@ use super::scene::{Scene, for_teams, password, value_from};
 const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
 
 #[tokio::test]
-async fn an_invalid_cluster_secret_names_its_field_keeps_its_copies_and_holds_up_no_other()
--> Result<()> {
+async fn an_invalid_cluster_secret_names_its_field_keeps_its_copies_and_holds_up_no_other() -> Result<()> {
     let scene = Scene::start(&["team-a"]).await?;
     let cases = [
-        (
-            "glob",
-            json!({"matchNamespace": ["*-qa"]}),
-            ["matchNamespace[0]", "did you mean `.*-qa`?"],
-        ),
-        (
-            "slow",
-            json!({"avoidNamespaces": [r"(.*)*(.*)*(.*)*(.*)*\1!"]}),
-            ["avoidNamespaces[0]", "too many steps"],
-        ),
-        (
-            "plain",
-            json!({"data": {"password": "not base64"}}),
-            ["data.password", "base64"],
-        ),
-        (
-            "mixed",
-            json!({"data": value_from("team-a", "other")}),
-            ["data.valueFrom", "beside other keys"],
-        ),
+        ("glob", json!({"matchNamespace": ["*-qa"]}), ["matchNamespace[0]", "did you mean `.*-qa`?"]),
+        ("slow", json!({"avoidNamespaces": [r"(.*)*(.*)*(.*)*(.*)*\1!"]}), ["avoidNamespaces[0]", "too many steps"]),
+        ("plain", json!({"data": {"password": "not base64"}}), ["data.password", "base64"]),
+        ("mixed", json!({"data": value_from("team-a", "other")}), ["data.valueFrom", "beside other keys"]),
         ("hollow", json!({"data": null}), ["data:", "is missing"]),
     ];
     let mut copies = Vec::new();
     for (name, edit, words) in &cases {
-        scene
-            .parents()
-            .create(name, for_teams(password("kept")))
-            .await?;
+        scene.parents().create(name, for_teams(password("kept"))).await?;
         copies.push(scene.copies(name, &["team-a"], &password("kept")).await?);
         scene.parents().patch(name, edit.clone()).await?;
         for words in words {
@@ -49,21 +29,13 @@ async fn an_invalid_cluster_secret_names_its_field_keeps_its_copies_and_holds_up
         }
     }
 
-    scene
-        .parents()
-        .create("sound", for_teams(password("goes on")))
-        .await?;
-    scene
-        .copies("sound", &["team-a"], &password("goes on"))
-        .await?;
+    scene.parents().create("sound", for_teams(password("goes on"))).await?;
+    scene.copies("sound", &["team-a"], &password("goes on")).await?;
     scene.settle().await?;
     for ((name, ..), copies) in cases.iter().zip(copies) {
         assert_eq!(scene.cluster.secrets_named(name).await?, copies);
     }
-    scene
-        .parents()
-        .patch("glob", json!({"matchNamespace": [".*-qa"]}))
-        .await?;
+    scene.parents().patch("glob", json!({"matchNamespace": [".*-qa"]})).await?;
     scene.verdict("glob", "Synced", "0 of 0").await?;
     scene.holders("glob", &[]).await
 }
@@ -71,20 +43,11 @@ async fn an_invalid_cluster_secret_names_its_field_keeps_its_copies_and_holds_up
 #[tokio::test]
 async fn a_namespace_that_refuses_or_is_terminating_is_listed_and_the_rest_proceed() -> Result<()> {
     let scene = Scene::start(&["team-a", "team-full", "team-z"]).await?;
-    let (namespaces, quotas) = (
-        scene.cluster.objects(Kind::NAMESPACE),
-        scene.cluster.objects(QUOTA).within("team-full"),
-    );
-    namespaces
-        .create(
-            "team-ending",
-            json!({"metadata": {"finalizers": ["example.com/hold"]}}),
-        )
-        .await?;
+    let (namespaces, quotas) =
+        (scene.cluster.objects(Kind::NAMESPACE), scene.cluster.objects(QUOTA).within("team-full"));
+    namespaces.create("team-ending", json!({"metadata": {"finalizers": ["example.com/hold"]}})).await?;
     namespaces.delete("team-ending").await?;
-    quotas
-        .create("none", json!({"spec": {"hard": {"secrets": "0"}}}))
-        .await?;
+    quotas.create("none", json!({"spec": {"hard": {"secrets": "0"}}})).await?;
     scene
         .until("the quota to be enforced", async || {
             let probe = scene.secrets("team-full").create("probe", json!({})).await;
@@ -95,40 +58,17 @@ async fn a_namespace_that_refuses_or_is_terminating_is_listed_and_the_rest_proce
         })
         .await?;
 
-    scene
-        .parents()
-        .create("db", for_teams(password("one")))
-        .await?;
-    let status = scene
-        .verdict("db", "Terminating", "2 of the namespaces failed")
-        .await?;
+    scene.parents().create("db", for_teams(password("one"))).await?;
+    let status = scene.verdict("db", "Terminating", "2 of the namespaces failed").await?;
     assert_eq!(status["create_fn"]["syncedns"], json!(["team-a", "team-z"]));
     let [ending, full] = [0, 1].map(|position| &status["failures"][position]);
-    assert_eq!(
-        [&ending["namespace"], &ending["reason"]],
-        ["team-ending", "Terminating"]
-    );
-    assert_eq!(
-        [&full["namespace"], &full["reason"]],
-        ["team-full", "WriteFailed"]
-    );
-    ensure!(
-        full["message"].to_string().contains("exceeded quota"),
-        "{full}"
-    );
-    scene
-        .copies("db", &["team-a", "team-z"], &password("one"))
-        .await?;
+    assert_eq!([&ending["namespace"], &ending["reason"]], ["team-ending", "Terminating"]);
+    assert_eq!([&full["namespace"], &full["reason"]], ["team-full", "WriteFailed"]);
+    ensure!(full["message"].to_string().contains("exceeded quota"), "{full}");
+    scene.copies("db", &["team-a", "team-z"], &password("one")).await?;
 
     quotas.delete("none").await?;
-    namespaces
-        .patch(
-            "team-ending",
-            json!({"metadata": {"finalizers": Value::Null}}),
-        )
-        .await?;
+    namespaces.patch("team-ending", json!({"metadata": {"finalizers": Value::Null}})).await?;
     scene.verdict("db", "Synced", "3 of 3").await?;
-    scene
-        .holders("db", &["team-a", "team-full", "team-z"])
-        .await
+    scene.holders("db", &["team-a", "team-full", "team-z"]).await
 }

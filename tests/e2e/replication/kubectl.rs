@@ -11,20 +11,8 @@ use tokio::process::Command;
 pub(super) async fn kubectl(cluster: &Cluster, verb: &str, path: &Path) -> Result<()> {
     let home = TempDir::new()?;
     let mut command = Command::new(reeve_local::find_program("kubectl")?);
-    command
-        .env_clear()
-        .env("HOME", home.path())
-        .env("KUBECONFIG", cluster.plane.kubeconfig());
-    let output = command
-        .args([verb, "-f"])
-        .arg(path)
-        .kill_on_drop(true)
-        .output()
-        .await?;
-    ensure!(
-        output.status.success(),
-        "kubectl {verb} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    command.env_clear().env("HOME", home.path()).env("KUBECONFIG", cluster.plane.kubeconfig());
+    let output = command.args([verb, "-f"]).arg(path).kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "kubectl {verb} failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(())
 }

@@ -12,20 +12,12 @@ async fn copies_follow_creation_edits_new_namespaces_labels_and_deletion() -> Re
     let (parents, namespaces) = (scene.parents(), scene.cluster.objects(Kind::NAMESPACE));
 
     let data = json!({"password": encode("one"), "user": encode("app")});
-    parents
-        .create(
-            "db",
-            json!({"matchNamespace": ["team-(?!secret)"], "data": data}),
-        )
-        .await?;
+    parents.create("db", json!({"matchNamespace": ["team-(?!secret)"], "data": data})).await?;
     let copies = scene.copies("db", &["team-a", "team-b"], &data).await?;
     let copy = &copies["team-a"];
     assert_eq!(copy["type"], "Opaque");
     assert_eq!(copy["metadata"]["labels"]["clustersecret.io"], "true");
-    assert_eq!(
-        copy["metadata"]["annotations"]["clustersecret.io/created-by"],
-        "ClusterSecrets"
-    );
+    assert_eq!(copy["metadata"]["annotations"]["clustersecret.io/created-by"], "ClusterSecrets");
     let status = scene.verdict("db", "Synced", "2 of 2").await?;
     assert_eq!(status["create_fn"]["syncedns"], json!(["team-a", "team-b"]));
 
@@ -33,24 +25,14 @@ async fn copies_follow_creation_edits_new_namespaces_labels_and_deletion() -> Re
     scene.holders("db", &["team-a", "team-b", "team-c"]).await?;
 
     parents
-        .patch(
-            "db",
-            json!({"avoidNamespaces": [".*-b"], "data": {"password": encode("two"), "user": null}}),
-        )
+        .patch("db", json!({"avoidNamespaces": [".*-b"], "data": {"password": encode("two"), "user": null}}))
         .await?;
-    scene
-        .copies("db", &["team-a", "team-c"], &password("two"))
-        .await?;
+    scene.copies("db", &["team-a", "team-c"], &password("two")).await?;
     scene.holders("db", &["team-a", "team-c"]).await?;
 
     let label = |env: Value| json!({"metadata": {"labels": {"env": env}}});
     namespaces.patch("team-a", label(json!("prod"))).await?;
-    parents
-        .patch(
-            "db",
-            json!({"metadata": {"annotations": {"reeve.dev/namespace-selector": "env=prod"}}}),
-        )
-        .await?;
+    parents.patch("db", json!({"metadata": {"annotations": {"reeve.dev/namespace-selector": "env=prod"}}})).await?;
     scene.holders("db", &["team-a"]).await?;
     namespaces.patch("team-c", label(json!("prod"))).await?;
     scene.holders("db", &["team-a", "team-c"]).await?;
@@ -59,13 +41,7 @@ async fn copies_follow_creation_edits_new_namespaces_labels_and_deletion() -> Re
 
     parents.delete("db").await?;
     scene.holders("db", &[]).await?;
-    assert!(
-        namespaces
-            .list()
-            .await?
-            .iter()
-            .all(|namespace| namespace["metadata"]["finalizers"].is_null())
-    );
+    assert!(namespaces.list().await?.iter().all(|namespace| namespace["metadata"]["finalizers"].is_null()));
     Ok(())
 }
 
@@ -73,9 +49,7 @@ async fn copies_follow_creation_edits_new_namespaces_labels_and_deletion() -> Re
 async fn a_copy_is_repaired_and_follows_its_parents_type_labels_and_annotations() -> Result<()> {
     let scene = Scene::start(&["team-a"]).await?;
     let (secrets, data) = (scene.secrets("team-a"), password("right"));
-    let repaired = async || {
-        Ok::<_, anyhow::Error>(scene.copies("db", &["team-a"], &data).await?["team-a"].clone())
-    };
+    let repaired = async || Ok::<_, anyhow::Error>(scene.copies("db", &["team-a"], &data).await?["team-a"].clone());
     let copy_where = async |what: &str, holds: fn(&Value) -> bool| {
         let condition = async || {
             let copy = secrets.get("db").await?;
@@ -85,8 +59,7 @@ async fn a_copy_is_repaired_and_follows_its_parents_type_labels_and_annotations(
         scene.until(what, condition).await
     };
     let mut parent = for_teams(data.clone());
-    parent["metadata"] =
-        json!({"labels": {"tier": "1", "gone": "x"}, "annotations": {"note": "1", "gone": "x"}});
+    parent["metadata"] = json!({"labels": {"tier": "1", "gone": "x"}, "annotations": {"note": "1", "gone": "x"}});
     scene.parents().create("db", parent).await?;
     repaired().await?;
 
@@ -99,52 +72,26 @@ async fn a_copy_is_repaired_and_follows_its_parents_type_labels_and_annotations(
         secrets.patch("db", edit).await?;
         repaired().await?;
     }
-    secrets
-        .patch("db", json!({"metadata": {"labels": null}}))
-        .await?;
-    copy_where("its labels to return", |copy| {
-        copy["metadata"]["labels"]["tier"] == "1"
-    })
-    .await?;
+    secrets.patch("db", json!({"metadata": {"labels": null}})).await?;
+    copy_where("its labels to return", |copy| copy["metadata"]["labels"]["tier"] == "1").await?;
     secrets.delete("db").await?;
     let before = repaired().await?;
 
-    let metadata =
-        json!({"labels": {"tier": "2", "gone": null}, "annotations": {"note": "2", "gone": null}});
-    scene
-        .parents()
-        .patch("db", json!({"metadata": metadata}))
-        .await?;
-    let relabelled = copy_where("new labels", |copy| {
-        copy["metadata"]["labels"]["tier"] == "2"
-    })
-    .await?;
-    let Value::Object(metadata) = &relabelled["metadata"] else {
-        panic!("it has no metadata")
-    };
+    let metadata = json!({"labels": {"tier": "2", "gone": null}, "annotations": {"note": "2", "gone": null}});
+    scene.parents().patch("db", json!({"metadata": metadata})).await?;
+    let relabelled = copy_where("new labels", |copy| copy["metadata"]["labels"]["tier"] == "2").await?;
+    let Value::Object(metadata) = &relabelled["metadata"] else { panic!("it has no metadata") };
     assert_eq!(metadata["annotations"]["note"], "2");
-    assert!(
-        metadata["labels"]["gone"].is_null() && metadata["annotations"]["gone"].is_null(),
-        "{metadata:?}"
-    );
+    assert!(metadata["labels"]["gone"].is_null() && metadata["annotations"]["gone"].is_null(), "{metadata:?}");
     assert_eq!(metadata["uid"], before["metadata"]["uid"]);
 
     // A TLS Secret needs other keys, and the old copy must not be deleted for one that is refused.
-    scene
-        .parents()
-        .patch("db", json!({"type": "kubernetes.io/tls"}))
-        .await?;
+    scene.parents().patch("db", json!({"type": "kubernetes.io/tls"})).await?;
     scene.verdict("db", "WriteFailed", "tls.crt").await?;
     assert_eq!(secrets.get("db").await?, relabelled);
 
-    scene
-        .parents()
-        .patch("db", json!({"type": "kubernetes.io/basic-auth"}))
-        .await?;
-    let retyped = copy_where("the new type", |copy| {
-        copy["type"] == "kubernetes.io/basic-auth"
-    })
-    .await?;
+    scene.parents().patch("db", json!({"type": "kubernetes.io/basic-auth"})).await?;
+    let retyped = copy_where("the new type", |copy| copy["type"] == "kubernetes.io/basic-auth").await?;
     assert_eq!(retyped["data"], data);
     assert_ne!(retyped["metadata"]["uid"], before["metadata"]["uid"]);
     scene.verdict("db", "Synced", "1 of 1").await.map(drop)
@@ -157,11 +104,7 @@ async fn empty_oddly_spelt_and_900_kb_values_are_copied_and_settle() -> Result<(
     let cases = [
         ("no-keys", json!({}), Value::Null),
         ("empty", password(""), password("")),
-        (
-            "odd",
-            json!({"bits": "YR==", "lines": "YW\nJj\n"}),
-            json!({"bits": encode("a"), "lines": encode("abc")}),
-        ),
+        ("odd", json!({"bits": "YR==", "lines": "YW\nJj\n"}), json!({"bits": encode("a"), "lines": encode("abc")})),
         ("large", large("a"), large("a")),
     ];
     for (name, written, stored) in cases {
@@ -169,17 +112,9 @@ async fn empty_oddly_spelt_and_900_kb_values_are_copied_and_settle() -> Result<(
         scene.copies(name, &["team-a", "team-b"], &stored).await?;
         scene.verdict(name, "Synced", "2 of 2").await?;
     }
-    scene
-        .parents()
-        .patch("large", json!({"data": large("b")}))
-        .await?;
-    let copies = scene
-        .copies("large", &["team-a", "team-b"], &large("b"))
-        .await?;
-    for object in copies
-        .values()
-        .chain([&scene.parents().get("large").await?])
-    {
+    scene.parents().patch("large", json!({"data": large("b")})).await?;
+    let copies = scene.copies("large", &["team-a", "team-b"], &large("b")).await?;
+    for object in copies.values().chain([&scene.parents().get("large").await?]) {
         assert!(object["metadata"]["annotations"].to_string().len() < 1000);
     }
 
@@ -187,11 +122,6 @@ async fn empty_oddly_spelt_and_900_kb_values_are_copied_and_settle() -> Result<(
     scene.engine.restart().await?;
     scene.settle().await?;
     let writes = scene.cluster.writes_since(&settled).await?;
-    assert_eq!(
-        (writes.to("secrets"), writes.to("clustersecrets")),
-        (0, 0),
-        "{}",
-        scene.engine.log()
-    );
+    assert_eq!((writes.to("secrets"), writes.to("clustersecrets")), (0, 0), "{}", scene.engine.log());
     Ok(())
 }

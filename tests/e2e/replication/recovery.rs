@@ -7,8 +7,7 @@ use serde_json::json;
 use super::scene::{Scene, for_teams, from_etcd, numbered_teams, password};
 
 #[tokio::test]
-async fn after_kill_9_in_mid_fan_out_a_restart_finishes_the_job_and_leaves_no_orphans() -> Result<()>
-{
+async fn after_kill_9_in_mid_fan_out_a_restart_finishes_the_job_and_leaves_no_orphans() -> Result<()> {
     let teams = numbered_teams(400);
     let teams: Vec<_> = teams.iter().map(String::as_str).collect();
     let mut scene = Scene::start_bare(&teams).await?;
@@ -25,10 +24,7 @@ async fn after_kill_9_in_mid_fan_out_a_restart_finishes_the_job_and_leaves_no_or
     scene.copies("db", &teams, &password("one")).await?;
     scene.settle().await?;
     let missing = u64::try_from(teams.len() - written)?;
-    assert_eq!(
-        scene.cluster.writes_since(&before).await?.to("secrets"),
-        missing
-    );
+    assert_eq!(scene.cluster.writes_since(&before).await?.to("secrets"), missing);
     Ok(())
 }
 
@@ -36,15 +32,8 @@ async fn after_kill_9_in_mid_fan_out_a_restart_finishes_the_job_and_leaves_no_or
 async fn kill_in_mid_fan_out(scene: &mut Scene, name: &str, teams: &[&str]) -> Result<usize> {
     // On a loaded machine the fan-out may end before this test gets a turn.
     for _ in 0..3 {
-        scene
-            .parents()
-            .create(name, for_teams(password("one")))
-            .await?;
-        scene
-            .until("the first copy", async || {
-                scene.secrets(teams[0]).find(name).await
-            })
-            .await?;
+        scene.parents().create(name, for_teams(password("one"))).await?;
+        scene.until("the first copy", async || scene.secrets(teams[0]).find(name).await).await?;
         scene.engine.kill();
         scene.cluster.settle().await?;
         let written = scene.cluster.secrets_named(name).await?.len();
@@ -59,15 +48,12 @@ async fn kill_in_mid_fan_out(scene: &mut Scene, name: &str, teams: &[&str]) -> R
 }
 
 #[tokio::test]
-async fn copies_converge_after_restarts_of_the_api_server_and_etcd_with_deletes_missed_meanwhile()
--> Result<()> {
+async fn copies_converge_after_restarts_of_the_api_server_and_etcd_with_deletes_missed_meanwhile() -> Result<()> {
     const TEAMS: [&str; 2] = ["team-a", "team-b"];
     let mut scene = Scene::start(&TEAMS).await?;
     let (parents, mut keys) = (scene.parents(), scene.cluster.etcd().await?);
     keys.put("/secrets/password", "one", None).await?;
-    parents
-        .create("fed", from_etcd("key", "/secrets/password"))
-        .await?;
+    parents.create("fed", from_etcd("key", "/secrets/password")).await?;
     for name in ["db", "doomed"] {
         parents.create(name, for_teams(password("one"))).await?;
     }
@@ -78,10 +64,7 @@ async fn copies_converge_after_restarts_of_the_api_server_and_etcd_with_deletes_
 
     // Deleted straight from storage, these appear in no watch.
     scene.cluster.plane.stop_server(Server::ApiServer).await;
-    for key in [
-        "/registry/secrets/team-a/db",
-        "/registry/clustersecret.io/clustersecrets/doomed",
-    ] {
+    for key in ["/registry/secrets/team-a/db", "/registry/clustersecret.io/clustersecrets/doomed"] {
         assert_eq!(keys.delete(key, None).await?.deleted(), 1, "{key}");
     }
     keys.put("/secrets/password", "two", None).await?;
@@ -92,19 +75,10 @@ async fn copies_converge_after_restarts_of_the_api_server_and_etcd_with_deletes_
     assert_eq!(scene.secrets("team-b").get("db").await?, bystander);
 
     scene.cluster.plane.start_server(Server::Etcd).await?;
-    scene
-        .cluster
-        .etcd()
-        .await?
-        .put("/secrets/password", "three", None)
-        .await?;
+    scene.cluster.etcd().await?.put("/secrets/password", "three", None).await?;
     // The API server has a connection for each kind, and they come back one by one.
     let edit = json!({"data": password("three")});
-    scene
-        .until("the edit to be taken", async || {
-            parents.patch("db", edit.clone()).await.map(drop)
-        })
-        .await?;
+    scene.until("the edit to be taken", async || parents.patch("db", edit.clone()).await.map(drop)).await?;
     for name in ["db", "fed"] {
         scene.copies(name, &TEAMS, &password("three")).await?;
         scene.verdict(name, "Synced", "2 of 2").await?;

@@ -25,14 +25,7 @@ impl Scene {
 
     /// With no controller manager, which would write to each namespace for a long time after it is made.
     pub(super) async fn start_bare(namespaces: &[&str]) -> Result<Self> {
-        let mut scene = Self::prepare(
-            Options {
-                controller_manager: false,
-                ..Options::default()
-            },
-            namespaces,
-        )
-        .await?;
+        let mut scene = Self::prepare(Options { controller_manager: false, ..Options::default() }, namespaces).await?;
         scene.start_engine().await?;
         Ok(scene)
     }
@@ -40,21 +33,15 @@ impl Scene {
     /// With the engine installed and not yet started.
     pub(super) async fn prepare(options: Options, namespaces: &[&str]) -> Result<Self> {
         let cluster = Cluster::start_with(options).await?;
-        let creations =
-            stream::iter(namespaces).map(|namespace| cluster.create_namespace(namespace));
+        let creations = stream::iter(namespaces).map(|namespace| cluster.create_namespace(namespace));
         creations.buffer_unordered(16).try_collect::<()>().await?;
-        Ok(Self {
-            engine: Engine::init(Path::new(env!("CARGO_BIN_EXE_reeve")), &cluster).await?,
-            cluster,
-        })
+        Ok(Self { engine: Engine::init(Path::new(env!("CARGO_BIN_EXE_reeve")), &cluster).await?, cluster })
     }
 
     pub(super) async fn start_engine(&mut self) -> Result<()> {
         self.engine.start().await?;
-        self.until("the plugin to be active", async || {
-            Ok(self.engine.plugin_status(PLUGIN).await?.state == "active")
-        })
-        .await
+        self.until("the plugin to be active", async || Ok(self.engine.plugin_status(PLUGIN).await?.state == "active"))
+            .await
     }
 
     /// Edits a setting in the sidecar that `reeve init` wrote.
@@ -62,8 +49,7 @@ impl Scene {
         let path = self.engine.plugin_path(PLUGIN).with_extension("yaml");
         let (sidecar, off) = (fs::read_to_string(&path)?, format!("{setting}: false"));
         ensure!(sidecar.contains(&off), "the sidecar does not say {off}");
-        self.engine
-            .write(path, sidecar.replace(&off, &format!("{setting}: true")))
+        self.engine.write(path, sidecar.replace(&off, &format!("{setting}: true")))
     }
 
     pub(super) fn parents(&self) -> Objects {
@@ -80,9 +66,7 @@ impl Scene {
         what: &str,
         condition: impl AsyncFnMut() -> Result<T>,
     ) -> Result<T::Value> {
-        eventually(what, condition)
-            .await
-            .map_err(|error| self.engine.explain(error))
+        eventually(what, condition).await.map_err(|error| self.engine.explain(error))
     }
 
     /// Waits until just these namespaces have a Secret of this name, whoever made it.
@@ -107,11 +91,7 @@ impl Scene {
             found.retain(|namespace, _| namespaces.contains(&namespace.as_str()));
             for namespace in namespaces {
                 let held = found.get(*namespace).map(|secret| &secret["data"]);
-                ensure!(
-                    held == Some(data),
-                    "{namespace} holds {:.200}",
-                    json!(held).to_string()
-                );
+                ensure!(held == Some(data), "{namespace} holds {:.200}", json!(held).to_string());
             }
             Ok(Some(found))
         })
@@ -135,27 +115,18 @@ impl Scene {
 
     /// Waits for a warning Event about this ClusterSecret.
     pub(super) async fn warning(&self, name: &str, reason: &str, words: &str) -> Result<()> {
-        let about =
-            format!("type=Warning,involvedObject.kind=ClusterSecret,involvedObject.name={name}");
-        self.until(
-            &format!("an Event about {name}, {reason}: {words}"),
-            async || {
-                let events = self.cluster.objects(Kind::EVENT).list_where(&about).await?;
-                ensure!(
-                    events.iter().any(|event| says(event, reason, words)),
-                    "there are {events:?}"
-                );
-                Ok(())
-            },
-        )
+        let about = format!("type=Warning,involvedObject.kind=ClusterSecret,involvedObject.name={name}");
+        self.until(&format!("an Event about {name}, {reason}: {words}"), async || {
+            let events = self.cluster.objects(Kind::EVENT).list_where(&about).await?;
+            ensure!(events.iter().any(|event| says(event, reason, words)), "there are {events:?}");
+            Ok(())
+        })
         .await
     }
 
     /// Waits until the engine has nothing left to do and nobody writes. Do so before claiming that something is not done.
     pub(super) async fn settle(&self) -> Result<Writes> {
-        let is_idle = async || {
-            Ok::<_, anyhow::Error>(self.engine.plugin_status(PLUGIN).await?.details["pending"] == 0)
-        };
+        let is_idle = async || Ok::<_, anyhow::Error>(self.engine.plugin_status(PLUGIN).await?.details["pending"] == 0);
         self.until("the engine to settle", async || {
             ensure!(is_idle().await?, "it has work pending");
             let writes = self.cluster.settle().await?;
@@ -166,10 +137,7 @@ impl Scene {
 }
 
 fn says(news: &Value, reason: &str, words: &str) -> bool {
-    news["reason"] == reason
-        && news["message"]
-            .as_str()
-            .is_some_and(|message| message.contains(words))
+    news["reason"] == reason && news["message"].as_str().is_some_and(|message| message.contains(words))
 }
 
 pub(super) fn password(value: &str) -> Value {
@@ -191,7 +159,5 @@ pub(super) fn from_etcd(choice: &str, path: &str) -> Value {
 }
 
 pub(super) fn numbered_teams(count: usize) -> Vec<String> {
-    (0..count)
-        .map(|number| format!("team-{number:04}"))
-        .collect()
+    (0..count).map(|number| format!("team-{number:04}")).collect()
 }

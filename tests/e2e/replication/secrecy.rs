@@ -13,16 +13,8 @@ use super::{
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-const POLICY: Kind = Kind::new(
-    ADMISSION,
-    "ValidatingAdmissionPolicy",
-    "validatingadmissionpolicies",
-);
-const BINDING: Kind = Kind::new(
-    ADMISSION,
-    "ValidatingAdmissionPolicyBinding",
-    "validatingadmissionpolicybindings",
-);
+const POLICY: Kind = Kind::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+const BINDING: Kind = Kind::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
 
 const INLINE: &str = "planted-inline-7f3a";
 const SOURCED: &str = "planted-in-a-source-91bc";
@@ -35,26 +27,11 @@ async fn a_planted_value_reaches_no_log_status_metric_event_or_annotation() -> R
     scene.engine.flags = vec!["--log-level".into(), "debug".into()];
     scene.start_engine().await?;
     refuse_and_quote_passwords_in(&scene, "team-chatty").await?;
-    scene
-        .secrets("vault")
-        .create("master", json!({"data": password(SOURCED)}))
-        .await?;
-    scene
-        .cluster
-        .etcd()
-        .await?
-        .put("/secrets/password", IN_ETCD, None)
-        .await?;
+    scene.secrets("vault").create("master", json!({"data": password(SOURCED)})).await?;
+    scene.cluster.etcd().await?.put("/secrets/password", IN_ETCD, None).await?;
 
-    apply(
-        &scene,
-        "unencoded",
-        for_teams(json!({"password": NOT_BASE64})),
-    )
-    .await?;
-    scene
-        .warning("unencoded", "Invalid", "data.password")
-        .await?;
+    apply(&scene, "unencoded", for_teams(json!({"password": NOT_BASE64}))).await?;
+    scene.warning("unencoded", "Invalid", "data.password").await?;
     for (name, parent, value) in [
         ("inline", for_teams(password(INLINE)), INLINE),
         ("sourced", for_teams(value_from("vault", "master")), SOURCED),
@@ -65,46 +42,22 @@ async fn a_planted_value_reaches_no_log_status_metric_event_or_annotation() -> R
         scene.verdict(name, "WriteFailed", "I dislike").await?;
         scene.warning(name, "WriteFailed", "I dislike").await?;
     }
-    let kept_by_kubectl =
-        scene.parents().get("inline").await?["metadata"]["annotations"].to_string();
-    assert!(
-        kept_by_kubectl.contains(&encode(INLINE)),
-        "the parent should have an annotation that must not spread"
-    );
+    let kept_by_kubectl = scene.parents().get("inline").await?["metadata"]["annotations"].to_string();
+    assert!(kept_by_kubectl.contains(&encode(INLINE)), "the parent should have an annotation that must not spread");
 
-    let parts = |objects: Vec<Value>, field: &str| {
-        objects
-            .iter()
-            .map(|object| object[field].to_string())
-            .collect()
-    };
+    let parts = |objects: Vec<Value>, field: &str| objects.iter().map(|object| object[field].to_string()).collect();
     let places: [(&str, String); 7] = [
         ("/status", scene.engine.get("/status").await?),
         ("/metrics", scene.engine.get("/metrics").await?),
         ("reeve status", reeve_status(&scene).await?),
-        (
-            "a ClusterSecret's status",
-            parts(scene.parents().list().await?, "status"),
-        ),
-        (
-            "a Secret's metadata",
-            parts(
-                scene.cluster.objects(Kind::SECRET).list().await?,
-                "metadata",
-            ),
-        ),
-        (
-            "an Event",
-            json!(scene.cluster.objects(Kind::EVENT).list().await?).to_string(),
-        ),
+        ("a ClusterSecret's status", parts(scene.parents().list().await?, "status")),
+        ("a Secret's metadata", parts(scene.cluster.objects(Kind::SECRET).list().await?, "metadata")),
+        ("an Event", json!(scene.cluster.objects(Kind::EVENT).list().await?).to_string()),
         ("the log", scene.engine.log()),
     ];
     for (place, text) in places {
         for value in [INLINE, SOURCED, IN_ETCD, NOT_BASE64] {
-            assert!(
-                !text.contains(value) && !text.contains(&encode(value)),
-                "{value} is in {place}: {text}"
-            );
+            assert!(!text.contains(value) && !text.contains(&encode(value)), "{value} is in {place}: {text}");
         }
     }
     Ok(())
@@ -118,23 +71,12 @@ async fn refuse_and_quote_passwords_in(scene: &Scene, namespace: &str) -> Result
         "messageExpression": "'I dislike ' + string(object.data.password)",
     });
     let policy = json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}});
-    scene
-        .cluster
-        .objects(POLICY)
-        .create("chatty", policy)
-        .await?;
+    scene.cluster.objects(POLICY).create("chatty", policy).await?;
     let binding = json!({"spec": {"policyName": "chatty", "validationActions": ["Deny"]}});
-    scene
-        .cluster
-        .objects(BINDING)
-        .create("chatty", binding)
-        .await?;
+    scene.cluster.objects(BINDING).create("chatty", binding).await?;
 
     let secrets = scene.secrets(namespace);
-    let is_quoted = async || match secrets
-        .create("probe", json!({"data": password("a probe")}))
-        .await
-    {
+    let is_quoted = async || match secrets.create("probe", json!({"data": password("a probe")})).await {
         Ok(_) => secrets.delete("probe").await.map(|()| false),
         Err(refusal) if format!("{refusal:#}").contains(&encode("a probe")) => Ok(true),
         Err(other) => Err(other),
@@ -153,14 +95,8 @@ async fn apply(scene: &Scene, name: &str, mut parent: Value) -> Result<()> {
 }
 
 async fn reeve_status(scene: &Scene) -> Result<String> {
-    let output = scene
-        .engine
-        .cli(&["status", "--admin-listen", scene.engine.admin_address()])
-        .await?;
+    let output = scene.engine.cli(&["status", "--admin-listen", scene.engine.admin_address()]).await?;
     let text = String::from_utf8([output.stdout, output.stderr].concat())?;
-    assert!(
-        text.contains("I dislike"),
-        "it should show the refusals: {text}"
-    );
+    assert!(text.contains("I dislike"), "it should show the refusals: {text}");
     Ok(text)
 }

@@ -18,16 +18,9 @@ async fn copies_appear_with_their_source_follow_it_outlast_it_and_heed_its_conse
     scene.verdict("db", "SourceMissing", "vault/master").await?;
     scene.holders("db", &[]).await?;
 
-    vault
-        .create(
-            "master",
-            json!({"data": password("one"), "stringData": {"unwanted": "x"}}),
-        )
-        .await?;
+    vault.create("master", json!({"data": password("one"), "stringData": {"unwanted": "x"}})).await?;
     scene.copies("db", &TEAMS, &password("one")).await?;
-    vault
-        .patch("master", json!({"data": password("two")}))
-        .await?;
+    vault.patch("master", json!({"data": password("two")})).await?;
     let copies = scene.copies("db", &TEAMS, &password("two")).await?;
     scene.verdict("db", "Synced", "2 of 2").await?;
 
@@ -36,61 +29,38 @@ async fn copies_appear_with_their_source_follow_it_outlast_it_and_heed_its_conse
     scene.settle().await?;
     assert_eq!(scene.cluster.secrets_named("db").await?, copies);
 
-    let consent =
-        |namespaces: &str| json!({"annotations": {"reeve.dev/allowed-namespaces": namespaces}});
-    vault
-        .create(
-            "master",
-            json!({"metadata": consent("team-a"), "data": password("three")}),
-        )
-        .await?;
+    let consent = |namespaces: &str| json!({"annotations": {"reeve.dev/allowed-namespaces": namespaces}});
+    vault.create("master", json!({"metadata": consent("team-a"), "data": password("three")})).await?;
     scene.copies("db", &TEAMS, &password("three")).await?;
     scene.turn_on("requireSourceConsent")?;
     scene.verdict("db", "NoConsent", "team-b").await?;
     scene.holders("db", &["team-a"]).await?;
-    vault
-        .patch("master", json!({"metadata": consent("team-*")}))
-        .await?;
+    vault.patch("master", json!({"metadata": consent("team-*")})).await?;
     scene.holders("db", &TEAMS).await
 }
 
 #[tokio::test]
-async fn a_source_with_its_parents_name_is_never_written_or_deleted_even_with_replace_existing()
--> Result<()> {
+async fn a_source_with_its_parents_name_is_never_written_or_deleted_even_with_replace_existing() -> Result<()> {
     let mut scene = Scene::prepare(Options::default(), &["team-a", "team-vault"]).await?;
     scene.turn_on("replaceExisting")?;
     scene.start_engine().await?;
     let (parents, vault) = (scene.parents(), scene.secrets("team-vault"));
-    let source = vault
-        .create(
-            "db",
-            json!({"type": "example.com/master", "data": password("one")}),
-        )
-        .await?;
-    scene
-        .secrets("team-a")
-        .create("db", json!({"data": password("replaceable")}))
-        .await?;
+    let source = vault.create("db", json!({"type": "example.com/master", "data": password("one")})).await?;
+    scene.secrets("team-a").create("db", json!({"data": password("replaceable")})).await?;
 
-    parents
-        .create("db", for_teams(value_from("team-vault", "db")))
-        .await?;
+    parents.create("db", for_teams(value_from("team-vault", "db"))).await?;
     scene.copies("db", &["team-a"], &password("one")).await?;
     scene.verdict("db", "Synced", "1 of 1").await?;
     parents.patch("db", json!({"matchNamespace": []})).await?;
     scene.holders("db", &["team-vault"]).await?;
-    parents
-        .patch("db", json!({"matchNamespace": ["team-"]}))
-        .await?;
+    parents.patch("db", json!({"matchNamespace": ["team-"]})).await?;
     scene.holders("db", &["team-a", "team-vault"]).await?;
     parents.delete("db").await?;
     scene.holders("db", &["team-vault"]).await?;
     scene.settle().await?;
     assert_eq!(vault.get("db").await?, source);
 
-    parents
-        .create("promoted", for_teams(password("one")))
-        .await?;
+    parents.create("promoted", for_teams(password("one"))).await?;
     scene.verdict("promoted", "Synced", "2 of 2").await?;
     let mut data = value_from("team-vault", "promoted");
     data["password"] = json!(null);

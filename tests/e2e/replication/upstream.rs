@@ -16,61 +16,29 @@ const UPSTREAM: &str = "../shared/data/clustersecret";
 
 /// Each example, the one whose data it holds, and the namespaces that it must reach.
 const EXAMPLES: [(&str, &str, &[&str]); 5] = [
-    (
-        "global-secret",
-        "global-secret",
-        &["anothernamespace", "clustersecret"],
-    ),
+    ("global-secret", "global-secret", &["anothernamespace", "clustersecret"]),
     ("global-secret2", "global-secret2", &["clustersecret"]),
     (
         "global-secret3",
         "global-secret3",
-        &[
-            "anothernamespace",
-            "clustersecret",
-            "default",
-            "kube-node-lease",
-            "kube-public",
-            "kube-system",
-        ],
+        &["anothernamespace", "clustersecret", "default", "kube-node-lease", "kube-public", "kube-system"],
     ),
     (
         "global-regcred",
         "global-regcred",
-        &[
-            "anothernamespace",
-            "clustersecret",
-            "kube-node-lease",
-            "kube-public",
-            "kube-system",
-        ],
+        &["anothernamespace", "clustersecret", "kube-node-lease", "kube-public", "kube-system"],
     ),
-    (
-        "value-from",
-        "global-secret2",
-        &[
-            "anothernamespace",
-            "clustersecret",
-            "kube-node-lease",
-            "kube-public",
-        ],
-    ),
+    ("value-from", "global-secret2", &["anothernamespace", "clustersecret", "kube-node-lease", "kube-public"]),
 ];
 
 #[tokio::test]
 async fn the_operators_own_examples_work_on_both_of_its_crds() -> Result<()> {
-    let upstream = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../..")
-        .join(UPSTREAM);
+    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(UPSTREAM);
     if !upstream.is_dir() {
         // The test runner would swallow `eprintln!`.
-        return Ok(writeln!(
-            stderr(),
-            "SKIPPED: the operator's own CRDs and examples, as {UPSTREAM} is absent"
-        )?);
+        return Ok(writeln!(stderr(), "SKIPPED: the operator's own CRDs and examples, as {UPSTREAM} is absent")?);
     }
-    let mut scene =
-        Scene::prepare(Options::default(), &["anothernamespace", "clustersecret"]).await?;
+    let mut scene = Scene::prepare(Options::default(), &["anothernamespace", "clustersecret"]).await?;
     for crd in ["crd.yaml", "crd-helm.yaml"] {
         kubectl(&scene.cluster, "create", &upstream.join(crd)).await?;
         scene.cluster.wait_for_kind(Kind::CLUSTER_SECRET).await?;
@@ -79,13 +47,8 @@ async fn the_operators_own_examples_work_on_both_of_its_crds() -> Result<()> {
         for (name, origin, namespaces) in EXAMPLES {
             let origin = scene.parents().get(origin).await?;
             let copies = scene.copies(name, namespaces, &origin["data"]).await?;
-            assert_eq!(
-                copies["clustersecret"]["type"],
-                origin["type"].as_str().unwrap_or("Opaque")
-            );
-            scene
-                .verdict(name, "Synced", &format!("{0} of {0}", namespaces.len()))
-                .await?;
+            assert_eq!(copies["clustersecret"]["type"], origin["type"].as_str().unwrap_or("Opaque"));
+            scene.verdict(name, "Synced", &format!("{0} of {0}", namespaces.len())).await?;
             scene.holders(name, namespaces).await?;
         }
 

@@ -11,49 +11,18 @@ use super::scene::{PLUGIN, Scene, for_teams, from_etcd, numbered_teams, password
 #[tokio::test]
 async fn a_restart_or_a_reload_on_a_settled_cluster_writes_nothing() -> Result<()> {
     let mut scene = Scene::start_bare(&["team-a", "team-b", "vault"]).await?;
-    scene
-        .cluster
-        .etcd()
-        .await?
-        .put("/secrets/db/password", "one", None)
-        .await?;
-    scene
-        .secrets("vault")
-        .create("master", json!({"data": password("one")}))
-        .await?;
-    scene
-        .secrets("team-b")
-        .create("contested", json!({}))
-        .await?;
+    scene.cluster.etcd().await?.put("/secrets/db/password", "one", None).await?;
+    scene.secrets("vault").create("master", json!({"data": password("one")})).await?;
+    scene.secrets("team-b").create("contested", json!({})).await?;
     for (name, parent, reason) in [
         ("inline", for_teams(password("one")), "Synced"),
-        (
-            "sourced",
-            for_teams(value_from("vault", "master")),
-            "Synced",
-        ),
-        (
-            "etcd-key",
-            from_etcd("key", "/secrets/db/password"),
-            "Synced",
-        ),
+        ("sourced", for_teams(value_from("vault", "master")), "Synced"),
+        ("etcd-key", from_etcd("key", "/secrets/db/password"), "Synced"),
         ("etcd-prefix", from_etcd("prefix", "/secrets/db/"), "Synced"),
         ("contested", for_teams(password("one")), "Conflict"),
-        (
-            "invalid",
-            json!({"matchNamespace": ["*-qa"], "data": {}}),
-            "Invalid",
-        ),
-        (
-            "sourceless",
-            for_teams(value_from("vault", "absent")),
-            "SourceMissing",
-        ),
-        (
-            "ungranted",
-            from_etcd("key", "/private/password"),
-            "SourceNotGranted",
-        ),
+        ("invalid", json!({"matchNamespace": ["*-qa"], "data": {}}), "Invalid"),
+        ("sourceless", for_teams(value_from("vault", "absent")), "SourceMissing"),
+        ("ungranted", from_etcd("key", "/private/password"), "SourceNotGranted"),
     ] {
         scene.parents().create(name, parent).await?;
         scene.verdict(name, reason, "").await?;
@@ -62,8 +31,7 @@ async fn a_restart_or_a_reload_on_a_settled_cluster_writes_nothing() -> Result<(
     let settled = scene.settle().await?;
     let units = scene.engine.plugin_status(PLUGIN).await?.details["units"].clone();
     let ensure_no_writes = async |scene: &Scene, after: &str| {
-        let has_run =
-            async || Ok(scene.engine.plugin_status(PLUGIN).await?.details["units"] == units);
+        let has_run = async || Ok(scene.engine.plugin_status(PLUGIN).await?.details["units"] == units);
         scene.until("every unit to be named again", has_run).await?;
         scene.settle().await?;
         let writes = scene.cluster.writes_since(&settled).await?;
@@ -78,21 +46,12 @@ async fn a_restart_or_a_reload_on_a_settled_cluster_writes_nothing() -> Result<(
 
     let next = plugin::new_version(&fs::read(scene.engine.plugin_path(PLUGIN))?, 2);
     scene.engine.drop_plugin(PLUGIN, &next)?;
-    scene
-        .until("the new version", async || {
-            scene
-                .engine
-                .ensure_serving(PLUGIN, &plugin::digest(&next))
-                .await
-        })
-        .await?;
+    scene.until("the new version", async || scene.engine.ensure_serving(PLUGIN, &plugin::digest(&next)).await).await?;
     ensure_no_writes(&scene, "a reload").await?;
 
     // The silence was not that of an engine that has stopped working.
     scene.secrets("team-a").delete("sourced").await?;
-    scene
-        .copies("sourced", &["team-a"], &password("one"))
-        .await?;
+    scene.copies("sourced", &["team-a"], &password("one")).await?;
     scene.settle().await?;
     let writes = scene.cluster.writes_since(&settled).await?;
     assert_eq!(writes.total(), 2, "the delete and its repair: {writes:?}");
@@ -100,36 +59,22 @@ async fn a_restart_or_a_reload_on_a_settled_cluster_writes_nothing() -> Result<(
 }
 
 #[tokio::test]
-async fn a_large_fan_out_writes_each_copy_once_and_status_seldom_and_a_new_namespace_costs_one_copy()
--> Result<()> {
+async fn a_large_fan_out_writes_each_copy_once_and_status_seldom_and_a_new_namespace_costs_one_copy() -> Result<()> {
     let teams = numbered_teams(500);
     let scene = Scene::start_bare(&teams.iter().map(String::as_str).collect::<Vec<_>>()).await?;
 
     let before = scene.settle().await?;
-    scene
-        .parents()
-        .create("db", for_teams(password("one")))
-        .await?;
-    assert_eq!(
-        scene.verdict("db", "Synced", "500 of 500").await?["create_fn"]["syncedns"],
-        json!(teams)
-    );
+    scene.parents().create("db", for_teams(password("one"))).await?;
+    assert_eq!(scene.verdict("db", "Synced", "500 of 500").await?["create_fn"]["syncedns"], json!(teams));
     let spread = scene.settle().await?;
     let writes = scene.cluster.writes_since(&before).await?;
     assert_eq!(writes.to("secrets"), 500);
-    assert!(
-        (1..=3).contains(&writes.with_verb("clustersecrets", "PATCH")),
-        "{writes:?}"
-    );
+    assert!((1..=3).contains(&writes.with_verb("clustersecrets", "PATCH")), "{writes:?}");
 
     scene.cluster.create_namespace("team-new").await?;
     scene.verdict("db", "Synced", "501 of 501").await?;
     scene.settle().await?;
     let writes = scene.cluster.writes_since(&spread).await?;
-    assert_eq!(
-        (writes.to("secrets"), writes.to("clustersecrets")),
-        (1, 1),
-        "{writes:?}"
-    );
+    assert_eq!((writes.to("secrets"), writes.to("clustersecrets")), (1, 1), "{writes:?}");
     Ok(())
 }
