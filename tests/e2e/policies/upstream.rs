@@ -1,0 +1,35 @@
+//! Kubernetes' own test pods for the baseline level of 1.34, read from beside the checkout.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+
+use super::installation::{CHECKOUT, Installation, Write};
+
+#[tokio::test]
+async fn kubernetes_own_test_pods_get_the_verdict_of_their_folder() -> Result<()> {
+    let data = Path::new(CHECKOUT).join("../shared/data/pod-security");
+    if !data.is_dir() {
+        // Straight to the stream, since the test runner hides what a passing test prints.
+        let note = format!("skipped: Kubernetes' test pods are not in {}\n", data.display());
+        return Ok(std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes())?);
+    }
+    let installation = Installation::of("pod-security", None).await?;
+    for (folder, is_refused) in [("pass", false), ("fail", true)] {
+        let mut pods = 0;
+        for entry in fs::read_dir(data.join(folder))? {
+            let path = entry?.path();
+            let file = path.display().to_string();
+            for pod in reeve_formats::manifests(&file, &fs::read(&path)?)? {
+                let denial = installation.denial(Write::create("pods", "shop", &pod.value)).await?;
+                assert_eq!(denial.is_some(), is_refused, "{file}: {denial:?}");
+                // A failed call is refused too.
+                assert!(denial.iter().all(|why| why.contains("violates the baseline")), "{file}: {denial:?}");
+                pods += 1;
+            }
+        }
+        println!("{folder}: {pods} pods");
+        ensure!(pods > 0, "{folder} holds no pods");
+    }
+    Ok(())
+}
