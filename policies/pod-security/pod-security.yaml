@@ -1,6 +1,6 @@
 # Refuses pods, and workloads' pod templates, that break the Pod Security Standards. Edits here take effect at once.
 mode: enforce
-# Reeve is not ready, and so admits nothing, while no version of this plugin loads.
+# Reeve is not ready while no version of this plugin loads.
 required: true
 
 config:
