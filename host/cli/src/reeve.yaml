@@ -15,3 +15,7 @@ state: .reeve
 # etcdPasswordFile: etcd-password
 
 # adminListen: 127.0.0.1:9440
+
+# Masked for plugins that may not reveal them, even while secret-replication is not there to say so.
+secretFields:
+  - {kind: ClusterSecret.clustersecret.io, paths: [/data]}

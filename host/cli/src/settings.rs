@@ -62,7 +62,8 @@ pub(crate) struct Settings {
     /// Start a private etcd, kube-apiserver and kube-controller-manager on loopback, and use those
     #[arg(long, env = "REEVE_LOCAL", help_heading = "Sources")]
     #[arg(value_parser = BoolishValueParser::new())]
-    pub local: bool,
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub local: Option<bool>,
     /// The cluster [default: KUBECONFIG, ~/.kube/config, the pod's service account, or none]
     #[arg(long, env = "REEVE_KUBECONFIG", value_name = "FILE", help_heading = "Sources")]
     pub kubeconfig: Option<PathBuf>,
@@ -124,7 +125,8 @@ pub(crate) struct Settings {
     /// Keep the cluster's admission webhook configurations in step with the plugins
     #[arg(long, env = "REEVE_MANAGE_WEBHOOKS", help_heading = "Webhooks", value_parser = BoolishValueParser::new())]
     #[serde(alias = "manage-webhooks")]
-    pub manage_webhooks: bool,
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub manage_webhooks: Option<bool>,
     /// The URL at which the API server reaches Reeve [default: that of --webhook-listen]
     #[arg(long, env = "REEVE_WEBHOOK_URL", value_name = "URL", help_heading = "Webhooks")]
     #[serde(alias = "webhook-url")]
@@ -200,11 +202,11 @@ impl ConfigFile {
         let no_flags = Settings::augment_args(clap::Command::new("reeve")).try_get_matches_from(["reeve"]);
         let variables = no_flags.and_then(|matches| Settings::from_arg_matches(&matches)).map_err(Misuse::of)?;
         // clap has put the variables among the flags of `run`, and --local must know which is which.
-        flags.local &= !variables.local;
+        flags.local.take_if(|flag| Some(*flag) == variables.local);
         flags.kubeconfig.take_if(|flag| Some(&*flag) == variables.kubeconfig.as_ref());
         flags.context.take_if(|flag| Some(&*flag) == variables.context.as_ref());
         flags.etcd.take_if(|flag| Some(&*flag) == variables.etcd.as_ref());
-        if flags.local && flags.names_a_server() {
+        if flags.is_local() && flags.names_a_server() {
             return Err(Misuse("--local can't be given with --kubeconfig, --context or --etcd".into()).into());
         }
         let path = self.config.as_deref().unwrap_or(Path::new(FILE_NAME));
@@ -236,18 +238,17 @@ impl Settings {
     }
 
     fn over(self, lower: Self) -> Self {
-        let local = self.local || (lower.local && !self.names_a_server());
-        let manage_webhooks = self.manage_webhooks || lower.manage_webhooks;
+        let local = self.local.or(lower.local.filter(|_| !self.names_a_server()));
         macro_rules! first_of {
             ($($field:ident)*) => {
-                Self { $($field: self.$field.or(lower.$field),)* local, manage_webhooks, ..lower }
+                Self { $($field: self.$field.or(lower.$field),)* local, ..lower }
             };
         }
         first_of! {
             plugins policies state admin_listen installation max_plugin_size log_level kubeconfig context
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
             webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
-            max_requests request_timeout decision_log log_decisions
+            manage_webhooks max_requests request_timeout decision_log log_decisions
         }
     }
 
@@ -299,6 +300,14 @@ impl Settings {
             Some(path) => Err(format!("secretFields: {path:?} is not a JSON pointer, such as /spec/password")),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.local == Some(true)
+    }
+
+    pub(crate) fn manages_webhooks(&self) -> bool {
+        self.manage_webhooks.unwrap_or(self.is_local())
     }
 
     pub(crate) fn plugins(&self) -> &Path {

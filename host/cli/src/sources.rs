@@ -40,8 +40,10 @@ pub(crate) async fn open(
             }),
         ),
     };
-    let policies =
-        settings.policies.clone().or_else(|| Some("policies".into()).filter(|_| Path::new("policies").exists()));
+    // A folder that was there in an earlier run and is now missing is an error, not an empty one.
+    let was_there = state.is_some_and(|state| state.join("sources/files").exists());
+    let by_default = was_there || Path::new("policies").symlink_metadata().is_ok();
+    let policies = settings.policies.clone().or(by_default.then(|| "policies".into()));
     wanted.insert("kubernetes".into(), kubernetes);
     wanted.extend(etcd.map(|etcd| ("etcd".into(), SourceSettings::Etcd(etcd))));
     wanted.extend(policies.map(|directory| ("files".into(), SourceSettings::Files { directory })));

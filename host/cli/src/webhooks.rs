@@ -35,9 +35,9 @@ pub(crate) struct Webhooks {
 impl Webhooks {
     /// None if no webhooks are wanted. It comes before the rest of start-up, so that a bad setting stops that early.
     pub(crate) fn bind(settings: &Settings) -> Result<Option<Self>> {
-        let Some(listen) = settings.webhook_listen.as_deref().or(settings.local.then_some("127.0.0.1:0")) else {
+        let Some(listen) = settings.webhook_listen.as_deref().or(settings.is_local().then_some("127.0.0.1:0")) else {
             let needs_listener =
-                settings.manage_webhooks || settings.tls_cert.is_some() || settings.tls_client_ca.is_some();
+                settings.manages_webhooks() || settings.tls_cert.is_some() || settings.tls_client_ca.is_some();
             ensure!(!needs_listener, Misuse("--manage-webhooks and the --tls flags need --webhook-listen".into()));
             return Ok(None);
         };
@@ -76,7 +76,7 @@ impl Webhooks {
         cluster: Option<Arc<dyn Source>>,
     ) -> Result<()> {
         let Self { listener, address, tls, log } = self;
-        if settings.manage_webhooks || settings.local {
+        if settings.manages_webhooks() {
             let cluster =
                 cluster.ok_or_else(|| Misuse("--manage-webhooks needs a cluster; give --kubeconfig".into()))?;
             let (installation, exempt_namespaces) =
@@ -107,9 +107,10 @@ pub(crate) fn address(settings: &Settings, bound: Option<SocketAddr>) -> Result<
     match (&settings.webhook_url, &settings.webhook_service, bound) {
         (Some(_), Some(_), _) => Err(Misuse("give --webhook-url or --webhook-service, not both".into())),
         (Some(url), None, _) => {
-            let is_origin =
-                url.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https") && url.query().is_none());
-            let url = is_origin.then(|| Address::Url(url.trim_end_matches('/').to_owned()));
+            // The API server refuses a webhook's URL that has a user, a query or a fragment.
+            let is_usable = url.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https"))
+                && !url.contains(['@', '?', '#']);
+            let url = is_usable.then(|| Address::Url(url.trim_end_matches('/').to_owned()));
             url.ok_or_else(|| Misuse("--webhook-url: expected a URL such as https://reeve.example.com:9443".into()))
         }
         (None, Some(service), _) => {
@@ -120,7 +121,7 @@ pub(crate) fn address(settings: &Settings, bound: Option<SocketAddr>) -> Result<
             service.ok_or_else(|| Misuse("--webhook-service: expected NAMESPACE/NAME or NAMESPACE/NAME:PORT".into()))
         }
         (None, None, Some(bound)) if !bound.ip().is_unspecified() => Ok(Address::Url(format!("https://{bound}"))),
-        (None, None, Some(bound)) if settings.local || !settings.manage_webhooks => {
+        (None, None, Some(bound)) if settings.is_local() || !settings.manages_webhooks() => {
             Ok(Address::Url(format!("https://{}:{}", Ipv4Addr::LOCALHOST, bound.port())))
         }
         (None, None, _) => {

@@ -34,6 +34,13 @@ impl Files {
         self.sidecar.clone().and_then(Result::ok).unwrap_or_default()
     }
 
+    /// For a sidecar that can't be used, whose fault must not undo a `required` in it.
+    pub(crate) fn may_be_required(&self) -> bool {
+        self.sidecar
+            .as_ref()
+            .is_some_and(|content| content.as_ref().map_or(true, |bytes| Sidecar::seems_required(bytes)))
+    }
+
     pub(crate) fn sidecar(&self, paths: &Paths, etcd_root: &str) -> Result<Sidecar, Refusal> {
         let sidecar = match &self.sidecar {
             None => Ok(Sidecar::default()),
@@ -58,6 +65,8 @@ pub(crate) struct Directory {
     settled: BTreeMap<String, Files>,
     /// What differs from `settled`, and since when it has been just so.
     changing: BTreeMap<String, (Option<Files>, Instant)>,
+    /// Plugins that served before this start, and whose modules have not been seen since.
+    pub expected: BTreeSet<String>,
     /// Files that look as if they were meant to count, and don't.
     pub strays: Vec<String>,
 }
@@ -70,7 +79,13 @@ impl Directory {
             _ => None,
         };
         let folder = Folder::new(path, false, limit_for);
-        Self { folder, settled: BTreeMap::new(), changing: BTreeMap::new(), strays: Vec::new() }
+        Self {
+            folder,
+            settled: BTreeMap::new(),
+            changing: BTreeMap::new(),
+            expected: BTreeSet::new(),
+            strays: Vec::new(),
+        }
     }
 
     /// Takes the directory as it is, waiting for nothing to settle. Blocks.
@@ -123,7 +138,21 @@ impl Directory {
                 .map(|_| Err(format!("found {name}.yml; a sidecar's name ends in .yaml")));
             Some((name.to_owned(), Files { module, sidecar: misnamed.or(scan.remove(&format!("{name}.yaml"))) }))
         });
-        let plugins = plugins.collect();
+        let mut plugins: BTreeMap<_, _> = plugins.collect();
+        // Such a module has more likely not been copied yet than been removed.
+        self.expected.retain(|name| {
+            let (file, module) = (
+                format!("{name}.yaml"),
+                Err(format!("it is missing; to remove a required plugin, remove {name}.yaml too")),
+            );
+            let files = Files { module, sidecar: scan.get(&file).cloned() };
+            let is_awaited = files.may_be_required();
+            if is_awaited {
+                scan.remove(&file);
+                plugins.insert(name.clone(), files);
+            }
+            is_awaited
+        });
         self.strays = scan.keys().map(|file| format!("{file} is not used, since no .wasm file has its name")).collect();
         Ok(plugins)
     }
@@ -182,6 +211,22 @@ mod tests {
         fs::remove_file(case.root.path().join("a.wasm")).unwrap();
         assert_eq!(case.after(POLL_INTERVAL), []);
         assert_eq!(case.after(REMOVAL_QUIET), [("a".into(), None)]);
+    }
+
+    #[test]
+    fn a_required_plugin_whose_module_is_missing_at_start_is_not_taken_as_removed() {
+        let mut case = Case::new();
+        case.write("b.yaml", "required: true");
+        case.write("c.yaml", "required: false");
+        case.directory.expected = ["a", "b", "c"].map(String::from).into();
+        let found = case.directory.first_look().unwrap();
+        assert_eq!(
+            found.iter().map(|(name, files)| (&**name, files.module.is_ok())).collect::<Vec<_>>(),
+            [("a", true), ("b", false)]
+        );
+        fs::remove_file(case.root.path().join("b.yaml")).unwrap();
+        assert_eq!(case.after(POLL_INTERVAL), []);
+        assert_eq!(case.after(REMOVAL_QUIET), [("b".into(), None)]);
     }
 
     #[test]

@@ -60,7 +60,7 @@ impl Inquiry {
                 reports.wait_for(|report| report.indexed || matches!(report.readiness, Readiness::Unavailable(_)));
             if let Readiness::Unavailable(why) = has_ended.await.map_err(|error| paths.broken(error))?.readiness.clone()
             {
-                return Err(Refusal::Unindexed(format!("{}: {why}", paths.name)));
+                return Err(Refusal::Passing(format!("{}: {why}", paths.name)));
             }
             self.engine
                 .decisions

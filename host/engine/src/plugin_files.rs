@@ -15,9 +15,9 @@ pub enum Refusal {
     Broken(String),
     #[error("{0}")]
     NeedsGrant(String),
-    /// It loads, but could not build its index.
+    /// The same files may do another time: a call timed out, or it could not build its index.
     #[error("{0}")]
-    Unindexed(String),
+    Passing(String),
 }
 
 /// A plugin's two files, as messages name them.
@@ -71,6 +71,9 @@ impl Paths {
         let plugin = Plugin::new(module, &sidecar.config.clone().into(), sidecar.limits.clone());
         let description = plugin.describe().result.map_err(|error| match error {
             CallError::Returned(_) => Refusal::Broken(locate(&self.sidecar, text, &error.to_string())),
+            CallError::Timeout { .. } | CallError::Busy => {
+                Refusal::Passing(format!("{}: `describe` {error}", self.module))
+            }
             error => self.broken(format!("`describe` {error}")),
         })?;
         check_hooks(&description, plugin.hooks()).map_err(|why| self.broken(why))?;

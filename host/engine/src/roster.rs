@@ -50,6 +50,7 @@ impl Roster {
         directory: &mut Directory,
     ) -> io::Result<Self> {
         let kept = store.names();
+        directory.expected = kept.iter().cloned().collect();
         let plugins = directory.first_look().or_else(|error| {
             let unreadable = Files { module: Err(error.to_string()), sidecar: Some(Err(error.to_string())) };
             let plugins: BTreeMap<_, _> = kept.iter().map(|name| (name.clone(), unreadable.clone())).collect();

@@ -44,6 +44,17 @@ impl Sidecar {
     pub fn parse(file: &str, bytes: &[u8], etcd_root: &str) -> Result<Self, String> {
         let sidecar: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
         sidecar.grant.check(etcd_root).map_err(|error| locate(file, bytes, &error.to_string()))?;
+        // Null is unset, and unset is everything: the opposite of what commenting out the last item means.
+        let narrows = |path: &String| {
+            path.starts_with("grant.") && [".namespaces", ".prefixes", ".domains"].iter().any(|key| path.ends_with(key))
+        };
+        if let Some(path) = reeve_formats::nulls(bytes).into_iter().find(narrows) {
+            return Err(locate(
+                file,
+                bytes,
+                &format!("{path}: it has no value; write [] for none, or remove the key for all"),
+            ));
+        }
         let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
         if sidecar.digest.as_ref().is_some_and(|digest| !digest.strip_prefix("sha256:").is_some_and(is_digest)) {
             return Err(locate(file, bytes, "digest: expected `sha256:` and 64 lower-case hex digits"));
@@ -62,7 +73,8 @@ impl Sidecar {
     /// These settings of an older version, under what the operator says now. A plugin's `config` and
     /// `digest` belong with its version, but a grant that is withdrawn binds every version.
     pub(crate) fn under(&self, newest: &Self) -> Self {
-        Self { config: self.config.clone(), limits: self.limits.clone(), digest: self.digest.clone(), ..newest.clone() }
+        let Self { config, limits, digest, required, .. } = self.clone();
+        Self { config, limits, digest, required: required || newest.required, ..newest.clone() }
     }
 }
 
@@ -71,5 +83,26 @@ pub(crate) fn locate(file: &str, bytes: &[u8], error: &str) -> String {
     match error.split_once(": ").and_then(|(path, _)| reeve_formats::line_of(bytes, path)) {
         Some(line) => format!("{file}:{line}: {error}"),
         None => format!("{file}: {error}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_whose_last_item_is_commented_out_never_widens_a_grant() {
+        let rule = "grant:\n  objects:\n    - kinds: [Secret]\n      verbs: [read]\n";
+        for (text, start) in [
+            (
+                format!("{rule}      namespaces:\n      # - a\n"),
+                "a.yaml:5: grant.objects[0].namespaces: it has no value",
+            ),
+            (format!("{rule}      prefixes:\n"), "a.yaml:5: grant.objects[0].prefixes: it has no value"),
+            (format!("{rule}  domains:\n"), "a.yaml:5: grant.domains: it has no value"),
+        ] {
+            let error = Sidecar::parse("a.yaml", text.as_bytes(), "/reeve/").unwrap_err();
+            assert!(error.starts_with(start), "{error}");
+        }
     }
 }

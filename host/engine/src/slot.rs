@@ -1,11 +1,13 @@
 //! One plugin name: which version serves it, and how a newer one takes over.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
+use reeve_core::{Rights, SecretFields};
 use tokio::{
     sync::watch,
     task::{JoinHandle, spawn_blocking},
+    time::{sleep, timeout},
 };
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{error, info};
@@ -17,6 +19,10 @@ use crate::{
     standing::{Serving, Standing},
     version::{Checked, Recipe, Version},
 };
+
+/// A refusal that may pass by itself is tried again after this long, doubling up to the second.
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LAST_RETRY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Slot {
     engine: Arc<Shared>,
@@ -54,19 +60,10 @@ impl Slot {
     pub(crate) async fn run(mut self, mut files: watch::Receiver<Option<Files>>) {
         let (store, name) = (self.store.clone(), self.paths.name.clone());
         self.last_good = spawn_blocking(move || store.load(&name)).await.unwrap_or_default();
-        let mut secret_fields = self.engine.secret_fields.subscribe();
         loop {
             let newest = files.borrow_and_update().clone();
-            let follow = async {
-                self.follow(newest).await;
-                self.describing = None;
-                // A field that another plugin marks must be masked in all that this one has indexed.
-                while !self.serving.as_ref().is_some_and(|serving| self.is_outdated(serving)) {
-                    drop(secret_fields.changed().await);
-                }
-            };
             tokio::select! {
-                () = follow => {}
+                never = self.follow(newest) => match never {},
                 changed = files.changed() => if changed.is_err() { break },
             }
         }
@@ -76,7 +73,26 @@ impl Slot {
     }
 
     /// It may be cancelled at any await, and leaves a whole version serving or none.
-    async fn follow(&mut self, files: Option<Files>) {
+    async fn follow(&mut self, files: Option<Files>) -> Infallible {
+        let (mut secret_fields, mut retry) = (self.engine.secret_fields.subscribe(), FIRST_RETRY);
+        loop {
+            self.take_up(files.clone()).await;
+            self.describing = None;
+            let may_pass = matches!(self.standing.borrow().refusal, Some(Refusal::Passing(_)));
+            // A field that another plugin marks must be masked in all that this one has indexed.
+            let is_outdated = |fields: &SecretFields| {
+                self.serving
+                    .as_ref()
+                    .is_some_and(|serving| serving.rights.clone().with_secret_fields(fields) != serving.rights)
+            };
+            tokio::select! {
+                Ok(()) = async { secret_fields.wait_for(is_outdated).await.map(drop) } => {}
+                () = sleep(retry), if may_pass => retry = (retry * 2).min(LAST_RETRY),
+            }
+        }
+    }
+
+    async fn take_up(&mut self, files: Option<Files>) {
         let Some(files) = files else {
             self.tell(|standing| *standing = Standing { removed: true, ..Standing::default() });
             self.swap(None);
@@ -85,23 +101,25 @@ impl Slot {
         };
         let (text, sidecar) = (files.sidecar_text(), self.read_sidecar(&files));
         let mut fault = sidecar.as_ref().err().cloned();
-        let unreadable = Sidecar { required: Sidecar::seems_required(&text), ..Sidecar::default() };
-        let in_force =
-            sidecar.as_ref().ok().or(self.last_good.as_ref().map(|recipe| &recipe.sidecar)).unwrap_or(&unreadable);
+        // Part of a sidecar may parse, so `required` ends only when a version serves without it.
+        let in_force = match (&sidecar, self.last_good.as_ref().map(|recipe| &recipe.sidecar)) {
+            (Ok(newest), last) => last.map_or_else(|| newest.clone(), |last| last.under(newest)),
+            (Err(_), Some(last)) => last.clone(),
+            (Err(_), None) => Sidecar { required: files.may_be_required(), ..Sidecar::default() },
+        };
         let off = in_force.mode == Mode::Off;
         self.tell(|standing| {
             (standing.removed, standing.off) = (false, off);
             (standing.required, standing.on_error) = (in_force.required, in_force.on_error);
         });
-        if let Ok(sidecar) = &sidecar {
-            self.obey(sidecar);
-        }
+        self.obey(in_force).await;
         if !off {
             let newest = sidecar.and_then(|sidecar| files.recipe(&self.paths, sidecar));
             fault = self.serve_newest_or_last_good(newest, text).await.err();
         }
+        let required = self.last_good.as_ref().filter(|_| fault.is_none()).map(|recipe| recipe.sidecar.required);
         self.refuse(fault);
-        self.tell(|standing| standing.loaded = true);
+        self.tell(|standing| (standing.loaded, standing.required) = (true, required.unwrap_or(standing.required)));
     }
 
     fn read_sidecar(&self, files: &Files) -> Result<Sidecar, Refusal> {
@@ -113,17 +131,44 @@ impl Slot {
         files.sidecar(&self.paths, &self.engine.etcd_root)
     }
 
-    /// Switching a plugin off, or withdrawing a right that it needs, stops it at once, whatever
-    /// becomes of the newest module.
-    fn obey(&mut self, sidecar: &Sidecar) {
-        let lacks = self.serving.as_ref().and_then(|serving| self.paths.rights(&serving.description, sidecar).err());
-        if self.serving.is_some() && (sidecar.mode == Mode::Off || lacks.is_some()) {
-            // The refusal comes first, so that a `required` plugin is never just absent.
-            self.refuse(lacks.filter(|_| sidecar.mode != Mode::Off));
-            self.swap(None);
-            info!(plugin = %self.paths.name, "stopped by {}; the objects that it made stay", self.paths.sidecar);
-        }
-        self.keep(self.last_good.clone().map(|recipe| Recipe { sidecar: recipe.sidecar.under(sidecar), ..recipe }));
+    /// Puts the last good version under what the operator says now, whatever becomes of the newest
+    /// module. One that has more than it now may is rebuilt, or else stopped.
+    async fn obey(&mut self, sidecar: Sidecar) {
+        let Some(recipe) = self.last_good.clone().map(|recipe| Recipe { sidecar, ..recipe }) else { return };
+        self.keep(Some(recipe.clone()));
+        let Some(serving) = &self.serving else { return };
+        let (mode, has_too_much) = (recipe.sidecar.mode, self.has_too_much(serving, &recipe.sidecar));
+        let refusal = match self.paths.rights(&serving.description, &recipe.sidecar) {
+            _ if mode == Mode::Off => None,
+            Err(refusal) => Some(refusal),
+            Ok(_) if !has_too_much => return,
+            // Aside, so that no request fails; but not for longer than a stale view is borne.
+            Ok(_) => match timeout(self.engine.stale_after, self.serve(recipe, Arc::default(), false)).await {
+                Ok(Ok(())) => return,
+                Ok(Err(refusal)) => Some(refusal),
+                Err(_) => {
+                    Some(Refusal::Passing(format!("{}: it is slow to start under its new rights", self.paths.module)))
+                }
+            },
+        };
+        // The refusal comes first, so that a `required` plugin is never just absent.
+        self.refuse(refusal);
+        self.swap(None);
+        info!(plugin = %self.paths.name, "stopped, as it may not go on as it was; the objects that it made stay");
+    }
+
+    fn has_too_much(&self, serving: &Version, sidecar: &Sidecar) -> bool {
+        (serving.recipe.sidecar.mode == Mode::Enforce && sidecar.mode != Mode::Enforce)
+            || !self.rights_under(serving, sidecar).is_some_and(|rights| rights.include(&serving.rights))
+    }
+
+    fn rights_under(&self, serving: &Version, sidecar: &Sidecar) -> Option<Rights> {
+        Some(
+            self.paths
+                .rights(&serving.description, sidecar)
+                .ok()?
+                .with_secret_fields(&self.engine.secret_fields.borrow()),
+        )
     }
 
     async fn serve_newest_or_last_good(
@@ -132,30 +177,20 @@ impl Slot {
         text: Arc<[u8]>,
     ) -> Result<(), Refusal> {
         let fallback = self.last_good.clone().filter(|recipe| newest.as_ref() != Ok(recipe));
-        // The newest may take long to index, and the serving version may not keep its old rights meanwhile.
-        if let Some(recipe) = fallback.clone().filter(|_| self.serving.is_some()) {
-            self.fall_back(recipe).await;
-        }
         let was_serving = self.serving.is_some();
         let result = match newest.clone() {
             Ok(recipe) => self.serve(recipe, text.clone(), fallback.is_some()).await,
             Err(refusal) => Err(refusal),
         };
-        let (Err(refusal), Some(recipe), false) = (&result, fallback, was_serving) else { return result };
+        let (Err(refusal), Some(recipe)) = (&result, fallback) else { return result };
         self.refuse(Some(refusal.clone()));
-        self.fall_back(recipe).await;
+        if let Err(refusal) = self.serve(recipe, Arc::default(), false).await {
+            error!(plugin = %self.paths.name, "its last good version can't start under this sidecar: {refusal}");
+        }
         match refusal {
             // Now there is a version to compare it with, and to serve while it waits.
-            Refusal::Unindexed(_) => self.serve(newest?, text, false).await,
+            Refusal::Passing(_) if !was_serving => self.serve(newest?, text, false).await,
             _ => result,
-        }
-    }
-
-    async fn fall_back(&mut self, recipe: Recipe) {
-        if let Err(refusal) = self.serve(recipe, Arc::default(), false).await {
-            self.tell(|standing| _ = standing.refusal.get_or_insert(refusal.clone()));
-            self.swap(None);
-            error!(plugin = %self.paths.name, "its last good version can't serve: {refusal}");
         }
     }
 
@@ -192,16 +227,10 @@ impl Slot {
     /// A comment, or a grant of something that it does not ask for, is no reason to build it again.
     fn would_be_the_same(&self, serving: &Version, recipe: &Recipe) -> bool {
         let Recipe { digest, sidecar: old, .. } = &serving.recipe;
-        let rights = self.paths.rights(&serving.description, &recipe.sidecar);
         *digest == recipe.digest
             && (old.mode, &old.config, &old.limits)
                 == (recipe.sidecar.mode, &recipe.sidecar.config, &recipe.sidecar.limits)
-            && rights
-                .is_ok_and(|rights| rights.with_secret_fields(&self.engine.secret_fields.borrow()) == serving.rights)
-    }
-
-    fn is_outdated(&self, serving: &Version) -> bool {
-        serving.rights.clone().with_secret_fields(&self.engine.secret_fields.borrow()) != serving.rights
+            && self.rights_under(serving, &recipe.sidecar).as_ref() == Some(&serving.rights)
     }
 
     fn swap(&mut self, next: Option<Version>) {

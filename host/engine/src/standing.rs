@@ -61,7 +61,9 @@ impl Standing {
 
     /// No version serves, and the engine may not go on without one.
     fn is_awaited(&self) -> bool {
-        self.serving.is_none() && !self.off && (self.is_starting() || (self.required && self.refusal.is_some()))
+        // Not while a new one merely compiles, or dropping it in would fail requests.
+        let is_stuck = self.refusal.is_some() || self.waiting.is_some();
+        self.serving.is_none() && !self.off && (self.is_starting() || (self.required && is_stuck))
     }
 
     pub(crate) fn seat(&self, name: &str) -> Option<Seat> {

@@ -130,7 +130,7 @@ impl Version {
         serving: Option<&Self>,
         waiting: Option<impl Fn(String)>,
     ) -> Result<(), Refusal> {
-        let refuse = |why: &str| Refusal::Unindexed(format!("{}: {why}", paths.module));
+        let refuse = |why: &str| Refusal::Passing(format!("{}: {why}", paths.module));
         let mut reports = self.worker.report.clone();
         loop {
             let report = reports.borrow_and_update().clone();

@@ -16,7 +16,7 @@ pub use atomic::write_atomically;
 pub use encoding::{EncodingError, decode};
 pub use error::FileError;
 pub use folder::{Folder, Scan};
-pub use locate::line_of;
+pub use locate::{line_of, nulls};
 pub use manifests::{MAX_MANIFEST_BYTES, Manifest, manifests};
 pub use paths::manifests_at;
 pub use settings::{MAX_SETTINGS_BYTES, settings};

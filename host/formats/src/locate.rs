@@ -19,6 +19,30 @@ pub fn line_of(bytes: &[u8], path: &str) -> Option<usize> {
     found.ok().and(line)
 }
 
+/// The paths of the keys that have no value, which [`settings`](crate::settings) reads as unset.
+pub fn nulls(bytes: &[u8]) -> Vec<String> {
+    fn gather(node: &Node, path: &str, found: &mut Vec<String>) {
+        match &node.shape {
+            Shape::Null => found.push(path.trim_start_matches('.').to_owned()),
+            Shape::List(items) => {
+                items.iter().enumerate().for_each(|(at, item)| gather(item, &format!("{path}[{at}]"), found))
+            }
+            Shape::Map(entries) => {
+                entries.iter().for_each(|(key, value)| {
+                    gather(value, &format!("{path}.{}", key.text().unwrap_or_default()), found)
+                });
+            }
+            Shape::Word(_) | Shape::Text(_) => {}
+        }
+    }
+    let mut found = Vec::new();
+    let gathered = each_document(bytes, MAX_SETTINGS_BYTES, |document| {
+        gather(&document, "", &mut found);
+        Ok(())
+    });
+    gathered.map(|()| found).unwrap_or_default()
+}
+
 /// Where the child starts, which for a map's entry is its key, and the child.
 fn child<'a>(node: &'a Node, step: &str) -> Option<(&'a Node, &'a Node)> {
     match &node.shape {

@@ -4,7 +4,7 @@ use std::{fs::File, io::Write};
 
 use super::{
     copier::{self, GREEDY, TRAPPING},
-    rig::{Rig, SUBJECT, assert_says, bare_engine, exits_with, until_refused},
+    rig::{Rig, SUBJECT, assert_says, bare_engine, exits_with, until_refused, until_status},
 };
 
 const FILE: &str = "plugins/subject.wasm: ";
@@ -63,6 +63,17 @@ async fn a_version_whose_observe_traps_on_existing_objects_does_not_take_over() 
     let mut rig = Rig::serving(&[SUBJECT]).await;
     rig.set_module(SUBJECT, &copier::module(TRAPPING));
     rig.assert_old_version_stays(&[FILE, "observing etcd:Key /in/probe", "trapped"]).await;
+}
+
+#[tokio::test]
+async fn a_version_refused_for_an_object_is_tried_again_once_that_has_gone() {
+    let rig = Rig::serving(&[SUBJECT]).await;
+    let module = copier::module(TRAPPING);
+    rig.set_module(SUBJECT, &module);
+    until_refused(&rig.engine, SUBJECT, &["observing etcd:Key /in/probe"]).await;
+    rig.delete("/in/probe").await;
+    let digest = Some(reeve_harness::plugin::digest(&module));
+    until_status(&rig.engine, SUBJECT, |status| status.digest == digest && status.error.is_none()).await;
 }
 
 #[tokio::test]

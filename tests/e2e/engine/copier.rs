@@ -8,6 +8,8 @@ use reeve_toolchain::{Toolchain, shared_target_dir};
 pub(super) const GREEDY: char = 'g';
 /// Its `observe` traps.
 pub(super) const TRAPPING: char = 't';
+/// Its `observe` traps on a masked value.
+pub(super) const PRYING: char = 'p';
 
 static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");

@@ -135,3 +135,38 @@ async fn a_narrowed_grant_binds_the_old_version_while_the_newest_module_is_broke
     rig.until_problem(SUBJECT, "not granted `apply` on etcd:Key /subject/probe").await;
     rig.assert_subject_is_still().await;
 }
+
+#[tokio::test]
+async fn a_version_that_fails_to_rebuild_with_less_does_not_keep_what_it_had() {
+    let mut rig = Rig::serving(&[SUBJECT]).await;
+    rig.set_module(SUBJECT, &copier::module(copier::PRYING));
+    rig.until_serving(SUBJECT, copier::PRYING).await;
+
+    let rule = "source: etcd, kinds: [Key], verbs: [read, reveal], prefixes: [/in/]";
+    rig.install(WITNESS, &copier::sidecar_for(WITNESS, ", secret: true", rule));
+    rig.until_problem(SUBJECT, "observing etcd:Key /in/probe: trapped").await;
+    let before = rig.under("/subject/").await;
+    rig.assert_serves(WITNESS, '1').await;
+    assert_eq!(rig.under("/subject/").await, before);
+}
+
+#[tokio::test]
+async fn part_of_a_sidecar_does_not_end_required_even_across_a_restart() {
+    let mut rig = Rig::new().await;
+    rig.install(SUBJECT, &with_line("required: true"));
+    rig.engine.start().await.unwrap();
+    rig.set_sidecar(SUBJECT, "# The rest is yet to come.\n");
+    for restart in [false, true] {
+        if restart {
+            rig.engine.spawn().unwrap();
+        }
+        until_refused(&rig.engine, SUBJECT, &["needs a grant"]).await;
+        assert!(!rig.engine.status().await.unwrap().ready);
+    }
+
+    rig.set_sidecar(SUBJECT, &copier::sidecar(SUBJECT));
+    rig.until_serving(SUBJECT, '1').await;
+    rig.set_sidecar(SUBJECT, "{}");
+    until_status(&rig.engine, SUBJECT, |status| status.state == "needs-grant").await;
+    assert!(rig.engine.status().await.unwrap().ready);
+}

@@ -66,7 +66,7 @@ fn make_private(state: &Path) {
 }
 
 async fn start_local(settings: &Settings, webhooks: Option<&Webhooks>) -> Result<Option<ControlPlane>> {
-    let Some(webhooks) = webhooks.filter(|_| settings.local) else { return Ok(None) };
+    let Some(webhooks) = webhooks.filter(|_| settings.is_local()) else { return Ok(None) };
     info!("starting a private control plane");
     let options =
         Options { api_server_flags: vec![webhooks.authorization_flag(settings.state())?], ..Options::default() };

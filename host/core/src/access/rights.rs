@@ -91,6 +91,17 @@ impl Rights {
         })
     }
 
+    /// Whether these, for the same description, take nothing away from the older ones.
+    pub fn include(&self, older: &Self) -> bool {
+        let includes = |(new, old): (&KindRights, &KindRights)| {
+            let keeps = |(right, scopes): (&Right, &Vec<Scope>)| {
+                scopes.iter().all(|scope| new.granted.get(right).is_some_and(|new| new.contains(scope)))
+            };
+            new.secret_fields == old.secret_fields && old.granted.iter().all(keeps)
+        };
+        self.powers == older.powers && self.kinds.iter().zip(&older.kinds).all(includes)
+    }
+
     pub fn powers(&self) -> &Powers {
         &self.powers
     }

@@ -11,6 +11,14 @@ use crate::Name;
 /// Stands for a secret value. It is not base64, so a masked Secret can't be written back unnoticed.
 pub(crate) const MASK: &str = "***";
 
+/// The tokens pass through admission, though they are never stored.
+static BUILT_IN: [(Kind, &str); 4] = [
+    (Kind::SECRET, "/data"),
+    (Kind::SECRET, "/stringData"),
+    (Kind::kubernetes("authentication.k8s.io", "TokenReview"), "/spec/token"),
+    (Kind::kubernetes("authentication.k8s.io", "TokenRequest"), "/status/token"),
+];
+
 /// Tools keep a copy of the whole object in these, secret fields and all.
 const ECHOES: [&str; 3] = [
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
@@ -30,7 +38,7 @@ impl SecretField {
     }
 }
 
-/// The marks made beyond a Secret's own data.
+/// The marks made beyond the built-in ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SecretFields(BTreeSet<(Kind, SecretField)>);
 
@@ -59,9 +67,7 @@ impl SecretFields {
     pub(crate) fn of(&self, kind: &Kind) -> Vec<SecretField> {
         let marked = self.0.iter().filter(|(marked, _)| marked == kind);
         let mut fields: Vec<_> = marked.map(|(_, field)| field.clone()).collect();
-        if kind.is(&Kind::SECRET) {
-            fields.extend(["/data", "/stringData"].map(everywhere));
-        }
+        fields.extend(BUILT_IN.iter().filter(|(known, _)| known.is(kind)).map(|(_, path)| everywhere(path)));
         if !fields.is_empty() {
             fields.extend(ECHOES.map(everywhere));
         }
@@ -81,5 +87,19 @@ pub(crate) fn visit(value: &mut Value, path: &str, found: &mut impl FnMut(&mut V
         Value::Object(map) if step == "*" => map.values_mut().for_each(|child| visit(child, rest, found)),
         Value::Array(items) if step == "*" => items.iter_mut().for_each(|child| visit(child, rest, found)),
         _ => value.pointer_mut(&format!("/{step}")).into_iter().for_each(|child| visit(child, rest, found)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bearer_tokens_are_secret_with_no_mark() {
+        for (kind, path) in [("TokenReview", "/spec/token"), ("TokenRequest", "/status/token")] {
+            let paths =
+                SecretFields::default().paths(&Kind::kubernetes("authentication.k8s.io", kind), &Name::new("", ""));
+            assert!(paths.contains(&path.to_owned()), "{kind}");
+        }
     }
 }

@@ -180,10 +180,7 @@ impl<'a> Planner<'a> {
         let is_absent = *self.controller.view.table(address.table)?.sync() == SyncState::Absent;
         match (action.verb, live) {
             (Verb::Delete, _) if live.is_none_or(|live| live.meta().deleting) => Err(Unsent::Unchanged),
-            (Verb::Delete, _) => match &self.record.doubt {
-                Some(doubt) => Err(failed(Code::Skipped, format!("held back, because {doubt}"))),
-                None => Ok(Operation::Delete),
-            },
+            (Verb::Delete, _) => self.unless_in_doubt(Operation::Delete),
             _ if is_absent => {
                 Err(failed(Code::Missing, format!("the source or the CRD of {} is absent", action.target.kind)))
             }
@@ -193,6 +190,9 @@ impl<'a> Planner<'a> {
             (Verb::Patch, Some(live)) => self.patch(action.body.take(), address, live),
             (Verb::Apply, _) => {
                 let adopting = adopting?;
+                if self.record.doubt.is_some() {
+                    action.options.exact.clear();
+                }
                 self.controller.owner.stamp(&mut action.body, &action.target, &self.unit.path, action.options.retain);
                 let fixed: Vec<_> =
                     action.options.recreate.iter().map(|path| (path, action.body.pointer(path))).collect();
@@ -201,6 +201,13 @@ impl<'a> Planner<'a> {
                 self.apply(action, address, live, wanted, adopting)
             }
         }
+    }
+
+    fn unless_in_doubt(&self, removal: Operation) -> Result<Operation, Unsent> {
+        self.record
+            .doubt
+            .as_ref()
+            .map_or(Ok(removal), |doubt| Err(failed(Code::Skipped, format!("held back, because {doubt}"))))
     }
 
     /// Takes the object for this unit if it may have it. Returns whether that is an adoption.
@@ -249,7 +256,7 @@ impl<'a> Planner<'a> {
         let whole = self.whole(address, live)?;
         let current = whole.value();
         if options.recreate.iter().any(|path| compare::differs_at(&current, &body, path)) {
-            return Ok(Operation::Recreate { body });
+            return self.unless_in_doubt(Operation::Recreate { body });
         }
         if compare::holds(&current, &body) && compare::surplus(&current, &body, &options.exact).is_none() {
             self.plan.settled.push((address.clone(), Settled { revision: whole.revision(), wanted }));

@@ -94,6 +94,22 @@ fn a_delete_after_an_unavailable_read_is_held_back() {
 }
 
 #[test]
+fn an_apply_after_an_unavailable_read_neither_recreates_nor_strips_keys() {
+    let mut world = world(|host, _| {
+        let kind = if host.get(&secret("input"), Detail::Whole).is_ok() { "real" } else { "fallback" };
+        let recreated = Action::apply(map("recreated"), json!({"type": kind})).recreate_on("/type");
+        let stripped = Action::apply(map("stripped"), json!({"data": {"ours": "1"}})).exact("/data");
+        Ok(Answer::complete().action(recreated).action(stripped))
+    });
+    world.set_job("job", json!({}));
+    world.settle().unwrap();
+    world.lose(&Kind::SECRET);
+    world.store.put(&map("stripped"), &json!({"data": {"theirs": "2"}}));
+    assert_eq!(world.settled_writes(), NONE);
+    assert_eq!(world.last_codes(), [Code::Skipped, Code::Unchanged]);
+}
+
+#[test]
 fn the_objects_of_a_job_that_cannot_be_observed_stay() {
     let mut world = with_two_maps();
     world.store.put(&JOB.named("job"), &json!({"unobservable": "trapped", "spec": {"names": []}}));

@@ -1,27 +1,20 @@
 //! One version of a plugin, as decisions call it.
 
 use std::{
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use reeve_contract::{Level, Question, Review, Ruling, Verdict};
 use reeve_core::{Rights, SecretFields};
 use reeve_sandbox::{Call, Hook, Plugin};
 
-use super::{Published, moment::Moment};
+use super::{Published, moment::Moment, streak::Streak};
 use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, version::Recipe};
 
 /// A call this long is worth a thread of its own, and failing after it is worth backing off.
 const SLOW_CALL: Duration = Duration::from_millis(5);
 const REMEMBER_SLOW: Duration = Duration::from_secs(10);
-/// One odd request must not shut a plugin out, so it takes this many slow failures in a row.
-const FAILURES_TO_BACK_OFF: u32 = 3;
-/// While a plugin is backed off, one request in this time reaches it and the rest fail at once.
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Decider {
     pub name: Arc<str>,
@@ -32,7 +25,7 @@ pub(crate) struct Decider {
     published: Arc<Published>,
     stale_after: Duration,
     last_slow: Moment,
-    slow_failures: AtomicU32,
+    slow_failures: Streak,
     log: Mutex<PluginLog>,
     authorize_meter: CallMeter,
     admit_meter: CallMeter,
@@ -47,7 +40,7 @@ impl Decider {
             mode: recipe.sidecar.mode,
             stale_after: engine.stale_after,
             last_slow: Moment::unset(),
-            slow_failures: AtomicU32::new(0),
+            slow_failures: Streak::default(),
             log: Mutex::new(PluginLog::new(name.to_owned())),
             authorize_meter: engine.metrics.call_meter(name, Hook::Authorize),
             admit_meter: engine.metrics.call_meter(name, Hook::Admit),
@@ -66,49 +59,53 @@ impl Decider {
     }
 
     pub(super) fn authorize(&self, now_ms: u64, question: &Question) -> Result<Verdict, String> {
-        self.check()?;
+        let user = &question.subject.user;
+        self.check(user)?;
         let (snapshot, mut logs) = (self.published.snapshot.load(), Vec::new());
-        let hook = |host| self.account(&self.authorize_meter, self.plugin.authorize(host, question), &mut logs);
+        let hook = |host| self.account(user, &self.authorize_meter, self.plugin.authorize(host, question), &mut logs);
         let verdict = snapshot.authorize(now_ms, question, hook);
         self.write_log(logs, |message| snapshot.redact(message));
         verdict
     }
 
     pub(super) fn admit(&self, now_ms: u64, review: &Review, fields: &SecretFields) -> Result<Ruling, String> {
-        self.check()?;
+        let user = &review.subject.user;
+        self.check(user)?;
         let mut logs = Vec::new();
         let hook = |host, review: &Review, logs: &mut _| {
-            self.account(&self.admit_meter, self.plugin.admit(host, review), logs)
+            self.account(user, &self.admit_meter, self.plugin.admit(host, review), logs)
         };
         let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook);
         self.write_log(logs, |message| message);
         ruling
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, user: &str) -> Result<(), String> {
         if self.published.lag().is_some_and(|behind| behind > self.stale_after) {
             return Err("its index has fallen behind its watches".into());
         }
-        if self.slow_failures.load(Relaxed) >= FAILURES_TO_BACK_OFF {
-            if self.last_slow.elapsed().is_some_and(|since| since < PROBE_INTERVAL) {
-                return Err("it is backed off, since its last calls ran long and failed".into());
-            }
-            self.last_slow.set_now();
+        if self.slow_failures.turns_away(user, Instant::now) {
+            return Err("it is backed off, since its last calls ran long and failed".into());
         }
         Ok(())
     }
 
-    fn account<T>(&self, meter: &CallMeter, call: Call<T>, logs: &mut Vec<(Level, String)>) -> Result<T, String> {
+    fn account<T>(
+        &self,
+        user: &str,
+        meter: &CallMeter,
+        call: Call<T>,
+        logs: &mut Vec<(Level, String)>,
+    ) -> Result<T, String> {
         meter.count(&call);
         let is_slow = call.elapsed >= SLOW_CALL;
         if is_slow {
             self.last_slow.set_now();
         }
         if is_slow && call.result.is_err() {
-            self.slow_failures.fetch_add(1, Relaxed);
-        } else if self.slow_failures.load(Relaxed) > 0 {
-            // Read first, so that the usual call writes to no line that other cores hold.
-            self.slow_failures.store(0, Relaxed);
+            self.slow_failures.extend(user, Instant::now());
+        } else {
+            self.slow_failures.end();
         }
         *logs = call.logs;
         call.result.map_err(|error| error.to_string())

@@ -8,6 +8,7 @@ mod decision;
 mod moment;
 mod patch;
 mod published;
+mod streak;
 
 use std::{
     borrow::Cow,

@@ -49,10 +49,8 @@ pub(super) async fn follow(cluster: Arc<Kubernetes>, collection: Collection, mut
             }
             Err(failure) => failure.into(),
         };
-        // Expired history is routine, and the list that follows mends it.
-        if !error.is(StatusCode::GONE) {
-            feed.send(Event::Lost(error.to_string())).await;
-        }
+        // Expired history too, routine as it is: the list that mends it may be long in coming.
+        feed.send(Event::Lost(error.to_string())).await;
         feed.pause().await;
     }
 }

@@ -12,6 +12,8 @@ static VERSION: [u8; 16] = *b"copier-version-1";
 const GREEDY: char = 'g';
 /// The version whose `observe` traps.
 const TRAPPING: char = 't';
+/// The version whose `observe` traps on a masked value.
+const PRYING: char = 'p';
 
 fn version() -> char {
     black_box(&VERSION)[15].into()
@@ -66,7 +68,7 @@ impl Plugin for Copier {
 
 impl Observe for Copier {
     fn observe(&self, object: &Object) -> Result<Observation> {
-        if version() == TRAPPING {
+        if version() == TRAPPING || (version() == PRYING && object.body.contains("***")) {
             std::process::abort();
         }
         let ObjectRef { namespace, name, .. } = &object.reference;
