@@ -52,7 +52,9 @@ fn run(mut folder: Folder, last_good: Option<LastGood>, sender: &watch::Sender<S
                 let is_due =
                     if snapshot.is_some() { progress.changed } else { progress.settled || polls >= STARTUP_POLLS };
                 if is_due {
-                    snapshot = Some(Arc::new(catalog.snapshot()));
+                    let next = catalog.snapshot();
+                    log_new_problems(snapshot.as_deref(), &next);
+                    snapshot = Some(Arc::new(next));
                     // Stored before it is shown, so that a restart never goes back on what was seen.
                     last_good.iter().for_each(|last_good| last_good.store(catalog.memory()));
                 }
@@ -64,5 +66,12 @@ fn run(mut folder: Folder, last_good: Option<LastGood>, sender: &watch::Sender<S
             sender.send_replace(state);
         }
         thread::sleep(INTERVAL);
+    }
+}
+
+/// A file that doesn't parse changes nothing, so whoever edited it has to be told.
+fn log_new_problems(old: Option<&Snapshot>, new: &Snapshot) {
+    for problem in new.problems.iter().filter(|problem| old.is_none_or(|old| !old.problems.contains(problem))) {
+        tracing::warn!(source = %"files", "{problem}");
     }
 }
