@@ -1,0 +1,10 @@
+//! kube-rbac through `/authorize`, with a real API server as the oracle.
+
+mod access_rules;
+mod churn;
+mod differential;
+mod oracle;
+mod policy;
+mod reviews;
+mod rig;
+mod vocabulary;
