@@ -11,6 +11,7 @@ use hyper::{
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{
+    io,
     net::{TcpListener, TcpStream},
     sync::Semaphore,
     time::{Instant, sleep, sleep_until, timeout},
@@ -63,7 +64,7 @@ async fn converse(
     patience: Duration,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     stream.set_nodelay(true)?;
-    let stream = timeout(patience, tls.acceptor().accept(stream)).await??;
+    let mut stream = timeout(patience, tls.acceptor().accept(stream)).await??;
 
     // One deadline, which each request moves, ends a client that sends nothing, dribbles or never reads.
     let (deadline, mut moved) = tokio::sync::watch::channel(Instant::now() + patience);
@@ -82,10 +83,13 @@ async fn converse(
         }
     };
     let connection =
-        http1::Builder::new().max_buf_size(MAX_HEADER_BYTES).serve_connection(TokioIo::new(stream), service);
+        http1::Builder::new().max_buf_size(MAX_HEADER_BYTES).serve_connection(TokioIo::new(&mut stream), service);
     tokio::select! {
         biased;
-        result = connection => Ok(result?),
-        () = expiry => Err("it was idle for too long".into()),
+        result = connection => result?,
+        () = expiry => return Err("it was idle for too long".into()),
     }
+    // To close on a body that is still coming would reset the connection, and the client would never see why.
+    timeout(patience, io::copy(stream.get_mut().0, &mut io::sink())).await??;
+    Ok(())
 }

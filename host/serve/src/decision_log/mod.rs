@@ -1,16 +1,10 @@
-//! The decision log, as JSON lines. A thread of its own writes it, and when that falls behind, lines
-//! are dropped and counted: it never holds up a decision.
+//! The decision log, as JSON lines. It never holds up a decision.
+
+mod output;
 
 use std::{
-    fs::{self, File, OpenOptions},
-    io::{self, BufWriter, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
-    path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-        mpsc::{Receiver, SyncSender, sync_channel},
-    },
+    io,
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
@@ -18,10 +12,10 @@ use reeve_contract::{Question, Review};
 use reeve_core::Resource;
 use reeve_engine::{Decision, Opinion, Phase, Stance};
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
-const QUEUED_LINES: usize = 8192;
-/// A client chooses the length of what it asks, so the queue is bounded in bytes through this.
+use self::output::Output;
+
+/// A client chooses the length of what it asks, and must not crowd out the lines of others.
 const MAX_FIELD_BYTES: usize = 1024;
 const MAX_GROUPS: usize = 64;
 
@@ -37,8 +31,7 @@ pub enum Logged {
 
 pub struct DecisionLog {
     logged: Logged,
-    lines: SyncSender<Vec<u8>>,
-    dropped: Arc<AtomicU64>,
+    output: Output,
 }
 
 /// What was asked. It holds no object, since objects hold secrets.
@@ -110,11 +103,7 @@ impl<'a> Asked<'a> {
 impl DecisionLog {
     /// Appends to the file, or writes to stdout if there is none.
     pub fn open(file: Option<PathBuf>, logged: Logged) -> io::Result<Self> {
-        let file = file.map(|path| open(&path).map(|file| (path, file))).transpose()?;
-        let ((lines, queue), dropped) = (sync_channel(QUEUED_LINES), Arc::<AtomicU64>::default());
-        let counted = dropped.clone();
-        std::thread::Builder::new().name("decision-log".into()).spawn(move || write_all(file, &queue, &counted))?;
-        Ok(Self { logged, lines, dropped })
+        Ok(Self { logged, output: Output::start(file)? })
     }
 
     pub(crate) fn record<'a>(&self, asked: impl FnOnce() -> Asked<'a>, decision: &Decision, took: Duration) {
@@ -136,43 +125,6 @@ impl DecisionLog {
         };
         let mut line = serde_json::to_vec(&line).unwrap_or_default();
         line.push(b'\n');
-        if self.lines.try_send(line).is_err() {
-            self.dropped.fetch_add(1, Ordering::Relaxed);
-        }
+        self.output.offer(line);
     }
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
-}
-
-fn write_all(mut file: Option<(PathBuf, File)>, queue: &Receiver<Vec<u8>>, dropped: &AtomicU64) {
-    let mut is_failing = false;
-    while let Ok(first) = queue.recv() {
-        let lines = [first].into_iter().chain(queue.try_iter().take(QUEUED_LINES));
-        let written = match &mut file {
-            Some((path, file)) => follow_rotation(path, file).and_then(|()| write_lines(&*file, lines)),
-            None => write_lines(io::stdout(), lines),
-        };
-        if let Some(error) = written.as_ref().err().filter(|_| !is_failing) {
-            warn!("can't write the decision log, so lines are being lost: {error}");
-        }
-        is_failing = written.is_err();
-        if let count @ 1.. = dropped.swap(0, Ordering::Relaxed) {
-            warn!("the decision log fell behind, and {count} lines were dropped");
-        }
-    }
-}
-
-fn follow_rotation(path: &Path, file: &mut File) -> io::Result<()> {
-    if fs::metadata(path).ok().map(|named| named.ino()) != Some(file.metadata()?.ino()) {
-        *file = open(path)?;
-    }
-    Ok(())
-}
-
-fn write_lines(output: impl Write, mut lines: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
-    let mut output = BufWriter::new(output);
-    lines.try_for_each(|line| output.write_all(&line))?;
-    output.flush()
 }
