@@ -8,8 +8,8 @@ use std::{
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures::StreamExt;
-use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
-use reeve_core::{Collection, Failure, Guard, Name, Object, Operation, SyncState, Table, Write};
+use reeve_contract::{Admits, Code, Detail, KUBERNETES, Kind, ObjectRef};
+use reeve_core::{Collection, Event, Failure, Guard, Name, Object, Operation, SyncState, Table, Write};
 use reeve_engine::{Engine, Interest, Phase};
 use reeve_sources::Source;
 use serde_json::{Value, json};
@@ -22,6 +22,8 @@ const GROUP: &str = "admissionregistration.k8s.io";
 const INSTALLATION_LABEL: &str = "reeve.dev/installation";
 /// For a new authority, and for a write that failed.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// Two writers that disagree, such as replicas with different authorities, must not flood the API server.
+const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(250);
 /// Far above what the plugins may take.
 const TIMEOUT_SECONDS: u32 = 10;
 
@@ -77,11 +79,8 @@ impl Registration {
             let Ok(interest) = self.engine.decisions().interest(KUBERNETES, phase) else { continue };
             let fault = match table.sync() {
                 SyncState::Synced => {
-                    let wanted = self.configuration(phase, &interest);
-                    self.converge(&target, table.get(&Name::of(&target)), wanted, &mut written)
-                        .await
-                        .err()
-                        .map(|failure| failure.message)
+                    let wanted = self.webhooks(phase, &interest);
+                    self.converge(&target, &mut table, wanted, &mut written).await.err().map(|failure| failure.message)
                 }
                 SyncState::Unavailable(why) => Some(why.clone()),
                 SyncState::Starting | SyncState::Absent => None,
@@ -93,61 +92,68 @@ impl Registration {
         }
     }
 
-    /// `written` is the revision that the last write left, and what it wrote. Someone else's addition
-    /// that an apply can't remove must not make it write again and again.
+    /// `written` is the revision that the last write left, and what it wrote. A server that stores
+    /// something else, such as a newer default, must not make it write again and again.
     async fn converge(
         &self,
         target: &ObjectRef,
-        live: Option<&Object>,
+        table: &mut Table,
         wanted: Option<Value>,
         written: &mut Option<(u64, Value)>,
     ) -> Result<(), Failure> {
+        let name = Name::of(target);
+        let live = table.get(&name);
         let meta = live.map(Object::meta);
         let is_ours = meta.as_ref().is_none_or(|meta| meta.labels.get(INSTALLATION_LABEL) == Some(&self.installation));
         let operation = match (live, &wanted) {
             (_, Some(_)) if !is_ours => {
-                return Err(Failure::new(
-                    Code::Foreign,
-                    format!("it lacks the label {INSTALLATION_LABEL}={}", self.installation),
-                ));
+                let why = format!("it lacks the label {INSTALLATION_LABEL}={}", self.installation);
+                return Err(Failure::new(Code::Foreign, why));
             }
             (Some(live), Some(wanted))
-                if reeve_core::holds(&live.value(), wanted) || *written == Some((live.revision(), wanted.clone())) =>
+                if live.value()["webhooks"] == *wanted || *written == Some((live.revision(), wanted.clone())) =>
             {
                 return Ok(());
             }
-            (_, Some(wanted)) => Operation::Apply { body: wanted.clone(), supersede: Vec::new() },
+            // An apply would leave what others have added, and one selector can switch every policy off.
+            (Some(_), Some(wanted)) => Operation::Patch { patch: json!({"webhooks": wanted}) },
+            (None, Some(wanted)) => {
+                let labels = json!({INSTALLATION_LABEL: self.installation});
+                Operation::Create { body: json!({"metadata": {"labels": labels}, "webhooks": wanted}) }
+            }
             (Some(_), None) if is_ours => Operation::Delete,
             (_, None) => return Ok(()),
         };
-        let write = Write {
-            target: target.clone(),
-            version: Some("v1".into()),
-            guard: meta.map_or(Guard::Absent, Guard::from),
-            operation,
-        };
-        match self.cluster.write(&write).await {
-            Ok(after) => *written = after.map(|after| after.revision()).zip(wanted),
+        let guard = meta.map_or(Guard::Absent, Guard::from);
+        let write = Write { target: target.clone(), version: Some("v1".into()), guard, operation };
+        let after = match self.cluster.write(&write).await {
+            Ok(after) => after,
             // The watch is about to bring what this lost to.
-            Err(failure) if failure.code == Code::Stale => return Ok(()),
+            Err(failure) if matches!(failure.code, Code::Stale | Code::Exists) => return Ok(()),
             Err(failure) => return Err(failure),
-        }
+        };
         info!("{write}");
+        *written = after.as_ref().map(Object::revision).zip(wanted);
+        // The plugins may change again before the watch brings this write.
+        table.apply(after.map_or(Event::Delete { name, revision: 0 }, Event::Put));
+        tokio::time::sleep(PAUSE_AFTER_WRITE).await;
         Ok(())
     }
 
-    /// None if no plugin wants this phase.
-    fn configuration(&self, phase: Phase, interest: &Interest) -> Option<Value> {
-        // A rule for each resource, since the API server refuses a wildcard beside other names in one.
-        let mut operations = BTreeMap::<_, BTreeSet<_>>::new();
+    /// As the API server stores them, defaults and all. None if no plugin wants this phase.
+    fn webhooks(&self, phase: Phase, interest: &Interest) -> Option<Value> {
+        // The API server converts an object only for a webhook that has no rule for it as it was sent. So
+        // beside another version's rules, a plugin's own would be passed by. A second call would repeat
+        // mutations, but every plugin is asked again to validate.
+        let mut by_version = BTreeMap::<_, Vec<_>>::new();
         for rule in &interest.rules {
-            for resource in &rule.resources {
-                operations.entry((&rule.group, &rule.version, resource)).or_default().extend(&rule.operations);
-            }
+            by_version.entry((phase == Phase::Validate).then_some(&rule.version)).or_default().push(rule);
         }
-        let rule = |((group, version, resource), operations)| json!({"apiGroups": [group], "apiVersions": [version], "resources": [resource], "operations": operations});
-        let rules: Vec<_> = operations.into_iter().map(rule).collect();
+        let webhook = |(position, rules): (_, Vec<_>)| self.webhook(phase, position, &rules, interest.fails_closed);
+        (!by_version.is_empty()).then(|| by_version.into_values().enumerate().map(webhook).collect())
+    }
 
+    fn webhook(&self, phase: Phase, position: usize, rules: &[&Admits], fails_closed: bool) -> Value {
         let path = if phase == Phase::Mutate { "mutate" } else { "validate" };
         let mut client = match &self.address {
             Address::Url(url) => json!({"url": format!("{url}/{path}")}),
@@ -158,19 +164,44 @@ impl Registration {
         client["caBundle"] = STANDARD.encode(self.tls.authority()).into();
         let exempt =
             json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": self.exempt_namespaces});
-        let exempt = if self.exempt_namespaces.is_empty() { json!([]) } else { json!([exempt]) };
-        let webhook = json!({
-            "name": format!("{path}.reeve.dev"),
+        let namespaces =
+            if self.exempt_namespaces.is_empty() { json!({}) } else { json!({"matchExpressions": [exempt]}) };
+        let number = if position == 0 { String::new() } else { format!("-{}", position + 1) };
+        let mut webhook = json!({
+            "name": format!("{path}{number}.reeve.dev"),
             "clientConfig": client,
-            "rules": rules,
-            "namespaceSelector": {"matchExpressions": exempt},
-            "failurePolicy": if interest.fails_closed { "Fail" } else { "Ignore" },
+            "rules": one_for_each_resource(rules),
+            "namespaceSelector": namespaces,
+            "objectSelector": {},
+            "failurePolicy": if fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
             "sideEffects": "None",
             "timeoutSeconds": TIMEOUT_SECONDS,
             "admissionReviewVersions": ["v1"],
         });
-        let labels = json!({INSTALLATION_LABEL: self.installation});
-        (!interest.rules.is_empty()).then(|| json!({"metadata": {"labels": labels}, "webhooks": [webhook]}))
+        if phase == Phase::Mutate {
+            webhook["reinvocationPolicy"] = "Never".into();
+        }
+        webhook
     }
+}
+
+/// The API server refuses a wildcard beside other names in one rule.
+fn one_for_each_resource(rules: &[&Admits]) -> Value {
+    let mut operations = BTreeMap::<_, BTreeSet<_>>::new();
+    for rule in rules {
+        for resource in &rule.resources {
+            operations.entry((&rule.group, &rule.version, resource)).or_default().extend(&rule.operations);
+        }
+    }
+    let rule = |((group, version, resource), operations)| {
+        json!({
+            "apiGroups": [group],
+            "apiVersions": [version],
+            "resources": [resource],
+            "operations": operations,
+            "scope": "*",
+        })
+    };
+    operations.into_iter().map(rule).collect()
 }
