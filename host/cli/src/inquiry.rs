@@ -73,6 +73,11 @@ impl Where {
     /// Manifests that name no namespace are in `namespace`.
     pub(crate) async fn open(self, hook: Hook, namespace: &str) -> Result<Opened> {
         let Self { files, kubeconfig, context, etcd, plugins, policies, file } = self;
+        for (flag, folder) in [("--plugins", &plugins), ("--policies", &policies)] {
+            if let Some(folder) = folder.as_ref().filter(|folder| !folder.is_dir()) {
+                bail!(Misuse(format!("there is no directory {} ({flag})", folder.display())));
+            }
+        }
         let (chosen_plugins, chosen_policies) = (plugins.is_some(), policies.clone());
         let settings = file.under(Settings { kubeconfig, context, etcd, plugins, policies, ..Settings::default() })?;
 
@@ -90,9 +95,10 @@ impl Where {
                 }
             }
         } else {
-            let manifests =
-                files.iter().map(|path| reeve_formats::manifests_at(path)).collect::<Result<Vec<_>, _>>()?.concat();
-            ensure!(!manifests.is_empty(), "there are no manifests in {}", files[0].display());
+            // Misuse, so that a script can tell a file that can't be read from a no, or from a violation.
+            let manifests = files.iter().map(|path| reeve_formats::manifests_at(path).map_err(Misuse::of));
+            let manifests = manifests.collect::<Result<Vec<_>, _>>()?.concat();
+            ensure!(!manifests.is_empty(), Misuse(format!("there are no manifests in {}", files[0].display())));
             resources = Resources::offline(manifests.iter().map(|(_, manifest)| manifest));
             filed = manifests
                 .into_iter()
@@ -135,6 +141,9 @@ fn place(file: &str, mut manifest: Manifest, resources: &Resources, default_name
         metadata.extend(resource.namespaced.then(|| ("namespace".into(), target.namespace.clone().into())));
     }
     let place = format!("{file}:{}", manifest.line);
+    if resources.seems_misspelt(&resource) {
+        note(format!("{place}: {} is not a known kind, so plugins may pass it over", target.kind.qualified()));
+    }
     Ok(Filed { object: Object::new(manifest.value).context(place.clone())?, place, target, resource })
 }
 
@@ -148,7 +157,7 @@ fn by_name(filed: &[Filed], last_wins: bool) -> Result<BTreeMap<ObjectRef, Objec
         if let Some(earlier) =
             objects.insert(&one.target, one).filter(|earlier| !last_wins && earlier.object != one.object)
         {
-            bail!("{}: {} differs from the one at {}", one.place, one.target, earlier.place);
+            bail!(Misuse(format!("{}: {} differs from the one at {}", one.place, one.target, earlier.place)));
         }
     }
     Ok(objects.into_iter().map(|(target, one)| (target.clone(), one.object.clone())).collect())

@@ -13,16 +13,23 @@ const BUILT_IN: [(&str, &str); 14] = [
     ("apps/v1", "Deployment:deploy DaemonSet:ds ReplicaSet:rs StatefulSet:sts ControllerRevision"),
     ("batch/v1", "Job CronJob:cj"),
     ("autoscaling/v2", "HorizontalPodAutoscaler:hpa"),
-    ("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol !IngressClass"),
+    ("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol !IngressClass !IPAddress:ip !ServiceCIDR"),
     ("rbac.authorization.k8s.io/v1", "Role RoleBinding !ClusterRole !ClusterRoleBinding"),
     ("policy/v1", "PodDisruptionBudget:pdb"),
     ("coordination.k8s.io/v1", "Lease"),
     ("discovery.k8s.io/v1", "EndpointSlice"),
-    ("storage.k8s.io/v1", "!StorageClass:sc !VolumeAttachment !CSIDriver !CSINode CSIStorageCapacity"),
+    (
+        "storage.k8s.io/v1",
+        "!StorageClass:sc !VolumeAttachment !CSIDriver !CSINode CSIStorageCapacity !VolumeAttributesClass:vac",
+    ),
     ("scheduling.k8s.io/v1", "!PriorityClass:pc"),
     ("certificates.k8s.io/v1", "!CertificateSigningRequest:csr"),
     ("apiextensions.k8s.io/v1", "!CustomResourceDefinition:crd"),
-    ("admissionregistration.k8s.io/v1", "!ValidatingWebhookConfiguration !MutatingWebhookConfiguration"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "!ValidatingWebhookConfiguration !MutatingWebhookConfiguration \
+         !ValidatingAdmissionPolicy !ValidatingAdmissionPolicyBinding",
+    ),
 ];
 
 /// In order of preference.
@@ -64,6 +71,14 @@ impl Resources {
                 && group
                     .is_none_or(|group| group == known.group || group == format!("{}.{}", known.version, known.group))
         })
+    }
+
+    /// Whether the kind is unknown, and its group is built in or one that no CRD can have, for want of a dot.
+    pub(crate) fn seems_misspelt(&self, ResourceType { group, kind, .. }: &ResourceType) -> bool {
+        let is_built_in =
+            BUILT_IN.iter().any(|(known, _)| known.split_once('/').is_some_and(|(known, _)| known == group));
+        (is_built_in || !group.contains('.'))
+            && !self.0.iter().any(|known| known.group == *group && known.kind == *kind)
     }
 
     /// A kind that is not known is taken to be in a namespace if its manifest names one.

@@ -1,5 +1,6 @@
 //! The request that `can-i` and `who-can` ask about.
 
+use clap::builder::NonEmptyStringValueParser;
 use reeve_contract::{KUBERNETES, Question, Subject};
 
 use super::Misuse;
@@ -7,13 +8,17 @@ use crate::{inquiry::Opened, terminal::note};
 
 /// The API server allows these everything, before it asks any authorizer.
 pub(super) const MASTERS: &str = "system:masters";
+/// Roles spell these `pods/exec`, which here, as for kubectl, is a pod named exec.
+const SUBRESOURCES: [&str; 9] =
+    ["attach", "eviction", "exec", "log", "portforward", "proxy", "scale", "status", "token"];
 
 #[derive(clap::Args)]
 pub(super) struct Access {
     /// Such as get, list, create or delete
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     verb: String,
     /// Such as pods, deployments.apps, secrets/db, or a URL path such as /metrics
-    #[arg(value_name = "RESOURCE[/NAME]")]
+    #[arg(value_name = "RESOURCE[/NAME]", value_parser = NonEmptyStringValueParser::new())]
     resource: String,
     /// Such as log, exec or scale
     #[arg(long, value_name = "NAME")]
@@ -37,6 +42,9 @@ impl Access {
             };
         }
         let (resource, name) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        if self.subresource.is_none() && SUBRESOURCES.contains(&name) {
+            note(format!("{name} is taken to be an object's name; for the subresource, give --subresource {name}"));
+        }
         let (plural, group, is_namespaced) = match opened.resources.named(resource) {
             Some(known) => (&*known.plural, &*known.group, known.namespaced),
             None => {

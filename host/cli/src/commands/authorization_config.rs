@@ -34,14 +34,25 @@ pub(crate) struct AuthorizationConfig {
     /// As for `reeve run`
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// As for `reeve run`; the authority that Reeve makes is kept there
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// As for `reeve run`
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// As for `reeve run`
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
     #[command(flatten)]
     file: ConfigFile,
 }
 
 impl AuthorizationConfig {
     pub(crate) async fn run(mut self) -> Result<ExitCode> {
-        let Self { webhook_url, webhook_listen, kubeconfig, .. } = self;
-        let settings = self.file.under(Settings { webhook_url, webhook_listen, kubeconfig, ..Settings::default() })?;
+        let Self { webhook_url, webhook_listen, kubeconfig, state, tls_cert, tls_ca, .. } = self;
+        let flags =
+            Settings { webhook_url, webhook_listen, kubeconfig, state, tls_cert, tls_ca, ..Settings::default() };
+        let settings = self.file.under(flags)?;
         let listen = settings.webhook_listen.as_ref().and_then(|listen| listen.to_socket_addrs().ok()?.next());
         let address = webhooks::address(&settings, listen)?;
         if self.exempt_users.is_empty() {
