@@ -8,11 +8,13 @@ use reeve_harness::{Cluster, Engine};
 use reeve_local::find_program;
 
 use crate::narration::{heading, suggest};
+use crate::policy::{EXEMPT_NAMESPACE, POLICY_FILE, privileged_run};
 use crate::tour::{PASSWORD_KEY, PLUGIN};
 
 pub(crate) fn print(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<()> {
     let (kubectl, etcdctl) = (invocation("kubectl"), invocation("etcdctl"));
-    let status = format!("{} status --admin-listen {}", quoted(&path::absolute(reeve)?), engine.admin_address());
+    let reeve = quoted(&path::absolute(reeve)?);
+    let status = format!("{reeve} status --admin-listen {}", engine.admin_address());
 
     heading("Your turn, in another terminal");
     suggest(
@@ -32,6 +34,18 @@ pub(crate) fn print(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<
             format!("{etcdctl} --endpoints {} put {PASSWORD_KEY} your-own", cluster.plane.etcd_url()),
             format!("{kubectl} -n team-a get secret db -o jsonpath='{{.data.password}}' | base64 -d"),
         ],
+    );
+    suggest(
+        &format!("Be refused by the policy, add team-a beside {EXEMPT_NAMESPACE} in its file, and try again"),
+        &[
+            format!("{kubectl} {}", privileged_run("team-a")),
+            format!("${{EDITOR:-vi}} {}", quoted(&engine.directory().join(POLICY_FILE))),
+            format!("{kubectl} {}", privileged_run("team-a")),
+        ],
+    );
+    suggest(
+        "Ask what breaks the default policy, and who may read a Secret",
+        &[format!("{reeve} audit"), format!("{reeve} who-can get secrets/db -n team-a")],
     );
     suggest(
         "Break the plugin, and ask Reeve about it",

@@ -2,6 +2,7 @@
 
 mod invitation;
 mod narration;
+mod policy;
 mod tour;
 
 use std::io::{IsTerminal, stdout};
@@ -11,9 +12,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
-use reeve_harness::{Cluster, Engine, Kind, unless_interrupted};
+use reeve_harness::{Cluster, Engine, Kind, Webhook, unless_interrupted};
 
 use crate::narration::{confirm, heading};
+use crate::policy::PolicyScene;
 use crate::tour::{PLUGIN, Tour};
 
 /// Shows Reeve at work on a private control plane. On a terminal, it then stays up until Ctrl-C.
@@ -46,11 +48,15 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
     confirm(began, format!("etcd, kube-apiserver and kube-controller-manager {version} are up on loopback"));
 
     let began = Instant::now();
-    let engine = Engine::run(reeve, &cluster).await?;
+    let mut engine = Engine::init(reeve, &cluster).await?;
+    Webhook::enable(&mut engine)?;
+    engine.flags.push("--manage-webhooks".into());
+    engine.start().await?;
     let tour = async {
         cluster.wait_for_kind(Kind::CLUSTER_SECRET).await?;
         confirm(began, format!("Reeve loaded plugins/{PLUGIN}.wasm, which installed the ClusterSecret CRD"));
-        Tour { cluster: &cluster, engine: &engine }.run().await
+        Tour { cluster: &cluster, engine: &engine }.run().await?;
+        PolicyScene { cluster: &cluster, engine: &engine }.run().await
     };
     tour.await.map_err(|error| engine.explain(error))?;
     Ok((cluster, engine))
