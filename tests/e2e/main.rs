@@ -1,4 +1,7 @@
 //! The `reeve` binary on real servers, with compiled plugins. One binary, since each takes long to link.
 
+mod decisions;
 mod engine;
+mod policies;
+mod rbac;
 mod replication;

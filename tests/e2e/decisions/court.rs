@@ -1,0 +1,137 @@
+//! An engine that serves its webhooks, with judges as its plugins. A failure panics, which shows the engine's log.
+
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use anyhow::{Result, ensure};
+use reeve_harness::{Engine, Webhook, eventually};
+use serde_json::Value;
+
+use super::{judge, reviews};
+
+pub(super) struct Court {
+    pub engine: Engine,
+    pub address: String,
+    client: Option<Webhook>,
+}
+
+/// What a command printed.
+pub(super) struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// With no plugins and no servers. All share their compiled code, since compiling takes longer than a test.
+pub(super) fn installation() -> Engine {
+    let mut engine = Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve"))).unwrap();
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    for folder in [cache.join("compiled"), engine.directory().join("plugins"), engine.directory().join(".reeve")] {
+        fs::create_dir_all(folder).unwrap();
+    }
+    symlink(cache.join("compiled"), engine.directory().join(".reeve/compiled")).unwrap();
+    engine.variables.insert("REEVE_CACHE_DIR".into(), cache.into());
+    engine
+}
+
+pub(super) fn seat(engine: &Engine, name: &str, sidecar: &Value) {
+    engine.write(format!("plugins/{name}.yaml"), sidecar.to_string()).unwrap();
+    engine.drop_plugin(name, &judge::module('1')).unwrap();
+}
+
+/// Runs a command, whose arguments hold no spaces, that must exit with this code.
+pub(super) async fn exits_with(code: i32, engine: &Engine, command: &str) -> Printed {
+    let arguments: Vec<_> = command.split(' ').collect();
+    let output = eventually(command, async || engine.cli(&arguments).await.map(Some)).await.unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(code), "reeve {command} printed: {stdout}{stderr}");
+    Printed { stdout, stderr }
+}
+
+#[track_caller]
+pub(super) fn assert_says(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+}
+
+pub(super) async fn until_logged(engine: &Engine, part: &str) {
+    eventually(&format!("{part:?} in the log"), async || Ok(engine.log().contains(part))).await.unwrap();
+}
+
+impl Printed {
+    pub(super) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The lines of a table, with one space between columns.
+    pub(super) fn rows(&self) -> Vec<String> {
+        self.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+}
+
+impl Court {
+    /// The engine is not yet started.
+    pub(super) fn new(judges: &[(&str, Value)], flags: &[&str]) -> Self {
+        let mut engine = installation();
+        judges.iter().for_each(|(name, sidecar)| seat(&engine, name, sidecar));
+        engine.flags.extend(flags.iter().map(ToString::to_string));
+        Self { address: Webhook::enable(&mut engine).unwrap(), engine, client: None }
+    }
+
+    pub(super) async fn sitting(judges: &[(&str, Value)], flags: &[&str]) -> Self {
+        let mut court = Self::new(judges, flags);
+        court.start().await;
+        court
+    }
+
+    pub(super) async fn start(&mut self) {
+        self.engine.start().await.unwrap();
+        self.client = Some(Webhook::of(&self.engine, &self.address).unwrap());
+    }
+
+    /// For an engine that will not be ready.
+    pub(super) async fn start_unready(&mut self) {
+        self.engine.spawn().unwrap();
+        eventually("the engine to listen", async || self.engine.get("/healthz").await.map(drop)).await.unwrap();
+        self.client = Some(Webhook::of(&self.engine, &self.address).unwrap());
+    }
+
+    pub(super) fn client(&self) -> &Webhook {
+        self.client.as_ref().expect("the engine has been started")
+    }
+
+    /// The verdict on this user and its reason, as in `deny: a: as ordered`, or else the HTTP status and its reason.
+    pub(super) async fn verdict(&self, user: &str) -> String {
+        self.try_verdict(user).await.unwrap()
+    }
+
+    async fn try_verdict(&self, user: &str) -> Result<String> {
+        let (code, reply) = self.client().send("/authorize", reviews::access(user).to_string().into()).await?;
+        if code != 200 {
+            return Ok(format!("{}: {}", code.as_u16(), String::from_utf8_lossy(&reply).trim_end()));
+        }
+        let status = serde_json::from_slice::<Value>(&reply)?["status"].take();
+        let verdict = match (status["allowed"].as_bool(), status["denied"].as_bool()) {
+            (Some(true), Some(false)) => "allow",
+            (Some(false), Some(true)) => "deny",
+            (Some(false), Some(false)) => "no opinion",
+            _ => panic!("{status}"),
+        };
+        Ok(format!("{verdict}: {}", status["reason"].as_str().unwrap_or_default()))
+    }
+
+    /// Waits for a verdict that starts so, and returns it.
+    pub(super) async fn until_verdict(&self, user: &str, start: &str) -> String {
+        let is_given = async || {
+            let verdict = self.try_verdict(user).await?;
+            ensure!(verdict.starts_with(start), "it is {verdict:?}");
+            Ok(Some(verdict))
+        };
+        eventually(&format!("the verdict {start:?}"), is_given).await.unwrap()
+    }
+
+    pub(super) async fn validate(&self, review: &Value) -> Value {
+        self.client().post("/validate", review).await.unwrap()["response"].take()
+    }
+
+    pub(super) async fn mutate(&self, review: &Value) -> Value {
+        self.client().post("/mutate", review).await.unwrap()["response"].take()
+    }
+}

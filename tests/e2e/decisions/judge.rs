@@ -1,0 +1,57 @@
+//! The files of the test plugin in `tests/guests/judge`.
+
+use std::{fs, path::Path, sync::LazyLock};
+
+use reeve_toolchain::{Toolchain, shared_target_dir};
+use serde_json::{Value, json};
+
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| build("judge"));
+
+pub(super) fn build(package: &str) -> Vec<u8> {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let built = Toolchain::find().and_then(|rust| rust.build(&workspace, &[package], &shared_target_dir(&workspace)));
+    fs::read(&built.unwrap_or_else(|error| panic!("{error}"))[0]).unwrap()
+}
+
+/// The module whose stamps start with this character.
+pub(super) fn module(version: char) -> Vec<u8> {
+    const MARKER: &[u8] = b"judge-version-";
+    let mut module = BUILT.clone();
+    let start = module.windows(MARKER.len()).position(|bytes| bytes == MARKER).unwrap();
+    module[start + MARKER.len()] = version.try_into().unwrap();
+    module
+}
+
+/// The sidecar with a merge patch applied.
+pub(super) fn with(mut sidecar: Value, changes: Value) -> Value {
+    json_patch::merge(&mut sidecar, &changes);
+    sidecar
+}
+
+/// It does what the user's name says, has no grant, and has time enough on the busiest machine.
+pub(super) fn obedient() -> Value {
+    json!({"limits": {"decisionTime": "30s"}})
+}
+
+/// It always does this.
+pub(super) fn that(does: &str) -> Value {
+    with(obedient(), json!({"config": {"does": does}}))
+}
+
+/// It asks to allow, and may.
+pub(super) fn allowing(sidecar: Value) -> Value {
+    with(sidecar, json!({"config": {"authorizes": {"allows": true}}, "grant": {"allow": ["kubernetes"]}}))
+}
+
+/// It asks for these verbs on a kind, and has them.
+pub(super) fn entitled(sidecar: Value, kind: &str, verbs: &[&str]) -> Value {
+    let grant = json!({"objects": [{"kinds": [kind], "verbs": verbs}]});
+    with(sidecar, json!({"config": {"uses": [{"kind": kind, "verbs": verbs}]}, "grant": grant}))
+}
+
+/// It allows everything, with a count of the etcd keys under `/in/` that it has indexed.
+pub(super) fn counting(mark: &str) -> Value {
+    let uses = json!([{"source": "etcd", "kind": "Key", "verbs": ["read"], "watch": true}]);
+    let rules = json!([{"source": "etcd", "kinds": ["Key"], "verbs": ["read"], "prefixes": ["/in/"]}]);
+    with(allowing(that("count")), json!({"config": {"mark": mark, "uses": uses}, "grant": {"objects": rules}}))
+}

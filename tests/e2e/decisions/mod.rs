@@ -1,0 +1,16 @@
+//! Decisions, whatever the plugin: the webhooks, how verdicts combine, and the commands that ask.
+
+mod api_server;
+mod audit;
+mod combining;
+mod connections;
+mod court;
+mod decision_log;
+mod inquiries;
+mod judge;
+mod registration;
+mod reviews;
+mod secrecy;
+mod tls;
+mod views;
+mod wire;

@@ -1,0 +1,165 @@
+//! `--manage-webhooks`: the cluster's webhook configurations follow the plugins.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use reeve_harness::{Cluster, Kind, Objects, eventually};
+use reeve_local::Options;
+use serde_json::{Value, json};
+
+use super::{
+    court::{Court, seat, until_logged},
+    judge::{entitled, that, with},
+};
+
+const GROUP: &str = "admissionregistration.k8s.io/v1";
+const VALIDATING: Kind = Kind::new(GROUP, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+const MUTATING: Kind = Kind::new(GROUP, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+
+struct Scene {
+    court: Court,
+    cluster: Cluster,
+}
+
+fn ruling_on(sidecar: Value, rule: Value) -> Value {
+    with(sidecar, json!({"config": {"admits": [rule]}}))
+}
+
+async fn until_write(objects: &Objects, object: &Value, is_denied: bool) {
+    let attempt =
+        async || match objects.create("", with(object.clone(), json!({"metadata": {"generateName": "a-"}}))).await {
+            Ok(_) => Ok(!is_denied),
+            Err(error) if format!("{error:#}").contains("as ordered") => Ok(is_denied),
+            Err(error) => Err(error),
+        };
+    eventually(if is_denied { "a write to be denied" } else { "a write to be admitted" }, attempt).await.unwrap();
+}
+
+impl Scene {
+    /// The engine is not yet started.
+    async fn new() -> Self {
+        let cluster = Cluster::start_with(Options { controller_manager: false, ..Options::default() }).await.unwrap();
+        let mut court = Court::new(&[], &["--manage-webhooks"]);
+        court.engine.connect_to(&cluster);
+        Self { court, cluster }
+    }
+
+    fn seat(&self, name: &str, sidecar: &Value) {
+        seat(&self.court.engine, name, sidecar);
+    }
+
+    fn unseat(&self, name: &str) {
+        fs::remove_file(self.court.engine.plugin_path(name)).unwrap();
+    }
+
+    async fn until_write(&self, kind: Kind, namespace: &str, is_denied: bool) {
+        until_write(&self.cluster.objects(kind).within(namespace), &json!({}), is_denied).await;
+    }
+
+    async fn webhooks(&self, kind: Kind) -> Result<Value> {
+        Ok(self.cluster.objects(kind).find("reeve").await?.unwrap_or_default()["webhooks"].take())
+    }
+
+    async fn until_webhooks(&self, kind: Kind, holds: impl Fn(&Value) -> bool) -> Value {
+        let awaited = async || {
+            let webhooks = self.webhooks(kind).await?;
+            ensure!(holds(&webhooks), "they are {webhooks}");
+            Ok(Some(webhooks))
+        };
+        eventually("the webhooks", awaited).await.unwrap()
+    }
+
+    async fn follows_plugins_that_come_change_and_go(&self) {
+        self.seat("a", &ruling_on(that("deny"), json!({"resources": ["configmaps"]})));
+        self.until_write(Kind::CONFIG_MAP, "default", true).await;
+        self.until_write(Kind::CONFIG_MAP, "kube-system", false).await;
+        assert_eq!(self.webhooks(VALIDATING).await.unwrap()[0]["failurePolicy"], "Fail");
+        assert_eq!(self.webhooks(MUTATING).await.unwrap(), Value::Null);
+
+        self.seat("a", &with(ruling_on(that("deny"), json!({"resources": ["secrets"]})), json!({"onError": "ignore"})));
+        self.until_write(Kind::SECRET, "default", true).await;
+        let webhook = self.webhooks(VALIDATING).await.unwrap()[0].take();
+        assert_eq!(
+            webhook["rules"].as_array().unwrap().iter().map(|rule| &rule["resources"][0]).collect::<Vec<_>>(),
+            ["secrets"]
+        );
+        assert_eq!(webhook["failurePolicy"], "Ignore");
+
+        // The API server refuses wildcards beside other names in one rule.
+        let wild = json!({"group": "*", "resources": ["*", "pods", "pods/*", "*/*"]});
+        self.seat("a", &ruling_on(that("deny"), wild));
+        self.until_write(Kind::CONFIG_MAP, "default", true).await;
+
+        self.unseat("a");
+        self.until_webhooks(VALIDATING, Value::is_null).await;
+        self.until_write(Kind::CONFIG_MAP, "default", false).await;
+    }
+
+    async fn asks_a_plugin_in_its_own_version_whatever_others_take(&self) {
+        let rule =
+            |version| json!({"group": "autoscaling", "version": version, "resources": ["horizontalpodautoscalers"]});
+        let scalers = |version| {
+            self.cluster
+                .objects(Kind::new(version, "HorizontalPodAutoscaler", "horizontalpodautoscalers"))
+                .within("default")
+        };
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let scaler = json!({"spec": {"maxReplicas": 2, "scaleTargetRef": target}});
+        self.seat("any", &ruling_on(that("allow"), rule("*")));
+        self.until_webhooks(VALIDATING, |webhooks| !webhooks.is_null()).await;
+        self.seat("pinned", &ruling_on(that("deny"), rule("v2")));
+        until_write(&scalers("autoscaling/v2"), &scaler, true).await;
+        until_write(&scalers("autoscaling/v1"), &scaler, true).await;
+        self.unseat("any");
+        self.unseat("pinned");
+        self.until_webhooks(VALIDATING, Value::is_null).await;
+    }
+}
+
+#[tokio::test]
+async fn the_configurations_follow_the_plugins() {
+    let mut scene = Scene::new().await;
+    scene.court.start().await;
+    scene.follows_plugins_that_come_change_and_go().await;
+    scene.asks_a_plugin_in_its_own_version_whatever_others_take().await;
+}
+
+#[tokio::test]
+async fn its_own_configurations_are_repaired_and_left_at_rest_and_others_are_left_alone() {
+    let mut scene = Scene::new().await;
+    let (validating, mutating) = (scene.cluster.objects(VALIDATING), scene.cluster.objects(MUTATING));
+    let foreign = mutating.create("reeve", json!({})).await.unwrap();
+    scene.seat("a", &entitled(that("allow"), "ConfigMap", &["mutate"]));
+    scene.court.start().await;
+    until_logged(&scene.court.engine, "it lacks the label reeve.dev/installation=reeve").await;
+
+    let kept = scene.until_webhooks(VALIDATING, |webhooks| !webhooks.is_null()).await;
+    for edit in [
+        json!([with(kept[0].clone(), json!({"failurePolicy": "Ignore", "rules": []}))]),
+        json!([with(kept[0].clone(), json!({"objectSelector": {"matchLabels": {"matches": "nothing"}}}))]),
+        json!([with(kept[0].clone(), json!({"matchConditions": [{"name": "never", "expression": "false"}]}))]),
+        json!([kept[0], with(kept[0].clone(), json!({"name": "more.example.com"}))]),
+    ] {
+        assert_ne!(validating.patch("reeve", json!({"webhooks": edit})).await.unwrap()["webhooks"], kept);
+        scene.until_webhooks(VALIDATING, |webhooks| *webhooks == kept).await;
+    }
+    validating.delete("reeve").await.unwrap();
+    scene.until_webhooks(VALIDATING, |webhooks| *webhooks == kept).await;
+    assert_eq!(mutating.get("reeve").await.unwrap(), foreign);
+
+    mutating.delete("reeve").await.unwrap();
+    scene.until_webhooks(MUTATING, |webhooks| !webhooks.is_null()).await;
+    let before = scene.cluster.settle().await.unwrap();
+    scene.court.engine.restart().await.unwrap();
+    scene.cluster.settle().await.unwrap();
+    // A change that must be written shows that the new process has got as far as comparing.
+    scene.unseat("a");
+    for kind in [VALIDATING, MUTATING] {
+        scene.until_webhooks(kind, Value::is_null).await;
+    }
+    scene.cluster.settle().await.unwrap();
+    let writes = scene.cluster.writes_since(&before).await.unwrap();
+    for resource in ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"] {
+        assert_eq!((writes.to(resource), writes.with_verb(resource, "DELETE")), (1, 1), "{writes:?}");
+    }
+}

@@ -1,0 +1,88 @@
+//! Secret values in the objects that come for admission.
+
+use reeve_harness::{eventually, secret};
+use serde_json::{Value, json};
+
+use super::{
+    court::{Court, assert_says},
+    judge::{entitled, obedient, that, with},
+    reviews::{creation, patched, refusal},
+};
+
+const PLANTED: &str = "planted-hunter2-value";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// An update, with the value in both objects and in the copy that `kubectl apply` keeps.
+fn update(user: &str, kind: &str, text: &str) -> Value {
+    let review = creation(user, kind, text);
+    let object = &review["request"]["object"];
+    let object = with(object.clone(), json!({"metadata": {"annotations": {LAST_APPLIED: object.to_string()}}}));
+    with(review, json!({"request": {"operation": "UPDATE", "object": object, "oldObject": object}}))
+}
+
+#[track_caller]
+fn assert_clean(text: &str) {
+    assert!(!text.contains(PLANTED) && !text.contains(&secret::encode(PLANTED)), "{text}");
+}
+
+#[tokio::test]
+async fn without_reveal_a_plugin_sees_secrets_and_marked_fields_masked() {
+    let marks = json!([{"kind": "Service", "verbs": ["reveal"], "secretFields": ["/data/text"]}]);
+    let marking = with(entitled(that("allow"), "Service", &["reveal"]), json!({"config": {"uses": marks}}));
+    // It signs with what it was shown, and a patch is not redacted: so this is what the plugin saw.
+    let kinds = ["Secret", "ConfigMap", "Service", "Pod"];
+    let uses = kinds.map(|kind| json!({"kind": kind, "verbs": ["mutate"]}));
+    let signing = json!({
+        "config": {"mark": "!", "uses": uses, "admits": [{"resources": ["*"]}]},
+        "grant": {"objects": [{"kinds": kinds, "verbs": ["mutate"]}]},
+    });
+    let mut court = Court::new(&[("a", with(obedient(), signing)), ("z", marking)], &[]);
+    court.engine.write("reeve.yaml", "secretFields: [{kind: ConfigMap, paths: [/data/text]}]").unwrap();
+    court.start().await;
+    for (kind, seen) in kinds.into_iter().zip(["***!", "***!", "***!", "planted-hunter2-value!"]) {
+        let review = update("sign", kind, PLANTED);
+        assert_eq!(patched(&review, &court.mutate(&review).await)["data"]["text"], seen, "{kind}");
+    }
+    for kind in &kinds[..3] {
+        let response = court.validate(&update("quote", kind, PLANTED)).await;
+        assert_says(refusal(&response), &[r#""text":"***""#, LAST_APPLIED]);
+        assert_clean(refusal(&response));
+    }
+}
+
+#[tokio::test]
+async fn a_patch_may_not_copy_move_or_test_what_its_plugin_cannot_see() {
+    let review = creation("ann", "Secret", PLANTED);
+    for operation in [
+        json!({"op": "copy", "from": "/data/text", "path": "/metadata/generateName"}),
+        json!({"op": "move", "from": "/data", "path": "/metadata/annotations"}),
+        json!({"op": "test", "path": "/data/text", "value": PLANTED}),
+    ] {
+        let patching =
+            |verbs| entitled(with(that("patch"), json!({"config": {"patch": [operation]}})), "Secret", verbs);
+        let court = Court::sitting(&[("a", patching(&["mutate"]))], &[]).await;
+        assert_says(refusal(&court.mutate(&review).await), &["a failed: ", "may not copy, move or test"]);
+        let court = Court::sitting(&[("a", patching(&["mutate", "reveal"]))], &[]).await;
+        patched(&review, &court.mutate(&review).await);
+    }
+}
+
+#[tokio::test]
+async fn a_revealed_value_reaches_no_denial_warning_or_log() {
+    let judges = [("a", entitled(obedient(), "Secret", &["mutate", "reveal"]))];
+    let court = Court::sitting(&judges, &["--log-decisions", "all", "--log-level", "debug"]).await;
+    let value = secret::encode(PLANTED);
+    let review = update("sign", "Secret", &value);
+    assert_eq!(patched(&review, &court.mutate(&review).await)["data"]["text"], value, "it does see the value");
+
+    for order in ["quote", "fail", "warn", "stray"] {
+        let response = court.mutate(&update(order, "Secret", &value)).await.to_string();
+        assert_clean(&response);
+        assert!(response.contains("message") || response.contains("warnings"), "{response}");
+    }
+    let has_the_last_line = async || Ok(court.engine.log().contains(r#""user":"stray""#));
+    eventually("the decision log", has_the_last_line).await.unwrap();
+    assert_says(&court.engine.log(), &["it saw ", "it choked on "]);
+    assert_clean(&court.engine.log());
+    assert_clean(&court.engine.get("/metrics").await.unwrap());
+}

@@ -1,0 +1,164 @@
+//! Decisions that rest on a source, while it comes and goes and while the plugin is swapped.
+
+use std::{cell::Cell, collections::BTreeSet, fs};
+
+use etcd_client::{Client, Txn, TxnOp};
+use futures::future::join_all;
+use reeve_harness::eventually;
+use reeve_local::Etcd;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    court::{Court, assert_says, seat},
+    judge::{self, counting, with},
+    reviews::{creation, refusal},
+};
+
+struct Store {
+    server: Etcd,
+    _directory: TempDir,
+}
+
+impl Store {
+    /// With a hundred keys under `/in/` for each of `hundreds`.
+    async fn start(hundreds: usize) -> Self {
+        let directory = TempDir::with_prefix("reeve-etcd-").unwrap();
+        let store = Self { server: Etcd::start(directory.path()).await.unwrap(), _directory: directory };
+        let mut client = store.client().await;
+        for hundred in 0..hundreds {
+            let puts: Vec<_> = (0..100).map(|key| TxnOp::put(format!("/in/{hundred}-{key}"), "", None)).collect();
+            client.txn(Txn::new().and_then(puts)).await.unwrap();
+        }
+        store
+    }
+
+    async fn client(&self) -> Client {
+        Client::connect([self.server.url()], None).await.unwrap()
+    }
+
+    fn court(&self, judges: &[(&str, Value)], flags: &[&str]) -> Court {
+        let mut court = Court::new(judges, flags);
+        court.engine.etcd_url = self.server.url().into();
+        court
+    }
+}
+
+/// Every different answer that a few clients get, who ask without a pause while `events` goes on.
+async fn verdicts_during(court: &Court, events: impl Future<Output = ()>) -> BTreeSet<String> {
+    let is_over = Cell::new(false);
+    let client = async || {
+        let mut seen = BTreeSet::new();
+        while !is_over.get() {
+            seen.insert(court.verdict("ann").await);
+        }
+        seen
+    };
+    let (seen, ()) = tokio::join!(join_all([client(), client(), client()]), async {
+        events.await;
+        is_over.set(true);
+    });
+    seen.into_iter().flatten().collect()
+}
+
+async fn assert_refuses(court: &Court) {
+    assert_says(&court.verdict("ann").await, &["deny: a failed: "]);
+    assert_says(refusal(&court.validate(&creation("ann", "ConfigMap", "")).await), &["a failed: "]);
+}
+
+#[tokio::test]
+async fn a_view_that_is_unsynced_or_stale_allows_nothing_until_its_source_is_back() {
+    let mut store = Store::start(1).await;
+    store.server.stop().await;
+    let mut court = store.court(&[("a", counting(""))], &["--stale-after", "1s"]);
+    court.start_unready().await;
+    let unsynced = verdicts_during(&court, async { drop(court.until_verdict("ann", "deny").await) }).await;
+    assert!(unsynced.iter().all(|verdict| verdict.starts_with("503") || verdict.starts_with("deny")), "{unsynced:?}");
+    assert_refuses(&court).await;
+
+    store.server.restart().await.unwrap();
+    assert_eq!(court.until_verdict("ann", "allow").await, "allow: a: 1 made 100 of 100");
+
+    store.server.stop().await;
+    court.until_verdict("ann", "deny").await;
+    assert_refuses(&court).await;
+
+    store.server.restart().await.unwrap();
+    store.client().await.put("/in/late", "", None).await.unwrap();
+    court.until_verdict("ann", "allow: a: 1 made 101 of 101").await;
+}
+
+#[tokio::test]
+async fn a_short_outage_changes_no_verdict() {
+    let mut store = Store::start(1).await;
+    let mut court = store.court(&[("a", counting(""))], &["--stale-after", "1h"]);
+    court.start().await;
+    let outage = async {
+        store.server.stop().await;
+        store.server.restart().await.unwrap();
+        store.client().await.put("/in/late", "", None).await.unwrap();
+        court.until_verdict("ann", "allow: a: 1 made 101 of 101").await;
+    };
+    let mut verdicts = verdicts_during(&court, outage).await;
+    verdicts.remove("allow: a: 1 made 101 of 101");
+    assert_eq!(verdicts, ["allow: a: 1 made 100 of 100".to_owned()].into());
+}
+
+#[tokio::test]
+async fn an_index_that_lacks_an_object_allows_nothing() {
+    let store = Store::start(1).await;
+    let mut court = store.court(&[("a", counting(""))], &[]);
+    court.start().await;
+    store.client().await.put("/in/odd", "poison", None).await.unwrap();
+    assert_says(&court.until_verdict("ann", "deny").await, &["`observe` failed"]);
+    assert_refuses(&court).await;
+    store.client().await.delete("/in/odd", None).await.unwrap();
+    court.until_verdict("ann", "allow: a: 1 made 100 of 100").await;
+}
+
+#[tokio::test]
+async fn reloads_under_load_fail_no_request_and_never_pair_a_version_with_another_index() {
+    let store = Store::start(3).await;
+    let required = |mark: &str| with(counting(mark), json!({"required": true}));
+    let mut court = store.court(&[("a", required("-0"))], &[]);
+    court.start().await;
+    let engine = &court.engine;
+    let until_refused = async |is_refused| {
+        let has_error = async || Ok(engine.plugin_status("a").await?.error.is_some() == is_refused);
+        eventually("the plugin's status", has_error).await.unwrap();
+    };
+    let reloads = async {
+        for round in 1..=8 {
+            let (mark, version) = (format!("-{round}"), if round % 2 == 0 { '1' } else { '2' });
+            match round % 4 {
+                1 => engine.drop_plugin("a", &judge::module(version)[..5000]).unwrap(),
+                2 => engine.write("plugins/a.yaml", "config: [").unwrap(),
+                _ => {}
+            }
+            until_refused(matches!(round % 4, 1 | 2)).await;
+            engine.write("plugins/a.yaml", required(&mark).to_string()).unwrap();
+            engine.drop_plugin("a", &judge::module(version)).unwrap();
+            court.until_verdict("ann", &format!("allow: a: {version}{mark} ")).await;
+            until_refused(false).await;
+        }
+    };
+    let verdicts = verdicts_during(&court, reloads).await;
+    let is_whole = |verdict: &String| verdict.starts_with("allow: a: ") && verdict.ends_with(" made 300 of 300");
+    assert!(verdicts.len() > 1 && verdicts.iter().all(is_whole), "{verdicts:?}");
+}
+
+#[tokio::test]
+async fn a_plugin_that_is_dropped_in_and_taken_out_fails_no_request() {
+    let store = Store::start(10).await;
+    let mut court = store.court(&[], &[]);
+    court.start().await;
+    let visit = async {
+        seat(&court.engine, "a", &with(counting(""), json!({"required": true})));
+        court.until_verdict("ann", "allow").await;
+        fs::remove_file(court.engine.plugin_path("a")).unwrap();
+        court.until_verdict("ann", "no opinion").await;
+    };
+    let mut verdicts = verdicts_during(&court, visit).await;
+    verdicts.remove("allow: a: 1 made 1000 of 1000");
+    assert_eq!(verdicts, ["no opinion: ".to_owned()].into());
+}
