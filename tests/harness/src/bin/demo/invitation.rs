@@ -44,8 +44,8 @@ pub(crate) fn print(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<
         ],
     );
     suggest(
-        "Ask what breaks the default policy, and who may read a Secret",
-        &[format!("{reeve} audit"), format!("{reeve} who-can get secrets/db -n team-a")],
+        "Ask who may read a Secret",
+        &[format!("cd {}", quoted(&engine.directory())), format!("{reeve} who-can get secrets/db -n team-a")],
     );
     suggest(
         "Break the plugin, and ask Reeve about it",
