@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reeve_contract::{KUBERNETES, Kind, ObjectRef};
 use reeve_core::Object;
 use reeve_engine::{Decisions, Inquiry, Sources};
-use reeve_formats::Manifest;
+use reeve_formats::{Manifest, Names};
 use reeve_sandbox::Hook;
 use reeve_sources::{Files, Fixed, Kubernetes, ResourceType};
 
@@ -96,7 +96,8 @@ impl Where {
             }
         } else {
             // Misuse, so that a script can tell a file that can't be read from a no, or from a violation.
-            let manifests = files.iter().map(|path| reeve_formats::manifests_at(path).map_err(Misuse::of));
+            let manifests =
+                files.iter().map(|path| reeve_formats::manifests_at(path, Names::Generated).map_err(Misuse::of));
             let manifests = manifests.collect::<Result<Vec<_>, _>>()?.concat();
             ensure!(!manifests.is_empty(), Misuse(format!("there are no manifests in {}", files[0].display())));
             resources = Resources::offline(manifests.iter().map(|(_, manifest)| manifest));
@@ -122,7 +123,7 @@ impl Where {
             let plugin = if hook == Hook::Admit { &bundled::POD_SECURITY } else { &bundled::KUBE_RBAC };
             inquiry.load_one(plugin.name, plugin.module, plugin.sidecar, hook).await?;
         }
-        inquiry.problems().iter().for_each(note);
+        inquiry.problems().await.iter().for_each(note);
         Ok(Opened { inquiry, resources, cluster, unknown_groups, filed })
     }
 }

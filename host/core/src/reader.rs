@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
@@ -24,6 +27,8 @@ pub(crate) struct Reader {
     children: Option<Arc<Children>>,
     now_ms: u64,
     record: Mutex<Record>,
+    /// Set once the index has been found fit to read, which the first lookup does for all.
+    index_checked: AtomicBool,
 }
 
 /// What a call read, and what that means for its answer.
@@ -38,11 +43,11 @@ pub(crate) struct Record {
 
 impl Reader {
     pub(crate) fn new(view: Arc<View>, children: Arc<Children>, now_ms: u64) -> Self {
-        Self { view, children: Some(children), now_ms, record: Mutex::default() }
+        Self { view, children: Some(children), now_ms, record: Mutex::default(), index_checked: false.into() }
     }
 
     pub(crate) fn for_decision(view: Arc<View>, now_ms: u64) -> Self {
-        Self { view, children: None, now_ms, record: Mutex::default() }
+        Self { view, children: None, now_ms, record: Mutex::default(), index_checked: false.into() }
     }
 
     pub(crate) fn take_record(&self) -> Record {
@@ -83,6 +88,16 @@ impl Reader {
                 "not synced yet".into()
             }
         })
+    }
+
+    fn check_index(&self) -> Result<(), ReadError> {
+        self.note(|| Read::IndexHealth)?;
+        self.view.index_sources().map_err(|unready| self.unavailable(unready))?;
+        if self.view.index_has_gaps {
+            self.record().doubt = Some("`observe` failed on an object, so the index may lack entries".into());
+        }
+        self.index_checked.store(true, Relaxed);
+        Ok(())
     }
 
     fn present(&self, address: Address, object: &Object, detail: Detail) -> Result<String, ReadError> {
@@ -135,10 +150,8 @@ impl Host for Reader {
 
     fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
         self.read(keys, || {
-            self.note(|| Read::IndexHealth)?;
-            self.view.index_sources().map_err(|unready| self.unavailable(unready))?;
-            if self.view.index_has_gaps {
-                self.record().doubt = Some("`observe` failed on an object, so the index may lack entries".into());
+            if !self.index_checked.load(Relaxed) {
+                self.check_index()?;
             }
             let values = |key: &String| {
                 self.note(|| Read::Index(key.as_str().into()))?;

@@ -59,7 +59,8 @@ impl Snapshot {
         }
     }
 
-    /// The hook's `logs` are redacted along with its ruling.
+    /// The hook's `logs` are redacted along with its ruling. `try_patch` sees only a ruling that is
+    /// within the grant, and its error is redacted too.
     pub fn admit(
         &self,
         now_ms: u64,
@@ -67,6 +68,7 @@ impl Snapshot {
         fields: &SecretFields,
         logs: &mut Logs,
         hook: impl FnOnce(SharedHost, &Review, &mut Logs) -> Result<Ruling, String>,
+        try_patch: impl FnOnce(&Ruling) -> Result<(), String>,
     ) -> Result<Ruling, String> {
         let secret_paths = fields.paths(&review.target.kind, &Name::of(&review.target));
         let paths = || secret_paths.iter().map(String::as_str);
@@ -86,7 +88,11 @@ impl Snapshot {
             }
         }
 
-        let mut ruling = self.call(now_ms, |host| hook(host, &shown, logs), |ruling| ruling.denial.is_some());
+        let ruling = self.call(now_ms, |host| hook(host, &shown, logs), |ruling| ruling.denial.is_some());
+        let mut ruling = ruling.and_then(|ruling| {
+            self.check_patch(review, &ruling.patch, is_masked)?;
+            try_patch(&ruling).map(|()| ruling)
+        });
         let said: Vec<_> = match &mut ruling {
             Ok(Ruling { denial, warnings, .. }) => denial.iter_mut().chain(warnings).collect(),
             Err(error) => vec![error],
@@ -95,17 +101,18 @@ impl Snapshot {
             revealed.redact(text);
             *text = self.redact(std::mem::take(text));
         }
-        let ruling = ruling?;
-        if !ruling.patch.is_empty() {
+        ruling
+    }
+
+    fn check_patch(&self, review: &Review, patch: &[Value], is_masked: bool) -> Result<(), String> {
+        if !patch.is_empty() {
             self.rights().on(&review.target.kind, Right::Mutate)?;
-            // These read the real object, so they could move a secret into view, or guess at it.
-            if is_masked
-                && ruling.patch.iter().any(|step| matches!(step["op"].as_str(), Some("copy" | "move" | "test")))
-            {
-                return Err("its patch may not copy, move or test in an object whose secret fields it can't see".into());
-            }
         }
-        Ok(ruling)
+        // These read the real object, so they could move a secret into view, or guess at it.
+        if is_masked && patch.iter().any(|step| matches!(step["op"].as_str(), Some("copy" | "move" | "test"))) {
+            return Err("its patch may not copy, move or test in an object whose secret fields it can't see".into());
+        }
+        Ok(())
     }
 
     fn call<T>(

@@ -1,8 +1,8 @@
 //! Deciding plugins, loaded for one command. They see their sources, and never write.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use reeve_core::Readiness;
+use reeve_core::{Handover, Readiness};
 use reeve_sandbox::Hook;
 
 use crate::{
@@ -12,9 +12,12 @@ use crate::{
     version::{Checked, Version},
 };
 
+/// How long a command waits for a plugin's units to have run.
+const UNITS_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub struct Inquiry {
     engine: Arc<Shared>,
-    versions: Vec<Version>,
+    versions: Vec<(String, Version)>,
 }
 
 impl Inquiry {
@@ -54,7 +57,9 @@ impl Inquiry {
             }
         }
         for (checked, paths, on_error) in checked.into_iter().filter(|(checked, ..)| checked.hooks().contains(&hook)) {
-            let version = checked.start(&self.engine, &paths).await?;
+            let version = checked.start(&self.engine, &paths, Mode::Shadow).await?;
+            // Its units run, since they are where it reports odd objects, but their writes are not made.
+            version.worker.activator()(Handover::default());
             let mut reports = version.worker.report.clone();
             let has_ended =
                 reports.wait_for(|report| report.indexed || matches!(report.readiness, Readiness::Unavailable(_)));
@@ -65,7 +70,7 @@ impl Inquiry {
             self.engine
                 .decisions
                 .seat(&paths.name, version.decider.clone().map(|decider| Seat::Taken(decider, on_error)));
-            self.versions.push(version);
+            self.versions.push((paths.name, version));
         }
         Ok(())
     }
@@ -78,8 +83,14 @@ impl Inquiry {
         &self.engine.decisions
     }
 
-    /// What the sources have to report, such as files that do not parse.
-    pub fn problems(&self) -> Vec<String> {
-        self.engine.hub.status().into_iter().flat_map(|source| source.problems).collect()
+    /// What the sources and the plugins have to report, such as files that do not parse and malformed rules.
+    pub async fn problems(&self) -> Vec<String> {
+        let mut problems: Vec<_> = self.engine.hub.status().into_iter().flat_map(|source| source.problems).collect();
+        for (name, version) in &self.versions {
+            let mut reports = version.worker.report.clone();
+            drop(tokio::time::timeout(UNITS_TIMEOUT, reports.wait_for(|report| report.progress.pending == 0)).await);
+            problems.extend(reports.borrow().progress.problems.iter().map(|problem| format!("{name}: {problem}")));
+        }
+        problems
     }
 }

@@ -199,6 +199,7 @@ impl Slot {
             self.keep(Some(recipe));
             return Ok(());
         }
+        let mode = recipe.sidecar.mode;
         let checked = Checked::new(&self.engine, &self.paths, recipe, text).await?;
         self.describing = None;
         let waiting = |why: String| {
@@ -210,7 +211,7 @@ impl Slot {
         // with no index refuses every request, which only at start-up is better than its absence.
         let would_refuse = checked.decides() && !self.standing.borrow().is_starting();
         let own_kinds = checked.install_crds(&self.engine, &self.paths.name, waiting).await;
-        let version = checked.start(&self.engine, &self.paths).await?;
+        let version = checked.start(&self.engine, &self.paths, mode).await?;
         drop(own_kinds);
         if self.serving.is_some() || has_fallback || would_refuse {
             let may_wait = self.serving.is_some() || !has_fallback;

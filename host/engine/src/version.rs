@@ -104,14 +104,14 @@ impl Checked {
         tables
     }
 
-    /// Starts it indexing. It writes nothing until it is activated.
-    pub(crate) async fn start(self, engine: &Arc<Shared>, paths: &Paths) -> Result<Version, Refusal> {
+    /// Starts it indexing. It reconciles once it is activated, and in `mode` for its writes.
+    pub(crate) async fn start(self, engine: &Arc<Shared>, paths: &Paths, mode: Mode) -> Result<Version, Refusal> {
         let Self { recipe, plugin, description, rights } = self;
         if rights.depends_on_marks() {
             engine.describing.wait().await;
         }
         let rights = rights.with_secret_fields(&engine.secret_fields.borrow());
-        let worker = Worker::start(engine, &paths.name, plugin.clone(), rights.clone(), recipe.sidecar.mode);
+        let worker = Worker::start(engine, &paths.name, plugin.clone(), rights.clone(), mode);
         let (worker, hooks) = (worker.map_err(|error| paths.broken(error))?, plugin.hooks().to_vec());
         let decider = worker
             .published

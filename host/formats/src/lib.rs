@@ -17,6 +17,6 @@ pub use encoding::{EncodingError, decode};
 pub use error::FileError;
 pub use folder::{Folder, Scan};
 pub use locate::{line_of, nulls};
-pub use manifests::{MAX_MANIFEST_BYTES, Manifest, manifests};
+pub use manifests::{MAX_MANIFEST_BYTES, Manifest, Names, manifests};
 pub use paths::manifests_at;
 pub use settings::{MAX_SETTINGS_BYTES, settings};

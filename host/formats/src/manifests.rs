@@ -47,7 +47,21 @@ impl Manifest {
 
 /// The objects of a YAML or JSON stream, in order, with lists flattened and exact duplicates dropped.
 pub fn manifests(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, FileError> {
-    let mut found = Found::default();
+    read(file, bytes, Names::Required)
+}
+
+/// What becomes of an object that has only a `generateName`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Names {
+    /// It is an error, since such an object can't be applied or found again.
+    #[default]
+    Required,
+    /// It is named by that and its position in the file, for a reader that only looks at it.
+    Generated,
+}
+
+pub(crate) fn read(file: &str, bytes: &[u8], names: Names) -> Result<Vec<Manifest>, FileError> {
+    let mut found = Found { names, ..Found::default() };
     each_document(bytes, MAX_MANIFEST_BYTES, |document| found.add(&document, &Map::new()))
         .map_err(|fault| fault.in_file(file))?;
     Ok(found.manifests)
@@ -55,6 +69,7 @@ pub fn manifests(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, FileError> {
 
 #[derive(Default)]
 struct Found {
+    names: Names,
     manifests: Vec<Manifest>,
     by_identity: HashMap<[String; 4], usize>,
 }
@@ -71,7 +86,11 @@ impl Found {
         }
         let mut fields = implied.clone();
         fields.extend(object(entries)?);
-        let manifest = Manifest { line: node.position.line, value: fields.into() };
+        let mut manifest = Manifest { line: node.position.line, value: fields.into() };
+        let stem = manifest.text("/metadata/generateName");
+        if self.names == Names::Generated && manifest.name().is_empty() && !stem.is_empty() {
+            manifest.value["metadata"]["name"] = format!("{stem}{}", self.manifests.len() + 1).into();
+        }
         check(node, &manifest)?;
 
         let identity = [manifest.group(), manifest.kind(), manifest.namespace(), manifest.name()].map(str::to_owned);

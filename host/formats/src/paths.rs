@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{FileError, MAX_MANIFEST_BYTES, Manifest, error::Fault, manifests};
+use crate::{FileError, MAX_MANIFEST_BYTES, Manifest, Names, error::Fault, manifests};
 
 /// Each manifest with the name of its file. Of a folder, it takes the `.yaml`, `.yml` and `.json`
 /// files at any depth, in name order, less names that start with a dot.
-pub fn manifests_at(path: &Path) -> Result<Vec<(String, Manifest)>, FileError> {
+pub fn manifests_at(path: &Path, names: Names) -> Result<Vec<(String, Manifest)>, FileError> {
     let unreadable = |path: &Path, error: io::Error| Fault::new(error.to_string()).in_file(&path.display().to_string());
     let (mut found, mut visited, mut pending) = (Vec::new(), Vec::new(), vec![path.to_owned()]);
     while let Some(path) = pending.pop() {
@@ -19,7 +19,7 @@ pub fn manifests_at(path: &Path) -> Result<Vec<(String, Manifest)>, FileError> {
             continue;
         }
         let (name, bytes) = read(&path).map_err(|error| unreadable(&path, error))?;
-        found.extend(manifests(&name, &bytes)?.into_iter().map(|manifest| (name.clone(), manifest)));
+        found.extend(manifests::read(&name, &bytes, names)?.into_iter().map(|manifest| (name.clone(), manifest)));
     }
     Ok(found)
 }
@@ -69,14 +69,17 @@ mod tests {
             let manifest = format!(r#"{{"apiVersion": "v1", "kind": "Pod", "metadata": {{"name": "{name}"}}}}"#);
             fs::write(root.path().join(file), manifest).unwrap();
         }
-        let found = manifests_at(root.path()).unwrap();
+        let found = manifests_at(root.path(), Names::Required).unwrap();
         assert_eq!(found.iter().map(|(_, manifest)| manifest.name()).collect::<Vec<_>>(), ["1", "2", "3"]);
     }
 
     #[test]
     fn a_missing_file_is_named() {
         assert!(
-            manifests_at(Path::new("absent.yaml")).unwrap_err().to_string().starts_with("absent.yaml: No such file")
+            manifests_at(Path::new("absent.yaml"), Names::Required)
+                .unwrap_err()
+                .to_string()
+                .starts_with("absent.yaml: No such file")
         );
     }
 }

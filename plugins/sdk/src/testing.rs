@@ -119,7 +119,14 @@ impl<P: Exported> World<P> {
     /// Asks as the engine would at this time, on the world as it last settled. An error is a failed call.
     pub fn admit(&self, review: &Review, now: SystemTime) -> Result<Ruling, String> {
         let hook = |host, review: &Review, _: &mut _| self.0.guest.call(P::HOOKS.admit, &host, review);
-        self.0.controller().snapshot().admit(unix_ms(now), review, &SecretFields::default(), &mut Vec::new(), hook)
+        self.0.controller().snapshot().admit(
+            unix_ms(now),
+            review,
+            &SecretFields::default(),
+            &mut Vec::new(),
+            hook,
+            |_| Ok(()),
+        )
     }
 
     /// The object, or `null`.

@@ -9,7 +9,7 @@ use reeve_contract::{Level, Question, Review, Ruling, Verdict};
 use reeve_core::{Rights, SecretFields};
 use reeve_sandbox::{Call, Hook, Plugin};
 
-use super::{Published, moment::Moment, streak::Streak};
+use super::{Phase, Published, moment::Moment, patch, streak::Streak};
 use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, version::Recipe};
 
 /// A call this long is worth a thread of its own, and failing after it is worth backing off.
@@ -68,16 +68,30 @@ impl Decider {
         verdict
     }
 
-    pub(super) fn admit(&self, now_ms: u64, review: &Review, fields: &SecretFields) -> Result<Ruling, String> {
+    /// When mutating, it also returns the object as the ruling's patch leaves it.
+    pub(super) fn admit(
+        &self,
+        now_ms: u64,
+        phase: Phase,
+        review: &Review,
+        fields: &SecretFields,
+    ) -> Result<(Ruling, Option<String>), String> {
         let user = &review.subject.user;
         self.check(user)?;
         let mut logs = Vec::new();
         let hook = |host, review: &Review, logs: &mut _| {
             self.account(user, &self.admit_meter, self.plugin.admit(host, review), logs)
         };
-        let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook);
+        let mut patched = None;
+        let try_patch = |ruling: &Ruling| {
+            if phase == Phase::Mutate && ruling.denial.is_none() && !ruling.patch.is_empty() {
+                patched = Some(patch::apply(review.object.as_deref(), &ruling.patch)?);
+            }
+            Ok(())
+        };
+        let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook, try_patch);
         self.write_log(logs, |message| message);
-        ruling
+        Ok((ruling?, patched))
     }
 
     fn check(&self, user: &str) -> Result<(), String> {

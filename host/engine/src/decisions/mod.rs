@@ -133,11 +133,7 @@ impl Decisions {
             if !is_asked || !decider.rights.powers().admits(&review, resource) {
                 continue;
             }
-            let ruled = decider.admit(now_ms, &review, &panel.secret_fields).and_then(|ruling| {
-                let patches = phase == Phase::Mutate && ruling.denial.is_none() && !ruling.patch.is_empty();
-                Ok((patches.then(|| patch::apply(review.object.as_deref(), &ruling.patch)).transpose()?, ruling))
-            });
-            let (patched, ruling) = match ruled {
+            let (ruling, patched) = match decider.admit(now_ms, phase, &review, &panel.secret_fields) {
                 Ok(ruled) => ruled,
                 Err(error) => {
                     decision.hear(decider, on_error, Stance::Failed, error);
