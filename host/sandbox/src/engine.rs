@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, component::Component};
+use wasmtime::{
+    Config, Enabled, Engine, InstanceAllocationStrategy, OptLevel, PoolingAllocationConfig, component::Component,
+};
 
 /// All that 32-bit Wasm can address, so the pool never refuses what a sidecar allows.
 pub(crate) const MAX_MEMORY: usize = 4 << 30;
@@ -81,6 +83,8 @@ fn config(allocation: Allocation) -> Config {
         .epoch_interruption(true)
         // A guest runs on its caller's stack; this leaves the host most of a 2 MiB thread.
         .max_wasm_stack(512 << 10)
+        // Modules come optimised. Doing it again makes a drop a fifth slower, and a decision no faster.
+        .cranelift_opt_level(OptLevel::None)
         .concurrency_support(false)
         .wasm_memory64(false)
         // A recorded call must end the same way on another processor.
