@@ -19,6 +19,7 @@ use reeve_serve::{
     },
 };
 use reeve_sources::Source;
+use tokio::task::JoinSet;
 use tracing::info;
 
 use crate::{commands::Misuse, settings::Settings};
@@ -69,36 +70,30 @@ impl Webhooks {
         Ok(format!("--authorization-config={}", configuration.display()))
     }
 
+    /// The cluster's webhook configurations are kept in step until the result is dropped.
     pub(crate) fn serve(
         self,
         settings: &Settings,
         engine: &Arc<Engine>,
         cluster: Option<Arc<dyn Source>>,
-    ) -> Result<()> {
+    ) -> Result<JoinSet<()>> {
         let Self { listener, address, tls, log } = self;
+        let mut tasks = JoinSet::new();
         if settings.manages_webhooks() {
             let cluster =
                 cluster.ok_or_else(|| Misuse("--manage-webhooks needs a cluster; give --kubeconfig".into()))?;
             let (installation, exempt_namespaces) =
                 (settings.installation().to_owned(), exempt_namespaces(settings, &address));
-            tokio::spawn(
-                Registration {
-                    installation,
-                    address,
-                    exempt_namespaces,
-                    tls: tls.clone(),
-                    cluster,
-                    engine: engine.clone(),
-                }
-                .keep(),
-            );
+            let (tls, engine) = (tls.clone(), engine.clone());
+            tasks.spawn(Registration { installation, address, exempt_namespaces, tls, cluster, engine }.keep());
         }
         let limits = Limits {
             in_flight: settings.max_requests.map_or(256, |count| count.get().into()),
             timeout: settings.request_timeout.unwrap_or(Duration::from_secs(10)),
         };
         info!("webhooks are at https://{}", listener.local_addr()?);
-        Ok(webhooks::start(listener, tls, engine.clone(), log, limits)?)
+        webhooks::start(listener, tls, engine.clone(), log, limits)?;
+        Ok(tasks)
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) fn digest(value: &impl serde::Serialize) -> Digest {
 }
 
 /// Whether `live` has all that `wanted` has. Servers add defaults, and drop empty maps and lists.
-pub fn holds(live: &Value, wanted: &Value) -> bool {
+pub(crate) fn holds(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
         (Value::Object(_) | Value::Null, Value::Object(wanted)) => {

@@ -25,7 +25,6 @@ mod write;
 
 pub use access::{Grant, GrantError, Powers, Resource, Rights, RightsError, Rule, SecretFields};
 pub use batch::{Batch, BatchId, Effect, Fetch, Step, StepResult};
-pub use compare::holds;
 pub use controller::{Controller, Handover, Progress, Readiness, Time};
 pub use guest::{Guest, SharedHost};
 pub use mark::Owner;

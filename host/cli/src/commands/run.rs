@@ -89,9 +89,8 @@ async fn serve(
             StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
             error => error.into(),
         })?);
-    if let Some(webhooks) = webhooks {
-        webhooks.serve(settings, &engine, cluster.map(|cluster| cluster as _))?;
-    }
+    let cluster = cluster.map(|cluster| cluster as _);
+    let registration = webhooks.map(|webhooks| webhooks.serve(settings, &engine, cluster)).transpose()?;
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_serve::admin::serve(admin, engine.clone()));
 
@@ -106,6 +105,7 @@ async fn serve(
         error = server_exit => Err(error.into()),
     };
     info!("stopping");
+    drop(registration);
     tokio::select! {
         _ = tokio::time::timeout(STOP_TIMEOUT, engine.stop()) => {}
         () = signals.next() => {}

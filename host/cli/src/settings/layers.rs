@@ -1,0 +1,104 @@
+//! Where settings come from. A flag beats a variable, and a variable beats `reeve.yaml`.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, FromArgMatches};
+
+use super::{EtcdSettings, Settings, SourceSettings};
+use crate::commands::Misuse;
+
+pub(crate) const FILE_NAME: &str = "reeve.yaml";
+
+#[derive(Args)]
+pub(crate) struct ConfigFile {
+    /// The settings file [default: reeve.yaml, if it is there]
+    #[arg(long, env = "REEVE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl ConfigFile {
+    /// The settings in the file, under the variables, under a command's own flags.
+    pub(crate) fn under(&self, mut flags: Settings) -> Result<Settings> {
+        let no_flags = Settings::augment_args(clap::Command::new("reeve")).try_get_matches_from(["reeve"]);
+        let variables = no_flags.and_then(|matches| Settings::from_arg_matches(&matches)).map_err(Misuse::of)?;
+        // clap has put the variables among the flags of `run`, and --local must know which is which.
+        flags.local.take_if(|flag| Some(*flag) == variables.local);
+        flags.kubeconfig.take_if(|flag| Some(&*flag) == variables.kubeconfig.as_ref());
+        flags.context.take_if(|flag| Some(&*flag) == variables.context.as_ref());
+        flags.etcd.take_if(|flag| Some(&*flag) == variables.etcd.as_ref());
+        if flags.is_local() && flags.names_a_server() {
+            return Err(Misuse("--local can't be given with --kubeconfig, --context or --etcd".into()).into());
+        }
+        let path = self.config.as_deref().unwrap_or(Path::new(FILE_NAME));
+        let mut file = match read_small(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.config.is_none() => Settings::default(),
+            read => {
+                let bytes = read.with_context(|| Misuse(format!("can't read {}", path.display())))?;
+                reeve_formats::settings(&path.display().to_string(), &bytes).map_err(Misuse::of)?
+            }
+        };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        file.paths().for_each(|relative| *relative = folder.join(&*relative));
+        let settings = flags.over(variables.over(file));
+        settings.check().map_err(Misuse)?;
+        Ok(settings)
+    }
+}
+
+/// Stops just past the size limit of settings, so that a huge file is refused quickly.
+pub(crate) fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(reeve_formats::MAX_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Settings {
+    fn names_a_server(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.etcd.is_some()
+    }
+
+    fn over(self, lower: Self) -> Self {
+        let local = self.local.or(lower.local.filter(|_| !self.names_a_server()));
+        macro_rules! first_of {
+            ($($field:ident)*) => {
+                Self { $($field: self.$field.or(lower.$field),)* local, ..lower }
+            };
+        }
+        first_of! {
+            plugins policies state admin_listen installation max_plugin_size log_level kubeconfig context
+            etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
+            webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
+            manage_webhooks max_requests request_timeout decision_log log_decisions
+        }
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let own = [
+            &mut self.plugins,
+            &mut self.policies,
+            &mut self.state,
+            &mut self.kubeconfig,
+            &mut self.etcd_ca,
+            &mut self.etcd_cert,
+            &mut self.etcd_key,
+            &mut self.etcd_password_file,
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.tls_client_ca,
+            &mut self.tls_ca,
+            &mut self.decision_log,
+        ];
+        let of_sources = self.sources.values_mut().flat_map(|source| match source {
+            SourceSettings::Kubernetes { kubeconfig, .. } => Vec::from_iter(kubeconfig),
+            SourceSettings::Etcd(EtcdSettings { ca, cert, key, password_file, .. }) => {
+                [ca, cert, key, password_file].into_iter().flatten().collect()
+            }
+            SourceSettings::Files { directory } => vec![directory],
+        });
+        own.into_iter().flatten().chain(of_sources)
+    }
+}
