@@ -131,7 +131,7 @@ async fn a_malformed_rule_is_reported_until_it_is_mended_and_a_restart_writes_no
     let rules = rig.access_rules().await?;
     let until_ready = async |name: &str, status: &str| {
         eventually("the Ready condition", async || {
-            let ready = rules.get(name).await?["status"]["conditions"][0].take();
+            let ready = rules.get(name).await?["status"]["conditions"][0].clone();
             Ok((ready["type"] == "Ready" && ready["status"] == status).then_some(ready))
         })
         .await
