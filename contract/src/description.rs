@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Admits, Authorizes, Kind, Verb};
+use crate::{Admits, Authorizes, Kind, Route, ServedKind, Serves, Verb};
 
 /// What a plugin is and needs. It gets nothing that it does not ask for here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct Description {
     pub authorizes: Vec<Authorizes>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub admits: Vec<Admits>,
+    /// What it adds to the object API.
+    #[serde(default, skip_serializing_if = "Serves::is_empty")]
+    pub api: Serves,
 }
 
 impl Description {
@@ -50,6 +53,24 @@ impl Description {
     #[must_use]
     pub fn admits(mut self, rule: Admits) -> Self {
         self.admits.push(rule);
+        self
+    }
+
+    #[must_use]
+    pub fn serves(mut self, kind: ServedKind) -> Self {
+        self.api.kinds.push(kind);
+        self
+    }
+
+    #[must_use]
+    pub fn route(mut self, route: Route) -> Self {
+        self.api.routes.push(route);
+        self
+    }
+
+    #[must_use]
+    pub fn first_object(mut self, object: Value) -> Self {
+        self.api.first_objects.push(object);
         self
     }
 }

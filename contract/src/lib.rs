@@ -3,6 +3,7 @@
 //! `wit/` is the contract; these types mirror its records and give shape to its JSON.
 
 mod action;
+mod api;
 mod decision;
 mod description;
 mod host;
@@ -13,6 +14,7 @@ mod selector;
 mod work;
 
 pub use action::{Action, ActionId, Code, OWNER_ANNOTATION, Options, Outcome, PLUGIN_LABEL, Verb};
+pub use api::{API, FIRST_USER, Parameters, Reply, Request, Route, ServedKind, Serves};
 pub use decision::{KUBERNETES, Question, Review, Ruling, Subject, Verdict};
 pub use description::{Access, Description, Right};
 pub use host::{Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};

@@ -5,15 +5,17 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     sync::{Arc, OnceLock},
 };
 
-use reeve_contract::{Level, Question, Review, Right, Ruling, SUBJECTS_KEY, Verdict};
+use reeve_contract::{Kind, Level, ObjectRef, Question, Reply, Review, Right, Ruling, SUBJECTS_KEY, Verdict};
 use serde_json::Value;
 
 use crate::{
-    Name, Rights, SecretFields, SharedHost,
-    reader::Reader,
+    Handled, Name, Rights, SecretFields, SharedHost, SyncState,
+    reader::{Reader, Record},
+    reads::Read,
     redact::{self, Needles},
     view::View,
 };
@@ -104,6 +106,36 @@ impl Snapshot {
         ruling
     }
 
+    /// A refusal stands whatever the call could not read; any other reply needs all of it.
+    pub fn request(
+        &self,
+        now_ms: u64,
+        hook: impl FnOnce(SharedHost) -> Result<Reply, String>,
+    ) -> Result<Handled, String> {
+        let reader = Reader::new(self.view.clone(), Arc::default(), now_ms);
+        let replied = self.call_with(reader, hook, |reply| reply.status != 200);
+        replied.and_then(|(reply, reads)| Handled::new(&self.view, reply, reads)).map_err(|error| self.redact(error))
+    }
+
+    /// Makes an object that is not from the view fit for the plugin to see.
+    pub fn mask(&self, body: &mut String, target: &ObjectRef, fields: &SecretFields) {
+        let paths = fields.paths(&target.kind, &Name::of(target));
+        if !paths.is_empty() && self.rights().check(target, Right::Reveal).is_err() {
+            let mut value = serde_json::from_str(body).unwrap_or_default();
+            redact::mask(&mut value, paths.iter().map(String::as_str));
+            *body = value.to_string();
+        }
+    }
+
+    /// Whether each table holds the write at the revision given for its kind. One that is not synced
+    /// is not waited for, since it fails the call.
+    pub fn has_seen(&self, written: impl Fn(&Kind) -> u64) -> bool {
+        let mut tables = self.view.tables.iter().zip(self.rights().collections());
+        tables.all(|(table, collection)| {
+            *table.sync() != SyncState::Synced || table.revision() >= written(&collection.kind)
+        })
+    }
+
     fn check_patch(&self, review: &Review, patch: &[Value], is_masked: bool) -> Result<(), String> {
         if !patch.is_empty() {
             self.rights().on(&review.target.kind, Right::Mutate)?;
@@ -121,12 +153,22 @@ impl Snapshot {
         hook: impl FnOnce(SharedHost) -> Result<T, String>,
         denies: fn(&T) -> bool,
     ) -> Result<T, String> {
+        self.call_with(Reader::for_decision(self.view.clone(), now_ms), hook, denies).map(|(answer, _)| answer)
+    }
+
+    fn call_with<T>(
+        &self,
+        reader: Reader,
+        hook: impl FnOnce(SharedHost) -> Result<T, String>,
+        denies: fn(&T) -> bool,
+    ) -> Result<(T, BTreeSet<Read>), String> {
         if let Some(why) = &self.unready {
             return Err(why.clone());
         }
-        let reader = Arc::new(Reader::for_decision(self.view.clone(), now_ms));
+        let reader = Arc::new(reader);
         let answer = hook(reader.clone())?;
-        reader.take_record().doubt.filter(|_| !denies(&answer)).map_or(Ok(answer), Err)
+        let Record { reads, doubt, .. } = reader.take_record();
+        doubt.filter(|_| !denies(&answer)).map_or(Ok((answer, reads)), Err)
     }
 
     /// Blanks each secret value that the plugin can see, wherever it appears in the text.

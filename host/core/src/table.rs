@@ -27,6 +27,8 @@ pub enum Event {
         name: Name,
         revision: u64,
     },
+    /// The changes of one transaction, which no snapshot may show in part.
+    Together(Vec<Event>),
     /// All that there is. Whatever it omits vanished while the watch was down.
     Reset {
         objects: Vec<Object>,
@@ -76,6 +78,7 @@ impl Table {
                 self.revision = self.revision.max(revision);
                 self.objects.remove(&name);
             }
+            Event::Together(events) => events.into_iter().for_each(|event| self.apply(event)),
             Event::Reset { objects, revision } => {
                 // Unchanged objects keep their bodies, which readers' snapshots share.
                 let kept = |new: Object| self.get(new.name()).filter(|old| **old == new).cloned().unwrap_or(new);

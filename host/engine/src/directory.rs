@@ -41,11 +41,11 @@ impl Files {
             .is_some_and(|content| content.as_ref().map_or(true, |bytes| Sidecar::seems_required(bytes)))
     }
 
-    pub(crate) fn sidecar(&self, paths: &Paths, etcd_root: &str) -> Result<Sidecar, Refusal> {
+    pub(crate) fn sidecar(&self, paths: &Paths, reserved_keys: &[String]) -> Result<Sidecar, Refusal> {
         let sidecar = match &self.sidecar {
             None => Ok(Sidecar::default()),
             Some(Err(why)) => Err(format!("{}: {why}", paths.sidecar)),
-            Some(Ok(bytes)) => Sidecar::parse(&paths.sidecar, bytes, etcd_root),
+            Some(Ok(bytes)) => Sidecar::parse(&paths.sidecar, bytes, reserved_keys),
         };
         sidecar.map_err(Refusal::Broken)
     }

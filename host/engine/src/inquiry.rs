@@ -45,7 +45,7 @@ impl Inquiry {
         // All are described before any starts, so that each knows the others' secret fields.
         let mut checked = Vec::new();
         for (paths, files) in plugins {
-            let sidecar = files.sidecar(&paths, &self.engine.etcd_root)?;
+            let sidecar = files.sidecar(&paths, &self.engine.reserved_keys)?;
             if sidecar.mode != Mode::Off {
                 let on_error = sidecar.on_error;
                 let recipe = files.recipe(&paths, sidecar)?;

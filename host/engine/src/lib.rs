@@ -32,11 +32,11 @@ use std::{
     time::Duration,
 };
 
-pub use decisions::{Decision, Decisions, Interest, NotReady, Opinion, Phase, Stance};
+pub use decisions::{Decision, Decisions, Interest, NotReady, Opinion, Panel, Phase, Served, Stance, apply_patch};
 pub use hub::Sources;
 pub use inquiry::Inquiry;
 pub use plugin_files::{Paths, Refusal};
-use reeve_core::SecretFields;
+use reeve_core::{Collection, SecretFields, Table};
 use reeve_sandbox::Sandbox;
 pub use sidecar::{Mode, OnError, Sidecar};
 pub use status::{PluginStatus, SourceStatus, State, Status, WatchStatus};
@@ -52,8 +52,8 @@ pub struct Environment {
     /// Where compiled code is kept, if anywhere.
     pub compiled: Option<PathBuf>,
     pub sources: Sources,
-    /// The prefix of Reeve's own etcd keys, which no grant may reach.
-    pub etcd_root: String,
+    /// The prefixes of the etcd keys that no grant may reach.
+    pub reserved_keys: Vec<String>,
     /// How long a source may be out of reach before what was last seen of it is unavailable.
     pub stale_after: Duration,
     pub max_plugin_bytes: u64,
@@ -74,7 +74,7 @@ pub enum StartError {
 /// What every part of a running engine uses.
 struct Shared {
     installation: String,
-    etcd_root: String,
+    reserved_keys: Vec<String>,
     stale_after: Duration,
     max_plugin_bytes: u64,
     sandbox: Sandbox,
@@ -89,8 +89,15 @@ struct Shared {
 
 impl Shared {
     fn new(environment: Environment) -> Result<Arc<Self>, StartError> {
-        let Environment { installation, compiled, sources, etcd_root, stale_after, max_plugin_bytes, secret_fields } =
-            environment;
+        let Environment {
+            installation,
+            compiled,
+            sources,
+            reserved_keys,
+            stale_after,
+            max_plugin_bytes,
+            secret_fields,
+        } = environment;
         let shared = Self {
             sandbox: Sandbox::new(compiled)?,
             hub: Arc::new(Hub::new(sources, stale_after)),
@@ -99,7 +106,7 @@ impl Shared {
             secret_fields: watch::Sender::default(),
             describing: TaskTracker::new(),
             installation,
-            etcd_root,
+            reserved_keys,
             stale_after,
             max_plugin_bytes,
         };
@@ -116,6 +123,7 @@ impl Shared {
 pub struct Engine {
     shared: Arc<Shared>,
     roster: Arc<Roster>,
+    held: watch::Sender<Option<String>>,
 }
 
 impl Engine {
@@ -133,19 +141,32 @@ impl Engine {
             }
         };
         std::thread::Builder::new().name("plugin-directory".into()).spawn(poll).map_err(StartError::Thread)?;
-        Ok(Self { shared, roster })
+        Ok(Self { shared, roster, held: watch::Sender::default() })
     }
 
     pub fn decisions(&self) -> &Decisions {
         &self.shared.decisions
     }
 
+    /// Shares the plugins' watch of a collection.
+    pub fn subscribe(&self, collection: &Collection) -> watch::Receiver<Table> {
+        self.shared.hub.subscribe(collection)
+    }
+
+    /// Keeps the engine from being ready for this reason, or with none, no longer.
+    pub fn hold_readiness(&self, reason: Option<String>) {
+        self.held.send_replace(reason);
+    }
+
     pub fn status(&self) -> Status {
-        let (plugins, problems) = self.roster.status();
+        let (plugins, mut problems) = self.roster.status();
+        let held = self.held.borrow().clone();
+        let ready = held.is_none() && !self.roster.is_stopped() && plugins.iter().all(|plugin| plugin.ready);
+        problems.extend(held);
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             leader: true,
-            ready: !self.roster.is_stopped() && plugins.iter().all(|plugin| plugin.ready),
+            ready,
             sources: self.shared.hub.status(),
             plugins,
             problems,

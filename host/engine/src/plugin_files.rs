@@ -101,7 +101,13 @@ fn check_hooks(description: &Description, hooks: &[Hook]) -> Result<(), String> 
     if description.objects.iter().any(|access| access.watch) && !hooks.contains(&Hook::Observe) {
         return Err("it watches objects, but exports no `observe` hook".into());
     }
+    let api = &description.api;
     let declared = [
+        (
+            Hook::Request,
+            "api.routes",
+            api.routes.len() + api.kinds.iter().filter(|kind| kind.pods || kind.probe).count(),
+        ),
         (Hook::Authorize, "authorizes", description.authorizes.len()),
         (Hook::Admit, "admits", description.admits.len()),
     ];

@@ -41,9 +41,9 @@ pub enum OnError {
 
 impl Sidecar {
     /// The error names the file, the line, the field and the cause.
-    pub fn parse(file: &str, bytes: &[u8], etcd_root: &str) -> Result<Self, String> {
+    pub fn parse(file: &str, bytes: &[u8], reserved_keys: &[String]) -> Result<Self, String> {
         let sidecar: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
-        sidecar.grant.check(etcd_root).map_err(|error| locate(file, bytes, &error.to_string()))?;
+        sidecar.grant.check(reserved_keys).map_err(|error| locate(file, bytes, &error.to_string()))?;
         // Null is unset, and unset is everything: the opposite of what commenting out the last item means.
         let narrows = |path: &String| {
             path.starts_with("grant.") && [".namespaces", ".prefixes", ".domains"].iter().any(|key| path.ends_with(key))
@@ -66,7 +66,7 @@ impl Sidecar {
     pub(crate) fn seems_required(bytes: &[u8]) -> bool {
         let text = reeve_formats::decode(bytes).unwrap_or_default();
         text.lines().any(|line| {
-            line.starts_with("required") && Self::parse("", line.as_bytes(), "").is_ok_and(|line| line.required)
+            line.starts_with("required") && Self::parse("", line.as_bytes(), &[]).is_ok_and(|line| line.required)
         })
     }
 
@@ -101,7 +101,7 @@ mod tests {
             (format!("{rule}      prefixes:\n"), "a.yaml:5: grant.objects[0].prefixes: it has no value"),
             (format!("{rule}  domains:\n"), "a.yaml:5: grant.domains: it has no value"),
         ] {
-            let error = Sidecar::parse("a.yaml", text.as_bytes(), "/reeve/").unwrap_err();
+            let error = Sidecar::parse("a.yaml", text.as_bytes(), &[]).unwrap_err();
             assert!(error.starts_with(start), "{error}");
         }
     }

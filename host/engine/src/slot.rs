@@ -128,7 +128,7 @@ impl Slot {
             let why = "it is empty, as if still being written; for the defaults, remove it or write {}";
             return Err(Refusal::Broken(format!("{}: {why}", self.paths.sidecar)));
         }
-        files.sidecar(&self.paths, &self.engine.etcd_root)
+        files.sidecar(&self.paths, &self.engine.reserved_keys)
     }
 
     /// Puts the last good version under what the operator says now, whatever becomes of the newest

@@ -10,7 +10,7 @@ pub struct Status {
     pub ready: bool,
     pub plugins: Vec<PluginStatus>,
     pub sources: Vec<SourceStatus>,
-    /// With the plugin directory itself.
+    /// With the plugin directory itself, or the start of the object API.
     pub problems: Vec<String>,
 }
 

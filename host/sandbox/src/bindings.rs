@@ -186,6 +186,17 @@ impl From<contract::Work> for reconcile::Work {
     }
 }
 
+impl From<&contract::Request> for request::Call {
+    fn from(contract::Request { route, caller, parameters, body }: &contract::Request) -> Self {
+        Self {
+            route: route.clone(),
+            caller: caller.clone().map(|contract::Subject { user, groups }| types::Subject { user, groups }),
+            parameters: serde_json::to_string(parameters).unwrap_or_default(),
+            body: body.clone(),
+        }
+    }
+}
+
 impl From<contract::Child> for host::Child {
     fn from(contract::Child { unit, state, summary, error }: contract::Child) -> Self {
         let state = match state {

@@ -65,6 +65,7 @@ pub(crate) struct Exports {
     pub(crate) reconcile: Export<(reconcile::Work,), reconcile::Answer>,
     pub(crate) authorize: Export<(borrowed::Question<'static>,), authorize::Verdict>,
     pub(crate) admit: Export<(borrowed::Review<'static>,), admit::Ruling>,
+    pub(crate) request: Export<(request::Call,), request::Reply>,
 }
 
 impl Exports {
@@ -75,7 +76,7 @@ impl Exports {
         let reconcile = search.find(Hook::Reconcile)?;
         let authorize = search.find(Hook::Authorize)?;
         let admit = search.find(Hook::Admit)?;
-        search.find::<(request::Call,), request::Reply>(Hook::Request)?;
+        let request = search.find(Hook::Request)?;
         search.find::<(Vec<order::Member>,), Vec<order::Edge>>(Hook::Order)?;
         search.find::<(types::Object, u64), Option<health::Assessment>>(Hook::Health)?;
 
@@ -83,7 +84,7 @@ impl Exports {
         if describe.function.is_none() {
             return Err(LoadError::NoDescribe);
         }
-        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit })
+        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit, request })
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use reeve_contract::{Action, Answer, Description, Observation, Ruling, Verdict};
+use reeve_contract::{Action, Answer, Description, Observation, Reply, Ruling, Verdict};
 use serde::de::DeserializeOwned;
 
 use crate::{
     CallError, Limits,
-    bindings::{admit, authorize, observe, reconcile, types},
+    bindings::{admit, authorize, observe, reconcile, request, types},
     call::{excerpt, shorten},
     limits::Allowance,
 };
@@ -44,14 +44,9 @@ pub(crate) fn observation(observation: observe::Observation, limits: &Limits) ->
 
 pub(crate) fn answer(answer: reconcile::Answer, limits: &Limits) -> Result<Answer, CallError> {
     let reconcile::Answer { actions, children, summary, revisit_after_ms, complete } = answer;
-    if actions.len() > limits.actions {
-        return Err(CallError::TooManyActions { count: actions.len(), limit: limits.actions });
-    }
-    let item_bytes: usize = actions.iter().map(action_bytes).chain(children.iter().map(unit_bytes)).sum();
-    let documents = actions.iter().flat_map(|action| [action.body.as_str(), action.options.as_str()]);
-    check_size(item_bytes + summary.len(), documents, limits)?;
+    let other_bytes = children.iter().map(unit_bytes).sum::<usize>() + summary.len();
     Ok(Answer {
-        actions: actions.into_iter().enumerate().map(action).collect::<Result<_, _>>()?,
+        actions: checked_actions(actions, other_bytes, limits)?,
         children: children.into_iter().map(Into::into).collect(),
         summary,
         revisit_after: revisit_after_ms.map(Duration::from_millis),
@@ -81,6 +76,25 @@ pub(crate) fn ruling(
         patch: patch.map_err(|_| CallError::Malformed("patch: not a JSON list".into()))?.unwrap_or_default(),
         warnings: warnings.into_iter().take(MAX_WARNINGS).map(excerpt).collect(),
     })
+}
+
+pub(crate) fn reply(
+    request::Reply { status, body, actions }: request::Reply,
+    limits: &Limits,
+) -> Result<Reply, CallError> {
+    let actions = checked_actions(actions, body.len(), limits)?;
+    check_size(0, [body.as_str()], limits)?;
+    let body = serde_json::from_str(&body).map_err(|error| CallError::Malformed(format!("body: not JSON: {error}")))?;
+    Ok(Reply { status, body, actions })
+}
+
+fn checked_actions(actions: Vec<types::Action>, other_bytes: usize, limits: &Limits) -> Result<Vec<Action>, CallError> {
+    if actions.len() > limits.actions {
+        return Err(CallError::TooManyActions { count: actions.len(), limit: limits.actions });
+    }
+    let documents = actions.iter().flat_map(|action| [action.body.as_str(), action.options.as_str()]);
+    check_size(other_bytes + actions.iter().map(action_bytes).sum::<usize>(), documents, limits)?;
+    actions.into_iter().enumerate().map(action).collect()
 }
 
 fn action((position, action): (usize, types::Action)) -> Result<Action, CallError> {

@@ -5,7 +5,9 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use reeve_contract::{Answer, Description, Object, Observation, Question, Review, Ruling, Verdict, Work};
+use reeve_contract::{
+    Answer, Description, Object, Observation, Question, Reply, Request, Review, Ruling, Verdict, Work,
+};
 use reeve_core::SharedHost;
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
 
@@ -68,6 +70,13 @@ impl Plugin {
 
     pub fn admit(&self, host: SharedHost, review: &Review) -> Call<Ruling> {
         self.warm.admit(&self.version, host, review).and_then(|ruling| output::ruling(ruling, &self.version.limits))
+    }
+
+    /// It has a fresh instance, so that no caller's request carries over, and a decision's time.
+    pub fn request(&self, host: SharedHost, request: &Request) -> Call<Reply> {
+        let limits = &self.version.limits;
+        instance::call_fresh(&self.version, Context::decision(host, limits), &self.exports().request, (request.into(),))
+            .and_then(|reply| output::reply(reply, limits))
     }
 
     /// Fails the running and later calls of this version, through any clone. Decisions are let

@@ -39,5 +39,6 @@ async fn readiness(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
     for plugin in status.plugins.into_iter().filter(|plugin| !plugin.ready) {
         let _ = writeln!(reasons, "{}: {}", plugin.name, plugin.waiting.or(plugin.error).unwrap_or_default());
     }
+    reasons.extend(status.problems.into_iter().map(|problem| problem + "\n"));
     (StatusCode::SERVICE_UNAVAILABLE, reasons)
 }

@@ -53,9 +53,10 @@ pub mod wasm;
 pub use context::Context;
 pub use metadata::Metadata;
 pub use reeve_contract::{
-    Access, Action, ActionId, Admits, Answer, Authorizes, Child, ChildState, Code, Description, Entry, Filter,
-    KUBERNETES, Kind, Level, Object, ObjectRef, Observation, Options, Outcome, Question, ReadError, Review, Right,
-    Ruling, SUBJECTS_KEY, Selector, SelectorError, Subject, Unit, Verb, Verdict, Work,
+    API, Access, Action, ActionId, Admits, Answer, Authorizes, Child, ChildState, Code, Description, Entry, FIRST_USER,
+    Filter, KUBERNETES, Kind, Level, Object, ObjectRef, Observation, Options, Outcome, Parameters, Question, ReadError,
+    Reply, Request, Review, Right, Route, Ruling, SUBJECTS_KEY, Selector, SelectorError, ServedKind, Serves, Subject,
+    Unit, Verb, Verdict, Work,
 };
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
@@ -65,8 +66,8 @@ pub mod prelude {
 
     pub use crate::{
         Access, Action, Admit, Admits, Answer, Authorize, Authorizes, Context, Description, Filter, Kind, Level,
-        Metadata, Object, ObjectRef, Observation, Observe, Plugin, Question, Reconcile, Result, Review, Right, Ruling,
-        Unit, Verdict, Work, log,
+        Metadata, Object, ObjectRef, Observation, Observe, Plugin, Question, Reconcile, Reply, Request, Result, Review,
+        Right, Route, Ruling, Serve, ServedKind, Unit, Verdict, Work, log,
     };
 }
 
@@ -102,6 +103,11 @@ pub trait Admit: Plugin {
     /// Rules on a write that the description [`admits`](Description::admits). A plugin that mutates is
     /// asked twice: for its patch, and again about the final object, when a patch is ignored.
     fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling>;
+}
+
+pub trait Serve: Plugin {
+    /// Answers a call on a [route](Description::route) of the object API.
+    fn request(&self, cx: &Context, request: &Request) -> Result<Reply>;
 }
 
 /// Writes a line to Reeve's log.

@@ -2,7 +2,9 @@
 
 use std::{rc::Rc, time::SystemTime};
 
-use reeve_contract::{Answer, Code, Kind, Object, ObjectRef, Observation, Question, Review, Ruling, Verdict, Work};
+use reeve_contract::{
+    Answer, Code, Kind, Object, ObjectRef, Observation, Question, Reply, Request, Review, Ruling, Verdict, Work,
+};
 use reeve_core::{Failure, Grant, Guest, Owner, Rights, RightsError, SecretFields, SharedHost, simulation::Simulation};
 use serde_json::Value;
 
@@ -23,10 +25,11 @@ pub struct Hooks<P> {
     pub reconcile: Hook<P, Work, Answer>,
     pub authorize: Hook<P, Question, Verdict>,
     pub admit: Hook<P, Review, Ruling>,
+    pub request: Hook<P, Request, Reply>,
 }
 
 impl<P> Hooks<P> {
-    pub const NONE: Self = Self { observe: None, reconcile: None, authorize: None, admit: None };
+    pub const NONE: Self = Self { observe: None, reconcile: None, authorize: None, admit: None, request: None };
 }
 
 /// A plugin and the objects around it. Its methods panic, as a test wants, when something is wrong.
@@ -127,6 +130,18 @@ impl<P: Exported> World<P> {
             hook,
             |_| Ok(()),
         )
+    }
+
+    /// Calls a route, makes the reply's writes and settles. Returns its status and body.
+    #[track_caller]
+    pub fn request(&mut self, request: &Request, now: SystemTime) -> Result<(u16, Value), String> {
+        let hook = |host| self.0.guest.call(P::HOOKS.request, &host, request);
+        let handled = self.0.controller().snapshot().request(unix_ms(now), hook)?;
+        for write in &handled.writes {
+            self.0.store.write(write).map_err(|failure| format!("{write}: {failure}"))?;
+        }
+        self.settle();
+        Ok((handled.status, handled.body))
     }
 
     /// The object, or `null`.

@@ -111,7 +111,7 @@ async fn a_patch_that_does_not_fit_refuses_the_write_or_is_left_out_whole() {
     let review = creation("ann", "ConfigMap", "start");
 
     let court = Court::sitting(&[("a", unfit.clone()), ("b", sound.clone())], &[]).await;
-    assert_says(refusal(&court.mutate(&review).await), &["a failed: operation 1 of its patch", "/absent"]);
+    assert_says(refusal(&court.mutate(&review).await), &["a failed: operation 1 of the patch", "/absent"]);
 
     let court = Court::sitting(&[("a", with(unfit, json!({"onError": "ignore"}))), ("b", sound)], &[]).await;
     let expected = with(review["request"]["object"].clone(), json!({"data": {"text": "start-b"}}));

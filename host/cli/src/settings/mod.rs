@@ -241,6 +241,10 @@ impl Settings {
         self.etcd_root.as_deref().unwrap_or("/reeve/")
     }
 
+    pub(crate) fn reserved_keys(&self) -> Vec<String> {
+        vec![self.etcd_root().to_owned()]
+    }
+
     pub(crate) fn max_plugin_bytes(&self) -> u64 {
         self.max_plugin_size.map_or(64 << 20, |size| size.0 as u64)
     }
@@ -253,7 +257,7 @@ impl Settings {
         }
         Environment {
             installation: self.installation().to_owned(),
-            etcd_root: self.etcd_root().to_owned(),
+            reserved_keys: self.reserved_keys(),
             stale_after: self.stale_after.unwrap_or(Duration::from_secs(30)),
             max_plugin_bytes: self.max_plugin_bytes(),
             secret_fields,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use reeve_contract::{Kind, Right};
+use reeve_contract::{Kind, Right, Route};
 use serde::{Deserialize, Serialize};
 
 use super::{powers::check_domains, scope::Scope};
@@ -40,6 +40,9 @@ pub struct Grant {
     /// The domains in which it may allow requests, and not only deny them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
+    /// The kinds and routes that it may serve in the object API, and `pods` and `probe`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub serve: Vec<String>,
     /// The domains in which it is asked at all; if none, all that it declares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domains: Option<Vec<String>>,
@@ -84,10 +87,11 @@ impl Grant {
         self.objects.extend(more.objects);
         self.crds.extend(more.crds);
         self.allow.extend(more.allow);
+        self.serve.extend(more.serve);
     }
 
-    /// Refuses a grant that reaches an API server's keys, or Reeve's own under `etcd_root`.
-    pub fn check(&self, etcd_root: &str) -> Result<(), GrantError> {
+    /// Refuses a grant that reaches an API server's keys, or those under the `reserved` prefixes.
+    pub fn check(&self, reserved: &[String]) -> Result<(), GrantError> {
         check_domains(self.allow.iter()).map_err(|why| GrantError::Domain("allow", why))?;
         check_domains(self.domains.iter().flatten()).map_err(|why| GrantError::Domain("domains", why))?;
         for (position, rule) in self.objects.iter().enumerate() {
@@ -96,7 +100,7 @@ impl Grant {
             }
             for prefix in rule.prefixes.as_ref().ok_or(GrantError::NoPrefixes(position))? {
                 let overlaps = |reserved: &&str| prefix.starts_with(reserved) || reserved.starts_with(prefix);
-                if let Some(reserved) = [KUBERNETES_ROOT, etcd_root].into_iter().find(overlaps) {
+                if let Some(reserved) = reserved.iter().map(String::as_str).chain([KUBERNETES_ROOT]).find(overlaps) {
                     return Err(GrantError::Reserved {
                         rule: position,
                         prefix: prefix.clone(),
@@ -120,7 +124,12 @@ impl Grant {
     pub fn phrases(&self) -> impl Iterator<Item = String> {
         let crds = self.crds.iter().map(|name| format!("install the CRD {name}"));
         let allow = self.allow.iter().map(|domain| format!("allow any request in the domain {domain}"));
-        self.objects.iter().map(Rule::to_string).chain(crds).chain(allow)
+        let serve = self.serve.iter().map(|served| match served.as_str() {
+            Route::PODS => "choose the pods whose logs and shells the object API's users reach".into(),
+            Route::PROBE => "have clusters checked for reach".into(),
+            _ => format!("serve {served} in the object API"),
+        });
+        self.objects.iter().map(Rule::to_string).chain(crds).chain(allow).chain(serve)
     }
 }
 

@@ -5,6 +5,7 @@ mod powers;
 mod rights;
 mod scope;
 mod secret_fields;
+mod serves;
 
 pub use grant::{Grant, GrantError, Rule};
 pub use powers::{Powers, Resource};

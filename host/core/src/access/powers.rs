@@ -1,10 +1,10 @@
 //! Which decisions a plugin is asked for, and whether it may allow.
 
-use reeve_contract::{Admits, Authorizes, Description, KUBERNETES, Review};
+use reeve_contract::{API, Admits, Authorizes, Description, KUBERNETES, Review, Serves};
 
 use super::Grant;
 
-pub(super) const DOMAINS: [&str; 2] = [KUBERNETES, "api"];
+pub(super) const DOMAINS: [&str; 2] = [KUBERNETES, API];
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 /// Each becomes a rule of the webhook configuration, which every write to the cluster is matched against.
 const MAX_RESOURCES: usize = 256;
@@ -33,14 +33,16 @@ impl Resource {
 pub struct Powers {
     authorizes: Vec<Authorizes>,
     admits: Vec<Admits>,
+    serves: Serves,
 }
 
 impl Powers {
     pub(super) fn new(description: &Description, grant: &Grant) -> Self {
-        let is_granted = |domain: &String| grant.domains.as_ref().is_none_or(|domains| domains.contains(domain));
+        let is_granted = |domain: &str| grant.domains.as_ref().is_none_or(|all| all.iter().any(|one| one == domain));
         Self {
             authorizes: description.authorizes.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
             admits: description.admits.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
+            serves: if is_granted(API) { description.api.clone() } else { Serves::default() },
         }
     }
 
@@ -50,7 +52,11 @@ impl Powers {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.authorizes.is_empty() && self.admits.is_empty()
+        self.authorizes.is_empty() && self.admits.is_empty() && self.serves.is_empty()
+    }
+
+    pub fn serves(&self) -> &Serves {
+        &self.serves
     }
 
     pub fn authorizes(&self, domain: &str) -> bool {

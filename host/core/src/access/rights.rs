@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_contract::{Access, Description, Detail, Kind, ObjectRef, Right};
 
-use super::{Grant, Powers, Rule, SecretFields, powers, scope::Scope, secret_fields::SecretField};
+use super::{Grant, Powers, Rule, SecretFields, powers, scope::Scope, secret_fields::SecretField, serves};
 use crate::{Collection, Name};
 
 /// Each kind costs a watch, which the API server pays for too.
@@ -42,14 +42,19 @@ pub enum RightsError {
 impl Rights {
     /// The grant must have passed [`Grant::check`].
     pub fn new(description: &Description, grant: &Grant) -> Result<Self, RightsError> {
-        check(description).and_then(|()| powers::check(description)).map_err(RightsError::Description)?;
+        [check, powers::check, serves::check]
+            .iter()
+            .try_for_each(|check| check(description))
+            .map_err(RightsError::Description)?;
         let kinds: Vec<_> = description.objects.iter().map(|access| KindRights::new(access, grant)).collect();
         let crds = description.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(str::to_owned);
         let powers = Powers::new(description, grant);
+        let served = serves::needs(powers.serves()).into_iter().map(str::to_owned);
         let missing = Grant {
             objects: kinds.iter().filter_map(KindRights::missing).collect(),
             crds: crds.filter(|name| !grant.crds.contains(name)).collect(),
             allow: powers.allowing().filter(|domain| !grant.allow.contains(domain)).cloned().collect(),
+            serve: served.filter(|served| !grant.serve.contains(served)).collect(),
             domains: None,
         };
         if !missing.is_empty() {
@@ -112,6 +117,10 @@ impl Rights {
 
     pub fn may_mutate(&self, target: &ObjectRef) -> bool {
         self.kinds.iter().any(|rights| rights.kind == target.kind && rights.allows(Right::Mutate, &Name::of(target)))
+    }
+
+    pub fn may_create(&self, target: &ObjectRef) -> bool {
+        self.check(target, Right::Create).is_ok()
     }
 
     pub fn mutates_any(&self) -> bool {

@@ -138,7 +138,8 @@ fn what_a_narrowed_grant_no_longer_covers_is_neither_written_nor_pruned() {
 #[test]
 fn no_grant_may_reach_reeves_own_keys_or_an_api_servers() {
     let check = |prefixes: Value| {
-        grant(json!([{"source": "any", "kinds": ["Key"], "verbs": ["read"], "prefixes": prefixes}])).check("/reeve/")
+        grant(json!([{"source": "any", "kinds": ["Key"], "verbs": ["read"], "prefixes": prefixes}]))
+            .check(&["/reeve/".into()])
     };
     for prefix in ["", "/", "/re", "/reeve", "/reeve/", "/reeve/marks/", "/registry/", "/registry/secrets/"] {
         assert!(matches!(check(json!(["/app/", prefix])), Err(GrantError::Reserved { .. })), "{prefix}");

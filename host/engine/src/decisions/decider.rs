@@ -5,8 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reeve_contract::{Level, Question, Review, Ruling, Verdict};
-use reeve_core::{Rights, SecretFields};
+use reeve_contract::{Kind, Level, ObjectRef, Question, Request, Review, Ruling, Verdict};
+use reeve_core::{Handled, Rights, SecretFields};
 use reeve_sandbox::{Call, Hook, Plugin};
 
 use super::{Phase, Published, moment::Moment, patch, streak::Streak};
@@ -29,6 +29,7 @@ pub(crate) struct Decider {
     log: Mutex<PluginLog>,
     authorize_meter: CallMeter,
     admit_meter: CallMeter,
+    request_meter: CallMeter,
 }
 
 impl Decider {
@@ -44,6 +45,7 @@ impl Decider {
             log: Mutex::new(PluginLog::new(name.to_owned())),
             authorize_meter: engine.metrics.call_meter(name, Hook::Authorize),
             admit_meter: engine.metrics.call_meter(name, Hook::Admit),
+            request_meter: engine.metrics.call_meter(name, Hook::Request),
             rights,
             plugin,
             published,
@@ -92,6 +94,28 @@ impl Decider {
         let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook, try_patch);
         self.write_log(logs, |message| message);
         Ok((ruling?, patched))
+    }
+
+    pub(super) fn request(
+        &self,
+        now_ms: u64,
+        request: &Request,
+        subject: Option<(&ObjectRef, &SecretFields)>,
+    ) -> Result<Handled, String> {
+        self.check(request.user())?;
+        let (snapshot, mut logs, mut shown) = (self.published.snapshot.load(), Vec::new(), request.clone());
+        if let Some((body, (target, fields))) = shown.body.as_mut().zip(subject) {
+            snapshot.mask(body, target, fields);
+        }
+        let hook =
+            |host| self.account(request.user(), &self.request_meter, self.plugin.request(host, &shown), &mut logs);
+        let handled = snapshot.request(now_ms, hook);
+        self.write_log(logs, |message| snapshot.redact(message));
+        handled
+    }
+
+    pub(super) fn has_seen(&self, written: impl Fn(&Kind) -> u64) -> bool {
+        self.published.snapshot.load().has_seen(written)
     }
 
     fn check(&self, user: &str) -> Result<(), String> {

@@ -37,6 +37,8 @@ pub struct Decision {
     pub opinions: Vec<Opinion>,
     /// The operations of all the mutations, which have been tried on the object in this order.
     pub patch: Vec<Value>,
+    /// The object as they leave it, if there are any.
+    pub patched: Option<String>,
     pub warnings: Vec<String>,
 }
 

@@ -6,13 +6,13 @@
 mod decider;
 mod decision;
 mod moment;
+mod panel;
 mod patch;
 mod published;
 mod streak;
 
 use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError},
     time::SystemTime,
 };
@@ -20,8 +20,11 @@ use std::{
 use arc_swap::ArcSwap;
 pub(crate) use decider::Decider;
 pub use decision::{Decision, Opinion, Stance};
+pub(crate) use panel::Seat;
+pub use panel::{Panel, Served};
+pub use patch::apply as apply_patch;
 pub(crate) use published::{Published, Publisher};
-use reeve_contract::{Admits, Question, Review, Verdict};
+use reeve_contract::{Admits, Question, Review};
 use reeve_core::{Resource, SecretFields};
 use reeve_sandbox::Hook;
 use tokio::sync::watch;
@@ -49,21 +52,6 @@ pub struct Interest {
     pub fails_closed: bool,
 }
 
-/// One plugin's place on the panel.
-#[derive(Clone)]
-pub(crate) enum Seat {
-    Taken(Arc<Decider>, OnError),
-    /// It must be heard, and can't be. Its hooks are none if they are not known.
-    Awaited(NotReady, Option<Vec<Hook>>),
-}
-
-#[derive(Clone, Default)]
-struct Panel {
-    /// In name order.
-    seats: BTreeMap<String, Seat>,
-    secret_fields: Arc<SecretFields>,
-}
-
 pub struct Decisions {
     panel: ArcSwap<Panel>,
     /// Held by whoever changes the panel, who then tells the receivers.
@@ -76,10 +64,7 @@ impl Decisions {
     }
 
     pub(crate) fn seat(&self, name: &str, seat: Option<Seat>) {
-        self.change(|panel| match seat {
-            Some(seat) => drop(panel.seats.insert(name.to_owned(), seat)),
-            None => drop(panel.seats.remove(name)),
-        });
+        self.change(|panel| panel.seat(name, seat));
     }
 
     pub(crate) fn mask(&self, fields: &SecretFields) {
@@ -99,66 +84,28 @@ impl Decisions {
         self.changes.lock().unwrap_or_else(PoisonError::into_inner).subscribe()
     }
 
-    /// Whether some plugin has lately been so slow that callers should not block an async thread on it.
+    pub fn panel(&self) -> Arc<Panel> {
+        self.panel.load_full()
+    }
+
+    /// See [`Panel::may_be_slow`].
     pub fn may_be_slow(&self) -> bool {
-        self.panel.load().seated().any(|(decider, _)| decider.has_been_slow())
+        self.panel.load().may_be_slow()
     }
 
-    /// Blocks while the plugins run. Any deny wins; otherwise any allow; otherwise no opinion.
+    /// See [`Panel::authorize`].
     pub fn authorize(&self, question: &Question) -> Result<Decision, NotReady> {
-        let (panel, now_ms) = (self.panel.load(), unix_ms());
-        panel.check(Hook::Authorize)?;
-        let mut decision = Decision::default();
-        for (decider, on_error) in
-            panel.seated().filter(|(decider, _)| decider.rights.powers().authorizes(&question.domain))
-        {
-            let (stance, reason) = match decider.authorize(now_ms, question) {
-                Ok(Verdict::Allow(reason)) => (Stance::Allow, reason),
-                Ok(Verdict::Deny(reason)) => (Stance::Deny, reason),
-                Ok(Verdict::NoOpinion(reason)) => (Stance::NoOpinion, reason),
-                Err(error) => (Stance::Failed, error),
-            };
-            decision.hear(decider, on_error, stance, reason);
-        }
-        Ok(decision)
+        self.panel.load().authorize(question)
     }
 
-    /// Blocks while the plugins run. The write may go ahead unless the decision is a refusal.
+    /// See [`Panel::admit`].
     pub fn admit(&self, phase: Phase, review: &Review, resource: &Resource) -> Result<Decision, NotReady> {
-        let (panel, now_ms) = (self.panel.load(), unix_ms());
-        panel.check(Hook::Admit)?;
-        let (mut decision, mut review) = (Decision::default(), Cow::Borrowed(review));
-        for (decider, on_error) in panel.seated() {
-            let is_asked = phase == Phase::Validate || decider.rights.may_mutate(&review.target);
-            if !is_asked || !decider.rights.powers().admits(&review, resource) {
-                continue;
-            }
-            let (ruling, patched) = match decider.admit(now_ms, phase, &review, &panel.secret_fields) {
-                Ok(ruled) => ruled,
-                Err(error) => {
-                    decision.hear(decider, on_error, Stance::Failed, error);
-                    continue;
-                }
-            };
-            match (ruling.denial, &patched) {
-                (Some(reason), _) => decision.hear(decider, on_error, Stance::Deny, reason),
-                (None, Some(_)) => decision.hear(decider, on_error, Stance::Mutate, String::new()),
-                (None, None) => decision.hear(decider, on_error, Stance::Allow, String::new()),
-            }
-            if decider.mode == Mode::Enforce {
-                decision.warnings.extend(ruling.warnings.iter().map(|warning| format!("{}: {warning}", decider.name)));
-                if let Some(patched) = patched {
-                    review.to_mut().object = Some(patched);
-                    decision.patch.extend(ruling.patch);
-                }
-            }
-        }
-        Ok(decision)
+        self.panel.load().admit(phase, review, resource)
     }
 
     pub fn interest(&self, domain: &str, phase: Phase) -> Result<Interest, NotReady> {
         let (panel, mut interest) = (self.panel.load(), Interest::default());
-        panel.check(Hook::Admit)?;
+        panel.check(Some(Hook::Admit))?;
         for (decider, on_error) in
             panel.seated().filter(|(decider, _)| phase == Phase::Validate || decider.rights.mutates_any())
         {
@@ -175,22 +122,6 @@ impl Decisions {
         let panel = self.panel.load();
         let authorizers = panel.seated().filter(|(decider, _)| decider.rights.powers().authorizes(domain));
         authorizers.flat_map(|(decider, _)| decider.subjects()).collect()
-    }
-}
-
-impl Panel {
-    fn seated(&self) -> impl Iterator<Item = (&Decider, OnError)> {
-        self.seats.values().filter_map(|seat| match seat {
-            Seat::Taken(decider, on_error) => Some((&**decider, *on_error)),
-            Seat::Awaited(..) => None,
-        })
-    }
-
-    fn check(&self, hook: Hook) -> Result<(), NotReady> {
-        self.seats.values().try_for_each(|seat| match seat {
-            Seat::Awaited(why, hooks) if hooks.as_ref().is_none_or(|hooks| hooks.contains(&hook)) => Err(why.clone()),
-            _ => Ok(()),
-        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tries a plugin's JSON patch on an object. A short patch can describe a vast or bottomless
+//! Tries a JSON patch on an object. A short patch can describe a vast or bottomless
 //! document, so what it builds is bounded as it goes.
 
 use json_patch::{CopyOperation, MoveOperation, PatchOperation};
@@ -12,15 +12,15 @@ const MAX_DEPTH: usize = 128;
 const MAX_COPIED_BYTES: usize = 3 << 20;
 
 /// The errors quote nothing of the object, which may hold secrets.
-pub(super) fn apply(object: Option<&str>, patch: &[Value]) -> Result<String, String> {
+pub fn apply(object: Option<&str>, patch: &[Value]) -> Result<String, String> {
     let object = object.ok_or("it returned a patch, but the request has no object")?;
     let mut object: Value = serde_json::from_str(object).map_err(|_| "the object is nested too deeply to patch")?;
     if patch.len() > MAX_OPERATIONS {
-        return Err(format!("its patch has more than {MAX_OPERATIONS} operations"));
+        return Err(format!("the patch has more than {MAX_OPERATIONS} operations"));
     }
     let mut copied = 0;
     for (position, operation) in patch.iter().enumerate() {
-        let fault = |why: &dyn std::fmt::Display| format!("operation {position} of its patch fails: {why}");
+        let fault = |why: &dyn std::fmt::Display| format!("operation {position} of the patch fails: {why}");
         let operation =
             PatchOperation::deserialize(operation).map_err(|_| fault(&"it is not an RFC 6902 operation"))?;
         if let PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) =
@@ -38,7 +38,7 @@ pub(super) fn apply(object: Option<&str>, patch: &[Value]) -> Result<String, Str
         json_patch::patch_unsafe(&mut object, &[operation])
             .map_err(|error| fault(&format_args!("{} at {:?}", error.kind, error.path.as_str())))?;
     }
-    if object.is_object() { Ok(object.to_string()) } else { Err("its patch leaves no object".into()) }
+    if object.is_object() { Ok(object.to_string()) } else { Err("the patch leaves no object".into()) }
 }
 
 #[cfg(test)]
@@ -59,7 +59,7 @@ mod tests {
     #[test]
     fn a_patch_that_does_not_fit_names_its_operation() {
         let error = apply(OBJECT, &[json!({"op": "add", "path": "/x/y", "value": 1})]).unwrap_err();
-        assert_eq!(error, r#"operation 0 of its patch fails: path is invalid at "/x/y""#);
+        assert_eq!(error, r#"operation 0 of the patch fails: path is invalid at "/x/y""#);
         assert!(apply(OBJECT, &[json!({"op": "frobnicate", "path": "/a"})]).is_err());
         assert!(apply(OBJECT, &[json!({"op": "replace", "path": "", "value": 1})]).is_err());
         assert!(apply(None, &[json!({"op": "remove", "path": "/a"})]).is_err());

@@ -14,7 +14,7 @@ use self::{
     describe::reeve::plugin::{host, types},
     imports::Imports,
 };
-use crate::{Admit, Authorize, Context, Level, Observe, Plugin, Reconcile, settings};
+use crate::{Admit, Authorize, Context, Level, Observe, Plugin, Reconcile, Serve, settings};
 
 pub mod describe {
     wit_bindgen::generate!({ path: "../../wit", world: "base", pub_export_macro: true, export_macro_name: "export" });
@@ -158,6 +158,34 @@ pub mod admit {
                 let crate::Ruling { denial, patch, warnings } = plugin.admit(cx, &review)?;
                 let patch = (!patch.is_empty()).then(|| serde_json::to_string(&patch)).transpose()?;
                 Ok(Ruling { denial, patch, warnings })
+            })
+        }
+    }
+}
+
+pub mod request {
+    use exports::reeve::plugin::request::{Call, Guest, Reply};
+
+    use super::{Exports, Serve, call};
+
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package reeve:sdk-request; world request-hook { export reeve:plugin/request@1.0.0; }",
+        with: { "reeve:plugin/types@1.0.0": crate::wasm::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+
+    impl<P: Serve> Guest for Exports<P> {
+        fn request(Call { route, caller, parameters, body }: Call) -> Result<Reply, String> {
+            call(|plugin: &P, cx| {
+                let (caller, parameters) = (caller.map(Into::into), serde_json::from_str(&parameters)?);
+                let reply = plugin.request(cx, &crate::Request { route, caller, parameters, body })?;
+                Ok(Reply {
+                    status: reply.status,
+                    body: reply.body.to_string(),
+                    actions: reply.actions.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+                })
             })
         }
     }

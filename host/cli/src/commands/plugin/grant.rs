@@ -42,8 +42,9 @@ impl GrantRights {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read.with_context(|| format!("can't read {}", paths.sidecar))?,
         };
-        let parse =
-            |bytes: &[u8]| Sidecar::parse(&paths.sidecar, bytes, settings.etcd_root()).map_err(|error| anyhow!(error));
+        let parse = |bytes: &[u8]| {
+            Sidecar::parse(&paths.sidecar, bytes, &settings.reserved_keys()).map_err(|error| anyhow!(error))
+        };
         let mut sidecar = parse(&bytes)?;
 
         let (_, description) = paths.describe(&Sandbox::new(None)?, &module, &sidecar, &bytes)?;
@@ -57,7 +58,7 @@ impl GrantRights {
         let phrases: String = missing.phrases().map(|phrase| format!("  {}\n", Plain(&phrase))).collect();
         print(&format!("{} asks to:\n{phrases}", self.name))?;
         sidecar.grant.extend(missing);
-        sidecar.grant.check(settings.etcd_root()).context("that can't be granted")?;
+        sidecar.grant.check(&settings.reserved_keys()).context("that can't be granted")?;
         if self.dry_run {
             return Ok(ExitCode::SUCCESS);
         }

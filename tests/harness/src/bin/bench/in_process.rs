@@ -66,7 +66,7 @@ impl InProcess {
             installation: "bench".into(),
             compiled: None,
             sources: [(KUBERNETES.into(), source)].into(),
-            etcd_root: "/reeve/".into(),
+            reserved_keys: Vec::new(),
             stale_after: Duration::from_secs(30),
             max_plugin_bytes: 64 << 20,
             secret_fields: SecretFields::default(),
