@@ -20,7 +20,12 @@ pub(crate) static KUBE_RBAC: Bundled = bundled!("plugins", "kube-rbac");
 pub(crate) static POD_SECURITY: Bundled = bundled!("policies", "pod-security");
 
 /// What `reeve init` writes unless told otherwise.
-pub(crate) static STANDARD: [&Bundled; 2] = [&KUBE_RBAC, &bundled!("plugins", "secret-replication")];
+pub(crate) static STANDARD: [&Bundled; 4] = [
+    &KUBE_RBAC,
+    &bundled!("plugins", "secret-replication"),
+    &bundled!("plugins", "api-rbac"),
+    &bundled!("plugins", "api-schemas"),
+];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Bundled> {
     STANDARD.into_iter().chain([&POD_SECURITY])

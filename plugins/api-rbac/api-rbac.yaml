@@ -1,0 +1,27 @@
+# Decides who may do what in the object API, by its Roles. Edits here take effect at once.
+mode: enforce
+
+# The object API answers nobody without it.
+required: true
+
+config:
+  # A role's `namespaces` don't limit these. Add the plural of each global kind that another plugin declares.
+  globalResources: [clusters, links, namespaces, roles, tokens, user]
+
+grant:
+  # The object API's users are nobody in Kubernetes.
+  domains: [api]
+  allow: [api]
+  serve:
+    - POST /invite
+    - POST /register_user
+    - DELETE /users/{name}
+    - GET /me
+  objects:
+    # `create` is for the first three roles, and `patch` for memberships as users come and go.
+    - source: api
+      kinds: [Role]
+      verbs: [read, create, patch]
+    - source: api
+      kinds: [Namespace]
+      verbs: [read]

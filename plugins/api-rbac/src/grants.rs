@@ -1,0 +1,72 @@
+//! What a role lets its users do.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ApiRbac;
+
+pub(crate) const ANY: &str = "*";
+
+type Names = BTreeSet<String>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Grants {
+    pub namespaces: Names,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub resources: Names,
+    pub actions: Names,
+}
+
+/// One right. A `*` in it is met only by a `*`, since it also covers what is yet to be declared.
+#[derive(Clone, Copy)]
+pub(crate) struct Need<'a> {
+    pub action: &'a str,
+    pub resource: &'a str,
+    /// None for a global resource.
+    pub namespace: Option<&'a str>,
+}
+
+impl Need<'_> {
+    pub(crate) const EVERYTHING: Self = Self { action: ANY, resource: ANY, namespace: Some(ANY) };
+}
+
+impl Grants {
+    pub(crate) fn meets(&self, need: Need) -> bool {
+        let covers = |names: &Names, name| names.contains(ANY) || names.contains(name);
+        need.namespace.is_none_or(|namespace| covers(&self.namespaces, namespace))
+            && self
+                .rules
+                .iter()
+                .any(|rule| covers(&rule.actions, need.action) && covers(&rule.resources, need.resource))
+    }
+
+    /// Every right that these hand out. The resource `*` is both global and namespaced.
+    pub(crate) fn rights(&self, settings: &ApiRbac) -> impl Iterator<Item = Need<'_>> {
+        let pairs = self.rules.iter().flat_map(|rule| {
+            rule.actions.iter().flat_map(|action| rule.resources.iter().map(move |resource| (action, resource)))
+        });
+        pairs.collect::<BTreeSet<_>>().into_iter().flat_map(|(action, resource)| {
+            let is_global = settings.is_global(resource);
+            let global = (is_global || resource == ANY).then_some(None);
+            let namespaces = self.namespaces.iter().filter(move |_| !is_global).map(|namespace| Some(&**namespace));
+            global.into_iter().chain(namespaces).map(move |namespace| Need { action, resource, namespace })
+        })
+    }
+}
+
+impl fmt::Display for Need<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let action = if self.action == ANY { "do anything to" } else { self.action };
+        write!(f, "{action} {}", if self.resource == ANY { "every resource" } else { self.resource })?;
+        match self.namespace {
+            Some(ANY) => f.write_str(" in all namespaces"),
+            Some(namespace) => write!(f, " in the namespace {namespace}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+use super::*;
+use crate::{ME, NAMESPACE, accounts::MAX_INVITED_ROLES, role::MAX_USERS};
+
+fn call(world: &mut World<ApiRbac>, request: Request) -> (u16, String) {
+    let (status, body) = world.request(&request, NOW).unwrap();
+    (status, body["detail"].as_str().unwrap_or_default().to_owned())
+}
+
+fn invite(caller: &str, roles: &[&str]) -> Request {
+    Request::new(Route::INVITE, caller).with_body(&json!({"roles": roles}))
+}
+
+fn register(inviter: &str, username: &str, roles: &[&str]) -> Request {
+    Request::new(Route::REGISTER, inviter).with_body(&json!({"username": username, "roles": roles}))
+}
+
+fn delete(caller: &str, username: &str) -> Request {
+    Request::new(Route::DELETE_USER, caller).with_path("name", username)
+}
+
+fn users(world: &World<ApiRbac>, role: &str) -> Value {
+    world.get(&ROLE.named(role))["users"].clone()
+}
+
+#[test]
+fn an_invite_needs_sound_roles_whose_rights_the_inviter_holds() {
+    let mut world = world(&["get jobs in dev"]);
+    world.put(&ROLE.named("odd"), odd_roles().remove(0)).settle();
+    assert_eq!(call(&mut world, invite("alice", &[])).0, 200);
+    assert_eq!(call(&mut world, invite("alice", &["alice-0"])).0, 200);
+    assert_eq!(call(&mut world, invite("alice", &["alice-0", "root"])).0, 403);
+    assert_eq!(call(&mut world, invite("root", &["zz"])), (422, "roles: there is no role \"zz\"".into()));
+    assert_eq!(call(&mut world, invite("root", &["odd"])).0, 422);
+    assert_eq!(call(&mut world, invite("root", &[&"z".repeat(5000)])).0, 422);
+
+    let many: Vec<_> = (0..=MAX_INVITED_ROLES).map(|n| format!("r{n}")).collect();
+    let many: Vec<_> = many.iter().map(String::as_str).collect();
+    many.iter().fold(&mut world, |world, name| world.put(&ROLE.named(*name), json!({}))).settle();
+    assert_eq!([&many[1..], &many].map(|roles| call(&mut world, invite("root", roles)).0), [200, 422]);
+}
+
+#[test]
+fn registering_joins_each_role_once_if_the_inviter_still_holds_it() {
+    let mut world = world(&["get jobs in dev", "get clusters"]);
+    world.put(&ROLE.named("alice-1"), json!({"users": ["alice", "bobby"]})).settle();
+    assert_eq!(call(&mut world, register("alice", "bobby", &["alice-0", "alice-0", "alice-1"])).0, 200);
+    assert_eq!([users(&world, "alice-0"), users(&world, "alice-1")], [(); 2].map(|()| json!(["alice", "bobby"])));
+
+    world.put(&ROLE.named("alice-1"), json!({"users": []})).settle();
+    assert_eq!(call(&mut world, register("alice", "carol", &["alice-0", "alice-1"])).0, 403);
+    assert_eq!(users(&world, "alice-0"), json!(["alice", "bobby"]));
+}
+
+#[test]
+fn a_name_that_a_role_already_lists_needs_an_inviter_who_could_grant_it() {
+    let mut world = world(&["* * in dev"]);
+    world.put(&ROLE.named("prod"), role("get jobs in prod", &["ghost"]));
+    world.put(&ROLE.named("odd"), json!({"rules": 1, "users": ["shade"]})).settle();
+    for name in ["ghost", "shade"] {
+        assert_eq!(["alice", "root"].map(|inviter| call(&mut world, register(inviter, name, &[])).0), [403, 200]);
+    }
+}
+
+#[test]
+fn a_full_role_takes_no_more_users() {
+    let mut world = world(&[]);
+    world.put(&ROLE.named("crowd"), json!({"users": vec!["someone"; MAX_USERS - 1]})).settle();
+    assert_eq!(["bobby", "carol"].map(|name| call(&mut world, register("root", name, &["crowd"])).0), [200, 409]);
+}
+
+#[test]
+fn deleting_a_user_removes_every_membership_if_the_caller_holds_them_all() {
+    let mut world = world(&["* * in dev"]);
+    world.put(&ROLE.named("twice"), role("get jobs in dev", &["bobby", "carol", "bobby"]));
+    world.put(&ROLE.named("odd"), json!({"users": [1, "bobby"]})).settle();
+    assert_eq!(
+        [delete("alice", "root"), delete("alice", "bobby")].map(|request| call(&mut world, request).0),
+        [403; 2]
+    );
+    assert_eq!(users(&world, "twice"), json!(["bobby", "carol", "bobby"]));
+
+    assert_eq!(
+        [delete("root", "bobby"), delete("alice", "carol")].map(|request| call(&mut world, request).0),
+        [200; 2]
+    );
+    assert_eq!([users(&world, "twice"), users(&world, "odd")], [json!([]), json!([1])]);
+}
+
+#[test]
+fn anyone_can_ask_for_their_own_roles_and_namespaces() {
+    let mut world = world(&["get jobs in dev,lab", "list jobs in dev"]);
+    world.put(&NAMESPACE.named("default"), json!({})).put(&NAMESPACE.named("old"), json!({"unreadable": true}));
+    let mut me = |user| world.settle().request(&Request::new(ME, user), NOW).unwrap().1;
+    assert_eq!(me("alice"), json!({"name": "alice", "roles": ["alice-0", "alice-1"], "namespaces": ["dev", "lab"]}));
+    assert_eq!(me("root")["namespaces"], json!(["default", "old"]));
+    assert_eq!(me("nobody"), json!({"name": "nobody", "roles": [], "namespaces": []}));
+}

@@ -1,0 +1,77 @@
+use super::*;
+
+#[test]
+fn one_rule_must_have_the_action_and_the_resource_and_its_role_the_namespace() {
+    let cases: [(&[&str], &[&str], &[&str]); 6] = [
+        (&["get,list jobs in dev"], &["get jobs dev", "list jobs dev"], &["get jobs dev2", "list jobs *", "get jobs"]),
+        (&["create jobs in dev"], &["create jobs dev"], &["delete jobs dev", "create services dev"]),
+        (&["get jobs; delete services in dev"], &["delete services dev"], &["delete jobs dev", "get services dev"]),
+        (&["get jobs in dev", "delete jobs in prod"], &["delete jobs prod"], &["delete jobs dev", "get jobs prod"]),
+        (&["list * in *"], &["list jobs *", "list jobs dev", "list user", "list widgets"], &["get jobs dev"]),
+        (&["* *"], &["delete clusters", "create user", "create tokens"], &["get jobs default", "get widgets"]),
+    ];
+    for (roles, allowed, refused) in cases {
+        let world = world(roles);
+        for question in allowed {
+            assert!(may(&world, "alice", question), "{roles:?} should allow {question}");
+            assert!(!may(&world, "alic", question) && !may(&world, "*", question));
+        }
+        for question in refused {
+            assert!(!may(&world, "alice", question), "{roles:?} should not allow {question}");
+        }
+    }
+}
+
+#[test]
+fn a_verdict_says_which_role_allowed_or_what_was_lacking() {
+    let world = world(&["get jobs in dev"]);
+    assert_eq!(verdict(&world, "alice", "get jobs dev"), Verdict::Allow("by the role alice-0".into()));
+    for (question, lack) in [
+        ("get jobs prod", "get jobs in the namespace prod"),
+        ("list jobs *", "list jobs in all namespaces"),
+        ("get clusters", "get clusters"),
+    ] {
+        assert_eq!(verdict(&world, "alice", question), Verdict::NoOpinion(format!("no role lets alice {lack}")));
+    }
+}
+
+#[test]
+fn a_right_goes_with_the_membership_or_the_role() {
+    let mut world = world(&["get jobs in dev", "get clusters"]);
+    world.put(&ROLE.named("alice-0"), json!({"users": ["bobby", "bobby"]})).delete(&ROLE.named("alice-1")).settle();
+    assert!(!may(&world, "alice", "get jobs dev") && !may(&world, "alice", "get clusters"));
+    assert!(may(&world, "bobby", "get jobs dev"));
+}
+
+#[test]
+fn an_odd_role_grants_nothing_and_stops_nothing() {
+    let mut world = world(&["get jobs in dev"]);
+    for (position, odd) in odd_roles().into_iter().chain([json!({"unreadable": true})]).enumerate() {
+        world.put(&ROLE.named(format!("odd-{position}")), odd);
+    }
+    world.put(&ROLE.at("dev", "misplaced"), role("* * in *", &["alice"])).settle();
+    assert!(may(&world, "alice", "get jobs dev"));
+    assert!(!may(&world, "alice", "get clusters") && !may(&world, "alice", "delete jobs dev"));
+    assert_eq!(world.problems(), [""; 0]);
+}
+
+#[test]
+fn a_setting_makes_another_plugins_kind_global() {
+    let mut world = World::<ApiRbac>::new(json!({"globalResources": ["widgets"]}));
+    world.put(&ROLE.named("widgets"), role("get widgets", &["alice"])).settle();
+    assert!(may(&world, "alice", "get widgets"));
+    assert!(ApiRbac { global_resources: vec!["*".into()] }.describe().is_err());
+}
+
+#[test]
+fn the_first_roles_give_the_first_user_everything() {
+    let mut world = World::<ApiRbac>::new(json!({}));
+    for role in ApiRbac::default().describe().unwrap().api.first_objects {
+        world.put(&ROLE.named(role["metadata"]["name"].as_str().unwrap()), role);
+    }
+    world.settle();
+    assert!(may(&world, reeve_sdk::FIRST_USER, "delete jobs *"));
+    world.delete(&ROLE.named("admin-role")).settle();
+    let allowed = ["list jobs *", "create user", "delete user"].map(|what| may(&world, reeve_sdk::FIRST_USER, what));
+    assert_eq!(allowed, [true, true, false]);
+}

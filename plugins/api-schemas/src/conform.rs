@@ -1,0 +1,141 @@
+//! Makes a value fit a shape, or says which field does not. No message repeats a value, which may be secret.
+
+use std::fmt::{Display, Write};
+
+use reeve_sdk::prelude::*;
+use serde_json::Map;
+
+use crate::{
+    ApiSchemas,
+    shape::{Field, Shape},
+};
+
+const MAX_WARNINGS: usize = 10;
+const MAX_KEY_BYTES_SHOWN: usize = 80;
+
+pub(crate) struct Walk<'a> {
+    pub settings: &'a ApiSchemas,
+    pub cx: &'a Context<'a>,
+    pub warnings: Vec<String>,
+    /// Of the value in hand, such as `.spec.ports[0]`.
+    path: String,
+}
+
+impl<'a> Walk<'a> {
+    pub(crate) fn new(settings: &'a ApiSchemas, cx: &'a Context) -> Self {
+        Self { settings, cx, warnings: Vec::new(), path: String::new() }
+    }
+
+    pub(crate) fn conform(&mut self, shape: &Shape, given: &Value) -> Result<Value, String> {
+        match (shape, given) {
+            (Shape::Text, Value::String(_)) | (Shape::Flag, Value::Bool(_)) => Ok(given.clone()),
+            (Shape::Text, Value::Number(_) | Value::Bool(_)) => Err(self.fault("must be text; put it in quotes")),
+            (Shape::Text, _) => Err(self.fault("must be text")),
+            (Shape::OneOf(choices), Value::String(text)) if choices.contains(&&**text) => Ok(given.clone()),
+            (Shape::OneOf(choices), _) => Err(self.fault(format_args!("must be one of {choices:?}"))),
+            (Shape::Integer(least, most), _) => self.integer(given, *least, *most),
+            (Shape::Amount, _) => self.amount(given, |text| text.trim().parse().ok(), "a number"),
+            (Shape::Size, _) => self.amount(given, megabytes, "a number of MB, or text such as \"2GB\""),
+            (Shape::Flag, Value::String(text)) if text.eq_ignore_ascii_case("true") => Ok(true.into()),
+            (Shape::Flag, Value::String(text)) if text.eq_ignore_ascii_case("false") => Ok(false.into()),
+            (Shape::Flag, _) => Err(self.fault("must be true or false")),
+            (Shape::List(shape), Value::Array(items)) => {
+                let item = |(position, item)| self.within(format_args!("[{position}]"), shape, item);
+                items.iter().enumerate().map(item).collect()
+            }
+            (Shape::List(_), _) => Err(self.fault("must be a list")),
+            (Shape::Map(shape), Value::Object(map)) => self.map(|_| shape, map),
+            (Shape::Keyed(shape_of), Value::Object(map)) => self.map(shape_of, map),
+            (Shape::Record(fields), Value::Object(map)) => self.record(fields, map),
+            (Shape::Map(_) | Shape::Keyed(_) | Shape::Record(_), _) => Err(self.fault("must be an object")),
+            (Shape::Nullable(_), Value::Null) => Ok(Value::Null),
+            (Shape::Nullable(shape), _) => self.conform(shape, given),
+            (Shape::Ruled(shape, rule), _) => {
+                let mut value = self.conform(shape, given)?;
+                rule(&mut value, self).map(|()| value)
+            }
+        }
+    }
+
+    pub(crate) fn require(&self, holds: bool, otherwise: impl Display) -> Result<(), String> {
+        if holds { Ok(()) } else { Err(self.fault(otherwise)) }
+    }
+
+    pub(crate) fn fault(&self, why: impl Display) -> String {
+        format!("{}: {why}", self.path.strip_prefix('.').unwrap_or("the body"))
+    }
+
+    /// A fault in one field of the value in hand.
+    pub(crate) fn fault_in(&self, key: &str, why: impl Display) -> String {
+        format!("{}.{}: {why}", self.path, shown(key)).split_off(1)
+    }
+
+    fn within(&mut self, step: impl Display, shape: &Shape, given: &Value) -> Result<Value, String> {
+        let parent = self.path.len();
+        let _ = write!(self.path, "{step}");
+        let value = self.conform(shape, given);
+        self.path.truncate(parent);
+        value
+    }
+
+    fn map(&mut self, shape_of: impl Fn(&str) -> &'static Shape, given: &Map<String, Value>) -> Result<Value, String> {
+        let entry = |(key, value): (&String, _)| {
+            Ok((key.clone(), self.within(format_args!(".{}", shown(key)), shape_of(key), value)?))
+        };
+        given.iter().map(entry).collect()
+    }
+
+    fn record(&mut self, fields: &[Field], given: &Map<String, Value>) -> Result<Value, String> {
+        let unknown = given.keys().filter(|key| fields.iter().all(|field| field.name != *key));
+        for key in unknown.take(MAX_WARNINGS - self.warnings.len()) {
+            self.warnings.push(self.fault_in(key, "unknown field, dropped"));
+        }
+        let conform = |field: &Field| {
+            let is_set = |value: &&Value| !value.is_null() || matches!(field.shape, Shape::Nullable(_));
+            let value = match given.get(field.name).filter(is_set) {
+                Some(value) => value,
+                None => &field.default().ok_or_else(|| self.fault_in(field.name, "is required"))?,
+            };
+            Ok((field.name, self.within(format_args!(".{}", field.name), &field.shape, value)?))
+        };
+        fields.iter().map(conform).collect()
+    }
+
+    fn integer(&self, given: &Value, least: i64, most: i64) -> Result<Value, String> {
+        let whole = |number: f64| Some(number as i64).filter(|whole| *whole as f64 == number && *whole < i64::MAX);
+        let integer = match given {
+            Value::String(text) => text.trim().parse().ok().or_else(|| whole(text.trim().parse().ok()?)),
+            _ => given.as_i64().or_else(|| whole(given.as_f64()?)),
+        };
+        integer.filter(|integer| (least..=most).contains(integer)).map(Value::from).ok_or_else(|| match (least, most) {
+            (i64::MIN, _) => self.fault("must be a whole number"),
+            (_, i64::MAX) => self.fault(format_args!("must be a whole number, {least} or more")),
+            _ => self.fault(format_args!("must be a whole number from {least} to {most}")),
+        })
+    }
+
+    fn amount(&self, given: &Value, parse: fn(&str) -> Option<f64>, expected: &str) -> Result<Value, String> {
+        let amount = given.as_str().map_or(given.as_f64(), parse);
+        let fault = || self.fault(format_args!("must be {expected}, and not negative"));
+        amount.filter(|amount| amount.is_finite() && *amount >= 0.0).map(Value::from).ok_or_else(fault)
+    }
+}
+
+/// Units are powers of 1024 however they are spelt, and text with none is GB.
+fn megabytes(text: &str) -> Option<f64> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let power = match unit.trim_start().as_bytes() {
+        [] => 3,
+        [b'B'] => 0,
+        [prefix] | [prefix, b'B' | b'I'] | [prefix, b'I', b'B'] => {
+            1 + b"KMGTPE".iter().position(|p| p == prefix)? as i32
+        }
+        _ => return None,
+    };
+    Some(number.parse::<f64>().ok()? * 1024_f64.powi(power - 2))
+}
+
+fn shown(key: &str) -> &str {
+    &key[..key.floor_char_boundary(MAX_KEY_BYTES_SHOWN)]
+}

@@ -1,0 +1,46 @@
+//! What all the kinds share.
+
+use serde_json::Value;
+
+use crate::{
+    conform::Walk,
+    shape::{Field, INTEGER, Shape, TEXT_MAP, TEXTS, field},
+};
+
+pub(crate) const DNS_LABEL: &str =
+    "must be 1 to 63 lower-case letters, digits or hyphens, with no hyphen at either end";
+
+/// The host sets the name, the namespace and the time.
+macro_rules! metadata {
+    ($($more:expr)?) => {
+        field("metadata", Shape::Record(&[
+            field("name", Shape::Text),
+            field("labels", TEXT_MAP),
+            field("annotations", TEXT_MAP),
+            field("creation_timestamp", Shape::Text),
+            field("resource_version", INTEGER).or_integer(-1),
+            $($more)?
+        ]))
+    };
+}
+
+pub(super) const KIND: Field = field("kind", Shape::Text);
+pub(super) const GLOBAL: Field = metadata!();
+pub(super) const NAMESPACED: Field = metadata!(field("namespace", Shape::Text));
+pub(super) const OF_ROLE: Field = metadata!(field("namespaces", TEXTS));
+pub(super) const CONDITIONS: Field = field("conditions", Shape::List(&TEXT_MAP));
+
+pub(crate) fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
+        && name.trim_matches('-') == name
+}
+
+/// Controllers read `key` of the last condition, so there is always one, and each has it.
+pub(super) fn history(conditions: &mut Value, walk: &Walk, key: &str, first: impl Fn() -> Value) -> Result<(), String> {
+    let Value::Array(conditions) = conditions else { return Ok(()) };
+    if conditions.is_empty() {
+        conditions.push(first());
+    }
+    walk.require(conditions.iter().all(|condition| condition.get(key).is_some()), format_args!("each needs a `{key}`"))
+}

@@ -1,0 +1,40 @@
+//! The eight kinds.
+
+pub(crate) mod cluster;
+mod job;
+pub(crate) mod metadata;
+mod network;
+mod placement;
+mod role;
+
+use reeve_sdk::prelude::*;
+
+use self::metadata::{CONDITIONS, GLOBAL, KIND};
+use crate::shape::{Shape, field};
+
+pub(crate) const CLUSTER: Kind = Kind::api("Cluster");
+pub(crate) const NAMESPACE: Kind = Kind::api("Namespace");
+
+pub(crate) struct Declared {
+    pub kind: Kind,
+    pub served: fn(&Kind) -> ServedKind,
+    pub shape: &'static Shape,
+}
+
+pub(crate) static KINDS: [Declared; 8] = [
+    Declared { kind: CLUSTER, served: cluster::served, shape: &cluster::CLUSTER },
+    Declared { kind: Kind::api("Endpoints"), served: ServedKind::namespaced, shape: &network::ENDPOINTS },
+    Declared { kind: Kind::api("FilterPolicy"), served: ServedKind::namespaced, shape: &placement::FILTER_POLICY },
+    Declared { kind: Kind::api("Job"), served: |kind| ServedKind::namespaced(kind).with_pods(), shape: &job::JOB },
+    Declared { kind: Kind::api("Link"), served: ServedKind::global, shape: &network::LINK },
+    Declared { kind: NAMESPACE, served: ServedKind::global, shape: &NAMESPACE_SHAPE },
+    Declared { kind: Kind::api("Role"), served: ServedKind::global, shape: &role::ROLE },
+    Declared { kind: Kind::api("Service"), served: ServedKind::namespaced, shape: &network::SERVICE },
+];
+
+const NAMESPACE_SHAPE: Shape = Shape::Record(&[
+    KIND,
+    GLOBAL,
+    field("spec", Shape::Record(&[])),
+    field("status", Shape::Record(&[CONDITIONS, field("status", Shape::OneOf(&["ACTIVE", "DELETING"]))])),
+]);

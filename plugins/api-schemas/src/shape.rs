@@ -1,0 +1,132 @@
+//! The words in which the kinds are described.
+
+use serde_json::{Map, Value, json};
+
+use crate::conform::Walk;
+
+pub(crate) enum Shape {
+    Text,
+    OneOf(&'static [&'static str]),
+    /// From the first to the second.
+    Integer(i64, i64),
+    /// A number that is not negative.
+    Amount,
+    /// An amount of MB, or text with a unit.
+    Size,
+    Flag,
+    List(&'static Shape),
+    Map(&'static Shape),
+    /// A map in which each key has a shape of its own.
+    Keyed(fn(&str) -> &'static Shape),
+    /// Other fields than these are dropped.
+    Record(&'static [Field]),
+    Nullable(&'static Shape),
+    /// The shape, and then a rule that may refuse or complete the value.
+    Ruled(&'static Shape, Rule),
+}
+
+pub(crate) type Rule = fn(&mut Value, &Walk) -> Result<(), String>;
+
+pub(crate) struct Field {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub absent: Absent,
+}
+
+/// What a field is if it is left out, or is null and not nullable.
+pub(crate) enum Absent {
+    /// Its shape's [empty](Shape::empty) value.
+    Empty,
+    Text(&'static str),
+    Integer(i64),
+    Refused,
+}
+
+pub(crate) const TEXTS: Shape = Shape::List(&Shape::Text);
+pub(crate) const TEXT_MAP: Shape = Shape::Map(&Shape::Text);
+pub(crate) const MAYBE_TEXT: Shape = Shape::Nullable(&Shape::Text);
+pub(crate) const INTEGER: Shape = Shape::Integer(i64::MIN, i64::MAX);
+pub(crate) const PORT: Shape = Shape::Integer(1, 65535);
+pub(crate) const FILLED: Shape = Shape::Ruled(&Shape::Text, |text, walk| {
+    walk.require(text.as_str().is_some_and(|text| !text.trim().is_empty()), "must not be blank")
+});
+pub(crate) const FILLED_KEYS: Rule = |map, walk| {
+    let mut keys = map.as_object().into_iter().flat_map(Map::keys);
+    walk.require(keys.all(|key| !key.trim().is_empty()), "no key may be blank")
+};
+
+pub(crate) const fn field(name: &'static str, shape: Shape) -> Field {
+    Field { name, shape, absent: Absent::Empty }
+}
+
+impl Field {
+    pub(crate) const fn or(self, text: &'static str) -> Self {
+        Self { absent: Absent::Text(text), ..self }
+    }
+
+    pub(crate) const fn or_integer(self, integer: i64) -> Self {
+        Self { absent: Absent::Integer(integer), ..self }
+    }
+
+    pub(crate) const fn required(self) -> Self {
+        Self { absent: Absent::Refused, ..self }
+    }
+
+    pub(crate) fn default(&self) -> Option<Value> {
+        match self.absent {
+            Absent::Empty => Some(self.shape.empty()),
+            Absent::Text(text) => Some(text.into()),
+            Absent::Integer(integer) => Some(integer.into()),
+            Absent::Refused => None,
+        }
+    }
+}
+
+impl Shape {
+    /// Of a choice, it is the first.
+    fn empty(&self) -> Value {
+        match self {
+            Self::Text => "".into(),
+            Self::OneOf(choices) => choices[0].into(),
+            Self::Integer(..) | Self::Amount | Self::Size => 0.into(),
+            Self::Flag => false.into(),
+            Self::List(_) => json!([]),
+            Self::Map(_) | Self::Keyed(_) | Self::Record(_) => json!({}),
+            Self::Nullable(_) => Value::Null,
+            Self::Ruled(shape, _) => shape.empty(),
+        }
+    }
+
+    /// Describes stored objects. What rules add can't be said in it.
+    pub(crate) fn schema(&self) -> Value {
+        match self {
+            Self::Text => json!({"type": "string"}),
+            Self::OneOf(choices) => json!({"type": "string", "enum": choices}),
+            Self::Integer(i64::MIN, _) => json!({"type": "integer"}),
+            Self::Integer(least, i64::MAX) => json!({"type": "integer", "minimum": least}),
+            Self::Integer(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
+            Self::Amount | Self::Size => json!({"type": "number", "minimum": 0}),
+            Self::Flag => json!({"type": "boolean"}),
+            Self::List(item) => json!({"type": "array", "items": item.schema()}),
+            Self::Map(value) => json!({"type": "object", "additionalProperties": value.schema()}),
+            Self::Keyed(shape_of) => Self::Map(shape_of("")).schema(),
+            Self::Record(fields) => record_schema(fields),
+            Self::Nullable(shape) => json!({"anyOf": [shape.schema(), {"type": "null"}]}),
+            Self::Ruled(shape, _) => shape.schema(),
+        }
+    }
+}
+
+fn record_schema(fields: &[Field]) -> Value {
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for field in fields {
+        let mut schema = field.shape.schema();
+        match field.default() {
+            None => required.push(field.name),
+            Some(default) if !default.is_object() && default != "" => schema["default"] = default,
+            Some(_) => {}
+        }
+        properties.insert(field.name.into(), schema);
+    }
+    json!({"type": "object", "properties": properties, "required": required})
+}

@@ -1,0 +1,81 @@
+use super::*;
+use crate::kinds::KINDS;
+
+#[derive(Deserialize)]
+struct Cases {
+    stored: Vec<(String, String, Value, Value)>,
+    refused: Vec<(String, String, Value, String)>,
+}
+
+fn cases() -> Cases {
+    serde_saphyr::from_str(include_str!("cases.yaml")).unwrap()
+}
+
+fn with(field: &str, value: Value) -> Value {
+    field.rsplit('.').fold(value, |inner, key| json!({key: inner}))
+}
+
+#[test]
+fn values_are_coerced_and_completed() {
+    for (kind, field, given, expected) in cases().stored {
+        let stored = created(&kind, &with(&field, given)).unwrap();
+        assert_eq!(field.split('.').fold(&stored, |value, key| &value[key]), &expected, "{kind} {field}");
+    }
+}
+
+#[test]
+fn a_denial_names_the_field() {
+    for (kind, field, given, expected) in cases().refused {
+        let denial = created(&kind, &with(&field, given)).expect_err(&expected);
+        assert!(denial.starts_with(&expected), "{denial:?} should start with {expected:?}");
+    }
+}
+
+#[test]
+fn a_name_may_be_63_long_and_an_old_key_keeps_any() {
+    let named = |length| with("metadata.name", "a".repeat(length).into());
+    assert_eq!([63, 64].map(|length| created("Job", &named(length)).is_ok()), [true, false]);
+    assert_eq!(rule(&json!({}), "UPDATE", "Job", &named(64)).denial, None);
+}
+
+#[test]
+fn unknown_fields_are_dropped_with_a_warning() {
+    let job = json!({"extra": 1, "spec": {"restartPolicy": "Never"}});
+    assert_eq!(created("Job", &job), created("Job", &json!({})));
+    let warnings = rule(&json!({}), "CREATE", "Job", &job).warnings;
+    assert_eq!(warnings, ["extra: unknown field, dropped", "spec.restartPolicy: unknown field, dropped"]);
+}
+
+#[test]
+fn settings_add_resources_and_accelerators() {
+    let config = json!({"extraResources": ["websites"], "extraAccelerators": ["Z 9"]});
+    let role = json!({"rules": [{"resources": ["websites"]}]});
+    let cluster = json!({"spec": {"accelerators": "Z_9:1"}, "status": {"capacity": {"n1": {"Z 9": 1}}}});
+    for (kind, object) in [("Role", role), ("Cluster", cluster)] {
+        assert_eq!(rule(&config, "CREATE", kind, &object).denial, None);
+        assert!(created(kind, &object).is_err());
+    }
+}
+
+#[test]
+fn each_kinds_schema_has_the_fields_that_it_stores() {
+    fn check(schema: &Value, stored: &Value) {
+        let Some(properties) = schema["properties"].as_object() else { return };
+        assert!(properties.keys().eq(stored.as_object().unwrap().keys()), "{stored}");
+        properties.iter().for_each(|(key, schema)| check(schema, &stored[key]));
+    }
+    let served = ApiSchemas::default().describe().unwrap().api.kinds;
+    assert_eq!(served.len(), KINDS.len());
+    for ServedKind { kind, schema, namespaced, .. } in served {
+        let stored = created(&kind, &json!({})).unwrap();
+        assert_eq!(stored["metadata"]["namespace"].is_string(), namespaced, "{kind}");
+        check(&schema.unwrap(), &stored);
+    }
+}
+
+#[test]
+fn the_first_namespace_is_complete() {
+    let mut first = ApiSchemas::default().describe().unwrap().api.first_objects.remove(0);
+    first["metadata"]["creation_timestamp"] = "2026-01-01T00:00:00".into();
+    assert_eq!(created("Namespace", &first), Ok(first));
+}
