@@ -84,7 +84,8 @@ impl Where {
         let (mut sources, mut cluster, mut unknown_groups, mut filed) = (Sources::new(), None, Vec::new(), Vec::new());
         let mut resources = Resources(Vec::new());
         if files.is_empty() {
-            (sources, cluster) = sources::open(&settings, None, None).await?;
+            let opened = sources::open(&settings, None, None).await?;
+            (cluster, sources) = (opened.cluster(), opened.sources);
             let cluster = cluster
                 .as_ref()
                 .ok_or_else(|| Misuse("there is no kubeconfig; give --kubeconfig, or -f to work offline".into()))?;

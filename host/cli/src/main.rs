@@ -4,6 +4,7 @@ mod bundled;
 mod commands;
 mod inquiry;
 mod logging;
+mod object_api;
 mod resources;
 mod settings;
 mod sources;

@@ -15,6 +15,7 @@ state: .reeve
 # etcdPasswordFile: etcd-password
 
 # adminListen: 127.0.0.1:9440
+# apiListen: 127.0.0.1:50051
 
 # Masked for plugins that may not reveal them, even while secret-replication is not there to say so.
 secretFields:

@@ -1,27 +1,39 @@
 //! Opens the sources that the settings name. None needs its server to be up.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
+use reeve_contract::{API, KUBERNETES};
 use reeve_engine::Sources;
 use reeve_local::ControlPlane;
-use reeve_sources::{Etcd, EtcdConfig, Files, Kubernetes, KubernetesConfig, Source};
+use reeve_sources::{Etcd, EtcdConfig, Files, Kubernetes, KubernetesConfig, Source, registry::Registry};
 use tracing::info;
 
 use crate::{
     commands::Misuse,
-    settings::{EtcdSettings, Settings, SourceSettings, read_small},
+    settings::{EtcdSettings, Settings, SourceSettings, read_secret},
 };
 
 /// There is no flag for it, since anyone on the machine can read a command line.
 const PASSWORD_VARIABLE: &str = "REEVE_ETCD_PASSWORD";
 
-/// Also returns the source `kubernetes` as what it is. With no `state`, nothing is written to disk.
-pub(crate) async fn open(
-    settings: &Settings,
-    local: Option<&ControlPlane>,
-    state: Option<&Path>,
-) -> Result<(Sources, Option<Arc<Kubernetes>>)> {
+/// All the sources, and some of them as what they are.
+#[derive(Default)]
+pub(crate) struct Opened {
+    pub sources: Sources,
+    pub clusters: BTreeMap<String, Arc<Kubernetes>>,
+    /// The source `api`, which exists where the object API is served.
+    pub registry: Option<Arc<Registry>>,
+}
+
+impl Opened {
+    pub(crate) fn cluster(&self) -> Option<Arc<Kubernetes>> {
+        self.clusters.get(KUBERNETES).cloned()
+    }
+}
+
+/// With no `state`, nothing is written to disk.
+pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>, state: Option<&Path>) -> Result<Opened> {
     let mut wanted = settings.sources.clone();
     let (kubernetes, etcd) = match local {
         Some(plane) => (
@@ -48,7 +60,7 @@ pub(crate) async fn open(
     wanted.extend(etcd.map(|etcd| ("etcd".into(), SourceSettings::Etcd(etcd))));
     wanted.extend(policies.map(|directory| ("files".into(), SourceSettings::Files { directory })));
 
-    let (mut sources, mut cluster) = (Sources::new(), None);
+    let mut opened = Opened::default();
     for (name, source) in wanted {
         let failed = || Misuse(format!("the source {name}"));
         let source: Arc<dyn Source> = match source {
@@ -60,17 +72,24 @@ pub(crate) async fn open(
                     continue;
                 };
                 let source = Arc::new(source);
-                cluster = cluster.or((name == "kubernetes").then(|| source.clone()));
+                opened.clusters.insert(name.clone(), source.clone());
                 source
             }
-            SourceSettings::Etcd(etcd) => Arc::new(open_etcd(&name, etcd, settings.etcd_root()).with_context(failed)?),
+            SourceSettings::Etcd(etcd) => {
+                let source = Arc::new(open_etcd(&name, etcd, settings.etcd_root()).with_context(failed)?);
+                if name == "etcd" && settings.api_listen.is_some() {
+                    let registry = Arc::new(Registry::new(source.clone(), settings.api_root()));
+                    opened.sources.insert(API.into(), opened.registry.insert(registry).clone());
+                }
+                source
+            }
             SourceSettings::Files { directory } => {
                 Arc::new(Files::new(directory, state.map(|state| state.join("sources").join(&name))))
             }
         };
-        sources.insert(name, source);
+        opened.sources.insert(name, source);
     }
-    Ok((sources, cluster))
+    Ok(opened)
 }
 
 fn open_etcd(
@@ -79,14 +98,9 @@ fn open_etcd(
     root: &str,
 ) -> Result<Etcd> {
     let password = match password_file {
-        Some(file) => Some(read_password(&file).with_context(|| format!("can't read {}", file.display()))?),
+        Some(file) => Some(read_secret(&file)?),
         None => std::env::var(PASSWORD_VARIABLE).ok().filter(|_| name == "etcd" && user.is_some()),
     };
     let endpoints = url.split(',').map(|url| url.trim().to_owned()).collect();
     Ok(Etcd::new(EtcdConfig { endpoints, ca, cert, key, user, password, root: root.to_owned() })?)
-}
-
-/// Editors and `echo` end a file with a line break that is no part of the password.
-fn read_password(file: &Path) -> Result<String> {
-    Ok(reeve_formats::decode(&read_small(file)?)?.trim_end_matches(['\r', '\n']).to_owned())
 }

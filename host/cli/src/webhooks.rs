@@ -4,13 +4,11 @@ use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
     path::Path,
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use reeve_engine::Engine;
 use reeve_serve::{
-    Limits,
     decision_log::DecisionLog,
     tls::{self, Tls, TlsFiles},
     webhooks::{
@@ -30,27 +28,24 @@ pub(crate) struct Webhooks {
     listener: TcpListener,
     address: Address,
     tls: Arc<Tls>,
-    log: DecisionLog,
 }
 
 impl Webhooks {
     /// None if no webhooks are wanted. It comes before the rest of start-up, so that a bad setting stops that early.
     pub(crate) fn bind(settings: &Settings) -> Result<Option<Self>> {
         let Some(listen) = settings.webhook_listen.as_deref().or(settings.is_local().then_some("127.0.0.1:0")) else {
-            let needs_listener =
-                settings.manages_webhooks() || settings.tls_cert.is_some() || settings.tls_client_ca.is_some();
-            ensure!(!needs_listener, Misuse("--manage-webhooks and the --tls flags need --webhook-listen".into()));
+            ensure!(!settings.manages_webhooks(), Misuse("--manage-webhooks needs --webhook-listen".into()));
+            let has_tls = settings.tls_cert.is_some() || settings.tls_client_ca.is_some();
+            let unused = Misuse("the --tls flags need --webhook-listen or --api-listen".into());
+            ensure!(!has_tls || settings.api_listen.is_some(), unused);
             return Ok(None);
         };
         let listener =
             TcpListener::bind(listen).with_context(|| format!("can't listen on {listen} (--webhook-listen)"))?;
         let address = address(settings, Some(listener.local_addr()?))?;
-        let tls = Tls::load(tls_files(settings, &address)?).map_err(Misuse::of)?;
-        let file = settings.decision_log.clone().filter(|file| !file.ends_with("-"));
-        let log = DecisionLog::open(file.clone(), settings.log_decisions.unwrap_or_default());
-        let log =
-            log.with_context(|| Misuse(format!("can't open {} (--decision-log)", file.unwrap_or_default().display())))?;
-        Ok(Some(Self { listener, address, tls, log }))
+        let url: http::Uri = url(&address).parse().map_err(Misuse::of)?;
+        let tls = Tls::load(tls_files(settings, "tls", url.host().unwrap_or_default())?).map_err(Misuse::of)?;
+        Ok(Some(Self { listener, address, tls }))
     }
 
     /// Writes the files that make a private API server ask this listener, and returns its flag for them.
@@ -75,9 +70,10 @@ impl Webhooks {
         self,
         settings: &Settings,
         engine: &Arc<Engine>,
+        log: Arc<DecisionLog>,
         cluster: Option<Arc<dyn Source>>,
     ) -> Result<JoinSet<()>> {
-        let Self { listener, address, tls, log } = self;
+        let Self { listener, address, tls } = self;
         let mut tasks = JoinSet::new();
         if settings.manages_webhooks() {
             let cluster =
@@ -87,12 +83,8 @@ impl Webhooks {
             let (tls, engine) = (tls.clone(), engine.clone());
             tasks.spawn(Registration { installation, address, exempt_namespaces, tls, cluster, engine }.keep());
         }
-        let limits = Limits {
-            in_flight: settings.max_requests.map_or(256, |count| count.get().into()),
-            timeout: settings.request_timeout.unwrap_or(Duration::from_secs(10)),
-        };
         info!("webhooks are at https://{}", listener.local_addr()?);
-        webhooks::start(listener, tls, engine.clone(), log, limits)?;
+        webhooks::start(listener, tls, engine.clone(), log, settings.limits())?;
         Ok(tasks)
     }
 }
@@ -132,17 +124,15 @@ pub(crate) fn url(address: &Address) -> String {
     }
 }
 
-/// The files that were given, or else a certificate made for the address.
-fn tls_files(settings: &Settings, address: &Address) -> Result<TlsFiles> {
+/// The files that were given, or else a certificate made for the listener's host.
+pub(crate) fn tls_files(settings: &Settings, listener: &str, host: &str) -> Result<TlsFiles> {
     let client_authority = settings.tls_client_ca.clone();
     match (settings.tls_cert.clone(), settings.tls_key.clone()) {
         (Some(certificate), Some(key)) => {
             Ok(TlsFiles { certificate, key, client_authority, authority: settings.tls_ca.clone() })
         }
         (None, None) => {
-            let url: http::Uri = url(address).parse().map_err(Misuse::of)?;
-            let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-            let made = tls::issue(&settings.state().join("tls"), &[host])
+            let made = tls::issue(&settings.state().join("tls"), listener, &[host.trim_matches(['[', ']']).to_owned()])
                 .context("can't make a certificate; give --tls-cert and --tls-key")?;
             Ok(TlsFiles { client_authority, ..made })
         }

@@ -1,17 +1,23 @@
-//! Serves a router over TLS, with a bound on everything that a client can hold.
+//! Serves a router, over TLS or not, with a bound on everything that a client can hold.
 //!
 //! It speaks HTTP/1.1 only: a connection then carries one request at a time, which these bounds rely on.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{
+    Router,
+    body::{Body, Bytes, HttpBody},
+    http::StatusCode,
+};
+use futures::TryFutureExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
     server::conn::http1,
     service::{Service, service_fn},
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{
-    io,
+    io::{self, AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Semaphore,
     time::{Instant, sleep, sleep_until, timeout},
@@ -35,7 +41,7 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
-pub(crate) async fn serve(listener: TcpListener, tls: Arc<Tls>, routes: Router, limits: Limits) {
+pub(crate) async fn serve(listener: TcpListener, tls: Option<Arc<Tls>>, routes: Router, limits: Limits) {
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         match listener.accept().await {
@@ -43,7 +49,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: Arc<Tls>, routes: Router, 
                 let Ok(place) = connections.clone().try_acquire_owned() else { continue };
                 let (tls, routes) = (tls.clone(), routes.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = converse(stream, &tls, routes, limits.timeout).await {
+                    if let Err(error) = open(stream, peer, tls, routes, limits.timeout).await {
                         debug!("the connection from {peer} ended: {error}");
                     }
                     drop(place);
@@ -57,21 +63,47 @@ pub(crate) async fn serve(listener: TcpListener, tls: Arc<Tls>, routes: Router, 
     }
 }
 
-async fn converse(
+type Broken = Box<dyn std::error::Error + Send + Sync>;
+
+async fn open(
     stream: TcpStream,
-    tls: &Tls,
+    peer: SocketAddr,
+    tls: Option<Arc<Tls>>,
     routes: Router,
     patience: Duration,
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+) -> Result<(), Broken> {
     stream.set_nodelay(true)?;
-    let mut stream = timeout(patience, tls.acceptor().accept(stream)).await??;
+    let stream = match tls {
+        Some(tls) => {
+            let stream = timeout(patience, tls.acceptor().accept(stream)).await??;
+            converse(stream, peer, routes, patience).await?.map(|stream| stream.into_inner().0)
+        }
+        None => converse(stream, peer, routes, patience).await?,
+    };
+    // To close on a body that is still coming would reset the connection, and the client would never see why.
+    if let Some(mut stream) = stream {
+        timeout(patience, io::copy(&mut stream, &mut io::sink())).await??;
+    }
+    Ok(())
+}
 
-    // One deadline, which each request moves, ends a client that sends nothing, dribbles or never reads.
+/// Gives the stream back, unless a handler has taken it over.
+async fn converse<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
+    stream: S,
+    peer: SocketAddr,
+    routes: Router,
+    patience: Duration,
+) -> Result<Option<S>, Broken> {
+    // One deadline, which each request and each piece of a reply moves, ends a client that sends
+    // nothing, dribbles or never reads.
     let (deadline, mut moved) = tokio::sync::watch::channel(Instant::now() + patience);
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |request| {
-        deadline.send_replace(Instant::now() + patience * IDLE_FACTOR);
-        routes.call(request)
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        let deadline = deadline.clone();
+        let extend = move || _ = deadline.send_replace(Instant::now() + patience * IDLE_FACTOR);
+        extend();
+        request.extensions_mut().insert(peer);
+        routes.call(request).map_ok(|response| response.map(|body| body.inspect_frame(move |_| extend())))
     });
     let expiry = async {
         loop {
@@ -82,14 +114,28 @@ async fn converse(
             }
         }
     };
-    let connection =
-        http1::Builder::new().max_buf_size(MAX_HEADER_BYTES).serve_connection(TokioIo::new(&mut stream), service);
+    let mut connection = http1::Builder::new()
+        .max_buf_size(MAX_HEADER_BYTES)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
     tokio::select! {
         biased;
-        result = connection => result?,
+        result = &mut connection => result?,
         () = expiry => return Err("it was idle for too long".into()),
     }
-    // To close on a body that is still coming would reset the connection, and the client would never see why.
-    timeout(patience, io::copy(stream.get_mut().0, &mut io::sink())).await??;
-    Ok(())
+    Ok(connection.into_parts().map(|parts| parts.io.into_inner()))
+}
+
+/// The error is a reply's status and text.
+pub(crate) async fn read_body(body: Body, limit: usize, patience: Duration) -> Result<Bytes, (StatusCode, String)> {
+    let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match timeout(patience, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, error.to_string())),
+        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into())),
+    }
 }

@@ -1,6 +1,7 @@
 //! Reeve's HTTP endpoints.
 
 pub mod admin;
+pub mod api;
 pub mod decision_log;
 mod https;
 pub mod tls;

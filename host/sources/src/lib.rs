@@ -14,7 +14,7 @@ use futures::stream::BoxStream;
 use reeve_contract::ObjectRef;
 use reeve_core::{Collection, Event, Failure, Object, Write};
 
-pub use etcd::{Etcd, EtcdConfig, EtcdConfigError};
+pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, registry};
 pub use files::Files;
 pub use fixed::Fixed;
 pub use kubernetes::{Identity, KubeconfigError, Kubernetes, KubernetesConfig, ResourceType};

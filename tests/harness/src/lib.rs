@@ -3,21 +3,25 @@
 //! The engine is driven from outside, as a user would: through its binary, its files and its admin endpoints.
 
 mod admin;
+pub mod api;
 mod cluster;
 mod engine;
 mod interrupt;
 mod objects;
 pub mod plugin;
 pub mod secret;
+mod upstream;
 mod wait;
 mod webhook;
 mod writes;
 
 pub use admin::{PluginStatus, Status};
+pub use api::Api;
 pub use cluster::Cluster;
 pub use engine::Engine;
 pub use interrupt::unless_interrupted;
 pub use objects::{Kind, Objects};
+pub use upstream::upstream_data;
 pub use wait::{Outcome, Patience, eventually};
 pub use webhook::Webhook;
 pub use writes::Writes;

@@ -57,7 +57,8 @@ impl AuthorizationConfig {
         let address = webhooks::address(&settings, listen)?;
         if self.exempt_users.is_empty() {
             let unknown = "can't find out who Reeve is in the cluster, and it must be exempt; give --exempt-user";
-            let cluster = sources::open(&settings, None, None).await?.1.ok_or_else(|| Misuse(unknown.into()))?;
+            let cluster =
+                sources::open(&settings, None, None).await?.cluster().ok_or_else(|| Misuse(unknown.into()))?;
             let user = cluster.identity().await.context(unknown)?.username;
             note(format!("{user} is taken to be Reeve's own user, and is exempt; if it is not, give --exempt-user"));
             self.exempt_users.push(user);

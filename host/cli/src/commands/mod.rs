@@ -5,6 +5,7 @@ mod audit;
 mod authorization_config;
 mod can_i;
 mod init;
+mod login;
 mod plugin;
 mod run;
 mod status;
@@ -30,6 +31,8 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     /// Print the configuration that makes an API server ask Reeve to authorize
     AuthorizationConfig(authorization_config::AuthorizationConfig),
+    /// Get a token for the object API
+    Login(login::Login),
     /// Work with one plugin
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -45,6 +48,7 @@ impl Command {
             Self::WhoCan(command) => command.run().await,
             Self::Audit(command) => command.run().await,
             Self::AuthorizationConfig(command) => command.run().await,
+            Self::Login(command) => command.run().await,
             Self::Plugin(command) => command.run(),
         }
     }

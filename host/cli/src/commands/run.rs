@@ -3,6 +3,8 @@ use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc,
 use anyhow::{Context, Result};
 use reeve_engine::{Engine, StartError};
 use reeve_local::{ControlPlane, Options};
+use reeve_serve::decision_log::DecisionLog;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{Signal, SignalKind, signal},
@@ -12,6 +14,7 @@ use tracing::{info, warn};
 use super::Misuse;
 use crate::{
     logging,
+    object_api::ObjectApi,
     settings::{ConfigFile, Settings},
     sources,
     webhooks::Webhooks,
@@ -26,6 +29,13 @@ pub(crate) struct Run {
     file: ConfigFile,
     #[command(flatten)]
     settings: Settings,
+}
+
+struct Listeners {
+    admin: TcpListener,
+    webhooks: Option<Webhooks>,
+    api: Option<ObjectApi>,
+    log: Arc<DecisionLog>,
 }
 
 impl Run {
@@ -44,13 +54,15 @@ impl Run {
         let admin =
             TcpListener::bind(admin).await.with_context(|| format!("can't listen on {admin} (--admin-listen)"))?;
         make_private(settings.state());
-        let webhooks = Webhooks::bind(&settings)?;
+        raise_file_limit();
+        let (webhooks, api) = (Webhooks::bind(&settings)?, ObjectApi::bind(&settings)?);
+        let listeners = Listeners { admin, webhooks, api, log: open_decision_log(&settings)?.into() };
 
         let plane = tokio::select! {
-            plane = start_local(&settings, webhooks.as_ref()) => plane?,
+            plane = start_local(&settings, listeners.webhooks.as_ref()) => plane?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
         };
-        let result = serve(&settings, admin, webhooks, plane.as_ref(), &mut signals).await;
+        let result = serve(&settings, listeners, plane.as_ref(), &mut signals).await;
         if let Some(plane) = plane {
             plane.stop().await;
         }
@@ -65,6 +77,18 @@ fn make_private(state: &Path) {
     }
 }
 
+/// Each watcher holds a connection, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+fn open_decision_log(settings: &Settings) -> Result<DecisionLog> {
+    let file = settings.decision_log.clone().filter(|file| !file.ends_with("-"));
+    let log = DecisionLog::open(file.clone(), settings.log_decisions.unwrap_or_default());
+    log.with_context(|| Misuse(format!("can't open {} (--decision-log)", file.unwrap_or_default().display())))
+}
+
 async fn start_local(settings: &Settings, webhooks: Option<&Webhooks>) -> Result<Option<ControlPlane>> {
     let Some(webhooks) = webhooks.filter(|_| settings.is_local()) else { return Ok(None) };
     info!("starting a private control plane");
@@ -77,12 +101,12 @@ async fn start_local(settings: &Settings, webhooks: Option<&Webhooks>) -> Result
 
 async fn serve(
     settings: &Settings,
-    admin: TcpListener,
-    webhooks: Option<Webhooks>,
+    Listeners { admin, webhooks, api, log }: Listeners,
     plane: Option<&ControlPlane>,
     signals: &mut Signals,
 ) -> Result<()> {
-    let (sources, cluster) = sources::open(settings, plane, Some(settings.state())).await?;
+    let opened = sources::open(settings, plane, Some(settings.state())).await?;
+    let (cluster, sources::Opened { sources, clusters, registry }) = (opened.cluster(), opened);
     let environment = settings.environment(sources, Some(settings.state().join("compiled")));
     let engine =
         Arc::new(Engine::start(environment, settings.plugins(), settings.state()).map_err(|error| match error {
@@ -90,7 +114,9 @@ async fn serve(
             error => error.into(),
         })?);
     let cluster = cluster.map(|cluster| cluster as _);
-    let registration = webhooks.map(|webhooks| webhooks.serve(settings, &engine, cluster)).transpose()?;
+    let registration = webhooks.map(|webhooks| webhooks.serve(settings, &engine, log.clone(), cluster)).transpose()?;
+    let api =
+        api.zip(registry).map(|(api, registry)| api.serve(settings, &engine, log, registry, clusters)).transpose()?;
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_serve::admin::serve(admin, engine.clone()));
 
@@ -105,7 +131,7 @@ async fn serve(
         error = server_exit => Err(error.into()),
     };
     info!("stopping");
-    drop(registration);
+    drop((registration, api));
     tokio::select! {
         _ = tokio::time::timeout(STOP_TIMEOUT, engine.stop()) => {}
         () = signals.next() => {}

@@ -56,6 +56,15 @@ pub(crate) fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Editors and `echo` end a file with a line break that is no part of the secret.
+pub(crate) fn read_secret(file: &Path) -> Result<String> {
+    let text = read_small(file).map_err(anyhow::Error::from).and_then(|bytes| Ok(reeve_formats::decode(&bytes)?));
+    Ok(text
+        .with_context(|| Misuse(format!("can't read {}", file.display())))?
+        .trim_end_matches(['\r', '\n'])
+        .to_owned())
+}
+
 impl Settings {
     fn names_a_server(&self) -> bool {
         self.kubeconfig.is_some() || self.context.is_some() || self.etcd.is_some()
@@ -73,6 +82,7 @@ impl Settings {
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
             webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
             manage_webhooks max_requests request_timeout decision_log log_decisions
+            api_listen api_tls api_root api_admin jwt_secret_file token_lifetime invite_lifetime allow_stale_writes
         }
     }
 
@@ -91,6 +101,7 @@ impl Settings {
             &mut self.tls_client_ca,
             &mut self.tls_ca,
             &mut self.decision_log,
+            &mut self.jwt_secret_file,
         ];
         let of_sources = self.sources.values_mut().flat_map(|source| match source {
             SourceSettings::Kubernetes { kubeconfig, .. } => Vec::from_iter(kubeconfig),

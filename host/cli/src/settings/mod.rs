@@ -14,13 +14,14 @@ use reeve_contract::Kind;
 use reeve_core::SecretFields;
 use reeve_engine::{Environment, Sources};
 use reeve_sandbox::Size;
-use reeve_serve::decision_log::Logged;
+use reeve_serve::{Limits, api::LONGEST_LIFETIME, decision_log::Logged};
+use reeve_sources::registry::USERS;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IntoDeserializer},
 };
 
-pub(crate) use self::layers::{ConfigFile, FILE_NAME, read_small};
+pub(crate) use self::layers::{ConfigFile, FILE_NAME, read_secret, read_small};
 use crate::logging::LogLevel;
 
 #[derive(Args, Default, Deserialize)]
@@ -148,6 +149,41 @@ pub(crate) struct Settings {
     #[serde(alias = "log-decisions")]
     pub log_decisions: Option<Logged>,
 
+    /// Where the object API is served; it needs etcd [default: nowhere]
+    #[arg(long, env = "REEVE_API_LISTEN", value_name = "ADDR", help_heading = "Object API")]
+    #[serde(alias = "api-listen")]
+    pub api_listen: Option<String>,
+    /// Serve it over TLS, with the webhooks' --tls flags or a certificate made for it [default: if those are given]
+    #[arg(long, env = "REEVE_API_TLS", value_name = "BOOL", help_heading = "Object API", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(alias = "api-tls")]
+    pub api_tls: Option<bool>,
+    /// The prefix of its etcd keys [default: /sky_registry/]
+    #[arg(long, env = "REEVE_API_ROOT", value_name = "PREFIX", help_heading = "Object API")]
+    #[serde(alias = "api-root")]
+    pub api_root: Option<String>,
+    /// The first user, whose password is REEVE_ADMIN_PASSWORD, or else random and in STATE/admin-password [default: admin]
+    #[arg(long, env = "REEVE_API_ADMIN", value_name = "NAME", help_heading = "Object API")]
+    #[serde(alias = "api-admin")]
+    pub api_admin: Option<String>,
+    /// A file with the secret that signs tokens [default: REEVE_JWT_SECRET, or else one made and kept in etcd]
+    #[arg(long, env = "REEVE_JWT_SECRET_FILE", value_name = "FILE", help_heading = "Object API")]
+    #[serde(alias = "jwt-secret-file")]
+    pub jwt_secret_file: Option<PathBuf>,
+    /// How long a login lasts [default: 30d]
+    #[arg(long, env = "REEVE_TOKEN_LIFETIME", value_name = "TIME", help_heading = "Object API", value_parser = humantime::parse_duration)]
+    #[serde(alias = "token-lifetime", with = "humantime_serde")]
+    pub token_lifetime: Option<Duration>,
+    /// How long an invite lasts [default: 7d]
+    #[arg(long, env = "REEVE_INVITE_LIFETIME", value_name = "TIME", help_heading = "Object API", value_parser = humantime::parse_duration)]
+    #[serde(alias = "invite-lifetime", with = "humantime_serde")]
+    pub invite_lifetime: Option<Duration>,
+    /// Let an update win even if the object has changed since its resource_version
+    #[arg(long, env = "REEVE_ALLOW_STALE_WRITES", value_name = "BOOL", help_heading = "Object API", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(alias = "allow-stale-writes")]
+    pub allow_stale_writes: Option<bool>,
+
     #[arg(skip)]
     pub sources: BTreeMap<String, SourceSettings>,
     #[arg(skip)]
@@ -199,13 +235,29 @@ impl Settings {
         if let Some(name) = self.sources.keys().find(|name| !is_name(name)) {
             return Err(format!("sources: {name:?} {rule}"));
         }
-        if let Some(name) = self.sources.keys().find(|name| ["kubernetes", "etcd", "files"].contains(&name.as_str())) {
-            return Err(format!("sources.{name}: that name is for the source of `kubeconfig`, `etcd` or `policies`"));
+        if let Some(name) =
+            self.sources.keys().find(|name| ["kubernetes", "etcd", "files", "api"].contains(&name.as_str()))
+        {
+            return Err(format!(
+                "sources.{name}: that name is for the source of `kubeconfig`, `etcd`, `policies` or `apiListen`"
+            ));
         }
         for (key, time) in [("staleAfter", self.stale_after), ("requestTimeout", self.request_timeout)] {
             if time.is_some_and(|time| time.is_zero() || time > Duration::from_hours(24)) {
                 return Err(format!("{key}: it must be above 0, and at most 24h"));
             }
+        }
+        for (key, time) in [("tokenLifetime", self.token_lifetime), ("inviteLifetime", self.invite_lifetime)] {
+            if time.is_some_and(|time| time < Duration::from_secs(1) || time > LONGEST_LIFETIME) {
+                return Err(format!("{key}: it must be from 1s to 100y"));
+            }
+        }
+        let root = self.api_root();
+        let overlaps = |other: &&str| root.starts_with(other) || other.starts_with(&root);
+        if let Some(other) =
+            [self.etcd_root(), "/registry/"].into_iter().filter(|_| self.api_listen.is_some()).find(overlaps)
+        {
+            return Err(format!("apiRoot: {root:?} overlaps {other:?}"));
         }
         match self.secret_fields.iter().flat_map(|marks| &marks.paths).find(|path| !path.starts_with('/')) {
             Some(path) => Err(format!("secretFields: {path:?} is not a JSON pointer, such as /spec/password")),
@@ -241,8 +293,21 @@ impl Settings {
         self.etcd_root.as_deref().unwrap_or("/reeve/")
     }
 
+    /// It ends in a slash.
+    pub(crate) fn api_root(&self) -> String {
+        format!("{}/", self.api_root.as_deref().unwrap_or("/sky_registry").trim_end_matches('/'))
+    }
+
+    /// Reeve's own records, and the password hashes.
     pub(crate) fn reserved_keys(&self) -> Vec<String> {
-        vec![self.etcd_root().to_owned()]
+        vec![self.etcd_root().to_owned(), format!("{}{USERS}/", self.api_root())]
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            in_flight: self.max_requests.map_or(256, |count| count.get().into()),
+            timeout: self.request_timeout.unwrap_or(Duration::from_secs(10)),
+        }
     }
 
     pub(crate) fn max_plugin_bytes(&self) -> u64 {

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reeve_contract::{Question, Review};
+use reeve_contract::{API, Question, Review};
 use reeve_core::Resource;
 use reeve_engine::{Decision, Opinion, Phase, Stance};
 use serde::{Deserialize, Serialize};
@@ -107,11 +107,16 @@ impl DecisionLog {
     }
 
     pub(crate) fn record<'a>(&self, asked: impl FnOnce() -> Asked<'a>, decision: &Decision, took: Duration) {
-        let is_denial = || decision.opinions.iter().any(|opinion| opinion.verdict.refuses());
-        if self.logged == Logged::None || (self.logged == Logged::Denials && !is_denial()) {
+        let is_denial = decision.opinions.iter().any(|opinion| opinion.verdict.refuses());
+        let is_wanted = self.logged == Logged::All || (self.logged == Logged::Denials && is_denial);
+        if self.logged == Logged::None || !(is_wanted || decision.stance() == Stance::NoOpinion) {
             return;
         }
         let (asked, decisive) = (asked(), decision.decisive());
+        // The object API has no other authorizer, so there no opinion is a denial too.
+        if !is_wanted && (asked.hook, asked.domain) != ("authorize", API) {
+            return;
+        }
         let line = Line {
             time: humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
             // A write that no plugin has a rule for goes ahead.

@@ -28,10 +28,10 @@ pub fn own_authority(directory: &Path) -> Result<PathBuf, TlsError> {
     Ok(file)
 }
 
-/// Has that authority sign a certificate for these names and loopback.
-pub fn issue(directory: &Path, names: &[String]) -> Result<TlsFiles, TlsError> {
+/// Has that authority sign a certificate for these names and loopback, into `LISTENER.pem`.
+pub fn issue(directory: &Path, listener: &str, names: &[String]) -> Result<TlsFiles, TlsError> {
     let (authority, key_file, file) =
-        (own_authority(directory)?, directory.join(AUTHORITY_KEY), directory.join("tls.pem"));
+        (own_authority(directory)?, directory.join(AUTHORITY_KEY), directory.join(format!("{listener}.pem")));
     let key = KeyPair::from_pem(&fs::read_to_string(&key_file).map_err(TlsError::of(&key_file))?);
     let key = key.map_err(|_| TlsError::of(&key_file)("it is damaged; remove its folder to get a new authority"))?;
     let issuer = Issuer::new(authority_params(), key);

@@ -9,13 +9,12 @@ use std::{io, sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    body::{Body, Bytes, HttpBody},
+    body::Body,
     extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::post,
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reeve_engine::{Engine, NotReady, Phase};
 use tokio::sync::Semaphore;
 
@@ -37,7 +36,7 @@ const MAX_SLOW_CALLS: usize = 32;
 
 struct Webhooks {
     engine: Arc<Engine>,
-    log: DecisionLog,
+    log: Arc<DecisionLog>,
     limits: Limits,
     in_flight: Arc<Semaphore>,
 }
@@ -63,7 +62,7 @@ pub fn start(
     listener: std::net::TcpListener,
     tls: Arc<Tls>,
     engine: Arc<Engine>,
-    log: DecisionLog,
+    log: Arc<DecisionLog>,
     limits: Limits,
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -90,7 +89,7 @@ pub fn start(
     let serve = move || {
         runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?;
-            Ok::<_, io::Error>(tokio::spawn(https::serve(listener, tls, routes, limits)).await?)
+            Ok::<_, io::Error>(tokio::spawn(https::serve(listener, Some(tls), routes, limits)).await?)
         })
     };
     std::thread::Builder::new().name("webhooks".into()).spawn(serve).map(drop)
@@ -106,7 +105,9 @@ impl Webhooks {
         let reply = async {
             let busy = |_| Refusal(StatusCode::SERVICE_UNAVAILABLE, "too many requests are in flight".into());
             let place = self.in_flight.clone().try_acquire_owned().map_err(busy)?;
-            let body = self.read(body, limit).await?;
+            let body = https::read_body(body, limit, self.limits.timeout)
+                .await
+                .map_err(|(status, why)| Refusal(status, why))?;
             if body.len() <= QUICK_BYTES && !self.engine.decisions().may_be_slow() {
                 return decide(&self, &body);
             }
@@ -117,20 +118,6 @@ impl Webhooks {
         match reply.await {
             Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
             Err(Refusal(status, why)) => (status, why + "\n").into_response(),
-        }
-    }
-
-    async fn read(&self, body: Body, limit: usize) -> Result<Bytes, Refusal> {
-        let too_large =
-            || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {limit} bytes"));
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        match tokio::time::timeout(self.limits.timeout, Limited::new(body, limit).collect()).await {
-            Ok(Ok(body)) => Ok(body.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Ok(Err(error)) => Err(Refusal::malformed(error)),
-            Err(_) => Err(Refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into())),
         }
     }
 

@@ -97,10 +97,15 @@ impl Connection {
     }
 
     /// Every change under a prefix after a revision.
-    pub(super) async fn watch(&self, prefix: &[u8], revision: i64) -> Result<Changes, EtcdError> {
+    pub(super) async fn watch(
+        &self,
+        prefix: &[u8],
+        revision: i64,
+        options: WatchOptions,
+    ) -> Result<Changes, EtcdError> {
         let stream = self.call(|client| {
             let mut watcher = client.watch_client().max_decoding_message_size(LARGEST_REPLY);
-            let options = WatchOptions::new().with_prefix().with_start_revision(revision + 1);
+            let options = options.clone().with_prefix().with_start_revision(revision + 1);
             async move { watcher.watch(prefix, Some(options)).await }
         });
         let mut changes = Changes(stream.await?);

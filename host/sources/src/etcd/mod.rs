@@ -4,6 +4,7 @@ mod config;
 mod connection;
 mod key;
 mod marks;
+pub mod registry;
 mod watch;
 mod write;
 

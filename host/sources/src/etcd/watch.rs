@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, convert::Infallible, future::pending, sync::Arc};
 
-use etcd_client::{EventType, GetOptions, KeyValue, Txn, TxnOp, WatchResponse};
+use etcd_client::{EventType, GetOptions, KeyValue, Txn, TxnOp, WatchOptions, WatchResponse};
 use reeve_contract::{Detail, Kind};
 use reeve_core::{Collection, Event, Name, Object};
 
@@ -50,11 +50,11 @@ impl Watch<'_> {
             if self.detail == Detail::Metadata { GetOptions::new().with_keys_only() } else { GetOptions::new() };
         let (entries, mut seen) = self.list(self.prefix, options, 0).await?;
         let (stored, mut mark_changes) = match self.list(&marks_prefix, GetOptions::new(), seen).await {
-            Ok((stored, _)) => (stored, Some(connection.watch(&marks_prefix, seen).await?)),
+            Ok((stored, _)) => (stored, Some(connection.watch(&marks_prefix, seen, WatchOptions::new()).await?)),
             Err(EtcdError::Denied) => (Vec::new(), None),
             Err(error) => return Err(error),
         };
-        let mut changes = connection.watch(self.prefix, seen).await?;
+        let mut changes = connection.watch(self.prefix, seen, WatchOptions::new()).await?;
         feed.send(Event::Reset { objects: self.join(entries, stored), revision: seen.unsigned_abs() }).await;
 
         let has_marks = mark_changes.is_some();
@@ -173,6 +173,6 @@ fn changes_in(reply: &WatchResponse) -> impl Iterator<Item = (EventType, &KeyVal
 }
 
 /// The first key after all those with the prefix. No byte of UTF-8 is 0xFF, so the last one can grow.
-fn end_of(prefix: &[u8]) -> Vec<u8> {
+pub(super) fn end_of(prefix: &[u8]) -> Vec<u8> {
     prefix.split_last().map_or_else(|| OPEN_ENDED.to_vec(), |(last, rest)| [rest, &[last.saturating_add(1)]].concat())
 }

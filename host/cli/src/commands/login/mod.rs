@@ -1,0 +1,89 @@
+mod client;
+mod skyconf;
+
+use std::{
+    env,
+    io::{self, BufRead, IsTerminal, Read},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use self::client::Client;
+use super::Misuse;
+use crate::terminal::{Plain, note, print};
+
+const MAX_LINE_BYTES: u64 = 4096;
+
+/// The password comes from REEVE_PASSWORD, or else a prompt, or else the first line of standard input.
+#[derive(clap::Args)]
+pub(crate) struct Login {
+    /// The object API, such as http://127.0.0.1:50051
+    url: String,
+    #[arg(long, short, value_name = "NAME")]
+    user: String,
+    /// Read the password from standard input, even if REEVE_PASSWORD is set
+    #[arg(long)]
+    password_stdin: bool,
+    /// How long the token lasts, such as 8h or 1y; only an administrator may exceed the server's default
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    lifetime: Option<Duration>,
+    /// Put the token into ~/.skyconf/config.yaml, for SkyShift's clients, and don't print it
+    #[arg(long)]
+    skyconf: bool,
+    /// The authority that signed the server's certificate [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+}
+
+impl Login {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let client = Client::new(&self.url, self.ca.as_deref())?;
+        // Before the password is asked for, so that a file that can't be used wastes no typing.
+        let config = self.skyconf.then(skyconf::Config::read).transpose()?;
+        if client.is_exposed() {
+            note("the URL is not https, so the password crosses the network in the clear");
+        }
+        let token = client.log_in(&self.user, &self.password()?, self.lifetime).await?;
+        let Some(mut config) = config else {
+            print(&format!("{}\n", Plain(&token)))?;
+            return Ok(ExitCode::SUCCESS);
+        };
+        if client.is_https() {
+            note("SkyShift's clients speak only plain HTTP, so they need a tunnel to this server");
+        }
+        let (host, port) = client.host_and_port();
+        let context = config.merge(host, port, &self.user, &token, &client.namespaces(&token).await?);
+        config.write()?;
+        let file = config.path.display().to_string();
+        print(&format!(
+            "Logged in as {}. The current context in {} is {}.\n",
+            Plain(&self.user),
+            Plain(&file),
+            Plain(&context)
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn password(&self) -> Result<String> {
+        let password = match env::var("REEVE_PASSWORD") {
+            Ok(password) if !self.password_stdin => password,
+            _ if io::stdin().is_terminal() => {
+                rpassword::prompt_password("Password: ").context("can't read the password")?
+            }
+            _ => {
+                let mut line = Vec::new();
+                io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
+                let line = String::from_utf8(line).map_err(|_| Misuse("the password is not UTF-8".into()))?;
+                line.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']).to_owned()
+            }
+        };
+        ensure!(
+            !password.is_empty(),
+            Misuse("there is no password; set REEVE_PASSWORD, or send it to standard input".into())
+        );
+        Ok(password)
+    }
+}

@@ -1,0 +1,87 @@
+//! `~/.skyconf/config.yaml`, without which SkyShift's clients can't work.
+
+use std::{fs, io::ErrorKind, os::unix::fs::DirBuilderExt, path::PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{commands::Misuse, settings::read_small};
+
+const DEFAULT_NAMESPACE: &str = "default";
+
+type Fields = Map<String, Value>;
+
+pub(super) struct Config {
+    pub path: PathBuf,
+    content: Content,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Content {
+    api_server: Fields,
+    current_context: String,
+    contexts: Vec<Fields>,
+    users: Vec<Fields>,
+    #[serde(flatten)]
+    other: Fields,
+}
+
+impl Config {
+    pub(super) fn read() -> Result<Self> {
+        let home = std::env::home_dir().ok_or_else(|| Misuse("--skyconf needs a home directory; set HOME".into()))?;
+        let path = home.join(".skyconf/config.yaml");
+        let content = match read_small(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Content::default(),
+            read => {
+                let bytes = read.with_context(|| format!("can't read {}", path.display()))?;
+                reeve_formats::settings(&path.display().to_string(), &bytes).map_err(Misuse::of)?
+            }
+        };
+        Ok(Self { path, content })
+    }
+
+    /// Keeps whatever else the file says. Returns the current context.
+    pub(super) fn merge(&mut self, host: &str, port: u16, user: &str, token: &str, namespaces: &[String]) -> String {
+        let Content { api_server, current_context, contexts, users, .. } = &mut self.content;
+        api_server.extend([("host".into(), host.into()), ("port".into(), port.into())]);
+        set(users, json!({"name": user, "access_token": token}));
+
+        let mut namespaces: Vec<_> = namespaces.iter().map(String::as_str).collect();
+        namespaces.sort_by_key(|namespace| *namespace != DEFAULT_NAMESPACE);
+        namespaces.extend(namespaces.is_empty().then_some(DEFAULT_NAMESPACE));
+        for namespace in namespaces {
+            let name = format!("{user}-{namespace}");
+            set(contexts, json!({"name": name, "user": user, "namespace": namespace}));
+            if current_context.is_empty() {
+                *current_context = name;
+            }
+        }
+        current_context.clone()
+    }
+
+    pub(super) fn write(&self) -> Result<()> {
+        // The clients read YAML 1.1, in which many more bare words are numbers or booleans.
+        let text = serde_saphyr::to_string_with_options(&self.content, serde_saphyr::ser_options! { quote_all: true })?;
+        let write = || {
+            self.path
+                .parent()
+                .map_or(Ok(()), |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+            // Through a link, as dotfile managers make them.
+            let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+            reeve_formats::write_atomically(&target, text.as_bytes(), 0o600)
+        };
+        write().with_context(|| format!("can't write {}", self.path.display()))
+    }
+}
+
+/// Updates the entries of that name, or adds one.
+fn set(entries: &mut Vec<Fields>, fields: Value) {
+    let Value::Object(fields) = fields else { return };
+    let is_named = |entry: &Fields| entry.get("name") == fields.get("name");
+    if !entries.iter().any(is_named) {
+        entries.push(fields.clone());
+    }
+    entries.iter_mut().filter(|entry| is_named(entry)).for_each(|entry| entry.extend(fields.clone()));
+}

@@ -1,0 +1,80 @@
+//! `POST /token`.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    extract::Request,
+    http::{StatusCode, header::CACHE_CONTROL},
+    response::{IntoResponse, Response},
+};
+use reeve_sources::registry::{Path, USERS};
+use serde_json::json;
+
+use super::{
+    Caller, passwords,
+    throttle::Attempt,
+    tokens::{Access, expiry},
+};
+use crate::api::{
+    Api, Call, Problem,
+    body::{Body, MAX_ANONYMOUS_BYTES},
+    query::Query,
+};
+
+/// A hundred years. Libraries refuse an expiry much later than that.
+pub const LONGEST_LIFETIME: Duration = Duration::from_hours(100 * 366 * 24);
+
+pub(in crate::api) async fn log_in(api: Arc<Api>, request: Request) -> Result<Response, Problem> {
+    Query::of(&request, &[])?;
+    let address = request.extensions().get::<SocketAddr>().map_or(Ipv4Addr::UNSPECIFIED.into(), SocketAddr::ip);
+    let body = Body::read(&api, request, MAX_ANONYMOUS_BYTES).await?;
+    let form = Query(serde_urlencoded::from_bytes(&body.bytes).unwrap_or_default());
+    let field = |name| form.text(name).ok_or_else(|| Problem::invalid(format!("{name}: it is missing from the form")));
+    let (name, password) = (field("username")?, field("password")?);
+    let lifetime = form.parsed::<humantime::Duration>("lifetime")?.map_or(api.options.token_lifetime, Into::into);
+    if lifetime < Duration::from_secs(1) || lifetime > LONGEST_LIFETIME {
+        return Err(Problem::invalid("lifetime: it must be from 1s to 100y"));
+    }
+
+    let exp = expiry(lifetime);
+    let call = Call::new(api.clone(), recognise(&api, Attempt::new(address, name), name, password, exp).await?);
+    if lifetime > api.options.token_lifetime {
+        call.authorize(&call.question("create", "tokens", "", name)).await?;
+    }
+    let token = api.accounts.tokens()?.sign(&Access { sub: name.to_owned(), exp, stamp: Some(call.caller.stamp) })?;
+    Ok(([(CACHE_CONTROL, "no-store")], crate::api::json(json!({"name": name, "access_token": token}))).into_response())
+}
+
+/// A wrong name and a wrong password get the same answer, in the same time.
+async fn recognise(api: &Arc<Api>, attempt: Attempt, name: &str, password: &str, exp: u64) -> Result<Caller, Problem> {
+    let check_throttle = || {
+        let delay = api.accounts.throttle.delay(&attempt, Instant::now());
+        delay.map_or(Ok(()), |delay| Err(Problem::throttled("too many failed logins; try again later", delay)))
+    };
+    check_throttle()?;
+    let record = match Path::new(USERS, None, name) {
+        Ok(path) => api.registry().get(&path).await?,
+        Err(_) => None,
+    };
+    let hash =
+        record.as_ref().and_then(|record| record.value("")["password"].as_str().map(str::to_owned)).unwrap_or_default();
+    let caller = Caller::new(name, &hash, record.map_or(0, |record| record.revision), exp);
+
+    let turn = api.accounts.passwords.turn().await?;
+    // Guesses that were sent together have been counted by now.
+    check_throttle()?;
+    let (api, password) = (api.clone(), password.to_owned());
+    let check = move || {
+        let is_right = passwords::matches(&password, &hash);
+        api.accounts.throttle.record(attempt, is_right, Instant::now());
+        is_right
+    };
+    turn.run(check)
+        .await?
+        .then_some(caller)
+        .ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, "Incorrect username or password"))
+}

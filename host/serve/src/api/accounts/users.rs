@@ -1,0 +1,101 @@
+//! A user's record: its rules, how it is shown, and its deletion.
+
+use axum::{extract::Request, response::Response};
+use reeve_contract::Route;
+use reeve_sources::registry::{Path, Record, USERS};
+use serde_json::{Value, json};
+
+use super::{RESOURCE, caller::stamped_note};
+use crate::api::{Api, Call, Problem, call::commit_with, query::Query, retry::Retry};
+
+/// SkyShift's client wants a password of five characters or more in every user.
+const MASK: &str = "********";
+const MAX_EMAIL_BYTES: usize = 254;
+
+pub fn check_username(name: &str) -> Result<(), String> {
+    let is_valid = (4..=50).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
+    if is_valid { Ok(()) } else { Err("a username is 4 to 50 letters, digits or underscores".into()) }
+}
+
+/// One address that SkyShift's client can't read would keep it from listing any user.
+pub(super) fn check_email(email: &str) -> Result<(), String> {
+    let are_words = |text: &str, punctuation: &str| {
+        text.split('.')
+            .all(|word| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || punctuation.contains(c)))
+    };
+    let is_domain = |domain: &str| {
+        are_words(domain, "-")
+            && !domain.split('.').any(|label| label.starts_with('-') || label.ends_with('-'))
+            && domain.contains('.')
+            && domain.ends_with(char::is_alphabetic)
+    };
+    let parts = email.split_once('@').filter(|_| email.len() <= MAX_EMAIL_BYTES);
+    let is_valid = parts.is_some_and(|(local, domain)| are_words(local, "!#$%&'*+-/=?^_`{|}~") && is_domain(domain));
+    if is_valid { Ok(()) } else { Err("expected an address such as name@example.com, or null".into()) }
+}
+
+/// As it is stored.
+pub(in crate::api) async fn new_user(
+    api: &Api,
+    name: &str,
+    email: Option<&str>,
+    password: String,
+) -> Result<Value, Problem> {
+    let hash = api.accounts.passwords.turn().await?.hash(password).await?;
+    Ok(json!({"username": name, "email": email, "password": hash}))
+}
+
+pub(in crate::api) fn shown(record: &Record) -> Value {
+    masked(record.path.name(), record.value("")["email"].as_str())
+}
+
+pub(super) fn masked(name: &str, email: Option<&str>) -> Value {
+    json!({"username": name, "email": email, "password": MASK})
+}
+
+pub(in crate::api) async fn delete(mut call: Call, name: &str, request: Request) -> Result<Response, Problem> {
+    Query::of(&request, &[])?;
+    let path = Path::new(USERS, None, name).map_err(Problem::invalid)?;
+    let (api, mut retry) = (call.api.clone(), Retry::new());
+    loop {
+        call.authorize(&call.question("delete", RESOURCE, "", name)).await?;
+        let user = api
+            .registry()
+            .get(&path)
+            .await?
+            .ok_or_else(|| Problem::missing(format!("User '{name}' does not exist.")))?;
+        let replies =
+            call.consult(&reeve_contract::Request::new(Route::DELETE_USER, "").with_path("name", name)).await?;
+        let transaction = api.registry().transaction().expect(&path, Some(user.revision));
+        let transaction = transaction.delete(&path).put_note(&stamped_note(name), json!({}));
+        if retry.unless_lost(commit_with(transaction, &replies).await).await?.is_some() {
+            return Ok(crate::api::json(shown(&user)));
+        }
+        call.renew();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_needs_a_name_and_a_dotted_domain() {
+        for good in ["a@example.com", "first.last+tag@mail.example.org", "zoë@bücher.example"] {
+            assert_eq!(check_email(good), Ok(()), "{good}");
+        }
+        for bad in [
+            "",
+            "a",
+            "@example.com",
+            "a@localhost",
+            "a@b@example.com",
+            "a b@example.com",
+            "a.@example.com",
+            "a@-b.com",
+            "a@1.2",
+        ] {
+            assert!(check_email(bad).is_err(), "{bad}");
+        }
+    }
+}

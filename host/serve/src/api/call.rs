@@ -1,0 +1,191 @@
+//! One caller's request, and how the plugins are asked about it.
+//!
+//! Before a plugin is asked, its view must hold every change that this process knew of when the
+//! request came. So a role that was changed a moment ago counts as changed.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use reeve_contract::{API, Kind, ObjectRef, Question, Request, Review, Subject};
+use reeve_core::{Handled, Resource, Rights};
+use reeve_engine::{Decision, Panel, Phase, Served, Stance};
+use reeve_sources::registry::{Latest, Path, Transaction};
+
+use super::{Api, Problem, accounts::Caller};
+use crate::decision_log::Asked;
+
+/// To authorizers, the namespace of a request that spans all of them.
+pub(super) const ALL_NAMESPACES: &str = "*";
+/// A view is usually a fraction of a millisecond behind.
+const VIEW_POLL: Duration = Duration::from_millis(1);
+const VIEW_PATIENCE: Duration = Duration::from_secs(5);
+/// Up to this size, a call takes less time than moving the thread's other work elsewhere would.
+const QUICK_BYTES: usize = 64 << 10;
+
+pub(super) struct Call {
+    pub api: Arc<Api>,
+    pub caller: Caller,
+    panel: Arc<Panel>,
+    latest: Latest,
+}
+
+impl Call {
+    pub(super) fn new(api: Arc<Api>, caller: Caller) -> Self {
+        Self::on(api.clone(), api.engine.decisions().panel(), caller)
+    }
+
+    pub(super) fn on(api: Arc<Api>, panel: Arc<Panel>, caller: Caller) -> Self {
+        Self { latest: api.registry().latest(), api, caller, panel }
+    }
+
+    /// For a request that goes on or starts again: from here on it counts as having come now.
+    pub(super) fn renew(&mut self) {
+        (self.panel, self.latest) = (self.api.engine.decisions().panel(), self.api.registry().latest());
+    }
+
+    pub(super) fn panel(&self) -> &Panel {
+        &self.panel
+    }
+
+    /// The namespace is empty for a global kind.
+    pub(super) fn question(&self, verb: &str, resource: &str, namespace: &str, name: &str) -> Question {
+        let [domain, verb, resource, namespace, name] = [API, verb, resource, namespace, name].map(str::to_owned);
+        Question { domain, subject: self.subject(), verb, resource, namespace, name, ..Question::default() }
+    }
+
+    pub(super) async fn ask(&self, question: &Question) -> Result<Decision, Problem> {
+        self.await_views(|_, rights| rights.powers().authorizes(API)).await?;
+        let decision = self.run(0, || self.panel.authorize(question)).await?;
+        if decision.stance() == Stance::Failed { Err(Problem::unavailable(decision.reason())) } else { Ok(decision) }
+    }
+
+    pub(super) async fn authorize(&self, question: &Question) -> Result<(), Problem> {
+        self.await_views(|_, rights| rights.powers().authorizes(API)).await?;
+        let started = Instant::now();
+        let decision = self.run(0, || self.panel.authorize(question)).await?;
+        self.api.log.record(|| Asked::question(question), &decision, started.elapsed());
+        match decision.stance() {
+            Stance::Allow => Ok(()),
+            Stance::Failed => Err(Problem::unavailable(decision.reason())),
+            _ => Err(Problem::denied(refusal(question, &decision.reason()))),
+        }
+    }
+
+    /// Asks again for a watch or a shell that is still open. Only a refusal is logged.
+    pub(super) async fn reauthorize(&mut self, question: &Question) -> Result<(), Problem> {
+        self.renew();
+        self.caller.confirm(&self.api).await?;
+        if self.ask(question).await?.stance() == Stance::Allow { Ok(()) } else { self.authorize(question).await }
+    }
+
+    /// With no object, and no old one.
+    pub(super) fn review(&self, operation: &str, kind: &Kind, path: &Path) -> Review {
+        Review {
+            domain: API.into(),
+            subject: self.subject(),
+            operation: operation.into(),
+            target: kind.at(path.namespace().unwrap_or_default(), path.name()),
+            subresource: String::new(),
+            object: None,
+            old_object: None,
+            extra: None,
+        }
+    }
+
+    /// A denial by the plugin that declares the kind means that the object is not valid.
+    pub(super) async fn admit(&self, phase: Phase, served: &Served, review: &Review) -> Result<Decision, Problem> {
+        let resource = Resource { group: String::new(), version: "v1".into(), plural: served.plural.clone() };
+        self.await_views(|_, rights| rights.powers().admits(review, &resource)).await?;
+        let (started, bytes) = (Instant::now(), review.object.iter().chain(&review.old_object).map(String::len).sum());
+        let decision = self.run(bytes, || self.panel.admit(phase, review, &resource)).await?;
+        self.api.log.record(|| Asked::review(phase, review, &resource), &decision, started.elapsed());
+        let denials = || decision.opinions.iter().filter(|opinion| opinion.counts && opinion.verdict == Stance::Deny);
+        match (decision.stance(), denials().find(|denial| denial.plugin == served.plugin)) {
+            (Stance::Deny, Some(denial)) => Err(Problem::invalid(&*denial.reason)),
+            (Stance::Deny, None) => Err(Problem::denied(decision.reason())),
+            (Stance::Failed, _) => Err(Problem::unavailable(decision.reason())),
+            _ => Ok(decision),
+        }
+    }
+
+    /// Calls a plugin's `request` hook as the caller. If the body is an object, `subject` names it.
+    pub(super) async fn hook(
+        &self,
+        plugin: &str,
+        request: &Request,
+        subject: Option<&ObjectRef>,
+    ) -> Result<Handled, Problem> {
+        self.await_views(|name, _| name == plugin).await?;
+        let request = Request { caller: Some(self.subject()), ..request.clone() };
+        let bytes = request.body.as_ref().map_or(0, String::len);
+        let handled = self.run(bytes, || self.panel.request(plugin, &request, subject)).await;
+        match handled.map_err(|why| Problem::unavailable(format!("{plugin} failed: {why}")))? {
+            Handled { status, body, .. } if status != 200 => Err(Problem::replied(status, &body)),
+            handled => Ok(handled),
+        }
+    }
+
+    /// Calls each plugin that declares one of the host's routes.
+    pub(super) async fn consult(&self, request: &Request) -> Result<Vec<Handled>, Problem> {
+        self.panel.check(None)?;
+        let declares = |rights: &Rights| rights.powers().serves().routes.iter().any(|one| one.route == request.route);
+        let plugins: Vec<_> = self.panel.enforcing().filter(|(_, rights)| declares(rights)).collect();
+        let mut replies = Vec::new();
+        for (plugin, _) in plugins {
+            replies.push(self.hook(plugin, request, None).await?);
+        }
+        Ok(replies)
+    }
+
+    fn subject(&self) -> Subject {
+        Subject { user: self.caller.name.clone(), groups: Vec::new() }
+    }
+
+    async fn await_views(&self, chosen: impl Fn(&str, &Rights) -> bool) -> Result<(), Problem> {
+        let written =
+            |kind: &Kind| if kind.source == API { self.latest.get(&kind.plural()).map_or(0, |at| *at) } else { 0 };
+        let started = Instant::now();
+        while !self.panel.has_seen(&chosen, written) {
+            if started.elapsed() > VIEW_PATIENCE {
+                return Err(Problem::unavailable("a plugin has yet to see the latest changes"));
+            }
+            tokio::time::sleep(VIEW_POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Plugins block, which must not hold up the thread's other work for long.
+    async fn run<T>(&self, bytes: usize, plugins: impl FnOnce() -> T) -> T {
+        if bytes <= QUICK_BYTES && !self.panel.may_be_slow() {
+            return plugins();
+        }
+        let _turn = self.api.slow_calls.acquire().await;
+        tokio::task::block_in_place(plugins)
+    }
+}
+
+/// Adds the plugins' writes, and what those rest on, and commits.
+pub(super) async fn commit_with(
+    mut transaction: Transaction<'_>,
+    replies: &[Handled],
+) -> Result<(), reeve_core::Failure> {
+    for reply in replies {
+        transaction = reply.premises.iter().fold(transaction, Transaction::assume);
+        for write in &reply.writes {
+            transaction = transaction.write(write).await?;
+        }
+    }
+    transaction.commit().await.map(drop)
+}
+
+fn refusal(Question { subject, verb, resource, namespace, .. }: &Question, reason: &str) -> String {
+    let place = match namespace.as_str() {
+        "" => String::new(),
+        ALL_NAMESPACES => " in all namespaces".into(),
+        namespace => format!(" in the namespace {namespace}"),
+    };
+    let reason = if reason.is_empty() { "no plugin allows it" } else { reason };
+    format!("{} may not {verb} {resource}{place}: {reason}", subject.user)
+}

@@ -1,0 +1,144 @@
+//! The object API: accounts, and generic routes for whatever kinds the plugins declare.
+//!
+//! A request is [routed](route), its caller [recognised](accounts), and then handled as a [`Call`],
+//! which asks the plugins and writes to the registry.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod accounts;
+mod body;
+mod call;
+mod can_i;
+mod first_start;
+mod objects;
+mod openapi;
+mod plugin_routes;
+mod problem;
+mod query;
+mod retry;
+mod route;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::Request,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use reeve_engine::{Engine, Panel};
+use reeve_sources::{Kubernetes, registry::Registry};
+use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet, time::timeout};
+
+use self::{
+    accounts::Accounts,
+    call::Call,
+    problem::Problem,
+    route::{GuardedRoute, OpenRoute, Route},
+};
+pub use self::{
+    accounts::{LONGEST_LIFETIME, check_password, check_username},
+    first_start::Admin,
+};
+use crate::{Limits, decision_log::DecisionLog, https, tls::Tls};
+
+/// How long a request waits for a place, so that a burst of watchers is not turned away.
+const PATIENCE_WHEN_BUSY: Duration = Duration::from_secs(2);
+/// Each holds an instance of a slow plugin, and all plugins share one pool of those.
+const MAX_SLOW_CALLS: usize = 16;
+
+pub struct Options {
+    pub registry: Arc<Registry>,
+    /// The Kubernetes sources, by name.
+    pub clusters: BTreeMap<String, Arc<Kubernetes>>,
+    /// If none, one is made and kept in etcd.
+    pub token_secret: Option<String>,
+    pub token_lifetime: Duration,
+    pub invite_lifetime: Duration,
+    /// An update wins even if its body has an older version.
+    pub allow_stale_writes: bool,
+    pub admin: Admin,
+    pub limits: Limits,
+}
+
+struct Api {
+    options: Options,
+    engine: Arc<Engine>,
+    log: Arc<DecisionLog>,
+    accounts: Accounts,
+    in_flight: Semaphore,
+    slow_calls: Semaphore,
+}
+
+/// Serves until the result is dropped. The engine is not ready until the first objects exist.
+pub fn start(
+    listener: TcpListener,
+    tls: Option<Arc<Tls>>,
+    engine: Arc<Engine>,
+    log: Arc<DecisionLog>,
+    options: Options,
+) -> JoinSet<()> {
+    engine.hold_readiness(Some("the object API is starting".into()));
+    let limits = options.limits;
+    let api = Arc::new(Api {
+        accounts: Accounts::new(&engine),
+        in_flight: Semaphore::new(limits.in_flight),
+        slow_calls: Semaphore::new(MAX_SLOW_CALLS),
+        options,
+        engine,
+        log,
+    });
+    let mut tasks = JoinSet::new();
+    tasks.spawn(first_start::keep(api.clone()));
+    let routes = Router::new().fallback(move |request| api.handle(request));
+    tasks.spawn(https::serve(listener, tls, routes, limits));
+    tasks
+}
+
+impl Api {
+    async fn handle(self: Arc<Self>, request: Request) -> Result<Response, Problem> {
+        let panel = self.engine.decisions().panel();
+        match Route::find(&panel, request.method(), request.uri().path()) {
+            Ok(Route::Open(OpenRoute::OpenApi)) => Ok(json(openapi::document(&panel))),
+            Ok(Route::Open(OpenRoute::Login)) => accounts::log_in(self, request).await,
+            Ok(Route::Open(OpenRoute::Register)) => accounts::register(self, request).await,
+            Ok(Route::Guarded(route)) => self.handle_guarded(panel, Ok(route), request).await,
+            Err(problem) => self.handle_guarded(panel, Err(problem), request).await,
+        }
+    }
+
+    async fn handle_guarded(
+        self: Arc<Self>,
+        panel: Arc<Panel>,
+        route: Result<GuardedRoute, Problem>,
+        request: Request,
+    ) -> Result<Response, Problem> {
+        let caller = accounts::authenticate(&self, request.headers()).await?;
+        let place = timeout(PATIENCE_WHEN_BUSY, self.in_flight.acquire()).await;
+        let _place = place.map_err(|_| Problem::unavailable("too many requests are in flight"))?;
+        let call = Call::on(self.clone(), panel, caller);
+        match route? {
+            GuardedRoute::Objects(verb, place) => objects::handle(call, verb, place, request).await,
+            GuardedRoute::Plugin(route) => plugin_routes::handle(call, route, request).await,
+            GuardedRoute::CanI => can_i::handle(call, request).await,
+            GuardedRoute::Users => objects::list_users(call, request).await,
+            GuardedRoute::DeleteUser(name) => accounts::delete(call, &name, request).await,
+            GuardedRoute::Invite => accounts::invite(call, request).await,
+            GuardedRoute::RevokeInvite => accounts::revoke(call, request).await,
+        }
+    }
+
+    fn registry(&self) -> &Arc<Registry> {
+        &self.options.registry
+    }
+}
+
+fn json(body: impl ToString) -> Response {
+    ([(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+/// Hex digits that nobody can guess.
+fn random_hex<const BYTES: usize>() -> Result<String, Problem> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| Problem::unavailable(format!("there is no randomness: {error}")))?;
+    Ok(hex::encode(bytes))
+}

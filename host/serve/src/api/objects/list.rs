@@ -1,0 +1,87 @@
+//! A list, read from etcd at one revision and sent a page at a time.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use axum::{
+    body::Body,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use futures::{StreamExt, stream};
+use reeve_core::Failure;
+use reeve_sources::registry::{Listing, Path};
+use tracing::warn;
+
+use super::View;
+use crate::api::{Call, Problem, query::Query};
+
+/// A header, so that a plain list's body is just what SkyShift sends.
+const REVISION: &str = "x-resource-version";
+
+struct Pages {
+    listing: Listing,
+    view: View,
+    /// How many more objects may be sent.
+    room: usize,
+    last: Option<Path>,
+    is_done: bool,
+}
+
+pub(super) async fn reply(call: &Call, view: View, query: &Query) -> Result<Response, Problem> {
+    let (revision, after) = match query.text("continue") {
+        Some(token) => read_token(token).ok_or_else(|| Problem::invalid("continue: no list gave that"))?,
+        None => (query.parsed::<NonZeroU64>("resource_version")?.map_or(0, NonZeroU64::get), None),
+    };
+    let room = query.parsed::<NonZeroUsize>("limit")?.map_or(usize::MAX, NonZeroUsize::get);
+    let listing = call.api.registry().list(&view.selection, after.as_ref(), revision);
+    let mut pages = Pages { listing, room, last: None, is_done: false, view };
+
+    // Before the status is sent. A later failure can only break the reply off, short of its closing brace.
+    let start = pages.view.list_start();
+    let first = pages.next(start).await.map_err(Problem::of_past)?;
+    let headers = ([(CONTENT_TYPE, "application/json")], [(REVISION, pages.listing.revision.to_string())]);
+    if pages.is_done {
+        return Ok((headers.0, headers.1, first).into_response());
+    }
+    let rest = stream::try_unfold(pages, |mut pages| async move {
+        Ok::<_, Failure>(if pages.is_done { None } else { Some((pages.next(String::new()).await?, pages)) })
+    });
+    Ok((headers.0, headers.1, Body::from_stream(stream::iter([Ok(first)]).chain(rest))).into_response())
+}
+
+impl Pages {
+    async fn next(&mut self, mut out: String) -> Result<String, Failure> {
+        let at_most = if self.view.has_selector() { usize::MAX } else { self.room };
+        let mut records = self.listing.page(at_most).await?.unwrap_or_default().into_iter();
+        while self.room > 0
+            && let Some(record) = records.next()
+        {
+            // A client would fill in defaults, and act on an object that nobody wrote.
+            if !record.is_readable() {
+                warn!("a list leaves out {}, whose value is not a JSON object", record.path);
+            } else if self.view.covers(&record.path) && self.view.selects(&record) {
+                out.extend(self.last.is_some().then_some(','));
+                self.view.write_item(&record, &mut out);
+                (self.room, self.last) = (self.room - 1, Some(record.path));
+            }
+        }
+        let has_more = records.len() > 0 || self.listing.has_more();
+        self.is_done = self.room == 0 || !has_more;
+        match &self.last {
+            Some(last) if self.room == 0 && has_more => {
+                let token = URL_SAFE_NO_PAD.encode(format!("{}/{last}", self.listing.revision));
+                out.extend([r#"],"continue":""#, &token, r#""}"#]);
+            }
+            _ if self.is_done => out.push_str("]}"),
+            _ => {}
+        }
+        Ok(out)
+    }
+}
+
+fn read_token(token: &str) -> Option<(u64, Option<Path>)> {
+    let text = String::from_utf8(URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    let (revision, path) = text.split_once('/')?;
+    Some((revision.parse().ok()?, Some(Path::parse(path)?)))
+}

@@ -1,0 +1,270 @@
+//! Create, update, patch and delete: authorize, admit, then one guarded transaction.
+
+use axum::{
+    extract::Request,
+    http::{HeaderValue, StatusCode, header::WARNING},
+    response::Response,
+};
+use reeve_contract::Code;
+use reeve_core::Failure;
+use reeve_engine::{Phase, apply_patch};
+use reeve_sources::registry::{self, Path, Record, creation_timestamp};
+use serde_json::{Map, Value};
+
+use super::{existing, readable};
+use crate::api::{
+    Call, Problem,
+    body::{Body, MAX_BYTES, check_depth},
+    json,
+    query::Query,
+    random_hex,
+    retry::Retry,
+    route::Place,
+};
+
+struct Writer {
+    call: Call,
+    place: Place,
+    is_dry_run: bool,
+    warnings: Vec<String>,
+}
+
+pub(super) async fn create(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
+    let mut writer = Writer::new(call, place, &request)?;
+    let (path, object) = writer.read_object("create", request, Some(random_hex::<8>()?)).await?;
+    let namespace = path.namespace().unwrap_or("any");
+    if !is_dns_label(namespace) {
+        return Err(Problem::invalid("namespace: it must be up to 63 lower-case letters, digits and inner hyphens"));
+    }
+    let object = writer.admit(&path, Some(object), None).await?;
+    match writer.store(&path, object, None).await {
+        Err(failure) if failure.code == Code::Stale => {
+            Err(Problem::conflict(format!("Conflict error: Object '{path}' already exists.")))
+        }
+        stored => Ok(writer.reply(stored?)),
+    }
+}
+
+pub(super) async fn update(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
+    let mut writer = Writer::new(call, place, &request)?;
+    let (path, object) = writer.read_object("update", request, None).await?;
+    let mut retry = Retry::new();
+    loop {
+        let old = existing(&writer.call, &path).await?;
+        if let Some(response) = writer.replace(object.clone(), &old, &mut retry).await? {
+            return Ok(response);
+        }
+    }
+}
+
+pub(super) async fn patch(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
+    let mut writer = Writer::new(call, place, &request)?;
+    let path = writer.authorize_named("patch").await?;
+    let Value::Array(operations) = Body::read(&writer.call.api, request, MAX_BYTES).await?.value()? else {
+        return Err(Problem::invalid("body: a patch is a list of RFC 6902 operations"));
+    };
+    let mut retry = Retry::new();
+    loop {
+        let old = readable(existing(&writer.call, &path).await?)?;
+        let object = patched(&old.json(writer.kind()), &operations)?;
+        if name_of(&object)?.is_some_and(|name| writer.place.path(name).ok().as_ref() != Some(&path)) {
+            return Err(Problem::invalid("metadata.name: an object can't be renamed"));
+        }
+        if let Some(response) = writer.replace(object, &old, &mut retry).await? {
+            return Ok(response);
+        }
+    }
+}
+
+pub(super) async fn delete(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
+    let mut writer = Writer::new(call, place, &request)?;
+    let (path, mut retry) = (writer.authorize_named("delete").await?, Retry::new());
+    loop {
+        let old = existing(&writer.call, &path).await?;
+        writer.admit(&path, None, Some(&old)).await?;
+        let transaction = writer.call.api.registry().transaction().expect(&path, Some(old.revision));
+        let transaction = if writer.is_dry_run { transaction } else { transaction.delete(&path) };
+        if retry.unless_lost(transaction.commit().await).await?.is_some() {
+            return Ok(writer.reply(old.json(writer.kind())));
+        }
+        writer.call.renew();
+    }
+}
+
+impl Writer {
+    fn new(call: Call, place: Place, request: &Request) -> Result<Self, Problem> {
+        Ok(Self { call, place, is_dry_run: Query::of(request, &["dry_run"])?.flag("dry_run")?, warnings: Vec::new() })
+    }
+
+    fn kind(&self) -> &str {
+        &self.place.served.kind.name
+    }
+
+    async fn authorize(&self, verb: &str, name: &str) -> Result<(), Problem> {
+        let namespace = self.place.namespace.as_deref().unwrap_or_default();
+        self.call.authorize(&self.call.question(verb, &self.place.served.plural, namespace, name)).await
+    }
+
+    async fn authorize_named(&self, verb: &str) -> Result<Path, Problem> {
+        let path = self.place.path(self.place.name.as_deref().unwrap_or_default())?;
+        self.authorize(verb, path.name()).await.map(|()| path)
+    }
+
+    /// The name is in the body, but a caller who lacks the right is told that before what is wrong with it.
+    async fn read_object(
+        &mut self,
+        verb: &str,
+        request: Request,
+        name: Option<String>,
+    ) -> Result<(Path, Value), Problem> {
+        self.place.path("any")?;
+        let object = Body::read(&self.call.api, request, MAX_BYTES).await.and_then(|body| body.value());
+        let named = object.and_then(|object| {
+            let name = name_of(&object)?
+                .or(name.as_deref())
+                .ok_or_else(|| Problem::invalid("metadata.name: it is missing"))?;
+            let path =
+                self.place.path(name).map_err(|problem| Problem::invalid(format!("metadata.{}", problem.detail)))?;
+            Ok((path, object))
+        });
+        // The body may have been slow to come.
+        self.call.renew();
+        self.authorize(verb, named.as_ref().map_or("", |(path, _)| path.name())).await?;
+        named
+    }
+
+    /// None if the object has changed again since `old`.
+    async fn replace(&mut self, object: Value, old: &Record, retry: &mut Retry) -> Result<Option<Response>, Problem> {
+        let version = version_of(&object)?;
+        if version > 0 && version.unsigned_abs() != old.revision && !self.call.api.options.allow_stale_writes {
+            return Err(Problem::conflict(format!(
+                "metadata.resource_version: '{}' has changed since version {version}, and is now at {}",
+                old.path, old.revision
+            )));
+        }
+        let object = self.admit(&old.path, Some(object), Some(old)).await?;
+        let stored = retry.unless_lost(self.store(&old.path, object, Some(old.revision)).await).await?;
+        self.call.renew();
+        Ok(stored.map(|stored| self.reply(stored)))
+    }
+
+    /// Returns the object as the plugins leave it; for a delete, an empty one.
+    async fn admit(
+        &mut self,
+        path: &Path,
+        object: Option<Value>,
+        old: Option<&Record>,
+    ) -> Result<Map<String, Value>, Problem> {
+        let served = self.place.served.clone();
+        let operation = if object.is_none() {
+            "DELETE"
+        } else if old.is_none() {
+            "CREATE"
+        } else {
+            "UPDATE"
+        };
+        let mut review = self.call.review(operation, &served.kind, path);
+        review.old_object = old.map(|old| old.json(self.kind()));
+        review.extra = self.is_dry_run.then(|| r#"{"dryRun":true}"#.into());
+        self.warnings.clear();
+
+        let mut admitted = Map::new();
+        if let Some(object) = object {
+            let created = old.map(|old| old.value("")["metadata"]["creation_timestamp"].take());
+            let created = created.filter(Value::is_string).unwrap_or_else(creation_timestamp);
+            let version = old.map_or(Value::from(-1), |old| old.revision.into());
+            let identify = |object| identified(object, &served.kind.name, path, &created, &version);
+            admitted = identify(object);
+            review.object = serde_json::to_string(&admitted).ok();
+            let mutated = self.call.admit(Phase::Mutate, &served, &review).await?;
+            if let Some(patched) = mutated.patched {
+                // What is validated is what is stored, whatever a patch did to the identity.
+                admitted = identify(
+                    serde_json::from_str(&patched)
+                        .map_err(|_| Problem::unavailable("a plugin's patch nests too deeply"))?,
+                );
+                review.object = serde_json::to_string(&admitted).ok();
+            }
+            self.warnings = mutated.warnings;
+        }
+        let validated = self.call.admit(Phase::Validate, &served, &review).await?;
+        self.warnings.retain(|warning| !validated.warnings.contains(warning));
+        self.warnings.extend(validated.warnings);
+        Ok(admitted)
+    }
+
+    /// Returns the object's JSON. It fails as `Stale` unless the key still has this revision.
+    async fn store(&self, path: &Path, object: Map<String, Value>, revision: Option<u64>) -> Result<String, Failure> {
+        let transaction = self.call.api.registry().transaction().expect(path, revision);
+        if self.is_dry_run {
+            return transaction.commit().await.map(|_| Value::from(object).to_string());
+        }
+        let written = transaction.put_object(self.kind(), path, object).commit().await?;
+        Ok(written.first().map(|record| record.json(self.kind())).unwrap_or_default())
+    }
+
+    fn reply(&self, object: String) -> Response {
+        let mut response = json(object);
+        for warning in &self.warnings {
+            let quoted =
+                format!("299 - {}", Value::from(warning.replace(|c: char| c.is_control() || !c.is_ascii(), "?")));
+            HeaderValue::try_from(quoted)
+                .into_iter()
+                .for_each(|value| _ = response.headers_mut().append(WARNING, value));
+        }
+        response
+    }
+}
+
+fn patched(old: &str, operations: &[Value]) -> Result<Value, Problem> {
+    let apply = || apply_patch(Some(old), operations).map_err(|why| Problem::invalid(format!("body: {why}")));
+    let text = if operations.len() > 16 { tokio::task::block_in_place(apply) } else { apply() }?;
+    if text.len() > MAX_BYTES.max(old.len()) {
+        return Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the patched object is over the limit of {MAX_BYTES} bytes"),
+        ));
+    }
+    let object =
+        serde_json::from_str(&text).map_err(|_| Problem::invalid("body: the patched object is nested too deeply"))?;
+    check_depth(&object).map(|()| object)
+}
+
+fn name_of(object: &Value) -> Result<Option<&str>, Problem> {
+    let fault = match (object, &object["metadata"], &object["metadata"]["name"]) {
+        (Value::Object(_), Value::Object(_) | Value::Null, Value::Null) => return Ok(None),
+        (Value::Object(_), Value::Object(_), Value::String(name)) => return Ok(Some(name)),
+        (Value::Object(_), Value::Object(_), _) => "metadata.name: expected a string",
+        (Value::Object(_), ..) => "metadata: expected a map",
+        _ => "body: expected an object",
+    };
+    Err(Problem::invalid(fault))
+}
+
+fn version_of(object: &Value) -> Result<i64, Problem> {
+    let version = match &object["metadata"]["resource_version"] {
+        Value::Null => Some(-1),
+        Value::String(text) => text.trim().parse().ok(),
+        other => other.as_i64(),
+    };
+    version.ok_or_else(|| Problem::invalid("metadata.resource_version: expected a whole number"))
+}
+
+/// The fields that are the host's to set, whatever the body says.
+fn identified(mut object: Value, kind: &str, path: &Path, created: &Value, version: &Value) -> Map<String, Value> {
+    let mut object = registry::identified(
+        kind,
+        path,
+        object.as_object_mut().map(std::mem::take).unwrap_or_default(),
+        version.clone(),
+    );
+    object["metadata"]["creation_timestamp"] = created.clone();
+    object
+}
+
+fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+        && text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
+}

@@ -1,0 +1,152 @@
+//! Which route a method and a path mean. The host's own come first, then the kinds', then the plugins'.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::http::{Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use reeve_engine::{Panel, Served};
+
+use super::Problem;
+
+pub(super) enum Route {
+    Open(OpenRoute),
+    Guarded(GuardedRoute),
+}
+
+/// Needs no login.
+pub(super) enum OpenRoute {
+    Login,
+    Register,
+    OpenApi,
+}
+
+pub(super) enum GuardedRoute {
+    Objects(Verb, Place),
+    Plugin(PluginRoute),
+    CanI,
+    Users,
+    DeleteUser(String),
+    Invite,
+    RevokeInvite,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    Create,
+    Update,
+    List,
+    Get,
+    Patch,
+    Delete,
+}
+
+/// A kind's collection, or one object of it. Its parts are decoded, and not yet checked.
+pub(super) struct Place {
+    pub served: Arc<Served>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+pub(super) struct PluginRoute {
+    pub plugin: Arc<str>,
+    pub declared: reeve_contract::Route,
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Route {
+    pub(super) fn find(panel: &Panel, method: &Method, path: &str) -> Result<Self, Problem> {
+        // Split before decoding, so that an encoded slash stays in its part.
+        let parts = path.strip_suffix('/').unwrap_or(path).split('/').skip(1);
+        let parts = parts.map(|part| percent_decode_str(part).decode_utf8()).collect::<Result<Vec<_>, _>>();
+        let parts = parts.map_err(|_| Problem::invalid("path: it is not UTF-8"))?;
+        let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
+
+        let not_allowed = || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed");
+        let (own, places) = (own(&parts), places(panel, &parts));
+        let is_known = own.is_some() || !places.is_empty();
+        if let Some((_, route)) = own.filter(|(wanted, _)| method == wanted) {
+            return Ok(route);
+        }
+        let of_kinds = places.into_iter().find_map(|place| Some(GuardedRoute::Objects(place.verb(method)?, place)));
+        match of_kinds.or_else(|| of_plugins(panel, method, &parts).map(GuardedRoute::Plugin)) {
+            Some(route) => Ok(Self::Guarded(route)),
+            None if is_known => Err(not_allowed()),
+            // A plugin that has yet to load may serve it, and a client takes a 404 to mean deleted.
+            None => Err(panel.check(None).map_or_else(Problem::from, |()| Problem::missing("Not Found"))),
+        }
+    }
+}
+
+fn own(parts: &[&str]) -> Option<(Method, Route)> {
+    use Route::{Guarded, Open};
+    Some(match parts {
+        ["token"] => (Method::POST, Open(OpenRoute::Login)),
+        ["register_user"] => (Method::POST, Open(OpenRoute::Register)),
+        ["openapi.json"] => (Method::GET, Open(OpenRoute::OpenApi)),
+        ["can-i"] => (Method::GET, Guarded(GuardedRoute::CanI)),
+        ["invite"] => (Method::POST, Guarded(GuardedRoute::Invite)),
+        ["revoke_invite"] => (Method::POST, Guarded(GuardedRoute::RevokeInvite)),
+        ["users"] => (Method::GET, Guarded(GuardedRoute::Users)),
+        ["users", name] => (Method::DELETE, Guarded(GuardedRoute::DeleteUser((*name).to_owned()))),
+        _ => return None,
+    })
+}
+
+/// `/clusters/jobs` is both a cluster and a namespace's jobs. Only a GET fits both, and means the first.
+fn places(panel: &Panel, parts: &[&str]) -> Vec<Place> {
+    let place = |plural: &str, namespace: Option<&str>, name: Option<&str>| {
+        let served = panel.kinds().get(plural)?;
+        let is_all = namespace.is_none() && name.is_none();
+        (is_all || served.declared.namespaced == namespace.is_some()).then(|| Place {
+            served: served.clone(),
+            namespace: namespace.map(str::to_owned),
+            name: name.map(str::to_owned),
+        })
+    };
+    let places = match *parts {
+        [plural] => [place(plural, None, None), None],
+        [first, second] => [place(first, None, Some(second)), place(second, Some(first), None)],
+        [namespace, plural, name] => [place(plural, Some(namespace), Some(name)), None],
+        _ => [None, None],
+    };
+    places.into_iter().flatten().collect()
+}
+
+impl Place {
+    fn verb(&self, method: &Method) -> Option<Verb> {
+        let is_one_collection = self.served.declared.namespaced == self.namespace.is_some();
+        Some(match (method.as_str(), &self.name) {
+            ("GET", None) => Verb::List,
+            ("POST", None) if is_one_collection => Verb::Create,
+            ("PUT", None) if is_one_collection => Verb::Update,
+            ("GET", Some(_)) => Verb::Get,
+            ("PATCH", Some(_)) => Verb::Patch,
+            ("DELETE", Some(_)) => Verb::Delete,
+            _ => return None,
+        })
+    }
+}
+
+fn of_plugins(panel: &Panel, method: &Method, parts: &[&str]) -> Option<PluginRoute> {
+    let fit = |declared: &reeve_contract::Route| {
+        let (wanted, pattern) = declared.route.split_once(" /")?;
+        if method != wanted || pattern.split('/').count() != parts.len() {
+            return None;
+        }
+        let mut parameters = BTreeMap::new();
+        for (step, part) in pattern.split('/').zip(parts) {
+            match step.strip_prefix('{').and_then(|step| step.strip_suffix('}')) {
+                Some(name) if !part.is_empty() => drop(parameters.insert(name.to_owned(), (*part).to_owned())),
+                None if step == *part => {}
+                _ => return None,
+            }
+        }
+        Some(parameters)
+    };
+    panel.enforcing().find_map(|(plugin, rights)| {
+        let mut routes = rights.powers().serves().routes.iter();
+        routes.find_map(|route| {
+            Some(PluginRoute { parameters: fit(route)?, plugin: plugin.clone(), declared: route.clone() })
+        })
+    })
+}

@@ -1,0 +1,176 @@
+//! The object API's store: JSON objects in etcd, at `ROOT/PLURAL/[NAMESPACE/]NAME`.
+//!
+//! It is also the source `api`. All who follow it share one etcd watch.
+
+mod follow;
+mod history;
+mod path;
+mod record;
+mod source;
+mod transaction;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Once},
+    time::Duration,
+};
+
+use etcd_client::{GetOptions, GetResponse};
+use reeve_contract::Code;
+use reeve_core::Failure;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use self::history::History;
+pub use self::{
+    history::{Change, Commit},
+    path::{Path, Selection},
+    record::{INVITES, Record, USERS, creation_timestamp, identified, password_stamp},
+    transaction::Transaction,
+};
+use super::{Etcd, connection::EtcdError, watch::end_of};
+use crate::failure::{refused, unavailable, within};
+
+/// A client is waiting, and is better told to try again.
+const TIMEOUT: Duration = Duration::from_secs(7);
+/// The format of Reeve's own records.
+const NOTE_VERSION: u64 = 1;
+/// etcd counts the rest of the range for each page, so pages grow to about this size.
+const PAGE_BYTES: usize = 4 << 20;
+const FIRST_PAGE: usize = 512;
+
+/// For each plural, the revision of the last change that this process made or saw.
+pub type Latest = Arc<BTreeMap<String, u64>>;
+
+pub struct Registry {
+    etcd: Arc<Etcd>,
+    root: String,
+    history: watch::Sender<History>,
+    latest: watch::Sender<Latest>,
+    following: Once,
+}
+
+/// The objects of a selection at one revision, in key order.
+pub struct Listing {
+    registry: Arc<Registry>,
+    /// None at the end.
+    from: Option<Vec<u8>>,
+    end: Vec<u8>,
+    page_size: usize,
+    /// 0, for the newest, until the first page has been read.
+    pub revision: u64,
+}
+
+impl Registry {
+    /// The root ends in a slash.
+    pub fn new(etcd: Arc<Etcd>, root: String) -> Self {
+        let (history, latest) = (watch::Sender::default(), watch::Sender::default());
+        Self { etcd, root, history, latest, following: Once::new() }
+    }
+
+    pub async fn get(&self, path: &Path) -> Result<Option<Record>, Failure> {
+        let reply = self.range(self.key(path).as_bytes(), GetOptions::new()).await?;
+        Ok(reply.kvs().first().map(|entry| Record::new(path.clone(), entry)))
+    }
+
+    /// Starts after a path if one is given, and reads as of `revision`, or if that is 0, of now.
+    pub fn list(self: &Arc<Self>, selection: &Selection, after: Option<&Path>, revision: u64) -> Listing {
+        let start = [self.root.as_str(), &selection.prefix()].concat().into_bytes();
+        let resumed = after.map(|path| [self.key(path).as_bytes(), b"\0"].concat()).unwrap_or_default();
+        let (end, from) = (end_of(&start), Some(start.max(resumed)));
+        Listing { registry: self.clone(), from, end, page_size: FIRST_PAGE, revision }
+    }
+
+    /// etcd's revision now. It fails as `Stale` if `wanted` is above 0 and etcd can't go back to it.
+    pub async fn revision(&self, wanted: u64) -> Result<u64, Failure> {
+        let options = GetOptions::new().with_count_only().with_revision(signed(wanted));
+        Ok(revision_of(&self.range(self.root.as_bytes(), options).await?))
+    }
+
+    pub fn latest(&self) -> Latest {
+        self.latest.borrow().clone()
+    }
+
+    /// One of Reeve's own records, which are under its own root.
+    pub async fn note(&self, name: &str) -> Result<Option<Value>, Failure> {
+        let key = self.note_key(name);
+        let reply = self.range(key.as_bytes(), GetOptions::new()).await?;
+        let Some(entry) = reply.kvs().first() else { return Ok(None) };
+        let note = serde_json::from_slice::<Value>(entry.value()).ok().filter(|note| note["version"] == NOTE_VERSION);
+        note.map(Some).ok_or_else(|| unavailable(format!("the etcd key {key} is damaged, or from a newer Reeve")))
+    }
+
+    pub fn transaction(&self) -> Transaction<'_> {
+        Transaction::new(self)
+    }
+
+    async fn range(&self, key: &[u8], options: GetOptions) -> Result<GetResponse, Failure> {
+        within(TIMEOUT, "etcd", self.etcd.connection.get(key, options)).await?.map_err(failure)
+    }
+
+    fn key(&self, path: &Path) -> String {
+        [self.root.as_str(), path.as_str()].concat()
+    }
+
+    /// None for a key that no path leads to.
+    fn path_of(&self, key: &[u8]) -> Option<Path> {
+        Path::parse(str::from_utf8(key).ok()?.strip_prefix(&self.root)?)
+    }
+
+    fn note_key(&self, name: &str) -> String {
+        format!("{}api/{name}", self.etcd.root)
+    }
+
+    fn note_change(&self, plural: &str, revision: u64) {
+        self.latest.send_if_modified(|latest| {
+            if latest.get(plural).is_none_or(|known| *known < revision) {
+                Arc::make_mut(latest).insert(plural.to_owned(), revision);
+            }
+            false
+        });
+    }
+}
+
+impl Listing {
+    /// None after the last page. It fails as `Stale` once etcd has compacted the revision.
+    pub async fn page(&mut self, at_most: usize) -> Result<Option<Vec<Record>>, Failure> {
+        let Some(from) = self.from.take().filter(|from| *from < self.end) else { return Ok(None) };
+        let limit = signed(self.page_size.min(at_most) as u64);
+        let options = GetOptions::new().with_range(&*self.end).with_limit(limit).with_revision(signed(self.revision));
+        let reply = self.registry.range(&from, options).await?;
+        if self.revision == 0 {
+            self.revision = revision_of(&reply);
+        }
+        let entries = reply.kvs();
+        let bytes: usize = entries.iter().map(|entry| entry.key().len() + entry.value().len()).sum();
+        self.page_size = (entries.len() * PAGE_BYTES / bytes.max(1)).max(1);
+        self.from = entries.last().filter(|_| reply.more()).map(|last| [last.key(), b"\0"].concat());
+        Ok(Some(
+            entries.iter().filter_map(|entry| Some(Record::new(self.registry.path_of(entry.key())?, entry))).collect(),
+        ))
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.from.is_some()
+    }
+}
+
+/// Only what is wrong with a request is a refusal: Reeve's own credentials are no client's fault.
+fn failure(error: EtcdError) -> Failure {
+    match error {
+        EtcdError::Compacted => Failure::new(Code::Stale, "etcd does not have that revision; list again"),
+        EtcdError::Other(Failure { code: Code::Refused, message }) if message.contains("too many operations") => {
+            refused("that changes more objects at once than etcd's --max-txn-ops allows")
+        }
+        EtcdError::Other(Failure { code: Code::Refused, message }) if message.contains("too large") => refused(message),
+        error => unavailable(error.to_string()),
+    }
+}
+
+fn revision_of(reply: &GetResponse) -> u64 {
+    reply.header().map_or(0, |header| header.revision().unsigned_abs())
+}
+
+fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,159 @@
+//! Changes that are made all together, and only if what they rest on still holds.
+
+use etcd_client::{Compare, CompareOp, Txn, TxnOp};
+use reeve_contract::Code;
+use reeve_core::{Failure, Guard, Operation, Premise, Write};
+use serde_json::{Map, Value, json};
+
+use super::{NOTE_VERSION, Path, Record, Registry, TIMEOUT, creation_timestamp, failure, identified, signed};
+use crate::{
+    etcd::watch::end_of,
+    failure::{exists, refused, stale, within},
+};
+
+#[must_use]
+pub struct Transaction<'a> {
+    registry: &'a Registry,
+    conditions: Vec<Compare>,
+    /// With no value for a delete.
+    changes: Vec<(Path, Option<String>)>,
+    notes: Vec<(String, String)>,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(registry: &'a Registry) -> Self {
+        Self { registry, conditions: Vec::new(), changes: Vec::new(), notes: Vec::new() }
+    }
+
+    /// The key must still have this revision, or with none, be absent.
+    pub fn expect(mut self, path: &Path, revision: Option<u64>) -> Self {
+        let revision = signed(revision.unwrap_or(0));
+        self.conditions.push(Compare::mod_revision(self.registry.key(path), CompareOp::Equal, revision));
+        self
+    }
+
+    pub fn expect_no_note(mut self, name: &str) -> Self {
+        self.conditions.push(Compare::mod_revision(self.registry.note_key(name), CompareOp::Equal, 0));
+        self
+    }
+
+    pub fn put_object(self, kind: &str, path: &Path, body: Map<String, Value>) -> Self {
+        // SkyShift too stores -1, since the version is not known until the write is made.
+        self.put(path, &identified(kind, path, body, (-1).into()).into())
+    }
+
+    /// For users and invites, which have no `kind` or `metadata`.
+    pub fn put(mut self, path: &Path, value: &Value) -> Self {
+        self.changes.push((path.clone(), Some(value.to_string())));
+        self
+    }
+
+    pub fn delete(mut self, path: &Path) -> Self {
+        self.changes.push((path.clone(), None));
+        // etcd can compare a range for keys that came or changed, but not for those that went.
+        self.put_note(&deletions(path.plural()), json!({}))
+    }
+
+    /// `note` is a JSON object.
+    pub fn put_note(mut self, name: &str, mut note: Value) -> Self {
+        let key = self.registry.note_key(name);
+        note["version"] = NOTE_VERSION.into();
+        self.notes.retain(|(earlier, _)| *earlier != key);
+        self.notes.push((key, note.to_string()));
+        self
+    }
+
+    pub fn assume(mut self, premise: &Premise) -> Self {
+        match premise {
+            Premise::Object(target, revision) => match Path::of(target) {
+                Ok(path) => self.expect(&path, *revision),
+                // Nothing can ever be there.
+                Err(_) => self,
+            },
+            Premise::Kind(kind, revision) => {
+                let plural = kind.plural();
+                let unchanged = |key: &str| Compare::mod_revision(key, CompareOp::Less, signed(revision + 1));
+                let prefix = format!("{}{plural}/", self.registry.root);
+                self.conditions.push(unchanged(&prefix).with_range(end_of(prefix.as_bytes())));
+                self.conditions.push(unchanged(&self.registry.note_key(&deletions(&plural))));
+                self
+            }
+        }
+    }
+
+    /// Adds a plugin's write, worked out against the object as it is now.
+    pub async fn write(self, Write { target, guard, operation, .. }: &Write) -> Result<Self, Failure> {
+        let (path, kind) = (Path::of(target).map_err(refused)?, &*target.kind.name);
+        if !path.is_for_plugins() {
+            return Err(refused("only the account routes change users and invites"));
+        }
+        let old = self.registry.get(&path).await?;
+        let revision = old.as_ref().map(|old| old.revision);
+        let is_as_seen = match guard {
+            Guard::Any => true,
+            Guard::Absent => old.is_none(),
+            Guard::Is { resource_version, .. } => revision.is_some() && resource_version.parse().ok() == revision,
+        };
+        let old = old.map(|old| old.value(kind));
+        let guarded = self.expect(&path, revision);
+        let mut body = match (operation, old) {
+            (Operation::Delete, None) => return Ok(guarded),
+            (Operation::Create { .. }, Some(_)) => return Err(exists(target)),
+            _ if !is_as_seen => return Err(stale(target)),
+            (Operation::Delete, Some(_)) => return Ok(guarded.delete(&path)),
+            (Operation::Patch { .. }, None) => {
+                return Err(Failure::new(Code::Missing, format!("{target} does not exist")));
+            }
+            (Operation::Patch { .. }, Some(old)) if old["unreadable"] == true => {
+                return Err(refused(format!("what is stored for {target} is not a JSON object")));
+            }
+            (Operation::Patch { patch }, Some(mut body)) => {
+                json_patch::merge(&mut body, patch);
+                body
+            }
+            (Operation::Create { body } | Operation::Apply { body, .. } | Operation::Recreate { body }, old) => {
+                replacement(body.clone(), &old.unwrap_or_default())
+            }
+        };
+        let body = body.as_object_mut().ok_or_else(|| refused("the body is not a JSON object"))?;
+        Ok(guarded.put_object(kind, &path, std::mem::take(body)))
+    }
+
+    /// Returns the objects that it put. It fails as `Stale` if something was not as expected.
+    pub async fn commit(self) -> Result<Vec<Record>, Failure> {
+        let Self { registry, conditions, changes, notes } = self;
+        let change = |(path, value): &(Path, Option<String>)| match value {
+            Some(value) => TxnOp::put(registry.key(path), &**value, None),
+            None => TxnOp::delete(registry.key(path), None),
+        };
+        let notes = notes.into_iter().map(|(key, note)| TxnOp::put(key, note, None));
+        let txn = Txn::new().when(conditions).and_then(changes.iter().map(change).chain(notes).collect::<Vec<_>>());
+        let reply = within(TIMEOUT, "etcd", registry.etcd.connection.txn(txn)).await?.map_err(failure)?;
+        if !reply.succeeded() {
+            return Err(Failure::new(Code::Stale, "something that it rests on has changed since it was read"));
+        }
+        let revision = reply.header().map_or(0, |header| header.revision().unsigned_abs());
+        let written = changes.into_iter().filter_map(|(path, value)| {
+            registry.note_change(path.plural(), revision);
+            Some(Record::of(path, revision, revision, value?.as_bytes()))
+        });
+        Ok(written.collect())
+    }
+}
+
+/// There are no field managers here, so an apply replaces all but the status and the time of creation.
+fn replacement(mut body: Value, old: &Value) -> Value {
+    let created = Some(old["metadata"]["creation_timestamp"].clone()).filter(Value::is_string);
+    json_patch::merge(
+        &mut body,
+        &json!({"metadata": {"creation_timestamp": created.unwrap_or_else(creation_timestamp)}}),
+    );
+    if body["status"].is_null() && !old["status"].is_null() {
+        body["status"] = old["status"].clone();
+    }
+    body
+}
+
+fn deletions(plural: &str) -> String {
+    format!("deletions/{plural}")
+}

@@ -1,0 +1,3 @@
+//! The object API, on a real etcd, with `api-rbac` and `api-schemas`.
+
+mod rig;

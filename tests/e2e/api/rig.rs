@@ -1,0 +1,80 @@
+//! An etcd, and an engine that serves the object API as `reeve init` sets it up.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use etcd_client::{Client, GetOptions};
+use reeve_harness::{Api, Engine, api::Reply};
+use reeve_local::Etcd;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub(super) struct Rig {
+    pub engine: Engine,
+    /// Not logged in.
+    pub api: Api,
+    pub etcd: Client,
+    pub server: Etcd,
+    _directory: TempDir,
+}
+
+impl Rig {
+    /// Also returns a client that is logged in as `admin`.
+    pub(super) async fn start() -> Result<(Self, Api)> {
+        let mut rig = Self::prepare().await?;
+        let admin = rig.run().await?;
+        Ok((rig, admin))
+    }
+
+    /// With the engine not yet started.
+    pub(super) async fn prepare() -> Result<Self> {
+        let directory = TempDir::with_prefix("reeve-etcd-")?;
+        let server = Etcd::start(directory.path()).await?;
+        let (engine, api) = install(server.url()).await?;
+        Ok(Self { engine, api, etcd: Client::connect([server.url()], None).await?, server, _directory: directory })
+    }
+
+    pub(super) async fn run(&mut self) -> Result<Api> {
+        self.engine.start().await?;
+        self.api.log_in("admin", Api::PASSWORD).await
+    }
+
+    /// The JSON under a key of the registry, or null.
+    pub(super) async fn stored(&self, path: &str) -> Result<Value> {
+        let reply = self.etcd.clone().get(format!("/sky_registry/{path}"), None).await?;
+        reply.kvs().first().map_or(Ok(Value::Null), |entry| Ok(serde_json::from_slice(entry.value())?))
+    }
+
+    pub(super) async fn store(&self, path: &str, value: impl ToString) -> Result<()> {
+        Ok(self.etcd.clone().put(format!("/sky_registry/{path}"), value.to_string(), None).await.map(drop)?)
+    }
+
+    pub(super) async fn revision(&self) -> Result<i64> {
+        let reply = self.etcd.clone().get("any", Some(GetOptions::new().with_count_only())).await?;
+        Ok(reply.header().context("the reply has no header")?.revision())
+    }
+}
+
+/// An installation with the two plugins, not yet started.
+pub(super) async fn install(etcd_url: &str) -> Result<(Engine, Api)> {
+    let mut engine = Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve")))?;
+    let output = engine.cli(&["init", ".", "--only", "api-rbac,api-schemas"]).await?;
+    ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+    etcd_url.clone_into(&mut engine.etcd_url);
+    let api = Api::enable(&mut engine)?;
+    Ok((engine, api))
+}
+
+pub(super) fn named(name: &str) -> Value {
+    json!({"metadata": {"name": name}})
+}
+
+pub(super) fn role(name: &str, namespaces: &[&str], resources: &[&str], actions: &[&str], users: &[&str]) -> Value {
+    let rules = json!([{"resources": resources, "actions": actions}]);
+    json!({"metadata": {"name": name, "namespaces": namespaces}, "rules": rules, "users": users})
+}
+
+#[track_caller]
+pub(super) fn assert_refused(reply: &Reply, status: u16, part: &str) {
+    assert!(reply.status == status && reply.detail().contains(part), "wanted {status} with {part:?}, got {reply:?}");
+}
