@@ -1,3 +1,12 @@
 //! The object API, on a real etcd, with `api-rbac` and `api-schemas`.
 
+mod accounts;
+mod bad_input;
+mod login;
+mod objects;
+mod outages;
+mod plugins;
 mod rig;
+mod rights;
+mod upstream;
+mod watches;

@@ -7,10 +7,7 @@ use reeve_harness::{Cluster, Engine, Kind, Objects, eventually};
 use reeve_local::{Options, Server};
 use serde_json::{Value, json};
 
-use super::{
-    court::{Court, assert_says, exits_with, installation},
-    judge,
-};
+use super::court::{Court, assert_says, exits_with, installation};
 
 const POD: Kind = Kind::new("v1", "Pod", "pods");
 const BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
@@ -88,7 +85,7 @@ async fn with_the_printed_configuration_reeve_decides_and_nothing_locks_it_out()
     engine
         .write("plugins/default-labels.yaml", include_str!("../../../policies/default-labels/default-labels.yaml"))
         .unwrap();
-    engine.drop_plugin("default-labels", &judge::build("default-labels")).unwrap();
+    engine.drop_plugin("default-labels", &reeve_harness::plugin::build("default-labels").unwrap()).unwrap();
     let print = format!("authorization-config --webhook-listen {}", court.address);
     let configuration = exits_with(0, engine, &format!("{print} --exempt-user {REEVE}")).await.stdout;
     engine.write("authorization.yaml", &configuration).unwrap();

@@ -1,17 +1,10 @@
 //! The files of the test plugin in `tests/guests/judge`.
 
-use std::{fs, path::Path, sync::LazyLock};
+use std::sync::LazyLock;
 
-use reeve_toolchain::{Toolchain, shared_target_dir};
 use serde_json::{Value, json};
 
-static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| build("judge"));
-
-pub(super) fn build(package: &str) -> Vec<u8> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let built = Toolchain::find().and_then(|rust| rust.build(&workspace, &[package], &shared_target_dir(&workspace)));
-    fs::read(&built.unwrap_or_else(|error| panic!("{error}"))[0]).unwrap()
-}
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| reeve_harness::plugin::build("judge").unwrap());
 
 /// The module whose stamps start with this character.
 pub(super) fn module(version: char) -> Vec<u8> {

@@ -1,8 +1,6 @@
 //! The files of the test plugin in `tests/guests/copier`.
 
-use std::{fs, path::Path, sync::LazyLock};
-
-use reeve_toolchain::{Toolchain, shared_target_dir};
+use std::sync::LazyLock;
 
 /// It also asks to read ConfigMaps.
 pub(super) const GREEDY: char = 'g';
@@ -11,11 +9,7 @@ pub(super) const TRAPPING: char = 't';
 /// Its `observe` traps on a masked value.
 pub(super) const PRYING: char = 'p';
 
-static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let built = Toolchain::find().and_then(|rust| rust.build(&workspace, &["copier"], &shared_target_dir(&workspace)));
-    fs::read(&built.unwrap_or_else(|error| panic!("{error}"))[0]).unwrap()
-});
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| reeve_harness::plugin::build("copier").unwrap());
 
 /// The module that puts this character before each value that it copies.
 pub(super) fn module(version: char) -> Vec<u8> {

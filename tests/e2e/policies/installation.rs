@@ -1,14 +1,13 @@
 //! An engine with some of the policies dropped in, and the reviews that an API server would send it.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reeve_harness::{Cluster, Engine, Webhook, eventually};
-use reeve_toolchain::{Toolchain, shared_target_dir};
 use serde_json::{Value, json};
 
-pub(super) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// A create, or with `old` an update. The object has its `apiVersion` and `kind`.
 pub(super) struct Write<'a> {
@@ -56,8 +55,7 @@ impl Installation {
 
     /// The policy under each of these names, each with its own sidecar.
     pub(super) async fn of_copies(policy: &str, copies: &[(&str, String)], cluster: Option<&Cluster>) -> Result<Self> {
-        let checkout = Path::new(CHECKOUT);
-        let wasm = fs::read(&Toolchain::find()?.build(checkout, &[policy], &shared_target_dir(checkout))?[0])?;
+        let wasm = reeve_harness::plugin::build(policy)?;
         let mut engine = Engine::empty(env!("CARGO_BIN_EXE_reeve").as_ref())?;
         if let Some(cluster) = cluster {
             engine.connect_to(cluster);

@@ -1,19 +1,14 @@
 //! Kubernetes' own test pods for the baseline level of 1.34, read from beside the checkout.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::installation::{CHECKOUT, Installation, Write};
+use super::installation::{Installation, Write};
 
 #[tokio::test]
 async fn kubernetes_own_test_pods_get_the_verdict_of_their_folder() -> Result<()> {
-    let data = Path::new(CHECKOUT).join("../shared/data/pod-security");
-    if !data.is_dir() {
-        // Straight to the stream, since the test runner hides what a passing test prints.
-        let note = format!("skipped: Kubernetes' test pods are not in {}\n", data.display());
-        return Ok(std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes())?);
-    }
+    let Some(data) = reeve_harness::upstream_data("pod-security") else { return Ok(()) };
     let installation = Installation::of("pod-security", None).await?;
     for (folder, is_refused) in [("pass", false), ("fail", true)] {
         let mut pods = 0;

@@ -1,10 +1,6 @@
 //! kube-rbac gives the API server's own verdict. `RBAC_REVIEWS` and `RBAC_SEED` make a longer or another run.
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    path::Path,
-};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -73,11 +69,8 @@ async fn verdicts_from_files_agree_with_a_cluster_that_has_aggregated_them() -> 
 
 #[tokio::test]
 async fn verdicts_agree_on_roles_that_others_wrote() -> Result<()> {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/rbac");
-    let Ok(entries) = fs::read_dir(&directory) else {
-        // Past the capture of `eprintln!`, so that it shows in a run that passes.
-        return Ok(writeln!(io::stderr(), "skipped: there is no {}", directory.display())?);
-    };
+    let Some(directory) = reeve_harness::upstream_data("rbac") else { return Ok(()) };
+    let entries = fs::read_dir(&directory)?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "yaml"));
     paths.sort();

@@ -1,18 +1,10 @@
 //! The ClusterSecret operator's own CRDs and examples, which are not part of this repository.
 
-use std::{
-    io::{Write, stderr},
-    path::Path,
-};
-
 use anyhow::Result;
 use reeve_harness::Kind;
 use reeve_local::Options;
 
 use super::{kubectl::kubectl, scene::Scene};
-
-/// Relative to the checkout.
-const UPSTREAM: &str = "../shared/data/clustersecret";
 
 /// Each example, the one whose data it holds, and the namespaces that it must reach.
 const EXAMPLES: [(&str, &str, &[&str]); 5] = [
@@ -33,11 +25,7 @@ const EXAMPLES: [(&str, &str, &[&str]); 5] = [
 
 #[tokio::test]
 async fn the_operators_own_examples_work_on_both_of_its_crds() -> Result<()> {
-    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(UPSTREAM);
-    if !upstream.is_dir() {
-        // The test runner would swallow `eprintln!`.
-        return Ok(writeln!(stderr(), "SKIPPED: the operator's own CRDs and examples, as {UPSTREAM} is absent")?);
-    }
+    let Some(upstream) = reeve_harness::upstream_data("clustersecret") else { return Ok(()) };
     let mut scene = Scene::prepare(Options::default(), &["anothernamespace", "clustersecret"]).await?;
     for crd in ["crd.yaml", "crd-helm.yaml"] {
         kubectl(&scene.cluster, "create", &upstream.join(crd)).await?;

@@ -110,6 +110,14 @@ impl Api {
         self.http.request(request).await.with_context(|| format!("cannot reach {}", self.address))
     }
 
+    /// How many watches the etcd at this URL has open, by its own metrics.
+    pub async fn etcd_watches(&self, url: &str) -> Result<u32> {
+        let reply = self.http.get(format!("{url}/metrics").parse()?).await?;
+        let text = String::from_utf8(reply.into_body().collect().await?.to_bytes().into())?;
+        let count = text.lines().find_map(|line| line.strip_prefix("etcd_debugging_mvcc_watcher_total "));
+        Ok(count.context("etcd has no such metric")?.parse()?)
+    }
+
     /// The path includes `watch=true`.
     pub async fn watch(&self, path: &str) -> Result<Watch> {
         let reply = self.open("GET", path, JSON, Bytes::new()).await?;

@@ -1,6 +1,16 @@
-//! Plugin files as the engine tells them apart.
+//! Plugin files: built from source, and as the engine tells them apart.
 
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use reeve_toolchain::{Toolchain, shared_target_dir};
 use sha2::{Digest, Sha256};
+
+/// The module of a package of this workspace.
+pub fn build(package: &str) -> Result<Vec<u8>> {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    Ok(fs::read(&Toolchain::find()?.build(&workspace, &[package], &shared_target_dir(&workspace))?[0])?)
+}
 
 /// The digest that `/status` shows while this file serves.
 pub fn digest(wasm: &[u8]) -> String {

@@ -2,9 +2,8 @@ use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc,
 
 use anyhow::{Context, Result};
 use reeve_engine::{Engine, StartError};
-use reeve_local::{ControlPlane, Options};
+use reeve_local::{ControlPlane, Options, raise_file_limit};
 use reeve_serve::decision_log::DecisionLog;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{Signal, SignalKind, signal},
@@ -75,12 +74,6 @@ fn make_private(state: &Path) {
     if let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state) {
         warn!("can't make the state directory {}: {error}", state.display());
     }
-}
-
-/// Each watcher holds a connection, and the usual soft limit is 1,024.
-fn raise_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn open_decision_log(settings: &Settings) -> Result<DecisionLog> {

@@ -1,5 +1,6 @@
 //! Measures a `reeve` binary on real servers. Progress goes to stderr and results to stdout.
 
+mod api;
 mod decide;
 mod fan_out;
 mod in_process;
@@ -35,12 +36,15 @@ enum Benchmark {
     Replicate,
     /// An RBAC decision, in process and over HTTPS, at 10 to 100,000 roles
     Decide,
+    /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
+    Api,
 }
 
 impl Benchmark {
     async fn run(self, reeve: &Path, json: bool) -> Result<String> {
         match self {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
+            Self::Api => render(&api::run(reeve).await?, json),
             Self::Decide => render(&decide::run(reeve).await?, json),
         }
     }

@@ -32,6 +32,7 @@ pub(crate) struct Figure {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Unit {
     Seconds,
+    Milliseconds,
     Mebibytes,
     Ratio,
     Count,
@@ -86,6 +87,7 @@ impl Unit {
     fn show(self, value: f64) -> String {
         match self {
             Self::Seconds => format!("{value:.2} s"),
+            Self::Milliseconds => format!("{value:.2} ms"),
             Self::Mebibytes => format!("{value:.1} MiB"),
             Self::Ratio => format!("{value:.2}×"),
             Self::Count => format!("{value}"),

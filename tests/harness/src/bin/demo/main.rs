@@ -2,6 +2,7 @@
 
 mod invitation;
 mod narration;
+mod object_api;
 mod policy;
 mod tour;
 
@@ -12,7 +13,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
-use reeve_harness::{Cluster, Engine, Kind, Webhook, unless_interrupted};
+use reeve_harness::{Api, Cluster, Engine, Kind, Webhook, unless_interrupted};
 
 use crate::narration::{confirm, heading};
 use crate::policy::PolicyScene;
@@ -50,13 +51,15 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
     let began = Instant::now();
     let mut engine = Engine::init(reeve, &cluster).await?;
     Webhook::enable(&mut engine)?;
+    let api = Api::enable(&mut engine)?;
     engine.flags.push("--manage-webhooks".into());
     engine.start().await?;
     let tour = async {
         cluster.wait_for_kind(Kind::CLUSTER_SECRET).await?;
         confirm(began, format!("Reeve loaded plugins/{PLUGIN}.wasm, which installed the ClusterSecret CRD"));
         Tour { cluster: &cluster, engine: &engine }.run().await?;
-        PolicyScene { cluster: &cluster, engine: &engine }.run().await
+        PolicyScene { cluster: &cluster, engine: &engine }.run().await?;
+        object_api::run(&engine, &api).await
     };
     tour.await.map_err(|error| engine.explain(error))?;
     Ok((cluster, engine))

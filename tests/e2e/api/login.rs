@@ -1,0 +1,90 @@
+//! `reeve login`, TLS, and the settings that the API refuses to start with.
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Output};
+
+use anyhow::Result;
+use reeve_harness::{Api, Engine};
+use serde_json::{Value, json};
+
+use super::rig::{Rig, install, named, role};
+
+/// The exit code, stdout and stderr.
+async fn run(engine: &Engine, arguments: &[&str]) -> Result<(i32, String, String)> {
+    let Output { status, stdout, stderr } = engine.cli(arguments).await?;
+    Ok((status.code().unwrap_or(-1), String::from_utf8(stdout)?, String::from_utf8(stderr)?))
+}
+
+#[tokio::test]
+async fn login_prints_a_token_or_merges_it_into_skyshifts_file() -> Result<()> {
+    let (mut rig, admin) = Rig::start().await?;
+    let url = format!("http://{}", rig.api.address);
+    admin.ok("POST", "/namespaces", named("apps")).await?;
+    admin.ok("POST", "/roles", role("dev", &["dev"], &["jobs"], &["list"], &[])).await?;
+    admin.add_user("1234", &["dev"]).await?;
+
+    rig.engine.variables.insert("REEVE_PASSWORD".into(), "wrong".into());
+    let (code, _, error) = run(&rig.engine, &["login", &url, "--user", "admin"]).await?;
+    assert!(code == 1 && error.contains("Incorrect username or password"), "{error}");
+    rig.engine.variables.insert("REEVE_PASSWORD".into(), Api::PASSWORD.into());
+    let (_, token, _) = run(&rig.engine, &["login", &url, "--user", "admin", "--lifetime", "10y"]).await?;
+    let claims: Value = jsonwebtoken::dangerous::insecure_decode(token.trim())?.claims;
+    assert!(claims["exp"].as_u64().unwrap() > jsonwebtoken::get_current_timestamp() + 9 * 365 * 86_400);
+    let (code, _, error) = run(&rig.engine, &["login", &url, "--user", "1234", "--lifetime", "31d"]).await?;
+    assert!(code == 1 && error.contains("403"), "{error}");
+
+    let file = rig.engine.directory().join("../home/.skyconf/config.yaml");
+    let read = || anyhow::Ok(serde_saphyr::from_str::<Value>(&fs::read_to_string(&file)?)?);
+    rig.engine.write(&file, "users: [")?;
+    assert_eq!(run(&rig.engine, &["login", &url, "--user", "admin", "--skyconf"]).await?.0, 2);
+    assert_eq!(fs::read_to_string(&file)?, "users: [");
+    let old = "api_server: {host: old, port: 1, secret: abc}\ncurrent_context: ''\nusers:\n- {name: admin, access_token: x}\nmine: 1\n";
+    rig.engine.write(&file, old)?;
+    for user in ["admin", "1234", "admin"] {
+        let (code, said, error) = run(&rig.engine, &["login", &url, "--user", user, "--skyconf"]).await?;
+        assert!(code == 0 && !said.contains("eyJ"), "{said} {error}");
+    }
+    let (config, port) = (read()?, rig.api.address.rsplit_once(':').unwrap().1.parse::<u16>()?);
+    assert_eq!(config["api_server"], json!({"host": "127.0.0.1", "port": port, "secret": "abc"}));
+    assert_eq!((&config["current_context"], &config["mine"]), (&json!("admin-default"), &json!(1)));
+    let context =
+        |user, namespace| json!({"name": format!("{user}-{namespace}"), "user": user, "namespace": namespace});
+    assert_eq!(
+        config["contexts"],
+        json!([context("admin", "default"), context("admin", "apps"), context("1234", "dev")])
+    );
+    assert_eq!((config["users"].as_array().unwrap().len(), &config["users"][1]["name"]), (2, &json!("1234")));
+    rig.api.with_token(config["users"][0]["access_token"].as_str().unwrap()).get("/roles").await?;
+    assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o600);
+
+    rig.engine.flags.push("--api-tls".into());
+    rig.engine.restart().await?;
+    let secure = url.replace("http", "https");
+    assert_eq!(run(&rig.engine, &["login", &secure, "--user", "admin", "--ca", ".reeve/tls/ca.crt"]).await?.0, 0);
+    for url in [&url, &secure] {
+        let (code, _, error) = run(&rig.engine, &["login", url, "--user", "admin"]).await?;
+        assert!(code == 1 && error.contains("can't reach"), "{error}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn settings_that_cannot_work_stop_the_start_and_quote_no_secret() -> Result<()> {
+    let (mut engine, _) = install("").await?;
+    let start = ["run", "--admin-listen", "127.0.0.1:0", "--api-listen", "127.0.0.1:0"];
+    let (code, _, error) = run(&engine, &start).await?;
+    assert!(code == 2 && error.contains("needs --etcd or --local"), "{error}");
+    for (variable, value, part) in [
+        ("REEVE_ADMIN_PASSWORD", "hunt", "at least 5"),
+        ("SKYSHIFT_ADMIN_PASS", "hunt", "SKYSHIFT_ADMIN_PASS"),
+        ("SKYSHIFT_ADMIN_USR", "a/b", "4 to 50"),
+        ("REEVE_JWT_SECRET", "", "empty"),
+        ("REEVE_JWT_SECRET_FILE", "absent", "can't read absent"),
+        ("REEVE_API_ROOT", "/reeve/sky", "overlaps"),
+        ("REEVE_TOKEN_LIFETIME", "0s", "tokenLifetime"),
+    ] {
+        engine.variables = [(variable.into(), value.into())].into();
+        let (code, _, error) = run(&engine, &[&start[..], &["--etcd", "http://127.0.0.1:1"]].concat()).await?;
+        assert!(code == 2 && error.contains(part) && !error.contains("hunt"), "{variable}: {error}");
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! etcd going away, and Reeve being killed.
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use reeve_harness::{Api, eventually};
+use serde_json::Value;
+
+use super::{
+    objects::names,
+    rig::{Rig, assert_refused, named},
+    watches::events,
+};
+
+#[tokio::test]
+async fn with_etcd_down_the_answer_is_503_and_then_service_and_watches_go_on() -> Result<()> {
+    let mut rig = Rig::prepare().await?;
+    rig.server.stop().await;
+    rig.engine.spawn()?;
+    let is_unavailable = async || Ok(rig.api.try_log_in("admin", Api::PASSWORD).await?.status == 503);
+    eventually("a 503", is_unavailable).await?;
+    assert!(rig.engine.get("/readyz").await.is_err());
+    rig.server.restart().await?;
+    eventually("readiness", async || rig.engine.get("/readyz").await.map(drop)).await?;
+    let admin = rig.api.log_in("admin", Api::PASSWORD).await?;
+
+    let mut watch = eventually("a watch", async || admin.watch("/dev/jobs?watch=true").await.map(Some)).await?;
+    rig.server.stop().await;
+    for (method, path) in
+        [("GET", "/dev/jobs"), ("GET", "/dev/jobs/a"), ("POST", "/dev/jobs"), ("GET", "/jobs?watch=1")]
+    {
+        let body = if method == "POST" { named("a") } else { Value::Null };
+        assert_refused(&admin.call(method, path, body).await?, 503, "etcd");
+    }
+    rig.server.restart().await?;
+    eventually("a write", async || admin.ok("POST", "/dev/jobs", named("b")).await.map(drop)).await?;
+    assert_eq!(events(&mut watch, 1).await?, ["ADD dev/b"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_acknowledged_write_is_lost_to_kill_9() -> Result<()> {
+    let (mut rig, admin) = Rig::start().await?;
+    let write_until_refused = async |writer: usize| {
+        let mut acknowledged = Vec::new();
+        loop {
+            let name = format!("w{writer}-{}", acknowledged.len());
+            if admin.ok("POST", "/dev/jobs", named(&name)).await.is_err() {
+                return acknowledged;
+            }
+            acknowledged.push(name);
+        }
+    };
+    let kill = async {
+        let busy = eventually("some writes", async || Ok(names(&admin.get("/dev/jobs").await?).len() >= 40)).await;
+        rig.engine.kill();
+        busy
+    };
+    let (acknowledged, busy) = tokio::join!(join_all((0..4).map(write_until_refused)), kill);
+    busy?;
+    rig.engine.start().await?;
+    let list = admin.get("/dev/jobs").await?;
+    let (stored, acknowledged) = (names(&list), acknowledged.concat());
+    ensure!(acknowledged.len() >= 36, "only {} writes were acknowledged", acknowledged.len());
+    assert!(acknowledged.iter().all(|name| stored.contains(&name.as_str())), "{acknowledged:?} {stored:?}");
+    Ok(())
+}

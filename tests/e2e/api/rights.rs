@@ -1,0 +1,120 @@
+//! Who may do what, as `api-rbac` decides it through the real host.
+
+use anyhow::Result;
+use reeve_harness::{Api, Cluster, Kind, Webhook};
+use serde_json::{Value, json};
+
+use super::{
+    objects::names,
+    rig::{Rig, assert_refused, install, named, role},
+};
+
+#[tokio::test]
+async fn each_route_needs_its_own_right_in_its_own_namespace_from_the_moment_that_a_role_changes() -> Result<()> {
+    let (rig, admin) = Rig::start().await?;
+    let alice = admin.add_user("alice", &[]).await?;
+    for namespace in ["dev", "dev2"] {
+        admin.ok("POST", &format!("/{namespace}/jobs"), named(namespace)).await?;
+    }
+    admin.ok("POST", "/roles", role("one", &["dev"], &["jobs"], &["get"], &[])).await?;
+
+    let routes = [
+        ("create", "POST", "/NS/jobs?dry_run=true", named("new")),
+        ("update", "PUT", "/NS/jobs?dry_run=true", named("dev")),
+        ("list", "GET", "/NS/jobs", Value::Null),
+        ("get", "GET", "/NS/jobs/dev", Value::Null),
+        ("patch", "PATCH", "/NS/jobs/dev?dry_run=true", json!([])),
+        ("delete", "DELETE", "/NS/jobs/dev?dry_run=true", Value::Null),
+    ];
+    for (granted, ..) in routes.iter().cycle().take(30) {
+        admin.ok("PUT", "/roles", role("one", &["dev"], &["jobs"], &[granted], &["alice"])).await?;
+        for (action, method, path, body) in &routes {
+            let reply = alice.call(method, &path.replace("NS", "dev"), body.clone()).await?;
+            assert_eq!(reply.status, if action == granted { 200 } else { 403 }, "{action} with {granted}: {reply:?}");
+            let asked = alice.get(&format!("/can-i?action={action}&resource=jobs&namespace=dev")).await?;
+            assert_eq!(asked["allowed"], action == granted, "{asked}");
+            assert_refused(&alice.call(method, &path.replace("NS", "dev2"), body.clone()).await?, 403, "dev2");
+        }
+    }
+
+    admin.ok("PUT", "/roles", role("one", &["dev"], &["jobs", "clusters"], &["list"], &["alice"])).await?;
+    assert_eq!(names(&alice.get("/dev/jobs").await?), ["dev"]);
+    assert_eq!(names(&alice.get("/jobs?namespace=dev").await?), ["dev"]);
+    assert_refused(&alice.call("GET", "/jobs", Value::Null).await?, 403, "all namespaces");
+    assert_eq!(alice.get("/can-i?action=list&resource=jobs").await?["allowed"], false);
+    alice.get("/clusters").await?;
+    for (method, path) in [("GET", "/users"), ("DELETE", "/users/admin"), ("POST", "/invite")] {
+        assert_refused(&alice.call(method, path, json!({})).await?, 403, "alice may not");
+    }
+    assert_refused(&alice.send("POST", "/dev/jobs", "application/json", "{").await?, 403, "create");
+    let is_logged =
+        |line: &str| line.contains(r#""domain":"api","user":"alice""#) && line.contains(r#""verb":"create""#);
+    reeve_harness::eventually("the refusal to be logged", async || Ok(rig.engine.log().lines().any(is_logged))).await
+}
+
+#[tokio::test]
+async fn nobody_gains_or_gives_a_right_that_they_lack() -> Result<()> {
+    let (rig, admin) = Rig::start().await?;
+    admin.ok("POST", "/roles", role("lead", &["dev"], &["roles", "user", "jobs"], &["*"], &[])).await?;
+    let lead = admin.add_user("lead", &["lead"]).await?;
+    lead.ok("POST", "/roles", role("junior", &["dev"], &["jobs"], &["get"], &[])).await?;
+
+    let before = rig.revision().await?;
+    let join = json!([{"op": "add", "path": "/users/-", "value": "lead"}]);
+    for (method, path, body) in [
+        ("POST", "/roles", role("wider", &["dev", "prod"], &["jobs"], &["get"], &["lead"])),
+        ("POST", "/roles", role("global", &[], &["clusters"], &["get"], &["lead"])),
+        ("PUT", "/roles", role("admin-role", &["dev"], &["jobs"], &["get"], &[])),
+        ("PATCH", "/roles/admin-role", join),
+        ("DELETE", "/roles/admin-role", Value::Null),
+        ("POST", "/invite", json!({"roles": ["junior", "admin-role"]})),
+        ("DELETE", "/users/admin", Value::Null),
+    ] {
+        assert_eq!(lead.call(method, path, body).await?.status, 403, "{method} {path}");
+    }
+    assert_eq!(rig.revision().await?, before);
+
+    // Old data lists users who are gone, and their names must be no way in.
+    admin.ok("PATCH", "/roles/admin-role", json!([{"op": "add", "path": "/users/-", "value": "ghost"}])).await?;
+    let invite = lead.invite(&["junior"]).await?;
+    assert_refused(&rig.api.register("ghost", &invite).await?, 403, "may not grant");
+
+    admin.ok("PUT", "/roles", role("junior", &["*"], &["jobs"], &["get"], &[])).await?;
+    assert_refused(&rig.api.register("newbie", &invite).await?, 403, "junior");
+    admin.ok("PUT", "/roles", role("junior", &["dev"], &["jobs"], &["get"], &[])).await?;
+    admin.ok("PUT", "/roles", role("lead", &["dev"], &["jobs"], &["*"], &["lead"])).await?;
+    assert_refused(&rig.api.register("newbie", &invite).await?, 403, "may not create user");
+    admin.ok("PUT", "/roles", role("lead", &["dev"], &["jobs", "user"], &["*"], &["lead"])).await?;
+    rig.api.register("newbie", &invite).await?.success()?;
+    assert_eq!(rig.stored("roles/junior").await?["users"], json!(["newbie"]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_user_of_one_front_door_has_no_right_at_the_other() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (mut engine, api) = install(cluster.plane.etcd_url()).await?;
+    engine.connect_to(&cluster);
+    assert!(engine.cli(&["init", ".", "--only", "kube-rbac"]).await?.status.success());
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "User", "name": "boss"}],
+    });
+    cluster
+        .objects(Kind::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings"))
+        .create("boss", binding)
+        .await?;
+    let address = Webhook::enable(&mut engine)?;
+    engine.start().await?;
+    let webhook = Webhook::of(&engine, &address)?;
+
+    for (user, is_allowed) in [("boss", true), ("admin", false)] {
+        let spec = json!({"user": user, "resourceAttributes": {"verb": "list", "resource": "namespaces"}});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+        assert_eq!(webhook.post("/authorize", &review).await?["status"]["allowed"], is_allowed, "{user}");
+    }
+    let admin = api.log_in("admin", Api::PASSWORD).await?;
+    admin.get("/namespaces").await?;
+    assert_refused(&admin.add_user("boss", &[]).await?.call("GET", "/namespaces", Value::Null).await?, 403, "boss");
+    Ok(())
+}
