@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Admits, Authorizes, Kind, Route, ServedKind, Serves, Verb};
+use crate::{Admits, Authorizes, Kind, Orders, Route, ServedKind, Serves, Verb};
 
 /// What a plugin is and needs. It gets nothing that it does not ask for here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Description {
     pub authorizes: Vec<Authorizes>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub admits: Vec<Admits>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<Orders>,
     /// What it adds to the object API.
     #[serde(default, skip_serializing_if = "Serves::is_empty")]
     pub api: Serves,
@@ -53,6 +55,13 @@ impl Description {
     #[must_use]
     pub fn admits(mut self, rule: Admits) -> Self {
         self.admits.push(rule);
+        self
+    }
+
+    /// Has its `order` and `health` hooks asked about the objects of this source.
+    #[must_use]
+    pub fn orders(mut self, source: impl Into<String>) -> Self {
+        self.orders.push(Orders { source: source.into() });
         self
     }
 

@@ -1,6 +1,7 @@
 //! The `reeve` binary on real servers, with compiled plugins. One binary, since each takes long to link.
 
 mod api;
+mod apply;
 mod decisions;
 mod engine;
 mod policies;

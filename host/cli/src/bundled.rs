@@ -16,11 +16,13 @@ macro_rules! bundled {
     };
 }
 
+pub(crate) static APPLY_ORDER: Bundled = bundled!("plugins", "apply-order");
 pub(crate) static KUBE_RBAC: Bundled = bundled!("plugins", "kube-rbac");
 pub(crate) static POD_SECURITY: Bundled = bundled!("policies", "pod-security");
 
 /// What `reeve init` writes unless told otherwise.
-pub(crate) static STANDARD: [&Bundled; 4] = [
+pub(crate) static STANDARD: [&Bundled; 5] = [
+    &APPLY_ORDER,
     &KUBE_RBAC,
     &bundled!("plugins", "secret-replication"),
     &bundled!("plugins", "api-rbac"),

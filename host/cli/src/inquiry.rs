@@ -165,6 +165,6 @@ fn by_name(filed: &[Filed], last_wins: bool) -> Result<BTreeMap<ObjectRef, Objec
     Ok(objects.into_iter().map(|(target, one)| (target.clone(), one.object.clone())).collect())
 }
 
-fn user_cache() -> Option<PathBuf> {
+pub(crate) fn user_cache() -> Option<PathBuf> {
     Some(reeve_local::cache_directory().join("compiled")).filter(|directory| directory.is_absolute())
 }

@@ -1,5 +1,6 @@
 //! The `reeve` command.
 
+mod apply;
 mod bundled;
 mod commands;
 mod inquiry;

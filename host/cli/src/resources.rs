@@ -4,7 +4,7 @@ use reeve_formats::Manifest;
 use reeve_sources::ResourceType;
 
 /// By group and version, each kind with its short name. `!` marks those that are in no namespace.
-const BUILT_IN: [(&str, &str); 14] = [
+const BUILT_IN: [(&str, &str); 17] = [
     (
         "v1",
         "Pod:po Service:svc ConfigMap:cm Secret ServiceAccount:sa PersistentVolumeClaim:pvc Endpoints:ep Event:ev \
@@ -23,6 +23,9 @@ const BUILT_IN: [(&str, &str); 14] = [
         "!StorageClass:sc !VolumeAttachment !CSIDriver !CSINode CSIStorageCapacity !VolumeAttributesClass:vac",
     ),
     ("scheduling.k8s.io/v1", "!PriorityClass:pc"),
+    ("node.k8s.io/v1", "!RuntimeClass"),
+    ("apiregistration.k8s.io/v1", "!APIService"),
+    ("flowcontrol.apiserver.k8s.io/v1", "!FlowSchema !PriorityLevelConfiguration"),
     ("certificates.k8s.io/v1", "!CertificateSigningRequest:csr"),
     ("apiextensions.k8s.io/v1", "!CustomResourceDefinition:crd"),
     (
@@ -45,19 +48,20 @@ impl Resources {
                 ResourceType { short_names: Vec::from_iter(short_name), ..guessed }
             })
         });
-        let crds = manifests.filter(|manifest| manifest.kind() == "CustomResourceDefinition").map(|crd| {
-            let text = |path| crd.value.pointer(path).and_then(|value| value.as_str()).unwrap_or_default().to_owned();
-            ResourceType {
-                group: text("/spec/group"),
-                kind: text("/spec/names/kind"),
-                plural: text("/spec/names/plural"),
-                short_names: serde_json::from_value(crd.value["spec"]["names"]["shortNames"].clone())
-                    .unwrap_or_default(),
-                namespaced: text("/spec/scope") != "Cluster",
-                ..ResourceType::default()
-            }
-        });
-        Self(built_in.chain(crds).collect())
+        Self(built_in.chain(manifests.filter_map(Self::defined_by)).collect())
+    }
+
+    /// The kind that a manifest defines, if it is a CRD.
+    pub(crate) fn defined_by(crd: &Manifest) -> Option<ResourceType> {
+        let text = |path| crd.value.pointer(path).and_then(|value| value.as_str()).unwrap_or_default().to_owned();
+        (crd.kind() == "CustomResourceDefinition").then(|| ResourceType {
+            group: text("/spec/group"),
+            kind: text("/spec/names/kind"),
+            plural: text("/spec/names/plural"),
+            short_names: serde_json::from_value(crd.value["spec"]["names"]["shortNames"].clone()).unwrap_or_default(),
+            namespaced: text("/spec/scope") != "Cluster",
+            ..ResourceType::default()
+        })
     }
 
     /// As kubectl reads `pods`, `po`, `Pod`, `deployments.apps` or `deployments.v1.apps`.

@@ -53,7 +53,7 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub(crate) fn body(&self) -> Option<&Value> {
+    pub fn body(&self) -> Option<&Value> {
         match self {
             Self::Apply { body, .. }
             | Self::Recreate { body }

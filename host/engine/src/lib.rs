@@ -2,7 +2,8 @@
 //!
 //! The [`roster`] runs a [`slot`] for each plugin in the [`directory`]. A slot builds each
 //! [`version`] aside and swaps it in. A version's [`worker`] drives the core's controller with
-//! tables from the [`hub`], and hands its writes to the [`executor`]. [`Decisions`] read the
+//! tables from the [`hub`], and hands its writes to the [`executor`], which has the [`orderers`] put them in order.
+//! [`Decisions`] read the
 //! snapshots that workers publish.
 #![allow(rustdoc::private_intra_doc_links)]
 
@@ -15,6 +16,8 @@ mod hub;
 mod inquiry;
 mod last_good;
 mod metrics;
+mod one_shot;
+mod orderers;
 mod plugin_files;
 mod plugin_log;
 mod roster;
@@ -33,8 +36,11 @@ use std::{
 };
 
 pub use decisions::{Decision, Decisions, Interest, NotReady, Opinion, Panel, Phase, Served, Stance, apply_patch};
+pub use executor::{End, Progress, Rollout};
 pub use hub::Sources;
 pub use inquiry::Inquiry;
+pub use one_shot::OneShot;
+pub use orderers::{OrderFault, Orderers};
 pub use plugin_files::{Paths, Refusal};
 use reeve_core::{Collection, SecretFields, Table};
 use reeve_sandbox::Sandbox;
@@ -43,7 +49,7 @@ pub use status::{PluginStatus, SourceStatus, State, Status, WatchStatus};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use crate::{directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, roster::Roster};
+use crate::{directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, orderers::Orderer, roster::Roster};
 
 /// What plugins run in.
 pub struct Environment {
@@ -80,6 +86,7 @@ struct Shared {
     sandbox: Sandbox,
     hub: Arc<Hub>,
     decisions: Decisions,
+    orderers: watch::Sender<Orderers>,
     metrics: Metrics,
     /// It only grows: an object may be in an index long after the plugin that marked it has gone.
     secret_fields: watch::Sender<SecretFields>,
@@ -98,9 +105,11 @@ impl Shared {
             max_plugin_bytes,
             secret_fields,
         } = environment;
+        let hub = Arc::new(Hub::new(sources, stale_after));
         let shared = Self {
             sandbox: Sandbox::new(compiled)?,
-            hub: Arc::new(Hub::new(sources, stale_after)),
+            orderers: watch::Sender::new(Orderers::new(hub.clone())),
+            hub,
             decisions: Decisions::new(),
             metrics: Metrics::default(),
             secret_fields: watch::Sender::default(),
@@ -116,7 +125,16 @@ impl Shared {
 
     fn mark_secret(&self, fields: &SecretFields) {
         self.decisions.mask(fields);
+        self.orderers.send_modify(|orderers| orderers.mask(fields));
         self.secret_fields.send_if_modified(|known| known.merge(fields));
+    }
+
+    fn seat_orderer(&self, name: &str, orderer: Option<Arc<Orderer>>) {
+        self.orderers.send_modify(|orderers| orderers.seat(name, orderer));
+    }
+
+    fn orderers(&self) -> Orderers {
+        self.orderers.borrow().clone()
     }
 }
 

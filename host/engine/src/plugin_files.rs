@@ -101,6 +101,9 @@ fn check_hooks(description: &Description, hooks: &[Hook]) -> Result<(), String> 
     if description.objects.iter().any(|access| access.watch) && !hooks.contains(&Hook::Observe) {
         return Err("it watches objects, but exports no `observe` hook".into());
     }
+    if [Hook::Order, Hook::Health].iter().any(|hook| hooks.contains(hook)) == description.orders.is_empty() {
+        return Err("`orders` in its description, and an `order` or `health` hook, each need the other".into());
+    }
     let api = &description.api;
     let declared = [
         (

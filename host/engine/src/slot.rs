@@ -236,6 +236,7 @@ impl Slot {
 
     fn swap(&mut self, next: Option<Version>) {
         self.tell(|standing| (standing.serving, standing.waiting) = (next.as_ref().map(Serving::of), None));
+        self.engine.seat_orderer(&self.paths.name, next.as_ref().and_then(|version| version.orderer.clone()));
         self.retire(next);
     }
 

@@ -8,7 +8,7 @@ use reeve_core::{Readiness, Rights, SyncState, Table};
 use reeve_sandbox::{Hook, Plugin};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use crate::{Mode, Paths, Refusal, Shared, Sidecar, crds, decisions::Decider, worker::Worker};
+use crate::{Mode, Paths, Refusal, Shared, Sidecar, crds, decisions::Decider, orderers::Orderer, worker::Worker};
 
 /// Discovery lists a new CRD's kind a moment after it is established.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,6 +49,7 @@ pub(crate) struct Version {
     pub rights: Rights,
     pub worker: Worker,
     pub decider: Option<Arc<Decider>>,
+    pub orderer: Option<Arc<Orderer>>,
 }
 
 impl Checked {
@@ -113,11 +114,13 @@ impl Checked {
         let rights = rights.with_secret_fields(&engine.secret_fields.borrow());
         let worker = Worker::start(engine, &paths.name, plugin.clone(), rights.clone(), mode);
         let (worker, hooks) = (worker.map_err(|error| paths.broken(error))?, plugin.hooks().to_vec());
+        let orderer =
+            Orderer::new(engine, &paths.name, &plugin, &description, &rights).filter(|_| mode == Mode::Enforce);
         let decider = worker
             .published
             .clone()
             .map(|published| Decider::new(engine, &paths.name, &recipe, plugin, published).into());
-        Ok(Version { recipe, description, hooks, rights, worker, decider })
+        Ok(Version { recipe, description, hooks, rights, worker, decider, orderer })
     }
 }
 

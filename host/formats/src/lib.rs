@@ -18,5 +18,5 @@ pub use error::FileError;
 pub use folder::{Folder, Scan};
 pub use locate::{line_of, nulls};
 pub use manifests::{MAX_MANIFEST_BYTES, Manifest, Names, manifests};
-pub use paths::manifests_at;
+pub use paths::{each_manifest_at, manifests_at};
 pub use settings::{MAX_SETTINGS_BYTES, settings};

@@ -24,24 +24,29 @@ pub struct Manifest {
 impl Manifest {
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+        self.text(&["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(&self) -> &str {
+        let api_version = self.text(&["apiVersion"]);
+        api_version.split_once('/').map_or(api_version, |(_, version)| version)
     }
 
     pub fn kind(&self) -> &str {
-        self.text("/kind")
+        self.text(&["kind"])
     }
 
     /// Empty if the manifest names none.
     pub fn namespace(&self) -> &str {
-        self.text("/metadata/namespace")
+        self.text(&["metadata", "namespace"])
     }
 
     pub fn name(&self) -> &str {
-        self.text("/metadata/name")
+        self.text(&["metadata", "name"])
     }
 
-    fn text(&self, pointer: &str) -> &str {
-        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    fn text(&self, path: &[&str]) -> &str {
+        path.iter().fold(&self.value, |value, key| &value[key]).as_str().unwrap_or_default()
     }
 }
 
@@ -61,20 +66,39 @@ pub enum Names {
 }
 
 pub(crate) fn read(file: &str, bytes: &[u8], names: Names) -> Result<Vec<Manifest>, FileError> {
-    let mut found = Found { names, ..Found::default() };
+    let (mut manifests, mut by_identity) = (Vec::<Manifest>::new(), HashMap::new());
+    each(file, bytes, names, &mut |manifest| {
+        let identity = [manifest.group(), manifest.kind(), manifest.namespace(), manifest.name()].map(str::to_owned);
+        match manifests.get(*by_identity.entry(identity).or_insert(manifests.len())) {
+            None => manifests.push(manifest),
+            Some(first) if first.value == manifest.value => {}
+            Some(first) => {
+                let (kind, name, line) = (first.kind(), first.name(), first.line);
+                return Err(format!("{kind} `{name}` is already defined, differently, at line {line}"));
+            }
+        }
+        Ok(())
+    })?;
+    Ok(manifests)
+}
+
+/// Takes a manifest, or says what is wrong with it.
+type Taker<'a> = &'a mut dyn FnMut(Manifest) -> Result<(), String>;
+
+/// Hands over each object as it is read, duplicates included.
+pub(crate) fn each(file: &str, bytes: &[u8], names: Names, take: Taker) -> Result<(), FileError> {
+    let mut found = Found { names, count: 0, take };
     each_document(bytes, MAX_MANIFEST_BYTES, |document| found.add(&document, &Map::new()))
-        .map_err(|fault| fault.in_file(file))?;
-    Ok(found.manifests)
+        .map_err(|fault| fault.in_file(file))
 }
 
-#[derive(Default)]
-struct Found {
+struct Found<'a> {
     names: Names,
-    manifests: Vec<Manifest>,
-    by_identity: HashMap<[String; 4], usize>,
+    count: usize,
+    take: Taker<'a>,
 }
 
-impl Found {
+impl Found<'_> {
     /// `implied` is the `apiVersion` and `kind` that a typed list gives its items.
     fn add(&mut self, node: &Node, implied: &Map<String, Value>) -> Result<(), Fault> {
         let Shape::Map(entries) = &node.shape else {
@@ -84,26 +108,16 @@ impl Found {
         if let Some((item_kind, items)) = item_kind.zip(node.get("items")) {
             return self.add_items(node, item_kind, items);
         }
-        let mut fields = implied.clone();
-        fields.extend(object(entries)?);
+        let mut fields = object(entries)?;
+        implied.iter().for_each(|(key, value)| _ = fields.entry(key).or_insert_with(|| value.clone()));
         let mut manifest = Manifest { line: node.position.line, value: fields.into() };
-        let stem = manifest.text("/metadata/generateName");
+        let stem = manifest.text(&["metadata", "generateName"]);
         if self.names == Names::Generated && manifest.name().is_empty() && !stem.is_empty() {
-            manifest.value["metadata"]["name"] = format!("{stem}{}", self.manifests.len() + 1).into();
+            manifest.value["metadata"]["name"] = format!("{stem}{}", self.count + 1).into();
         }
         check(node, &manifest)?;
-
-        let identity = [manifest.group(), manifest.kind(), manifest.namespace(), manifest.name()].map(str::to_owned);
-        let index = *self.by_identity.entry(identity).or_insert(self.manifests.len());
-        match self.manifests.get(index) {
-            None => self.manifests.push(manifest),
-            Some(first) if first.value == manifest.value => {}
-            Some(first) => {
-                let (kind, name, line) = (first.kind(), first.name(), first.line);
-                return Err(node.fault(format!("{kind} `{name}` is already defined, differently, at line {line}")));
-            }
-        }
-        Ok(())
+        self.count += 1;
+        (self.take)(manifest).map_err(|cause| node.fault(cause))
     }
 
     fn add_items(&mut self, list: &Node, item_kind: &str, items: &Node) -> Result<(), Fault> {
@@ -138,7 +152,7 @@ fn check(node: &Node, manifest: &Manifest) -> Result<(), Fault> {
     }
     for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
         expect_string(path)?;
-        if manifest.text(&format!("/{}", path.join("/"))).is_empty() {
+        if manifest.text(path).is_empty() {
             return Err(fault(path, "is missing"));
         }
     }

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use crate::{FileError, MAX_MANIFEST_BYTES, Manifest, Names, error::Fault, manifests};
@@ -11,17 +12,37 @@ use crate::{FileError, MAX_MANIFEST_BYTES, Manifest, Names, error::Fault, manife
 /// Each manifest with the name of its file. Of a folder, it takes the `.yaml`, `.yml` and `.json`
 /// files at any depth, in name order, less names that start with a dot.
 pub fn manifests_at(path: &Path, names: Names) -> Result<Vec<(String, Manifest)>, FileError> {
+    let mut found = Vec::new();
+    each_file(path, |name, bytes| {
+        found.extend(manifests::read(name, bytes, names)?.into_iter().map(|manifest| (name.to_owned(), manifest)));
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Like [`manifests_at`], for a caller that holds less than the trees, and looks for duplicates itself.
+pub fn each_manifest_at(path: &Path, names: Names, mut take: impl FnMut(&Arc<str>, Manifest)) -> Result<(), FileError> {
+    each_file(path, |name, bytes| {
+        let shared = name.into();
+        manifests::each(name, bytes, names, &mut |manifest| {
+            take(&shared, manifest);
+            Ok(())
+        })
+    })
+}
+
+fn each_file(path: &Path, mut take: impl FnMut(&str, &[u8]) -> Result<(), FileError>) -> Result<(), FileError> {
     let unreadable = |path: &Path, error: io::Error| Fault::new(error.to_string()).in_file(&path.display().to_string());
-    let (mut found, mut visited, mut pending) = (Vec::new(), Vec::new(), vec![path.to_owned()]);
+    let (mut visited, mut pending) = (Vec::new(), vec![path.to_owned()]);
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(entries(&path, &mut visited).map_err(|error| unreadable(&path, error))?.into_iter().rev());
             continue;
         }
         let (name, bytes) = read(&path).map_err(|error| unreadable(&path, error))?;
-        found.extend(manifests::read(&name, &bytes, names)?.into_iter().map(|manifest| (name.clone(), manifest)));
+        take(&name, &bytes)?;
     }
-    Ok(found)
+    Ok(())
 }
 
 /// None for a folder that a link has led to before.

@@ -66,6 +66,8 @@ pub(crate) struct Exports {
     pub(crate) authorize: Export<(borrowed::Question<'static>,), authorize::Verdict>,
     pub(crate) admit: Export<(borrowed::Review<'static>,), admit::Ruling>,
     pub(crate) request: Export<(request::Call,), request::Reply>,
+    pub(crate) order: Export<(Vec<order::Member>, String), Vec<order::Edge>>,
+    pub(crate) health: Export<(types::Object, u64, String), Option<health::Assessment>>,
 }
 
 impl Exports {
@@ -77,14 +79,14 @@ impl Exports {
         let authorize = search.find(Hook::Authorize)?;
         let admit = search.find(Hook::Admit)?;
         let request = search.find(Hook::Request)?;
-        search.find::<(Vec<order::Member>,), Vec<order::Edge>>(Hook::Order)?;
-        search.find::<(types::Object, u64), Option<health::Assessment>>(Hook::Health)?;
+        let order = search.find(Hook::Order)?;
+        let health = search.find(Hook::Health)?;
 
         search.refuse_unknown_hooks()?;
         if describe.function.is_none() {
             return Err(LoadError::NoDescribe);
         }
-        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit, request })
+        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit, request, order, health })
     }
 }
 

@@ -9,7 +9,7 @@ use reeve_contract::Level;
 use reeve_core::SharedHost;
 use wasmtime::{
     PoolConcurrencyLimitError, ResourceLimiter, Store, Trap, UpdateDeadline,
-    component::{ComponentNamedList, Lift, Lower},
+    component::{ComponentNamedList, Lift, Lower, TypedFunc},
 };
 
 use crate::{
@@ -98,16 +98,55 @@ where
     Params: ComponentNamedList + Lower,
     Output: Lift,
 {
-    let mut store = new_store(version, call);
-    let returned = (|| {
-        let function = export.function.ok_or(CallError::NoHook(export.hook))?;
-        store.data().check_time()?;
-        let instance = version.module.0.template.instantiate(&mut store)?;
-        let hook = instance.get_typed_func::<Params, (Result<Output, String>,)>(&mut store, function)?;
-        let (returned,) = hook.call(&mut store, params)?;
-        wasmtime::Result::<_>::Ok(returned)
-    })();
-    store.data_mut().call.finish(returned)
+    Series::new(version, export).call_with(call, params)
+}
+
+type Function<Params, Output> = TypedFunc<Params, (Result<Output, String>,)>;
+
+/// Calls of one hook, which share an instance for as long as it is sound and has memory to spare.
+pub(crate) struct Series<'a, Params, Output> {
+    version: &'a Arc<Version>,
+    export: &'a Export<Params, Output>,
+    instance: Option<(Store<State>, Function<Params, Output>)>,
+}
+
+impl<'a, Params: ComponentNamedList + Lower, Output: Lift> Series<'a, Params, Output> {
+    pub(crate) fn new(version: &'a Arc<Version>, export: &'a Export<Params, Output>) -> Self {
+        Self { version, export, instance: None }
+    }
+
+    /// For a hook that may not read.
+    pub(crate) fn call(&mut self, params: Params) -> Call<Output> {
+        self.call_with(Context::new(None, &self.version.limits), params)
+    }
+
+    fn call_with(&mut self, call: Context, params: Params) -> Call<Output> {
+        let (mut store, mut function) = match self.instance.take() {
+            Some((mut store, function)) => {
+                store.data_mut().call = call;
+                (store, Some(function))
+            }
+            None => (new_store(self.version, call), None),
+        };
+        let returned = (|| {
+            let index = self.export.function.ok_or(CallError::NoHook(self.export.hook))?;
+            store.data().check_time()?;
+            let hook = match &function {
+                Some(function) => function,
+                None => {
+                    let instance = self.version.module.0.template.instantiate(&mut store)?;
+                    function.insert(instance.get_typed_func(&mut store, index)?)
+                }
+            };
+            let (returned,) = hook.call(&mut store, params)?;
+            wasmtime::Result::<_>::Ok(returned)
+        })();
+        let call = store.data_mut().call.finish(returned);
+        if call.result.is_ok() && store.data().has_memory_to_spare() {
+            self.instance = function.map(|function| (store, function));
+        }
+        call
+    }
 }
 
 pub(crate) fn new_store(version: &Arc<Version>, call: Context) -> Store<State> {

@@ -15,6 +15,7 @@ mod instance;
 mod limits;
 mod load;
 mod log;
+mod ordering;
 mod output;
 mod plugin;
 mod warm;

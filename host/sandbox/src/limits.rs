@@ -18,7 +18,7 @@ pub struct Limits {
     /// For the hooks that hold up a request.
     #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
     pub decision_time: Duration,
-    /// For `describe`, `observe`, `reconcile` and `order`.
+    /// For `describe`, `observe`, `reconcile`, `order` and `health`.
     #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
     pub reconcile_time: Duration,
     /// Of what a hook returns.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What an action, an entry or a unit costs beyond its contents, so that empty ones run out too.
-const ITEM_BYTES: usize = 32;
+pub(crate) const ITEM_BYTES: usize = 32;
 
 /// Kubernetes objects take about ten times their text once parsed, but JSON that is all nesting
 /// takes over a hundred. Parsed output may be this many times the output limit.
@@ -117,7 +117,11 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     Ok(parsed)
 }
 
-fn check_size<'a>(bytes: usize, json: impl IntoIterator<Item = &'a str>, limits: &Limits) -> Result<(), CallError> {
+pub(crate) fn check_size<'a>(
+    bytes: usize,
+    json: impl IntoIterator<Item = &'a str>,
+    limits: &Limits,
+) -> Result<(), CallError> {
     let allowance = || Allowance::new(limits.output, CallError::OutputTooLarge);
     allowance().spend(bytes)?;
     allowance().spend(json.into_iter().map(parsed_bytes).sum::<usize>() / PARSED_FACTOR)

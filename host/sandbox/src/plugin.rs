@@ -21,11 +21,12 @@ use crate::{
 
 /// One version of a plugin: its code, settings and limits. Clones are the same version.
 ///
-/// Calls block, and run the guest on the caller's stack, of which 1 MiB must be free. Decisions
-/// reuse instances; every other call gets a fresh one, so that nothing carries over to it.
+/// Calls block, and run the guest on the caller's stack, of which 1 MiB must be free. Decisions,
+/// and the observations of one set, reuse instances; every other call gets a fresh one, so that nothing
+/// carries over to it.
 #[derive(Clone)]
 pub struct Plugin {
-    version: Arc<Version>,
+    pub(crate) version: Arc<Version>,
     warm: Arc<Pool>,
 }
 
@@ -88,11 +89,11 @@ impl Plugin {
         self.version.module.0.runtime.engine.increment_epoch();
     }
 
-    fn exports(&self) -> &Exports {
+    pub(crate) fn exports(&self) -> &Exports {
         &self.version.module.0.exports
     }
 
-    fn call<Params, Output, Checked>(
+    pub(crate) fn call<Params, Output, Checked>(
         &self,
         export: &Export<Params, Output>,
         host: Option<SharedHost>,

@@ -6,22 +6,24 @@ mod feed;
 mod files;
 mod fixed;
 mod kubernetes;
+mod sighting;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
-use reeve_contract::ObjectRef;
+use futures::stream::{self, BoxStream, StreamExt};
+use reeve_contract::{ObjectRef, Traits};
 use reeve_core::{Collection, Event, Failure, Object, Write};
 
 pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, registry};
 pub use files::Files;
 pub use fixed::Fixed;
-pub use kubernetes::{Identity, KubeconfigError, Kubernetes, KubernetesConfig, ResourceType};
+pub use kubernetes::{Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, ResourceType};
+pub use sighting::Sighting;
 
 /// Somewhere that objects live.
 #[async_trait]
-pub trait Source: Send + Sync {
+pub trait Source: Send + Sync + 'static {
     /// Follows a collection until the stream is dropped. It starts with a `Reset`, `Absent` or
     /// `Lost`, retries by itself, and never ends.
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
@@ -31,6 +33,18 @@ pub trait Source: Send + Sync {
 
     /// Returns the whole object as the write left it, or none after a delete.
     async fn write(&self, write: &Write) -> Result<Option<Object>, Failure>;
+
+    /// Follows one object until the stream is dropped: from `known`, which comes first, or else from
+    /// how it is now. It retries by itself, and never ends.
+    fn follow(
+        self: Arc<Self>,
+        target: ObjectRef,
+        version: Option<String>,
+        known: Option<Object>,
+    ) -> BoxStream<'static, Sighting> {
+        let known = known.map(|known| Sighting::Present(known, Traits::default()));
+        stream::iter(known).chain(sighting::poll(self, target, version)).boxed()
+    }
 
     /// What an operator should mend that stops no watch, such as a file that does not parse.
     fn problems(&self) -> Vec<String> {

@@ -53,10 +53,11 @@ pub mod wasm;
 pub use context::Context;
 pub use metadata::Metadata;
 pub use reeve_contract::{
-    API, Access, Action, ActionId, Admits, Answer, Authorizes, Child, ChildState, Code, Description, Entry, FIRST_USER,
-    Filter, KUBERNETES, Kind, Level, Object, ObjectRef, Observation, Options, Outcome, Parameters, Question, ReadError,
-    Reply, Request, Review, Right, Route, Ruling, SUBJECTS_KEY, Selector, SelectorError, ServedKind, Serves, Subject,
-    Unit, Verb, Verdict, Work,
+    API, Access, Action, ActionId, Admits, Answer, Assessment, Authorizes, Child, ChildState, Code, Description, Edge,
+    Entry, FIRST_USER, Filter, Gate, HealthState, KUBERNETES, Kind, Level, Member, Object, ObjectRef, Observation,
+    Options, Origin, Outcome, Parameters, Probe, Purpose, Question, ReadError, Reply, Request, Review, Right, Route,
+    Ruling, SUBJECTS_KEY, Selector, SelectorError, ServedKind, Serves, Set, Strength, Subject, Traits, Unit, Verb,
+    Verdict, Work,
 };
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
@@ -65,9 +66,10 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::{
-        Access, Action, Admit, Admits, Answer, Authorize, Authorizes, Context, Description, Filter, Kind, Level,
-        Metadata, Object, ObjectRef, Observation, Observe, Plugin, Question, Reconcile, Reply, Request, Result, Review,
-        Right, Route, Ruling, Serve, ServedKind, Unit, Verdict, Work, log,
+        Access, Action, Admit, Admits, Answer, Assessment, Authorize, Authorizes, Context, Description, Edge, Filter,
+        Health, Kind, Level, Metadata, Object, ObjectRef, Observation, Observe, Order, Plugin, Probe, Question,
+        Reconcile, Reply, Request, Result, Review, Right, Route, Ruling, Serve, ServedKind, Set, Unit, Verdict, Work,
+        log,
     };
 }
 
@@ -108,6 +110,18 @@ pub trait Admit: Plugin {
 pub trait Serve: Plugin {
     /// Answers a call on a [route](Description::route) of the object API.
     fn request(&self, cx: &Context, request: &Request) -> Result<Reply>;
+}
+
+pub trait Order: Plugin {
+    /// Says which members of a set wait for which, in a source that the description
+    /// [`orders`](Description::orders). Each has the entries that [`Observe`] made of its manifest.
+    fn order(&self, set: &Set) -> Result<Vec<Edge>>;
+}
+
+pub trait Health: Plugin {
+    /// Judges a live object of a source that the description [`orders`](Description::orders), or with
+    /// `None`, leaves it to other plugins. Of `cx`'s reads, only `get` and `metadata` work.
+    fn health(&self, cx: &Context, probe: &Probe) -> Result<Option<Assessment>>;
 }
 
 /// Writes a line to Reeve's log.

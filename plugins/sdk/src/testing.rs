@@ -3,9 +3,12 @@
 use std::{rc::Rc, time::SystemTime};
 
 use reeve_contract::{
-    Answer, Code, Kind, Object, ObjectRef, Observation, Question, Reply, Request, Review, Ruling, Verdict, Work,
+    Answer, Assessment, Code, Edge, Kind, Member, Object, ObjectRef, Observation, Probe, Purpose, Question, Reply,
+    Request, Review, Ruling, Set, Verdict, Work,
 };
-use reeve_core::{Failure, Grant, Guest, Owner, Rights, RightsError, SecretFields, SharedHost, simulation::Simulation};
+use reeve_core::{
+    Failure, Fetcher, Grant, Guest, Owner, Rights, RightsError, SecretFields, SharedHost, simulation::Simulation,
+};
 use serde_json::Value;
 
 use crate::{Context, Plugin, settings};
@@ -26,10 +29,13 @@ pub struct Hooks<P> {
     pub authorize: Hook<P, Question, Verdict>,
     pub admit: Hook<P, Review, Ruling>,
     pub request: Hook<P, Request, Reply>,
+    pub order: Option<fn(&P, &Set) -> crate::Result<Vec<Edge>>>,
+    pub health: Hook<P, Probe, Option<Assessment>>,
 }
 
 impl<P> Hooks<P> {
-    pub const NONE: Self = Self { observe: None, reconcile: None, authorize: None, admit: None, request: None };
+    pub const NONE: Self =
+        Self { observe: None, reconcile: None, authorize: None, admit: None, request: None, order: None, health: None };
 }
 
 /// A plugin and the objects around it. Its methods panic, as a test wants, when something is wrong.
@@ -142,6 +148,30 @@ impl<P: Exported> World<P> {
         }
         self.settle();
         Ok((handled.status, handled.body))
+    }
+
+    /// Has these manifests observed, and then ordered. An error is a failed call.
+    pub fn order(&self, manifests: &[Object], purpose: Purpose) -> Result<Vec<Edge>, String> {
+        let plugin = &self.0.guest.0;
+        let member = |object: &Object| {
+            let observed = P::HOOKS.observe.map(|observe| observe(plugin, object)).transpose()?;
+            Ok(Member { reference: object.reference.clone(), entries: observed.unwrap_or_default().entries })
+        };
+        let order = P::HOOKS.order.ok_or(NOT_EXPORTED)?;
+        let members = manifests.iter().map(member).collect::<crate::Result<_>>();
+        members.and_then(|members| order(plugin, &Set { members, purpose })).map_err(|error| error.to_string())
+    }
+
+    /// Asks for the health of an object, which need not be in the world. An error is a failed call.
+    pub fn health(&self, probe: &Probe) -> Result<Option<Assessment>, String> {
+        let host = Fetcher {
+            rights: self.0.controller().rights().clone(),
+            secret_fields: SecretFields::default(),
+            now_ms: 0,
+            fetch: |target: &ObjectRef, _: Option<&str>| Ok(self.0.store.get(target).cloned()),
+        };
+        let health = P::HOOKS.health.ok_or(NOT_EXPORTED)?;
+        health(&self.0.guest.0, &Context { host: &host }, probe).map_err(|error| error.to_string())
     }
 
     /// The object, or `null`.

@@ -4,12 +4,15 @@
 
 mod admin;
 pub mod api;
+pub mod bundle;
 mod cluster;
 mod engine;
 mod interrupt;
+mod node;
 mod objects;
 pub mod plugin;
 pub mod secret;
+mod shell;
 mod upstream;
 mod wait;
 mod webhook;
@@ -20,7 +23,9 @@ pub use api::Api;
 pub use cluster::Cluster;
 pub use engine::Engine;
 pub use interrupt::unless_interrupted;
+pub use node::{Cues, Node, PodState, Runtime};
 pub use objects::{Kind, Objects};
+pub use shell::Shell;
 pub use upstream::upstream_data;
 pub use wait::{Outcome, Patience, eventually};
 pub use webhook::Webhook;

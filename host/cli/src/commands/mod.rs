@@ -1,9 +1,11 @@
 //! The subcommands. Each exits with 0 for yes, 1 for no or failed, and 2 for misuse.
 
 mod access;
+mod apply;
 mod audit;
 mod authorization_config;
 mod can_i;
+mod delete;
 mod init;
 mod login;
 mod plugin;
@@ -23,6 +25,10 @@ pub(crate) enum Command {
     Run(Box<run::Run>),
     /// Show what a running engine's plugins and sources are doing
     Status(status::ShowStatus),
+    /// Install manifests in the order that they need, and wait until they work
+    Apply(apply::Apply),
+    /// Delete manifests' objects, or a named set, in the reverse order
+    Delete(delete::Delete),
     /// Ask the authorizing plugins whether someone may do something, and why
     CanI(can_i::CanI),
     /// List the users and groups that the authorizing plugins allow to do something
@@ -44,6 +50,8 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run().await,
+            Self::Apply(command) => command.run().await,
+            Self::Delete(command) => command.run().await,
             Self::CanI(command) => command.run().await,
             Self::WhoCan(command) => command.run().await,
             Self::Audit(command) => command.run().await,

@@ -40,6 +40,9 @@ pub struct Grant {
     /// The domains in which it may allow requests, and not only deny them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
+    /// The sources in which it may see and order other plugins' writes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<String>,
     /// The kinds and routes that it may serve in the object API, and `pods` and `probe`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub serve: Vec<String>,
@@ -87,6 +90,7 @@ impl Grant {
         self.objects.extend(more.objects);
         self.crds.extend(more.crds);
         self.allow.extend(more.allow);
+        self.order.extend(more.order);
         self.serve.extend(more.serve);
     }
 
@@ -124,12 +128,14 @@ impl Grant {
     pub fn phrases(&self) -> impl Iterator<Item = String> {
         let crds = self.crds.iter().map(|name| format!("install the CRD {name}"));
         let allow = self.allow.iter().map(|domain| format!("allow any request in the domain {domain}"));
+        let order =
+            self.order.iter().map(|source| format!("see and order other plugins' writes to the source {source}"));
         let serve = self.serve.iter().map(|served| match served.as_str() {
             Route::PODS => "choose the pods whose logs and shells the object API's users reach".into(),
             Route::PROBE => "have clusters checked for reach".into(),
             _ => format!("serve {served} in the object API"),
         });
-        self.objects.iter().map(Rule::to_string).chain(crds).chain(allow).chain(serve)
+        self.objects.iter().map(Rule::to_string).chain(crds).chain(allow).chain(order).chain(serve)
     }
 }
 

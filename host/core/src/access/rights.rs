@@ -49,11 +49,13 @@ impl Rights {
         let kinds: Vec<_> = description.objects.iter().map(|access| KindRights::new(access, grant)).collect();
         let crds = description.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(str::to_owned);
         let powers = Powers::new(description, grant);
+        let ordered = description.orders.iter().map(|orders| orders.source.clone());
         let served = serves::needs(powers.serves()).into_iter().map(str::to_owned);
         let missing = Grant {
             objects: kinds.iter().filter_map(KindRights::missing).collect(),
             crds: crds.filter(|name| !grant.crds.contains(name)).collect(),
             allow: powers.allowing().filter(|domain| !grant.allow.contains(domain)).cloned().collect(),
+            order: ordered.filter(|source| !grant.order.contains(source)).collect(),
             serve: served.filter(|served| !grant.serve.contains(served)).collect(),
             domains: None,
         };

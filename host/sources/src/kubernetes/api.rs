@@ -14,6 +14,7 @@ use crate::failure::{REQUEST_TIMEOUT, refused, root_cause, unavailable, within};
 
 pub(super) const SERVER: &str = "the API server";
 pub(super) const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
 const THROTTLED_RETRIES: usize = 5;
 const LONGEST_RETRY_AFTER: u64 = 5;
 const LONGEST_MESSAGE: usize = 2000;
@@ -38,6 +39,20 @@ impl Request {
 
     pub(super) fn with_body(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
         Self { method, path, accept: JSON, content_type, body: body.to_string().into() }
+    }
+
+    /// A server-side apply. The server reads its JSON as YAML, which refuses some characters and takes
+    /// others for line breaks. In JSON they can only be inside a string.
+    pub(super) fn apply(path: String, json: &str) -> Self {
+        let is_special =
+            |c| matches!(c, '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}');
+        let (mut body, mut copied) = (String::with_capacity(json.len()), 0);
+        for (at, special) in json.char_indices().filter(|(_, c)| is_special(*c)) {
+            body.extend([&json[copied..at], &format!("\\u{:04x}", u32::from(special))]);
+            copied = at + special.len_utf8();
+        }
+        body.push_str(&json[copied..]);
+        Self { method: Method::PATCH, path, accept: JSON, content_type: APPLY, body: body.into() }
     }
 
     pub(super) fn accepting(self, accept: &'static str) -> Self {
@@ -106,6 +121,10 @@ impl From<ApiError> for Failure {
 impl Api {
     pub(super) fn new(client: kube::Client) -> Self {
         Self { client }
+    }
+
+    pub(super) fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// The body of a successful reply, not yet read.

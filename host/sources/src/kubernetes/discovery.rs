@@ -24,9 +24,9 @@ pub(super) struct Resource {
     pub api_version: String,
     pub kind: String,
     pub has_status: bool,
+    pub namespaced: bool,
     base: String,
     plural: String,
-    namespaced: bool,
 }
 
 impl Resource {

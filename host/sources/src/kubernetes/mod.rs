@@ -3,10 +3,13 @@
 mod api;
 mod config;
 mod discovery;
+mod follow;
+mod manifests;
 mod object;
 mod ownership;
 mod split;
 mod survey;
+mod unchanged;
 mod watch;
 mod write;
 
@@ -16,6 +19,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use reeve_contract::{Code, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
+use tokio::sync::Semaphore;
 
 use self::{
     api::{Api, ApiError, Request},
@@ -24,20 +28,24 @@ use self::{
 };
 pub use self::{
     config::{KubeconfigError, KubernetesConfig},
+    manifests::{Labelled, Live, Manner},
     survey::{Identity, ResourceType},
 };
-use crate::{Source, failure::refused, feed::Feed};
+use crate::{Sighting, Source, failure::refused, feed::Feed};
 
 pub struct Kubernetes {
     api: Api,
     discovery: Discovery,
+    /// Those of single objects.
+    watches: Semaphore,
 }
 
 impl Kubernetes {
     /// Loads credentials, and sends nothing. None if no cluster is configured anywhere.
     pub async fn connect(config: KubernetesConfig) -> Result<Option<Self>, KubeconfigError> {
         let api = config.client().await?.map(Api::new);
-        Ok(api.map(|api| Self { discovery: Discovery::new(api.clone()), api }))
+        let watches = Semaphore::new(follow::WATCHES_AT_ONCE);
+        Ok(api.map(|api| Self { discovery: Discovery::new(api.clone()), api, watches }))
     }
 
     /// Runs a request on the target's resource, or gives none if the cluster has no such kind.
@@ -72,6 +80,15 @@ impl Kubernetes {
 impl Source for Kubernetes {
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event> {
         Feed::stream(|feed| watch::follow(self, collection, feed))
+    }
+
+    fn follow(
+        self: Arc<Self>,
+        target: ObjectRef,
+        version: Option<String>,
+        known: Option<Object>,
+    ) -> BoxStream<'static, Sighting> {
+        follow::sightings(self, target, version, known)
     }
 
     async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure> {

@@ -17,14 +17,15 @@ use super::{
 };
 use crate::{failure::REQUEST_TIMEOUT, feed::Feed};
 
-const PAGE_SIZE: usize = 500;
+pub(super) const PAGE_SIZE: usize = 500;
 const ABSENT_POLL: Duration = Duration::from_secs(1);
 /// The server ends each watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 30;
 const WATCH_PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 // Plain JSON comes second, for aggregated APIs that cannot cut an object down.
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 pub(super) async fn follow(cluster: Arc<Kubernetes>, collection: Collection, mut feed: Feed) -> Infallible {
     let (kind, version) = (&collection.kind, collection.version.as_deref());
@@ -63,29 +64,29 @@ struct Watch<'a> {
 
 /// A list without its items, or any object of a watch, bookmarks included.
 #[derive(Deserialize)]
-struct Envelope {
-    metadata: Progress,
+pub(super) struct Envelope {
+    pub metadata: Progress,
 }
 
 #[derive(Deserialize)]
-struct Progress {
+pub(super) struct Progress {
     #[serde(rename = "resourceVersion", default)]
-    version: String,
+    pub version: String,
     #[serde(rename = "continue", default)]
-    next_page: String,
+    pub next_page: String,
 }
 
 #[derive(Deserialize)]
-struct Change<'a> {
+pub(super) struct Change<'a> {
     #[serde(rename = "type")]
-    verb: ChangeVerb,
+    pub verb: ChangeVerb,
     #[serde(borrow)]
-    object: &'a RawValue,
+    pub object: &'a RawValue,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-enum ChangeVerb {
+pub(super) enum ChangeVerb {
     Added,
     Modified,
     Deleted,

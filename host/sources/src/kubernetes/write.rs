@@ -16,7 +16,6 @@ use super::{
 };
 use crate::failure::{exists, refused, stale};
 
-const APPLY: &str = "application/apply-patch+yaml";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// No object has this version, since etcd's first write is revision 2. The server compares it with
 /// an object that exists, and ignores it when an apply creates one.
@@ -60,7 +59,7 @@ impl<'a> Writer<'a> {
     async fn apply(&self, body: &Value, guard: &Guard) -> Result<Bytes, ApiError> {
         let body = with_metadata(self.identified(body)?, preconditions(guard))?;
         let path = format!("{}?fieldManager={MANAGER}&force=true", self.path);
-        self.api.call(Request::with_body(Method::PATCH, path, APPLY, &body)).await
+        self.api.call(Request::apply(path, &body.to_string())).await
     }
 
     async fn create(&self, body: &Value, query: &str) -> Result<Bytes, ApiError> {

@@ -4,7 +4,9 @@
 #![allow(unsafe_code, unreachable_pub)]
 
 mod convert;
+pub mod health;
 mod imports;
+pub mod order;
 
 use std::{any::Any, cell::OnceCell, marker::PhantomData};
 

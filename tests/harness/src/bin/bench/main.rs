@@ -1,9 +1,11 @@
 //! Measures a `reeve` binary on real servers. Progress goes to stderr and results to stdout.
 
 mod api;
+mod apply;
 mod decide;
 mod fan_out;
 mod in_process;
+mod large_set;
 mod machine;
 mod replicate;
 mod report;
@@ -38,6 +40,8 @@ enum Benchmark {
     Decide,
     /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
     Api,
+    /// `reeve apply` against kubectl, and ordering 10,000 and 100,000 objects
+    Apply,
 }
 
 impl Benchmark {
@@ -45,6 +49,7 @@ impl Benchmark {
         match self {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
+            Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Decide => render(&decide::run(reeve).await?, json),
         }
     }

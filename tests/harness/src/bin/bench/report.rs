@@ -41,6 +41,7 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
+    AtLeast(f64),
     AtMost(f64),
     Under(f64),
     Exactly(f64),
@@ -58,6 +59,7 @@ impl Figure {
 
     pub(crate) fn with_target(self, target: Target) -> Self {
         let met = match target {
+            Target::AtLeast(limit) => self.value >= limit,
             Target::AtMost(limit) => self.value <= limit,
             Target::Under(limit) => self.value < limit,
             Target::Exactly(wanted) => self.value == wanted,
@@ -75,6 +77,7 @@ impl Figure {
         let range = lowest.map(|lowest| format!("{} to {}", show(lowest), show(highest)));
         let verdict = if self.met == Some(true) { "met" } else { "MISSED" };
         let target = self.target.map(|target| match target {
+            Target::AtLeast(limit) => format!("at least {}: {verdict}", show(limit)),
             Target::AtMost(limit) => format!("at most {}: {verdict}", show(limit)),
             Target::Under(limit) => format!("under {}: {verdict}", show(limit)),
             Target::Exactly(wanted) => format!("{}: {verdict}", show(wanted)),
@@ -84,7 +87,7 @@ impl Figure {
 }
 
 impl Unit {
-    fn show(self, value: f64) -> String {
+    pub(crate) fn show(self, value: f64) -> String {
         match self {
             Self::Seconds => format!("{value:.2} s"),
             Self::Milliseconds => format!("{value:.2} ms"),

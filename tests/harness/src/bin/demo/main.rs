@@ -1,5 +1,6 @@
 //! Shows Reeve at work on a private control plane.
 
+mod install;
 mod invitation;
 mod narration;
 mod object_api;
@@ -62,6 +63,7 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
         object_api::run(&engine, &api).await
     };
     tour.await.map_err(|error| engine.explain(error))?;
+    install::run(reeve, &cluster).await?;
     Ok((cluster, engine))
 }
 

@@ -1,0 +1,59 @@
+//! What a write did to an object, or would do.
+
+use reeve_contract::ObjectRef;
+use reeve_core::{Object, SecretFields};
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::progress::Outcome;
+
+/// The server's own bookkeeping, which is no change of the caller's.
+const BOOKKEEPING: [&str; 4] = ["resourceVersion", "uid", "generation", "creationTimestamp"];
+
+pub(super) struct Change {
+    pub outcome: Outcome,
+    pub note: String,
+    pub diff: String,
+}
+
+impl From<Outcome> for Change {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, note: String::new(), diff: String::new() }
+    }
+}
+
+impl Change {
+    /// Given the fields to mask, it has a diff.
+    pub(super) fn between(
+        target: &ObjectRef,
+        live: Option<&Object>,
+        written: &Object,
+        diff: Option<&SecretFields>,
+    ) -> Self {
+        let outcome = match live {
+            None => Outcome::Created,
+            Some(live) if live == written || content(live) == content(written) => return Outcome::Unchanged.into(),
+            Some(_) => Outcome::Configured,
+        };
+        let Some(secret_fields) = diff else { return outcome.into() };
+        let (mut before, mut after) = (live.map(content).unwrap_or_default(), content(written));
+        secret_fields.mask_both(target, &mut before, &mut after);
+        let yaml = |body: &Value| serde_saphyr::to_string(body).ok().filter(|_| !body.is_null()).unwrap_or_default();
+        let (before, after) = (yaml(&before), yaml(&after));
+        let names = ["live", "applied"].map(|side| format!("{side} {target}"));
+        let diff = TextDiff::from_lines(&before, &after).unified_diff().header(&names[0], &names[1]).to_string();
+        Self { diff, ..outcome.into() }
+    }
+}
+
+fn content(object: &Object) -> Value {
+    let mut body = object.value();
+    if let Some(fields) = body.as_object_mut() {
+        // A controller may have written it in between.
+        fields.remove("status");
+    }
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        metadata.retain(|field, _| !BOOKKEEPING.contains(&field.as_str()));
+    }
+    body
+}

@@ -1,0 +1,142 @@
+//! Applies the items in order, and then prunes.
+
+use std::{
+    borrow::Cow,
+    cell::{Cell, RefCell},
+};
+
+use anyhow::{Context, Result};
+use reeve_contract::{Code, Purpose, Strength};
+use reeve_core::{Failure, Graph, Object, StepResult};
+use reeve_sources::Manner;
+
+use super::{
+    Removal, SetName,
+    change::Change,
+    inventory::{Inventory, PART_OF},
+    items::{Item, Source},
+    order,
+    progress::Outcome,
+    session::Session,
+};
+use crate::{commands::Misuse, terminal::note};
+
+pub(crate) struct Install<'a> {
+    pub session: &'a Session,
+    pub manner: Manner,
+    pub diff: bool,
+    pub prune: bool,
+}
+
+/// The writes of one graph, and what they did.
+struct Writes<'a> {
+    install: &'a Install<'a>,
+    items: &'a [Item],
+    set_id: Option<&'a str>,
+    /// For each item, those that it can't exist without, such as its namespace.
+    holders: Vec<Vec<usize>>,
+    outcomes: Vec<Cell<Option<Outcome>>>,
+    changes: RefCell<Vec<Option<Change>>>,
+}
+
+impl Install<'_> {
+    /// Returns whether all went well.
+    pub(crate) async fn run(&self, mut items: Vec<Item>, name: Option<SetName>) -> Result<bool> {
+        let session = self.session;
+        let mut inventory = None;
+        if let Some(name) = name {
+            let mut found = session.stop.unless(Inventory::read(session, name)).await??;
+            if let Some(clash) = items.iter().find(|item| item.target == found.target) {
+                return Err(Misuse(format!("{clash} has the name of the set's own inventory")).into());
+            }
+            found.include(items.iter().map(|item| &item.target));
+            items.push(found.item()?);
+            inventory = Some(found);
+        }
+        let graph =
+            order::graph(&session.orderers, &items, Purpose::default(), inventory.as_ref().map(|_| items.len() - 1))?;
+        let writes = Writes::new(self, &items, inventory.as_ref().map(|it| &*it.id), &graph);
+        let members: Vec<_> = items.iter().collect();
+        let is_applied = session.roll_out(&graph, &members, |it| writes.write(it), |it| writes.take_change(it)).await?;
+        match inventory.filter(|_| self.prune) {
+            Some(inventory) if is_applied => self.prune(inventory, items).await,
+            Some(_) => {
+                note("nothing is pruned, since not all was applied");
+                Ok(false)
+            }
+            None => Ok(is_applied),
+        }
+    }
+
+    /// The inventory forgets a kind or a namespace only once nothing of the set is left there.
+    async fn prune(&self, mut inventory: Inventory, wanted: Vec<Item>) -> Result<bool> {
+        let session = self.session;
+        let Some(left) = Removal(session).prune(&inventory, wanted).await? else { return Ok(false) };
+        if inventory.narrow_to(&left) && !session.is_dry() {
+            let Item { target, version, object, .. } = inventory.item()?;
+            let write = session.cluster.apply(&target, &version, object.body(), Manner { force: true, dry_run: false });
+            session.stop.unless(write).await?.with_context(|| format!("can't update {target}"))?;
+        }
+        Ok(true)
+    }
+}
+
+impl<'a> Writes<'a> {
+    fn new(install: &'a Install<'a>, items: &'a [Item], set_id: Option<&'a str>, graph: &Graph) -> Self {
+        let mut holders = vec![Vec::new(); items.len()];
+        for edge in graph.edges().iter().filter(|edge| edge.strength == Strength::Holds) {
+            holders[edge.then].extend(edge.first.member());
+        }
+        let (outcomes, changes) = (vec![Cell::new(None); items.len()], items.iter().map(|_| None).collect());
+        Self { install, items, set_id, holders, outcomes, changes: RefCell::new(changes) }
+    }
+
+    fn take_change(&self, member: usize) -> Change {
+        self.changes.borrow_mut()[member].take().unwrap_or_else(|| Outcome::Configured.into())
+    }
+
+    async fn write(&self, member: usize) -> StepResult {
+        let (item, Install { session, manner, diff, .. }) = (&self.items[member], self.install);
+        let Item { target, version, .. } = item;
+        let has_holder = |outcome| self.holders[member].iter().any(|it| self.outcomes[*it].get() == Some(outcome));
+        let written = async {
+            let live = if has_holder(Outcome::Created) { None } else { session.cluster.live(target, version).await? };
+            let body = self.body(item, live.as_ref().map(|live| &live.object));
+            let manner = Manner { force: manner.force || matches!(item.source, Source::Inventory), ..*manner };
+            let after = match live.as_ref().filter(|live| live.already_holds(&body)) {
+                Some(live) => live.object.clone(),
+                None => session.cluster.apply(target, version, &body, manner).await?,
+            };
+            Ok::<_, Failure>((live.map(|live| live.object), after))
+        };
+        let diff = diff.then(|| session.orderers.secret_fields());
+        let (change, after) = match written.await {
+            Ok((before, after)) => (Change::between(target, before.as_ref(), &after, diff), after),
+            Err(Failure { code: Code::Missing, message })
+                if manner.dry_run && (has_holder(Outcome::Created) || has_holder(Outcome::Configured)) =>
+            {
+                let note = format!("the server can't check it yet: {message}");
+                (Change { note, ..Change::between(target, None, &item.object, diff) }, item.object.clone())
+            }
+            Err(Failure { code: Code::Stale, message }) if !manner.force => {
+                let message = format!("{message}; --force-conflicts takes over fields that another manager has set");
+                return Err(Failure::new(Code::Stale, message));
+            }
+            Err(failure) => return Err(failure),
+        };
+        self.outcomes[member].set(Some(change.outcome));
+        self.changes.borrow_mut()[member] = Some(change);
+        Ok(Some(after))
+    }
+
+    /// An object that is applied with no set's name stays in the set that it is in.
+    fn body(&self, item: &'a Item, before: Option<&Object>) -> Cow<'a, str> {
+        let set_id = self.set_id.map(str::to_owned).or_else(|| before?.meta().labels.remove(PART_OF));
+        let Some(set_id) = set_id.filter(|_| !matches!(item.source, Source::Inventory)) else {
+            return item.object.body().into();
+        };
+        let mut body = item.object.value();
+        body["metadata"]["labels"][PART_OF] = set_id.into();
+        body.to_string().into()
+    }
+}

@@ -1,0 +1,182 @@
+//! Where the objects of a named set are to be found: an ApplySet, as kubectl defines it.
+//!
+//! Each member bears the set's id in a label. The parent, a ConfigMap, lists the kinds and namespaces
+//! to look in, and is widened before any member is written.
+
+use std::{collections::BTreeSet, str::FromStr};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use futures::{StreamExt, TryStreamExt, stream};
+use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
+use reeve_core::{Failure, Object};
+use reeve_sources::{Kubernetes, Labelled, Source as _};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{
+    items::{Item, Source},
+    session::{REQUESTS_AT_ONCE, Session},
+};
+use crate::terminal::note;
+
+pub(super) const PART_OF: &str = "applyset.kubernetes.io/part-of";
+const ID: &str = "applyset.kubernetes.io/id";
+const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
+const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
+const TOOLING: &str = "applyset.kubernetes.io/tooling";
+/// The version is that of this format.
+const TOOL: &str = "reeve/v1";
+
+#[derive(Clone)]
+pub(crate) struct SetName(String);
+
+impl FromStr for SetName {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_label = |part: &str| {
+            part.starts_with(is_word) && part.ends_with(is_word) && part.chars().all(|c| is_word(c) || c == '-')
+        };
+        let is_valid = name.len() <= 200 && name.split('.').all(is_label);
+        is_valid
+            .then(|| Self(name.to_owned()))
+            .ok_or("a set's name is up to 200 lower-case letters and digits, with `-` and `.` between them")
+    }
+}
+
+pub(super) struct Inventory {
+    pub target: ObjectRef,
+    pub id: String,
+    pub is_stored: bool,
+    kinds: BTreeSet<String>,
+    /// Beside the parent's own.
+    namespaces: BTreeSet<String>,
+}
+
+impl Inventory {
+    fn new(SetName(name): SetName, namespace: &str) -> Self {
+        let target = Kind::CONFIG_MAP.at(namespace, format!("reeve-set-{name}"));
+        let digest = Sha256::digest(format!("{}.{namespace}.ConfigMap.", target.name));
+        let id = format!("applyset-{}-v1", BASE64_URL_SAFE_NO_PAD.encode(digest));
+        Self { target, id, is_stored: false, kinds: BTreeSet::new(), namespaces: BTreeSet::new() }
+    }
+
+    /// Empty if the set is new.
+    pub(super) async fn read(session: &Session, name: SetName) -> Result<Self> {
+        let new = Self::new(name, &session.namespace);
+        let stored = session.cluster.get(&new.target, Some("v1")).await;
+        let Some(stored) = stored.with_context(|| format!("can't read {}", new.target))? else { return Ok(new) };
+        let meta = stored.meta();
+        ensure!(
+            meta.labels.get(ID) == Some(&new.id) && meta.annotations.get(TOOLING).is_some_and(|tool| tool == TOOL),
+            "{} is not an inventory that this Reeve knows; choose another --name",
+            new.target
+        );
+        Ok(Self { is_stored: true, kinds: listed(&stored, KINDS), namespaces: listed(&stored, NAMESPACES), ..new })
+    }
+
+    pub(super) fn include<'a>(&mut self, members: impl Iterator<Item = &'a ObjectRef>) {
+        for ObjectRef { kind, namespace, .. } in members.filter(|member| **member != self.target) {
+            self.kinds.insert(kind.qualified());
+            if !namespace.is_empty() && *namespace != self.target.namespace {
+                self.namespaces.insert(namespace.clone());
+            }
+        }
+    }
+
+    /// Returns whether that changed it.
+    pub(super) fn narrow_to(&mut self, members: &[ObjectRef]) -> bool {
+        let before = (std::mem::take(&mut self.kinds), std::mem::take(&mut self.namespaces));
+        self.include(members.iter());
+        (&before.0, &before.1) != (&self.kinds, &self.namespaces)
+    }
+
+    pub(super) fn item(&self) -> Result<Item> {
+        let list = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(",");
+        let metadata = json!({
+            "namespace": self.target.namespace,
+            "name": self.target.name,
+            "labels": {ID: self.id},
+            "annotations": {TOOLING: TOOL, KINDS: list(&self.kinds), NAMESPACES: list(&self.namespaces)},
+        });
+        let object = Object::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))?;
+        Ok(Item { target: self.target.clone(), version: "v1".into(), object, source: Source::Inventory })
+    }
+
+    /// Each place is asked by itself, so that it takes no more rights than applying there did.
+    pub(super) async fn members(&self, cluster: &Kubernetes) -> Result<Vec<Item>> {
+        let namespaces = || [&self.target.namespace].into_iter().chain(&self.namespaces);
+        let places = self.kinds.iter().flat_map(|kind| namespaces().map(move |namespace| (&**kind, &**namespace)));
+        let found = find(cluster, places, &format!("{PART_OF}={}", self.id), Detail::Whole).await;
+        let mut members = found.context("can't list the objects of the set")?;
+        // A kind that is in no namespace answers for each.
+        members.sort_by(|a, b| a.target.cmp(&b.target));
+        members.dedup_by(|a, b| a.target == b.target);
+        Ok(members)
+    }
+
+    /// The inventories and members of all other sets, with only their metadata.
+    pub(super) async fn strangers(&self, cluster: &Kubernetes) -> Result<Vec<Item>> {
+        let look = async {
+            let others = format!("{ID},{ID}!={}", self.id);
+            let mut found = find(cluster, [("ConfigMap", "")].into_iter(), &others, Detail::Whole).await?;
+            let kinds: BTreeSet<_> = found.iter().flat_map(|parent| listed(&parent.object, KINDS)).collect();
+            let (places, others) =
+                (kinds.iter().map(|kind| (&**kind, "")), format!("{PART_OF},{PART_OF}!={}", self.id));
+            found.extend(find(cluster, places, &others, Detail::Metadata).await?);
+            Ok::<_, Failure>(found)
+        };
+        match look.await {
+            Err(Failure { code: Code::Refused, message }) => {
+                note(format!("other sets' objects are not looked for: {message}"));
+                Ok(Vec::new())
+            }
+            found => found.context("can't look for the objects of other sets"),
+        }
+    }
+}
+
+fn listed(parent: &Object, annotation: &str) -> BTreeSet<String> {
+    let list = parent.meta().annotations.remove(annotation).unwrap_or_default();
+    list.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}
+
+/// Each place is a kind and a namespace.
+async fn find(
+    cluster: &Kubernetes,
+    places: impl Iterator<Item = (&str, &str)>,
+    selector: &str,
+    detail: Detail,
+) -> Result<Vec<Item>, Failure> {
+    let list = async |(kind, namespace)| {
+        let kind = Kind::parse(KUBERNETES, kind);
+        let objects = cluster.applied(Labelled { kind: &kind, namespace, selector, detail }).await?;
+        Ok(Vec::from_iter(objects.into_iter().map(|object| Item::live(&kind, object))))
+    };
+    stream::iter(places).map(list).buffered(REQUESTS_AT_ONCE).try_concat().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_inventory_keeps_its_bytes() {
+        let mut inventory = Inventory::new("shop".parse().unwrap(), "ops");
+        let deployment = Kind::kubernetes("apps", "Deployment");
+        inventory.include([deployment.at("b", "web"), Kind::NAMESPACE.named("b"), Kind::SECRET.at("ops", "db")].iter());
+        assert_eq!(
+            inventory.item().unwrap().object.body(),
+            concat!(
+                r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"annotations":{"#,
+                r#""applyset.kubernetes.io/additional-namespaces":"b","#,
+                r#""applyset.kubernetes.io/contains-group-kinds":"Deployment.apps,Namespace,Secret","#,
+                r#""applyset.kubernetes.io/tooling":"reeve/v1"},"#,
+                r#""labels":{"applyset.kubernetes.io/id":"applyset-I4R5WMv0Nb42iHYzwP-f9TCY0BQQwj6X4-aViJHixfs-v1"},"#,
+                r#""name":"reeve-set-shop","namespace":"ops"}}"#
+            )
+        );
+    }
+}

@@ -1,0 +1,139 @@
+//! The objects of a command, each with its identity settled.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use reeve_contract::{KUBERNETES, Kind, ObjectRef};
+use reeve_core::{Failure, Object};
+use reeve_formats::Names;
+use reeve_sources::Kubernetes;
+
+use crate::{commands::Misuse, resources::Resources};
+
+pub(crate) struct Item {
+    pub(super) target: ObjectRef,
+    pub(super) version: String,
+    /// As compact text, which takes a tenth of the memory of a tree.
+    pub(super) object: Object,
+    pub(super) source: Source,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    File(Arc<str>, usize),
+    Cluster,
+    /// Reeve's own record of a set, which is shown only if it fails.
+    Inventory,
+}
+
+impl Item {
+    /// An object as the cluster gave it.
+    pub(super) fn live(kind: &Kind, object: Object) -> Self {
+        let head: serde_json::Value = serde_json::from_str(&object.head()).unwrap_or_default();
+        let version = head["apiVersion"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default().to_owned();
+        Self { target: object.name().reference(kind), version, object, source: Source::Cluster }
+    }
+}
+
+/// With its file and line, if it has them.
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Source::File(file, line) => write!(f, "{file}:{line}: {}", self.target),
+            Source::Cluster | Source::Inventory => self.target.fmt(f),
+        }
+    }
+}
+
+/// Whether the kinds that the cluster knows are namespaced.
+pub(super) type Scopes = HashMap<Kind, bool>;
+
+/// Items whose namespaces are still as their files have them.
+pub(super) struct Manifests {
+    items: Vec<Item>,
+    /// The built-in kinds, and those that the manifests define.
+    resources: Resources,
+}
+
+impl Manifests {
+    pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
+        let (mut items, mut resources) = (Vec::new(), Resources::offline([].into_iter()));
+        for path in paths {
+            let take = |file: &Arc<str>, manifest: reeve_formats::Manifest| {
+                resources.0.extend(Resources::defined_by(&manifest));
+                let (group, name) = (manifest.group().to_owned().into(), manifest.kind().to_owned().into());
+                let target = Kind { source: KUBERNETES.into(), group, name }.at(manifest.namespace(), manifest.name());
+                let (version, source) = (manifest.version().to_owned(), Source::File(file.clone(), manifest.line));
+                items.extend(Object::new(manifest.value).map(|object| Item { target, version, object, source }));
+            };
+            reeve_formats::each_manifest_at(path, Names::Required, take).map_err(Misuse::of)?;
+        }
+        if let Some(path) = paths.first() {
+            // An empty input is far more often a generator that failed than a wish to prune everything.
+            let input = if path.as_os_str() == "-" { "standard input".into() } else { path.display().to_string() };
+            ensure!(!items.is_empty(), Misuse(format!("there are no manifests in {input}")));
+        }
+        Ok(Self { items, resources })
+    }
+
+    /// A group that can't be read fails only its own objects, later. If none can, the cluster is at fault.
+    pub(super) async fn scopes(&self, cluster: &Kubernetes) -> Result<Scopes, Failure> {
+        let kinds: BTreeSet<_> = self.items.iter().map(|item| (&item.target.kind, &item.version)).collect();
+        let answers = join_all(kinds.iter().map(|(kind, version)| cluster.is_namespaced(kind, version))).await;
+        if let Some(Err(failure)) = answers.first().filter(|_| answers.iter().all(Result::is_err)) {
+            return Err(failure.clone());
+        }
+        Ok(kinds.into_iter().zip(answers).filter_map(|((kind, _), it)| Some((kind.clone(), it.ok()??))).collect())
+    }
+
+    /// Gives each object the namespace that it will have, and drops exact duplicates.
+    pub(super) fn place(self, scopes: &Scopes, default_namespace: &str) -> Result<Vec<Item>> {
+        let (mut items, mut scopes) = (self.items, scopes.clone());
+        for known in &self.resources.0 {
+            scopes.entry(crate::inquiry::kind(known)).or_insert(known.namespaced);
+        }
+        for item in &mut items {
+            let ObjectRef { kind, namespace, .. } = &item.target;
+            let guess = || !namespace.is_empty() || !(kind.name.starts_with("Cluster") || kind.name.ends_with("Class"));
+            match (scopes.get(kind).copied().unwrap_or_else(guess), namespace.is_empty()) {
+                (true, true) => move_to(item, default_namespace)?,
+                (false, false) => move_to(item, "")?,
+                _ => {}
+            }
+        }
+        without_duplicates(items)
+    }
+}
+
+fn without_duplicates(mut items: Vec<Item>) -> Result<Vec<Item>> {
+    let (mut firsts, mut is_first) = (HashMap::with_capacity(items.len()), Vec::with_capacity(items.len()));
+    for (position, item) in items.iter().enumerate() {
+        let first = *firsts.entry(&item.target).or_insert(position);
+        if let Item { object, source: Source::File(file, line), .. } = &items[first] {
+            ensure!(
+                *object == item.object,
+                Misuse(format!("{item} is already defined, differently, at {file}:{line}"))
+            );
+        }
+        is_first.push(first == position);
+    }
+    let mut is_first = is_first.into_iter();
+    items.retain(|_| is_first.next() == Some(true));
+    Ok(items)
+}
+
+fn move_to(item: &mut Item, namespace: &str) -> Result<()> {
+    let mut body = item.object.value();
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        metadata.remove("namespace");
+        metadata.extend((!namespace.is_empty()).then(|| ("namespace".into(), namespace.into())));
+    }
+    (item.object, item.target.namespace) = (Object::new(body)?, namespace.to_owned());
+    Ok(())
+}

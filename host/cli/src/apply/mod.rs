@@ -1,0 +1,22 @@
+//! `reeve apply` and `reeve delete`.
+//!
+//! The manifests are read into [`items`], plugins give their [`order`], and the engine's executor runs
+//! the graph for an [`install`] or a [`removal`]. A named set has an [`inventory`] in the cluster.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod change;
+mod drawing;
+mod install;
+mod inventory;
+mod items;
+mod options;
+mod order;
+mod progress;
+mod removal;
+mod session;
+
+pub(crate) use drawing::Drawing;
+pub(crate) use install::Install;
+pub(crate) use inventory::SetName;
+pub(crate) use options::Options;
+pub(crate) use removal::Removal;

@@ -1,0 +1,122 @@
+//! The flags that `apply` and `delete` share, and what they open.
+
+use std::{
+    io::{self, BufWriter, ErrorKind, Write},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use reeve_contract::{KUBERNETES, Purpose};
+use reeve_core::Waiting;
+use reeve_engine::{OneShot, Orderers, Sources};
+use reeve_sources::{Kubernetes, KubernetesConfig};
+use tokio::task::{JoinHandle, block_in_place, spawn_blocking};
+
+use super::{
+    Drawing,
+    items::{Item, Manifests},
+    order,
+    progress::Board,
+    session::{Session, Stop},
+};
+use crate::{
+    bundled,
+    commands::Misuse,
+    inquiry::user_cache,
+    logging::{self, LogLevel},
+    settings::{ConfigFile, Settings},
+    terminal::Output,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// For objects that name none, and for a set's inventory [default: the context's]
+    #[arg(short, long, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Option<String>,
+    /// Wait until the objects are ready, or gone; with false, only CRDs and existence hold anything up
+    #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    wait: bool,
+    /// Give up after this long
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Change nothing, and say what would happen
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also use the `order` and `health` hooks of the plugins in this directory
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
+    /// The cluster [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    file: ConfigFile,
+}
+
+impl Options {
+    /// Reads and checks all of the input, and writes nothing. If bodies are to be shown, it learns which
+    /// fields the bundled plugins keep secret.
+    pub(crate) async fn open(self, files: &[PathBuf], shows_bodies: bool) -> Result<(Session, Vec<Item>)> {
+        let settings = self.settings()?;
+        let config = KubernetesConfig { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
+        let cluster = Kubernetes::connect(config).await.map_err(Misuse::of)?;
+        let cluster = cluster.map(Arc::new);
+        let sources = cluster.iter().map(|cluster| (KUBERNETES.to_owned(), cluster.clone() as _)).collect();
+        let orderers = self.load(&settings, sources, shows_bodies);
+        let manifests = block_in_place(|| Manifests::read(files))?;
+        let cluster = cluster.ok_or_else(|| Misuse("there is no kubeconfig; give --kubeconfig".into()))?;
+        let session = Session {
+            namespace: self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned()),
+            orderers: orderers.await??,
+            waiting: match (self.dry_run, self.wait) {
+                (true, _) => Waiting::Never,
+                (false, true) => Waiting::ForAll,
+                (false, false) => Waiting::ForEstablished,
+            },
+            board: Board::new(self.output.is_json(), self.dry_run),
+            stop: Stop::after(self.timeout),
+            cluster,
+        };
+        let scopes = session.stop.unless(manifests.scopes(&session.cluster)).await?;
+        let items = manifests.place(&scopes.context("can't read the cluster")?, &session.namespace)?;
+        Ok((session, items))
+    }
+
+    pub(crate) async fn draw(self, files: &[PathBuf], drawing: Drawing) -> Result<()> {
+        let orderers = self.load(&self.settings()?, Sources::new(), false);
+        let manifests = block_in_place(|| Manifests::read(files))?;
+        let items = manifests.place(&Default::default(), self.namespace.as_deref().unwrap_or("default"))?;
+        let graph = order::graph(&orderers.await??, &items, Purpose::default(), None)?;
+        let mut out = BufWriter::new(io::stdout().lock());
+        let printed = drawing.write(&mut out, &items, &graph).and_then(|()| out.flush());
+        Ok(printed.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        logging::start(LogLevel::Info);
+        if let Some(folder) = &self.plugins {
+            ensure!(folder.is_dir(), Misuse(format!("there is no directory {} (--plugins)", folder.display())));
+        }
+        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
+        self.file.under(Settings { kubeconfig, context, ..Settings::default() })
+    }
+
+    /// In the background, while the manifests are read.
+    fn load(&self, settings: &Settings, sources: Sources, all: bool) -> JoinHandle<Result<Orderers>> {
+        let (environment, directory) = (settings.environment(sources, user_cache()), self.plugins.clone());
+        spawn_blocking(move || {
+            let mut plugins = OneShot::new(environment)?;
+            let bundled = if all { bundled::STANDARD.to_vec() } else { vec![&bundled::APPLY_ORDER] };
+            bundled.iter().for_each(|plugin| plugins.add(plugin.name, plugin.module, plugin.sidecar));
+            directory.map_or(Ok(()), |directory| plugins.add_directory(&directory)).map_err(Misuse::of)?;
+            Ok(plugins.load().map_err(Misuse::of)?)
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! Deletes in the reverse of the order of applying, and takes nothing with it that must stay.
+
+use std::{cell::Cell, collections::HashSet};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, stream};
+use reeve_contract::{Code, ObjectRef, Purpose};
+use reeve_core::{Failure, Meta, Operation, StepResult, Write};
+use reeve_sources::Source as _;
+
+use super::{
+    SetName,
+    change::Change,
+    inventory::{Inventory, PART_OF},
+    items::{Item, Source},
+    order,
+    progress::Outcome,
+    session::{REQUESTS_AT_ONCE, Session},
+};
+
+const ON_REMOVE: &str = "cli-utils.sigs.k8s.io/on-remove";
+/// A delete is guarded by what was just read, and a controller may write in between.
+const RACES: usize = 10;
+
+pub(crate) struct Removal<'a>(pub &'a Session);
+
+fn is_kept(meta: &Meta) -> bool {
+    meta.annotations.get(ON_REMOVE).is_some_and(|policy| policy == "keep")
+}
+
+/// Each returns whether all went well.
+impl Removal<'_> {
+    pub(crate) async fn delete(&self, mut items: Vec<Item>) -> Result<bool> {
+        let Session { cluster, stop, .. } = self.0;
+        let peeks = stream::iter(&items).map(|item| cluster.peek(&item.target, &item.version));
+        let live: Vec<_> = stop.unless(peeks.buffered(REQUESTS_AT_ONCE).collect()).await?;
+        // A mark on the live object counts as one in the manifest does.
+        for (item, live) in items.iter_mut().zip(live) {
+            if let Some(live) = live.ok().flatten().filter(|live| is_kept(&live.meta())) {
+                item.object = live;
+            }
+        }
+        Ok(self.remove(items, Vec::new(), None).await?.is_some())
+    }
+
+    pub(crate) async fn delete_set(&self, name: SetName) -> Result<bool> {
+        let Session { cluster, stop, .. } = self.0;
+        let inventory = stop.unless(Inventory::read(self.0, name)).await??;
+        ensure!(
+            inventory.is_stored,
+            "there is no such set, as there is no {}; -n names its namespace",
+            inventory.target
+        );
+        let mut doomed = stop.unless(inventory.members(cluster)).await??;
+        doomed.push(inventory.item()?);
+        Ok(self.remove(doomed, Vec::new(), Some(&inventory)).await?.is_some())
+    }
+
+    /// If all went well, returns what is left of the set.
+    pub(super) async fn prune(&self, inventory: &Inventory, wanted: Vec<Item>) -> Result<Option<Vec<ObjectRef>>> {
+        let mut left: Vec<_> = wanted.iter().map(|item| item.target.clone()).collect();
+        let members = self.0.stop.unless(inventory.members(&self.0.cluster)).await??;
+        // One object can be served in two groups, so an unwanted name may be a wanted object's.
+        let names: HashSet<_> = left.iter().collect();
+        let (staying, mut doomed): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| names.contains(&it.target));
+        let uids: HashSet<_> = staying.iter().map(|item| item.object.meta().uid).collect();
+        doomed.retain(|item| !uids.contains(&item.object.meta().uid));
+        let Some(kept) = self.remove(doomed, wanted, Some(inventory)).await? else { return Ok(None) };
+        left.extend(kept);
+        Ok(Some(left))
+    }
+
+    /// If all went well, returns those of the doomed that were kept.
+    async fn remove(
+        &self,
+        doomed: Vec<Item>,
+        staying: Vec<Item>,
+        set: Option<&Inventory>,
+    ) -> Result<Option<Vec<ObjectRef>>> {
+        let (session, count, mut items) = (self.0, doomed.len(), doomed);
+        if items.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let inventory = items.iter().position(|item| matches!(item.source, Source::Inventory));
+        // Only what is in no namespace, as a Namespace or a CRD is, can hold another set's objects.
+        if let Some(set) = set.filter(|_| items.iter().any(|item| item.target.namespace.is_empty())) {
+            items.extend(session.stop.unless(set.strangers(&session.cluster)).await??);
+        }
+        items.extend(staying);
+        let graph = order::graph(&session.orderers, &items, Purpose { deleting: true }, inventory)?;
+        let is_marked: Vec<_> = items[..count].iter().map(|item| is_kept(&item.object.meta())).collect();
+        let held = graph.holding(|member| is_marked.get(member).is_none_or(|is_marked| *is_marked));
+
+        let (kept, chosen): (Vec<_>, Vec<_>) = (0..count).partition(|it| is_marked[*it] || held[*it].is_some());
+        let first_row = session.board.commit(&Vec::from_iter(kept.iter().map(|member| &items[*member])));
+        for (row, member) in (first_row..).zip(&kept) {
+            let note = match held[*member] {
+                Some(staying) if !is_marked[*member] => format!("it holds {}, which stays", items[staying].target),
+                _ => format!("it is marked {ON_REMOVE}: keep"),
+            };
+            session.board.finish(row, Change { note, ..Outcome::Kept.into() });
+        }
+
+        let members: Vec<_> = chosen.iter().map(|member| &items[*member]).collect();
+        let outcomes = vec![Cell::new(Outcome::Absent); members.len()];
+        let delete = |member: usize| self.delete_one(members[member], set, &outcomes[member]);
+        let is_done =
+            session.roll_out(&graph.reversed(&chosen), &members, delete, |it| outcomes[it].get().into()).await?;
+        Ok(is_done.then(|| kept.iter().map(|member| items[*member].target.clone()).collect()))
+    }
+
+    /// Looks again, since much may have happened while it waited for its turn.
+    async fn delete_one(&self, item: &Item, set: Option<&Inventory>, outcome: &Cell<Outcome>) -> StepResult {
+        let (Item { target, version, source, .. }, cluster, mut races) = (item, &self.0.cluster, 0..RACES);
+        loop {
+            let meta = match cluster.peek(target, version).await {
+                // A kind that is served only in another version still has its objects.
+                Err(Failure { code: Code::Missing, .. }) => cluster.get(target, None).await?,
+                found => found?,
+            };
+            let Some(meta) = meta.map(|live| live.meta()) else { return Ok(None) };
+            let has_left = |set: &Inventory| meta.labels.get(PART_OF) != Some(&set.id);
+            if is_kept(&meta) || (matches!(source, Source::Cluster) && set.is_some_and(has_left)) {
+                outcome.set(Outcome::Kept);
+                return Ok(None);
+            }
+            outcome.set(Outcome::Deleted);
+            if self.0.is_dry() || meta.deleting {
+                return Ok(None);
+            }
+            let write =
+                Write { target: target.clone(), version: None, guard: meta.into(), operation: Operation::Delete };
+            match cluster.write(&write).await {
+                Err(Failure { code: Code::Stale, .. }) if races.next().is_some() => {}
+                result => return result,
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use reeve_sources::Manner;
+
+use crate::apply::{Drawing, Install, Options, SetName};
+
+#[derive(clap::Args)]
+pub(crate) struct Apply {
+    /// The manifests: a file, a folder, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Record the objects as this set, for --prune and `reeve delete --name`
+    #[arg(long, value_name = "SET")]
+    name: Option<SetName>,
+    /// Then delete the objects of the set that the manifests no longer have
+    #[arg(long, requires = "name")]
+    prune: bool,
+    /// Take over fields that another manager has set differently
+    #[arg(long)]
+    force_conflicts: bool,
+    /// Show what would change, with secret values masked; it implies --dry-run
+    #[arg(long)]
+    diff: bool,
+    /// Print the order and stop; it needs no cluster
+    #[arg(long, value_name = "FORMAT", conflicts_with_all = ["diff", "dry_run", "prune"])]
+    graph: Option<Drawing>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Apply {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let Self { files, name, prune, force_conflicts, diff, graph, mut options } = self;
+        if let Some(drawing) = graph {
+            return options.draw(&files, drawing).await.map(|()| ExitCode::SUCCESS);
+        }
+        options.dry_run |= diff;
+        let manner = Manner { force: force_conflicts, dry_run: options.dry_run };
+        let (session, items) = options.open(&files, diff).await?;
+        let outcome = Install { session: &session, manner, diff, prune }.run(items, name).await;
+        session.conclude(outcome)
+    }
+}

@@ -1,0 +1,29 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+
+use crate::apply::{Options, Removal, SetName};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["files", "name"]))]
+pub(crate) struct Delete {
+    /// Delete the objects of these manifests: a file, a folder, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Delete the objects that were applied as this set
+    #[arg(long, value_name = "SET")]
+    name: Option<SetName>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Delete {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let (session, items) = self.options.open(&self.files, false).await?;
+        let outcome = match self.name {
+            Some(name) => Removal(&session).delete_set(name).await,
+            None => Removal(&session).delete(items).await,
+        };
+        session.conclude(outcome)
+    }
+}

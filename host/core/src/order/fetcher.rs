@@ -1,0 +1,41 @@
+//! The reads of a `health` call. It has no view, so each `get` goes to the source.
+
+use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
+
+use crate::{Failure, Object, Rights, SecretFields};
+
+pub struct Fetcher<F> {
+    pub rights: Rights,
+    pub secret_fields: SecretFields,
+    pub now_ms: u64,
+    /// Gets an object, in an API version if one is given.
+    pub fetch: F,
+}
+
+impl<F: Fn(&ObjectRef, Option<&str>) -> Result<Option<Object>, Failure>> Host for Fetcher<F> {
+    fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
+        let version = &self.rights.check(target, Right::Read).map_err(ReadError::Denied)?.access.version;
+        let found = (self.fetch)(target, version.as_deref()).map_err(|it| ReadError::Unavailable(it.message))?;
+        Ok(found.map(|object| self.secret_fields.show(target, &object.cut(detail)).body))
+    }
+
+    fn list(&self, _: &Kind, _: &Filter, _: Detail) -> Result<Vec<reeve_contract::Object>, ReadError> {
+        Err(only_get())
+    }
+
+    fn lookup(&self, _: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+        Err(only_get())
+    }
+
+    fn children(&self) -> Vec<Child> {
+        Vec::new()
+    }
+
+    fn now(&self) -> u64 {
+        self.now_ms
+    }
+}
+
+fn only_get() -> ReadError {
+    ReadError::Denied("`health` may only get objects".into())
+}

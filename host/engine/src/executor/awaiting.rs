@@ -1,0 +1,125 @@
+//! Waits for one object to exist, to be ready or to go.
+
+use std::time::Duration;
+
+use futures::{StreamExt, future::OptionFuture, stream::BoxStream};
+use reeve_contract::{Assessment, Code, HealthState, ObjectRef, Traits};
+use reeve_core::Object;
+use reeve_sources::Sighting;
+use tokio::time::{Instant, sleep};
+
+use crate::Orderers;
+
+/// However soon a plugin asks to look again.
+const SHORTEST_REVISIT: Duration = Duration::from_millis(25);
+
+pub(super) enum Setback {
+    Failed(String),
+    /// A plugin failed, or the object may not be read.
+    Unjudged(String),
+}
+
+pub(super) struct Awaited<'a> {
+    pub orderers: &'a Orderers,
+    pub target: &'a ObjectRef,
+    pub version: Option<&'a str>,
+}
+
+impl Awaited<'_> {
+    /// Of an object that was just written. `tell` hears why it is not ready.
+    pub(super) async fn ready(&self, written: Object, tell: impl Fn(&str)) -> Result<(), Setback> {
+        self.judge_each(self.sightings(Some(written))?, true, tell).await
+    }
+
+    /// Of an object that someone else makes, perhaps later.
+    pub(super) async fn outside(&self, must_be_ready: bool) -> Result<(), Setback> {
+        let mut sightings = self.sightings(None)?;
+        if must_be_ready {
+            return self.judge_each(sightings, false, |_| ()).await;
+        }
+        loop {
+            match sightings.next().await {
+                Some(Sighting::Present(..)) | None => return Ok(()),
+                // Whoever may not look for it can still try the write.
+                Some(Sighting::Lost(failure)) if failure.code == Code::Refused => return Ok(()),
+                Some(Sighting::Gone(_) | Sighting::Lost(_)) => {}
+            }
+        }
+    }
+
+    /// Of an object that was just deleted.
+    pub(super) async fn gone(&self, tell: impl Fn(&str)) -> Result<(), Setback> {
+        let mut sightings = self.sightings(None)?;
+        loop {
+            match sightings.next().await {
+                Some(Sighting::Present(object, _)) if object.meta().deleting => {
+                    tell(&match object.value()["metadata"].get("finalizers") {
+                        Some(finalizers) => format!("it is being deleted, and has the finalizers {finalizers}"),
+                        None => "it is being deleted".into(),
+                    });
+                }
+                Some(Sighting::Lost(failure)) if failure.code == Code::Refused => {
+                    return Err(unwatched(&failure.message));
+                }
+                Some(Sighting::Lost(failure)) => tell(&failure.message),
+                // One that is there and is not being deleted has been made anew.
+                Some(Sighting::Present(..) | Sighting::Gone(_)) | None => return Ok(()),
+            }
+        }
+    }
+
+    fn sightings(&self, known: Option<Object>) -> Result<BoxStream<'static, Sighting>, Setback> {
+        let source = self.orderers.source(&self.target.kind).map_err(|failure| unwatched(&failure.message))?;
+        Ok(source.clone().follow(self.target.clone(), self.version.map(str::to_owned), known))
+    }
+
+    async fn judge_each(
+        &self,
+        mut sightings: BoxStream<'static, Sighting>,
+        has_existed: bool,
+        tell: impl Fn(&str),
+    ) -> Result<(), Setback> {
+        let began = Instant::now();
+        let judge = async |object: &Object, traits| {
+            self.orderers.judge(self.target, object, traits, began.elapsed()).await.map_err(Setback::Unjudged)
+        };
+        let mut revisit: Option<(Object, Traits, Duration)> = None;
+        loop {
+            let pause = revisit.as_ref().map(|(.., pause)| sleep(SHORTEST_REVISIT.max(*pause)));
+            let sighting = tokio::select! {
+                sighting = sightings.next() => sighting.unwrap_or(Sighting::Gone(None)),
+                Some(()) = OptionFuture::from(pause) => match revisit.take() {
+                    Some((object, traits, _)) => Sighting::Present(object, traits),
+                    None => continue,
+                },
+            };
+            match sighting {
+                Sighting::Present(object, traits) => match judge(&object, traits).await? {
+                    Assessment { state: HealthState::Ready, .. } => return Ok(()),
+                    Assessment { state: HealthState::Failed, reason, .. } => return Err(Setback::Failed(reason)),
+                    Assessment { reason, revisit_after, .. } => {
+                        tell(&reason);
+                        revisit = revisit_after.map(|pause| (object, traits, pause));
+                    }
+                },
+                Sighting::Gone(_) if !has_existed => revisit = None,
+                Sighting::Gone(last) => {
+                    let last = OptionFuture::from(last.as_ref().map(|last| judge(last, Traits::default()))).await;
+                    return match last.transpose()? {
+                        Some(Assessment { state: HealthState::Ready, .. }) => Ok(()),
+                        Some(Assessment { state: HealthState::Failed, reason, .. }) => Err(Setback::Failed(reason)),
+                        _ => Err(Setback::Failed("it was deleted before it was ready".into())),
+                    };
+                }
+                Sighting::Lost(failure) if failure.code == Code::Refused && revisit.is_none() => {
+                    return Err(unwatched(&failure.message));
+                }
+                Sighting::Lost(failure) => tell(&failure.message),
+            }
+        }
+    }
+}
+
+fn unwatched(why: &str) -> Setback {
+    Setback::Unjudged(format!("it can't be watched: {why}"))
+}

@@ -1,0 +1,63 @@
+//! Ordering plugins, loaded for one command. They watch nothing, and their other hooks are not called.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use reeve_contract::KUBERNETES;
+
+use crate::{
+    Environment, Mode, Orderers, Paths, Refusal, Shared, StartError,
+    directory::{Directory, Files},
+    orderers::Orderer,
+};
+
+pub struct OneShot {
+    engine: Arc<Shared>,
+    /// By name.
+    plugins: BTreeMap<String, (Paths, Files)>,
+}
+
+impl OneShot {
+    pub fn new(environment: Environment) -> Result<Self, StartError> {
+        Ok(Self { engine: Shared::new(environment)?, plugins: BTreeMap::new() })
+    }
+
+    /// Adds a plugin that is in no directory.
+    pub fn add(&mut self, name: &str, module: &[u8], sidecar: &str) {
+        let files = Files { module: Ok(module.into()), sidecar: Some(Ok(sidecar.as_bytes().into())) };
+        self.plugins.insert(name.to_owned(), (Paths::new(Path::new(""), name), files));
+    }
+
+    /// Each takes the place of one that was added under its name.
+    pub fn add_directory(&mut self, directory: &Path) -> Result<(), Refusal> {
+        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).first_look();
+        for (name, files) in found.map_err(|error| Refusal::Broken(error.to_string()))? {
+            self.plugins.insert(name.clone(), (Paths::new(directory, &name), files));
+        }
+        Ok(())
+    }
+
+    /// One that does not load is an error, since it might have changed the order. The writes are the
+    /// caller's own, so ordering them takes no grant. Blocks.
+    pub fn load(self) -> Result<Orderers, Refusal> {
+        let Self { engine, plugins } = self;
+        for (name, (paths, files)) in plugins {
+            let mut sidecar = files.sidecar(&paths, &engine.reserved_keys)?;
+            if sidecar.mode == Mode::Off {
+                continue;
+            }
+            sidecar.grant.order.push(KUBERNETES.into());
+            let recipe = files.recipe(&paths, sidecar)?;
+            let (plugin, description) =
+                paths.describe(&engine.sandbox, &recipe.module, &recipe.sidecar, &files.sidecar_text())?;
+            let rights = match paths.rights(&description, &recipe.sidecar) {
+                Err(Refusal::NeedsGrant(_)) if description.orders.is_empty() => continue,
+                rights => rights?,
+            };
+            engine.mark_secret(&rights.marked_fields());
+            if recipe.sidecar.mode == Mode::Enforce {
+                engine.seat_orderer(&name, Orderer::new(&engine, &name, &plugin, &description, &rights));
+            }
+        }
+        Ok(engine.orderers())
+    }
+}

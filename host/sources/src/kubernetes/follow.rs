@@ -1,0 +1,137 @@
+//! Watches one object from the version that a write left, so that no state of it is missed, however
+//! soon it is deleted, and nothing else of its kind is read.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures::{
+    FutureExt, SinkExt, StreamExt,
+    channel::mpsc,
+    stream::{self, BoxStream},
+};
+use http::StatusCode;
+use reeve_contract::{ObjectRef, Traits};
+use reeve_core::Object;
+use tokio::time::sleep;
+
+use super::{
+    Kubernetes,
+    api::{ApiError, Request, parse},
+    discovery::{Resource, encode},
+    object,
+    split::Objects,
+    watch::{Change, ChangeVerb, Envelope},
+};
+use crate::{Sighting, failure::REQUEST_TIMEOUT};
+
+/// Each watch takes a connection. When more objects are awaited than this, they take turns.
+pub(super) const WATCHES_AT_ONCE: usize = 128;
+const TURN_SECONDS: u64 = 3;
+/// Also the pace at which an API that can't be watched is polled.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) fn sightings(
+    cluster: Arc<Kubernetes>,
+    target: ObjectRef,
+    version: Option<String>,
+    known: Option<Object>,
+) -> BoxStream<'static, Sighting> {
+    let (sender, receiver) = mpsc::channel(0);
+    let follower = Follower { cluster, target, version, sender, reached: None };
+    let run = follower.run(known).into_stream().map(|never| match never {});
+    // The loop goes on only once the reader asks for more, so one who has seen enough costs no request.
+    stream::select_with_strategy(receiver, run, |(): &mut ()| stream::PollNext::Left).boxed()
+}
+
+struct Follower {
+    cluster: Arc<Kubernetes>,
+    target: ObjectRef,
+    version: Option<String>,
+    sender: mpsc::Sender<Sighting>,
+    /// The resourceVersion to watch from. If none, the object must be read.
+    reached: Option<String>,
+}
+
+impl Follower {
+    async fn run(mut self, mut known: Option<Object>) -> Infallible {
+        loop {
+            let Err(error) = self.follow(known.take()).await else { continue };
+            self.reached = None;
+            // Its history has expired, as that of an object which has long been unchanged will have.
+            if !error.is(StatusCode::GONE) {
+                self.send(Sighting::Lost(error.into())).await;
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+
+    async fn follow(&mut self, known: Option<Object>) -> Result<(), ApiError> {
+        let cluster = self.cluster.clone();
+        let Some(resource) = cluster.discovery.resolve(&self.target.kind, self.version.as_deref()).await? else {
+            self.send(Sighting::Gone(None)).await;
+            sleep(RETRY_PAUSE).await;
+            return Ok(());
+        };
+        if let Some(known) = known {
+            self.reached = Some(known.meta().resource_version);
+            self.present(known, &resource).await;
+        }
+        let _turn = cluster.watches.acquire().await;
+        let from = match self.reached.take() {
+            Some(reached) => reached,
+            // A list, since only its version is recent enough to watch from.
+            None => self.read(&resource).await?,
+        };
+        let query = format!("watch=true&timeoutSeconds={TURN_SECONDS}&resourceVersion={}", encode(&from));
+        let body = cluster.api.open(Request::get(format!("{}&{query}", self.path(&resource)?))).await?;
+        let mut changes = Objects::of_watch(body, REQUEST_TIMEOUT);
+        self.reached = Some(from);
+        while let Some(json) = changes.next().await? {
+            let Change { verb, object } = parse(&json)?;
+            let json = object.get().as_bytes();
+            match verb {
+                ChangeVerb::Added | ChangeVerb::Modified => {
+                    self.present(object::whole(json, &resource)?, &resource).await
+                }
+                ChangeVerb::Deleted => self.send(Sighting::Gone(Some(object::whole(json, &resource)?))).await,
+                ChangeVerb::Bookmark => {}
+                ChangeVerb::Error => return Err(ApiError::from_status(StatusCode::INTERNAL_SERVER_ERROR, json)),
+            }
+            self.reached = Some(parse::<Envelope>(json)?.metadata.version);
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, resource: &Resource) -> Result<String, ApiError> {
+        let body = match self.cluster.api.open(Request::get(self.path(resource)?)).await {
+            Err(error) if error.is_unknown_path() => {
+                self.cluster.discovery.forget(&self.target.kind, self.version.as_deref());
+                return Err(error);
+            }
+            result => result?,
+        };
+        let (mut items, mut found) = (Objects::of_list(body, REQUEST_TIMEOUT), None);
+        while let Some(json) = items.next().await? {
+            found = found.or(Some(object::whole(&json, resource)?).filter(|it| it.name().name() == self.target.name));
+        }
+        match found {
+            Some(object) => self.present(object, resource).await,
+            None => self.send(Sighting::Gone(None)).await,
+        }
+        Ok(parse::<Envelope>(items.envelope())?.metadata.version)
+    }
+
+    fn path(&self, resource: &Resource) -> Result<String, ApiError> {
+        let name = self.target.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let selector = format!("metadata.name={name}");
+        Ok(format!("{}?fieldSelector={}", resource.parent_path(&self.target)?, encode(&selector)))
+    }
+
+    async fn present(&mut self, object: Object, resource: &Resource) {
+        self.send(Sighting::Present(object, Traits { status_subresource: resource.has_status })).await;
+    }
+
+    async fn send(&mut self, sighting: Sighting) {
+        // The receiver is dropped only together with this loop.
+        let _ = self.sender.send(sighting).await;
+    }
+}

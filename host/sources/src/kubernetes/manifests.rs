@@ -1,0 +1,173 @@
+//! What `reeve apply` asks of a cluster, on behalf of a person and not of a plugin.
+
+use reeve_contract::{Code, Detail, Kind, ObjectRef};
+use reeve_core::{Failure, Object};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Kubernetes,
+    api::{ApiError, JSON, Request, parse},
+    discovery::{Resource, encode},
+    object,
+    ownership::MANAGER,
+    split::Objects,
+    unchanged::is_unchanged,
+    watch::{Envelope, METADATA, METADATA_LIST, PAGE_SIZE},
+};
+use crate::failure::REQUEST_TIMEOUT;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
+    /// Takes fields from their other managers. Otherwise such a conflict fails as [`Code::Stale`].
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+/// The objects of a kind that have some labels.
+pub struct Labelled<'a> {
+    pub kind: &'a Kind,
+    /// Empty for all. A kind that is in no namespace ignores it.
+    pub namespace: &'a str,
+    pub selector: &'a str,
+    pub detail: Detail,
+}
+
+pub struct Live {
+    pub object: Object,
+    applied_fields: Option<Value>,
+    has_status: bool,
+}
+
+impl Live {
+    /// Whether applying this manifest would certainly change nothing.
+    pub fn already_holds(&self, json: &str) -> bool {
+        let Some((fields, Ok(wanted))) = self.applied_fields.as_ref().map(|it| (it, serde_json::from_str(json))) else {
+            return false;
+        };
+        is_unchanged(fields, &self.object.value(), wanted, self.has_status)
+    }
+}
+
+impl Kubernetes {
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.api.default_namespace()
+    }
+
+    /// None if the cluster does not serve the kind in this version, or not yet.
+    pub async fn is_namespaced(&self, kind: &Kind, version: &str) -> Result<Option<bool>, Failure> {
+        Ok(self.discovery.look(kind, Some(version)).await?.map(|resource| resource.namespaced))
+    }
+
+    /// Like `get`, but a kind that is not served is at once [`Code::Missing`].
+    pub async fn live(&self, target: &ObjectRef, version: &str) -> Result<Option<Live>, Failure> {
+        self.on_served(target, version, async |resource| {
+            let Some(json) = self.api.call_if_found(Request::get(resource.object_path(target)?)).await? else {
+                return Ok(None);
+            };
+            let last_apply = last_apply(&json)?.filter(|last| last.api_version == resource.api_version);
+            let (object, has_status) = (object::whole(&json, resource)?, resource.has_status);
+            Ok(Some(Live { object, applied_fields: last_apply.map(|last| last.fields), has_status }))
+        })
+        .await
+    }
+
+    /// Like [`Kubernetes::live`], for the metadata alone.
+    pub async fn peek(&self, target: &ObjectRef, version: &str) -> Result<Option<Object>, Failure> {
+        self.on_served(target, version, async |resource| {
+            let reply = self.api.call_if_found(Request::get(resource.object_path(target)?).accepting(METADATA)).await?;
+            Ok(reply.map(|json| object::head(&json, resource)).transpose()?)
+        })
+        .await
+    }
+
+    /// A server-side apply of a manifest just as it is.
+    pub async fn apply(
+        &self,
+        target: &ObjectRef,
+        version: &str,
+        json: &str,
+        manner: Manner,
+    ) -> Result<Object, Failure> {
+        self.on_served(target, version, async |resource| {
+            let (force, dry_run) = (manner.force, if manner.dry_run { "&dryRun=All" } else { "" });
+            let query = format!("fieldManager={MANAGER}&fieldValidation=Strict&force={force}{dry_run}");
+            let request = Request::apply(format!("{}?{query}", resource.object_path(target)?), json);
+            Ok(object::whole(&self.api.call(request).await?, resource)?)
+        })
+        .await
+    }
+
+    /// Only those that Reeve has applied, since controllers copy labels to objects of their own.
+    pub async fn applied(
+        &self,
+        Labelled { kind, namespace, selector, detail }: Labelled<'_>,
+    ) -> Result<Vec<Object>, Failure> {
+        let Some(resource) = self.discovery.resolve(kind, None).await? else { return Ok(Vec::new()) };
+        let collection = match namespace {
+            _ if !resource.namespaced => resource.collection_path(),
+            "" => resource.collection_path(),
+            namespace => resource.parent_path(&kind.at(namespace, ""))?,
+        };
+        let is_cut = detail == Detail::Metadata;
+        let (mut objects, mut page) = (Vec::new(), String::new());
+        loop {
+            let query = format!("labelSelector={}&limit={PAGE_SIZE}&continue={}", encode(selector), encode(&page));
+            let request =
+                Request::get(format!("{collection}?{query}")).accepting(if is_cut { METADATA_LIST } else { JSON });
+            let mut items = Objects::of_list(self.api.open(request).await?, REQUEST_TIMEOUT);
+            while let Some(json) = items.next().await? {
+                if last_apply(&json)?.is_some() {
+                    objects.push(if is_cut { object::head } else { object::whole }(&json, &resource)?);
+                }
+            }
+            page = parse::<Envelope>(items.envelope())?.metadata.next_page;
+            if page.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    async fn on_served<T>(
+        &self,
+        target: &ObjectRef,
+        version: &str,
+        request: impl AsyncFnOnce(&Resource) -> Result<T, ApiError>,
+    ) -> Result<T, Failure> {
+        if let Some(resource) = self.discovery.look(&target.kind, Some(version)).await? {
+            match request(&resource).await {
+                Err(error) if error.is_unknown_path() => self.discovery.forget(&target.kind, Some(version)),
+                result => return Ok(result?),
+            }
+        }
+        let kind = target.kind.qualified();
+        Err(Failure::new(Code::Missing, format!("the cluster has no kind {kind} in version {version}")))
+    }
+}
+
+/// An entry of `managedFields`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Managed {
+    manager: String,
+    operation: String,
+    subresource: String,
+    api_version: String,
+    #[serde(rename = "fieldsV1")]
+    fields: Value,
+}
+
+fn last_apply(json: &[u8]) -> Result<Option<Managed>, Failure> {
+    #[derive(Deserialize)]
+    struct Head {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    struct Metadata {
+        #[serde(rename = "managedFields", default)]
+        managed: Vec<Managed>,
+    }
+    let mut entries = parse::<Head>(json)?.metadata.managed.into_iter();
+    Ok(entries.find(|entry| entry.manager == MANAGER && entry.operation == "Apply" && entry.subresource.is_empty()))
+}

@@ -1,0 +1,41 @@
+//! Following one object, for as long as something waits for it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::BoxStream};
+use reeve_contract::{ObjectRef, Traits};
+use reeve_core::{Failure, Object};
+
+use crate::Source;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub enum Sighting {
+    Present(Object, Traits),
+    /// With its last state, if that was seen.
+    Gone(Option<Object>),
+    /// The source is out of reach or refuses. It is asked again.
+    Lost(Failure),
+}
+
+/// For a source that can't watch one object.
+pub(crate) fn poll<S: Source + ?Sized>(
+    source: Arc<S>,
+    target: ObjectRef,
+    version: Option<String>,
+) -> BoxStream<'static, Sighting> {
+    let look = move |pause| {
+        let (source, target, version) = (source.clone(), target.clone(), version.clone());
+        async move {
+            tokio::time::sleep(pause).await;
+            let sighting = match source.get(&target, version.as_deref()).await {
+                Ok(Some(object)) => Sighting::Present(object, Traits::default()),
+                Ok(None) => Sighting::Gone(None),
+                Err(failure) => Sighting::Lost(failure),
+            };
+            Some((sighting, POLL_INTERVAL))
+        }
+    };
+    futures::stream::unfold(Duration::ZERO, look).boxed()
+}

@@ -1,0 +1,93 @@
+//! The edges that follow from what one object names, and from where it is.
+
+use reeve_sdk::{Gate, Origin, Strength, prelude::*};
+
+use crate::{
+    kinds::{NETWORK_POLICY, POD, SERVICE_ACCOUNT},
+    labels::Labels,
+    set::{Filed, Index},
+    summary::{Need, Part, Tie},
+};
+
+/// Past this many in a namespace, each goes only before the pods that it selects, or the edges would
+/// grow as the square of the set.
+const FEW_NETWORK_POLICIES: usize = 16;
+
+pub(crate) fn direct(index: &Index) -> Vec<Edge> {
+    static ANY: Labels = Labels::NONE;
+    let mut edges = Vec::new();
+    for (member, ObjectRef { kind, namespace, .. }, summary) in index.all() {
+        if let Some(first) = index.find(&Kind::NAMESPACE, "", namespace) {
+            edges.push(Edge::new(first, member, "metadata.namespace").strength(Strength::Holds));
+        }
+        if let Some((first, _)) = index.definition(kind) {
+            edges.push(Edge::new(first, member, "kind").gate(Gate::Established).strength(Strength::Holds));
+        }
+        for first in index.api_services.get(&kind.group).iter().filter(|first| **first != member) {
+            edges.push(Edge::new(*first, member, "apiVersion").gate(Gate::Ready).strength(Strength::Hard));
+        }
+        summary.needs.iter().for_each(|need| add_need(index, member, need, &mut edges));
+        match &summary.part {
+            Some(Part::Pods { account, .. }) => add_account(index, member, account, &mut edges),
+            Some(Part::Policy { selector }) => {
+                let is_one_of_many =
+                    kind.is(&NETWORK_POLICY) && index.network_policies.get(namespace).len() > FEW_NETWORK_POLICIES;
+                let governed = index.pod_owners(namespace, if is_one_of_many { selector } else { &ANY });
+                edges.extend(governed.map(|then| Edge::new(member, then, "governs the namespace's pods")));
+            }
+            _ => {}
+        }
+    }
+    edges
+}
+
+fn add_need(index: &Index, member: usize, need: &Need, edges: &mut Vec<Edge>) {
+    let edge = |first: Origin| Edge::new(first, member, &need.field);
+    if need.tie == Tie::Uses && (&*need.group, &*need.kind) == ("", "Secret") {
+        edges.extend(index.yielders.get((&need.namespace, &need.name)).iter().map(|first| edge((*first).into())));
+    }
+    let first = match index.resolve(need) {
+        Some(first) => first.into(),
+        None if need.tie == Tie::DependsOn => {
+            let kind = Kind { group: need.group.clone().into(), name: need.kind.clone().into(), ..Kind::SECRET };
+            kind.at(&need.namespace, &need.name).into()
+        }
+        // It may be there already, or come later.
+        None => return,
+    };
+    edges.push(match need.tie {
+        Tie::Uses => edge(first),
+        Tie::Requires => edge(first).strength(Strength::Hard),
+        Tie::BelongsTo => edge(first).strength(Strength::Holds),
+        Tie::DependsOn => edge(first).strength(Strength::Hard).gate(Gate::Ready),
+    });
+}
+
+fn add_account(index: &Index, member: usize, account: &str, edges: &mut Vec<Edge>) {
+    let ObjectRef { kind, namespace, .. } = index.reference(member);
+    // A controller tries again to make its pods; a bare one is refused for good.
+    let strength = if kind.is(&POD) { Strength::Hard } else { Strength::Soft };
+    match index.find(&SERVICE_ACCOUNT, namespace, account) {
+        Some(first) => edges.push(Edge::new(first, member, "serviceAccountName").strength(strength)),
+        None if account == "default" => {
+            let edge = Edge::new(SERVICE_ACCOUNT.at(namespace, account), member, "the default account");
+            // Any other namespace may not exist, which the server says better than a timeout.
+            let is_coming = index.find(&Kind::NAMESPACE, "", namespace).is_some();
+            edges.push(if is_coming { edge.strength(strength) } else { edge });
+        }
+        None => {}
+    }
+    edges.extend(index.bindings.get((namespace, account)).iter().map(|first| Edge::new(*first, member, "subjects[]")));
+}
+
+/// For a delete: a custom object's finalizers come off only while its operator runs.
+pub(crate) fn add_operators(index: &Index, edges: &mut Vec<Edge>) {
+    let mut operators = Filed::default();
+    for (member, ..) in index.all() {
+        index.groups_used_by(member).for_each(|group| operators.add(group, member));
+    }
+    for (member, ObjectRef { kind, .. }, _) in index.all().filter(|(_, it, _)| index.definition(&it.kind).is_some()) {
+        let firsts = operators.get(&*kind.group).iter().chain(operators.get("*"));
+        edges.extend(firsts.map(|first| Edge::new(*first, member, "may hold its finalizers")));
+    }
+}

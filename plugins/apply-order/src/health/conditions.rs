@@ -1,0 +1,63 @@
+//! The conditions of a status, of which only those about the present generation count.
+
+use reeve_sdk::prelude::*;
+
+use crate::summary::{items, text};
+
+#[derive(Clone, Copy)]
+pub(super) struct Conditions<'a> {
+    list: &'a Value,
+    generation: Option<i64>,
+}
+
+pub(super) fn unobserved() -> Assessment {
+    Assessment::progressing("its controller has not seen this version yet")
+}
+
+impl<'a> Conditions<'a> {
+    pub(super) fn new(status: &'a Value, generation: Option<i64>) -> Self {
+        Self { list: &status["conditions"], generation }
+    }
+
+    /// Whether a status, or one condition, is about an older generation.
+    pub(super) fn is_behind(self, report: &Value) -> bool {
+        report["observedGeneration"].as_i64().zip(self.generation).is_some_and(|(observed, now)| observed < now)
+    }
+
+    pub(super) fn has(self, kind: &str) -> bool {
+        self.find(kind).is_some()
+    }
+
+    /// The condition's own words, if it is current and has this truth.
+    pub(super) fn explain_if(self, kind: &str, truth: bool) -> Option<String> {
+        let wanted = if truth { "True" } else { "False" };
+        self.find(kind).filter(|found| found["status"] == wanted && !self.is_behind(found)).map(explain)
+    }
+
+    pub(super) fn reason(self, kind: &str) -> &'a str {
+        self.find(kind).map_or("", |found| text(&found["reason"]))
+    }
+
+    /// Ready once the condition is true.
+    pub(super) fn awaiting(self, kind: &str) -> Assessment {
+        match self.find(kind) {
+            None => Assessment::progressing(format!("it has no {kind} condition yet")),
+            Some(found) if self.is_behind(found) => unobserved(),
+            Some(found) if found["status"] == "True" => Assessment::ready(),
+            Some(found) => Assessment::progressing(explain(found)),
+        }
+    }
+
+    fn find(self, kind: &str) -> Option<&'a Value> {
+        items(self.list).find(|condition| condition["type"] == kind)
+    }
+}
+
+/// The `reason` and `message` of a condition or a container's state.
+pub(super) fn explain(report: &Value) -> String {
+    match (text(&report["reason"]), text(&report["message"])) {
+        ("", "") => format!("{} is {}", text(&report["type"]), text(&report["status"])),
+        (only, "") | ("", only) => only.to_owned(),
+        (reason, message) => format!("{reason}: {message}"),
+    }
+}

@@ -1,0 +1,112 @@
+//! The health of pods and their owners.
+
+use reeve_sdk::prelude::*;
+
+use super::conditions::{Conditions, explain, unobserved};
+use crate::summary::{items, text};
+
+/// A count of zero is left out of a status.
+fn count(status: &Value, field: &str) -> u64 {
+    status[field].as_u64().unwrap_or(0)
+}
+
+fn replicas(spec: &Value) -> u64 {
+    spec["replicas"].as_u64().unwrap_or(1)
+}
+
+/// Ready once each of these counts reaches what is wanted of it, and no more pods remain than `most`.
+fn counted(status: &Value, wanted: &[(&str, &str, u64)], most: Option<u64>) -> Assessment {
+    // Before a controller has looked, every count is zero, and so may what is wanted seem to be.
+    if status["observedGeneration"].is_null() {
+        return unobserved();
+    }
+    if let Some((field, state, wanted)) = wanted.iter().find(|(field, _, wanted)| count(status, field) < *wanted) {
+        return Assessment::progressing(format!("{} of {wanted} pods are {state}", count(status, field)));
+    }
+    match most.map_or(0, |most| count(status, "replicas").saturating_sub(most)) {
+        0 => Assessment::ready(),
+        1 => Assessment::progressing("1 old pod remains"),
+        old => Assessment::progressing(format!("{old} old pods remain")),
+    }
+}
+
+/// Puts a controller's complaint, such as a quota that its pods exceed, in place of a bare count.
+fn with_complaint(mut assessment: Assessment, conditions: Conditions) -> Assessment {
+    if let Some(complaint) = conditions.explain_if("ReplicaFailure", true).filter(|_| !assessment.reason.is_empty()) {
+        assessment.reason = complaint;
+    }
+    assessment
+}
+
+pub(super) fn deployment(spec: &Value, status: &Value, conditions: Conditions) -> Assessment {
+    if conditions.reason("Progressing") == "ProgressDeadlineExceeded" {
+        return Assessment::failed(conditions.awaiting("Progressing").reason);
+    }
+    let wanted = replicas(spec);
+    let counts = [("updatedReplicas", "updated"), ("readyReplicas", "ready"), ("availableReplicas", "available")];
+    let mut assessment = counted(status, &counts.map(|(field, state)| (field, state, wanted)), Some(wanted));
+    if spec["paused"] == true && !assessment.reason.is_empty() {
+        assessment.reason.push_str(", and it is paused");
+    }
+    with_complaint(assessment, conditions)
+}
+
+pub(super) fn replica_set(spec: &Value, status: &Value, conditions: Conditions) -> Assessment {
+    let wanted = replicas(spec);
+    let counts = [("readyReplicas", "ready", wanted), ("availableReplicas", "available", wanted)];
+    with_complaint(counted(status, &counts, Some(wanted)), conditions)
+}
+
+pub(super) fn stateful_set(spec: &Value, status: &Value) -> Assessment {
+    let (wanted, strategy) = (replicas(spec), &spec["updateStrategy"]);
+    let held_back =
+        if strategy["type"] == "OnDelete" { wanted } else { count(&strategy["rollingUpdate"], "partition") };
+    let counts = [
+        ("updatedReplicas", "updated", wanted.saturating_sub(held_back)),
+        ("readyReplicas", "ready", wanted),
+        // Servers before 1.22 do not count these.
+        ("availableReplicas", "available", if status["availableReplicas"].is_null() { 0 } else { wanted }),
+    ];
+    counted(status, &counts, Some(wanted))
+}
+
+pub(super) fn daemon_set(spec: &Value, status: &Value) -> Assessment {
+    let wanted = count(status, "desiredNumberScheduled");
+    let updated = if spec["updateStrategy"]["type"] == "OnDelete" { 0 } else { wanted };
+    counted(status, &[("updatedNumberScheduled", "updated", updated), ("numberAvailable", "available", wanted)], None)
+}
+
+pub(super) fn job(status: &Value, conditions: Conditions) -> Assessment {
+    if let Some(why) = conditions.explain_if("Failed", true) {
+        Assessment::failed(why)
+    } else if conditions.explain_if("Complete", true).is_some() {
+        Assessment::ready()
+    } else if conditions.explain_if("Suspended", true).is_some() {
+        Assessment::progressing("it is suspended")
+    } else {
+        let [active, succeeded, failed] = ["active", "succeeded", "failed"].map(|field| count(status, field));
+        Assessment::progressing(format!("its pods: {active} active, {succeeded} succeeded, {failed} failed"))
+    }
+}
+
+pub(super) fn pod(spec: &Value, status: &Value, conditions: Conditions) -> Assessment {
+    let containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+    let mut troubles = containers.filter_map(|container| {
+        let state = container["state"].get("waiting").or(container["state"].get("terminated"))?;
+        let is_routine = matches!(text(&state["reason"]), "" | "ContainerCreating" | "PodInitializing" | "Completed");
+        (!is_routine).then(|| format!("the container {}: {}", text(&container["name"]), explain(state)))
+    });
+    let trouble = troubles.next().or_else(|| status.get("reason").map(|_| explain(status)));
+    let runs_to_an_end = matches!(text(&spec["restartPolicy"]), "Never" | "OnFailure");
+    match text(&status["phase"]) {
+        "Succeeded" => Assessment::ready(),
+        "Failed" => Assessment::failed(trouble.unwrap_or_else(|| "it has failed".into())),
+        "Running" if !runs_to_an_end && conditions.explain_if("Ready", true).is_some() => Assessment::ready(),
+        phase => Assessment::progressing(match trouble.or_else(|| conditions.explain_if("PodScheduled", false)) {
+            Some(trouble) => trouble,
+            None if phase != "Running" => "it is pending".into(),
+            None if runs_to_an_end => "it is running".into(),
+            None => "it is running, and not ready".into(),
+        }),
+    }
+}

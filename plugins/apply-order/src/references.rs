@@ -1,0 +1,206 @@
+//! What each kind of object refers to.
+
+use std::collections::BTreeMap;
+
+use reeve_sdk::prelude::*;
+use serde_json::value::RawValue;
+
+use crate::{
+    kinds::{self, ADMISSION, CERT_MANAGER, GATEWAY_API, NETWORKING, RBAC, SERVICE, SERVICE_ACCOUNT, STORAGE_CLASS},
+    labels::Labels,
+    pods,
+    summary::{Backend, Definition, Part, Summary, Tie, Webhook, each, items, text},
+};
+
+const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+
+/// A map whose values are parsed only when they are asked for: a CRD's schema can be 700 kB.
+#[derive(Default, Deserialize)]
+struct Fields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+
+impl<'a> Fields<'a> {
+    fn parse<T: Deserialize<'a> + Default>(&self, field: &str) -> T {
+        self.0.get(field).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+}
+
+pub(crate) fn summarize(object: &Object) -> Result<Summary> {
+    let fields: Fields = serde_json::from_str(&object.body)?;
+    let metadata: Value = fields.parse("metadata");
+    let summary = Summary { labels: Labels::of(&metadata["labels"]), ..Summary::default() };
+    let mut reader = Reader { object: &object.reference, summary };
+    reader.depends_on(text(&metadata["annotations"][DEPENDS_ON]))?;
+    match pods::template_of(&object.reference.kind) {
+        Some(at) => reader.workload(&json!({"metadata": metadata, "spec": fields.parse::<Value>("spec")}), at),
+        None => {
+            reader.names(&fields, &metadata["annotations"]);
+            reader.summary.part = part(&object.reference, &fields);
+        }
+    }
+    Ok(reader.summary)
+}
+
+struct Reader<'a> {
+    object: &'a ObjectRef,
+    summary: Summary,
+}
+
+impl Reader<'_> {
+    /// The objects that `spec` names at this path, in the same namespace.
+    fn uses(&mut self, spec: &Value, path: &str, kind: &Kind) {
+        let namespace = &self.object.namespace;
+        each(spec, path, &mut |name| self.summary.need(Tie::Uses, kind, namespace, name, &format!("spec.{path}")));
+    }
+
+    /// The same, of a kind that is in no namespace.
+    fn uses_global(&mut self, spec: &Value, path: &str, kind: &Kind) {
+        each(spec, path, &mut |name| self.summary.need(Tie::Uses, kind, "", name, &format!("spec.{path}")));
+    }
+
+    fn depends_on(&mut self, annotation: &str) -> Result<()> {
+        for entry in annotation.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (group, namespace, kind, name) = match entry.split('/').collect::<Vec<_>>()[..] {
+                [group, kind, name] => (group, "", kind, name),
+                [group, "namespaces", namespace, kind, name] if !namespace.is_empty() => (group, namespace, kind, name),
+                _ => Default::default(),
+            };
+            if kind.is_empty() || name.is_empty() {
+                let forms = "GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME, with no GROUP for the core one";
+                return Err(format!("the annotation {DEPENDS_ON} has `{entry}`; write {forms}").into());
+            }
+            self.summary.need(Tie::DependsOn, &named(group, kind), namespace, &name.into(), DEPENDS_ON);
+        }
+        Ok(())
+    }
+
+    fn workload(&mut self, body: &Value, at: &str) {
+        pods::summarize(&mut self.summary, &self.object.namespace, body, at);
+        if self.object.kind.name == "StatefulSet" {
+            self.uses(&body["spec"], "serviceName", &SERVICE);
+            self.uses_global(&body["spec"], "volumeClaimTemplates[].spec.storageClassName", &STORAGE_CLASS);
+        }
+    }
+
+    fn names(&mut self, fields: &Fields, annotations: &Value) {
+        let (namespace, spec) = (&*self.object.namespace, || fields.parse::<Value>("spec"));
+        match kinds::parts(&self.object.kind) {
+            ("", "Secret") if fields.parse::<String>("type") == "kubernetes.io/service-account-token" => {
+                let field = "kubernetes.io/service-account.name";
+                self.summary.need(Tie::BelongsTo, &SERVICE_ACCOUNT, namespace, &annotations[field], field);
+            }
+            ("", "PersistentVolumeClaim" | "PersistentVolume") => {
+                self.uses_global(&spec(), "storageClassName", &STORAGE_CLASS);
+                self.uses_global(&spec(), "volumeName", &kinds::VOLUME);
+            }
+            (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+                let role: Value = fields.parse("roleRef");
+                let namespace = if role["kind"] == "Role" { namespace } else { "" };
+                self.summary.need(
+                    Tie::Requires,
+                    &named(RBAC, text(&role["kind"])),
+                    namespace,
+                    &role["name"],
+                    "roleRef",
+                );
+            }
+            (NETWORKING, "Ingress") => {
+                let spec = spec();
+                self.uses_global(&spec, "ingressClassName", &kinds::INGRESS_CLASS);
+                self.uses(&spec, "defaultBackend.service.name", &SERVICE);
+                self.uses(&spec, "rules[].http.paths[].backend.service.name", &SERVICE);
+                self.uses(&spec, "tls[].secretName", &Kind::SECRET);
+            }
+            (GATEWAY_API, "Gateway") => self.uses_global(&spec(), "gatewayClassName", &kinds::GATEWAY_CLASS),
+            (GATEWAY_API, kind) if kind.ends_with("Route") => {
+                for parent in items(&spec()["parentRefs"]) {
+                    let field = |name: &str, default| parent[name].as_str().unwrap_or(default);
+                    let kind = named(field("group", GATEWAY_API), field("kind", "Gateway"));
+                    let namespace = field("namespace", namespace);
+                    self.summary.need(Tie::Uses, &kind, namespace, &parent["name"], "spec.parentRefs[]");
+                }
+            }
+            ("autoscaling", "HorizontalPodAutoscaler") => {
+                let spec = spec();
+                let target = &spec["scaleTargetRef"];
+                let group = text(&target["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+                self.uses(&spec, "scaleTargetRef.name", &named(group, text(&target["kind"])));
+            }
+            (ADMISSION, "ValidatingAdmissionPolicyBinding") => {
+                self.uses_global(&spec(), "policyName", &named(ADMISSION, "ValidatingAdmissionPolicy"));
+            }
+            // So that the issuer counts among the needs of a webhook that serves with the certificate.
+            (CERT_MANAGER, "Certificate") => match spec() {
+                spec if spec["issuerRef"]["kind"] == "ClusterIssuer" => {
+                    self.uses_global(&spec, "issuerRef.name", &named(CERT_MANAGER, "ClusterIssuer"));
+                }
+                spec => self.uses(&spec, "issuerRef.name", &named(CERT_MANAGER, "Issuer")),
+            },
+            _ => {}
+        }
+    }
+}
+
+fn part(object: &ObjectRef, fields: &Fields) -> Option<Part> {
+    let spec = || fields.parse::<Value>("spec");
+    let yields = |name: &Value| Part::Yields { secret: name.as_str().unwrap_or(&object.name).to_owned() };
+    Some(match kinds::parts(&object.kind) {
+        ("", "Service") => Part::Service { selector: Labels::of(&spec()["selector"]) },
+        ("", "LimitRange" | "ResourceQuota") => Part::Policy { selector: Labels::default() },
+        (NETWORKING, "NetworkPolicy") => Part::Policy { selector: Labels::of(&spec()["podSelector"]["matchLabels"]) },
+        (RBAC, "Role" | "ClusterRole") => {
+            let rules: Value = fields.parse("rules");
+            let groups = items(&rules).flat_map(|rule| items(&rule["apiGroups"])).map(text);
+            // A custom group has a dot.
+            Part::Role { groups: groups.filter(|group| group.contains(['.', '*'])).map(str::to_owned).collect() }
+        }
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+            let subjects: Value = fields.parse("subjects");
+            let account = |subject: &Value| {
+                let namespace = subject["namespace"].as_str().unwrap_or(&object.namespace);
+                (subject["kind"] == "ServiceAccount").then(|| (namespace.into(), text(&subject["name"]).into()))
+            };
+            Part::Binding { accounts: items(&subjects).filter_map(account).collect() }
+        }
+        (CERT_MANAGER, "Certificate") => yields(&spec()["secretName"]),
+        ("external-secrets.io", "ExternalSecret") => yields(&spec()["target"]["name"]),
+        ("bitnami.com", "SealedSecret") => yields(&Value::Null),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+            let spec: Fields = fields.parse("spec");
+            let (names, conversion): (Value, Value) = (spec.parse("names"), spec.parse("conversion"));
+            Part::Definition(Box::new(Definition {
+                group: spec.parse("group"),
+                kind: text(&names["kind"]).into(),
+                plural: text(&names["plural"]).into(),
+                converter: backend(&conversion["webhook"]["clientConfig"]),
+            }))
+        }
+        ("apiregistration.k8s.io", "APIService") => {
+            Part::ApiService { group: text(&spec()["group"]).into(), backend: backend(&spec()) }
+        }
+        (ADMISSION, "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {
+            Part::Webhooks(items(&fields.parse("webhooks")).map(|it| webhook(it, "rules")).collect())
+        }
+        (ADMISSION, "ValidatingAdmissionPolicy") => {
+            Part::AdmissionPolicy(webhook(&spec()["matchConstraints"], "resourceRules").into())
+        }
+        _ => return None,
+    })
+}
+
+fn webhook(webhook: &Value, rules: &str) -> Webhook {
+    Webhook {
+        name: text(&webhook["name"]).into(),
+        backend: backend(&webhook["clientConfig"]),
+        rules: webhook[rules].clone(),
+        namespace_selector: webhook["namespaceSelector"].clone(),
+        object_selector: webhook["objectSelector"].clone(),
+    }
+}
+
+fn backend(client: &Value) -> Option<Backend> {
+    Some((client["service"]["namespace"].as_str()?.into(), client["service"]["name"].as_str()?.into()))
+}
+
+fn named(group: &str, name: &str) -> Kind {
+    Kind { group: group.to_owned().into(), name: name.to_owned().into(), ..Kind::SECRET }
+}

@@ -1,0 +1,144 @@
+//! The members of a set, filed so that resolving a reference costs the same at any size.
+
+use std::{collections::HashMap, hash::Hash};
+
+use reeve_sdk::{Member, prelude::*};
+
+use crate::{
+    kinds::{self, SERVICE},
+    labels::Labels,
+    summary::{Backend, Definition, Need, Part, Summary},
+};
+
+/// The positions of members, under some key.
+pub(crate) struct Filed<K>(HashMap<K, Vec<usize>>);
+
+impl<K: Hash + Eq> Filed<K> {
+    pub(crate) fn add(&mut self, key: K, member: usize) {
+        let members = self.0.entry(key).or_default();
+        if members.last() != Some(&member) {
+            members.push(member);
+        }
+    }
+
+    pub(crate) fn get(&self, key: K) -> &[usize] {
+        self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl<K> Default for Filed<K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+type Pair<'a> = (&'a str, &'a str);
+
+#[derive(Default)]
+pub(crate) struct Index<'a> {
+    members: &'a [Member],
+    summaries: &'a [Summary],
+    /// By group, kind, namespace and name.
+    positions: HashMap<[&'a str; 4], usize>,
+    /// By group and kind.
+    definitions: HashMap<Pair<'a>, (usize, &'a Definition)>,
+    /// By group.
+    pub api_services: Filed<&'a str>,
+    /// By the namespace and name of a ServiceAccount.
+    pub bindings: Filed<Pair<'a>>,
+    /// By the namespace and name of a Secret.
+    pub yielders: Filed<Pair<'a>>,
+    /// By namespace.
+    pub network_policies: Filed<&'a str>,
+    /// By namespace.
+    pods: Filed<&'a str>,
+    /// By namespace, and a label of the pods.
+    labelled_pods: Filed<(&'a str, Pair<'a>)>,
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn new(members: &'a [Member], summaries: &'a [Summary]) -> Self {
+        let mut index =
+            Self { members, summaries, positions: HashMap::with_capacity(members.len()), ..Self::default() };
+        for (member, ObjectRef { kind, namespace, name }, summary) in index.all() {
+            index.positions.insert([&kind.group, &kind.name, namespace, name], member);
+            match &summary.part {
+                Some(Part::Definition(it)) => _ = index.definitions.insert((&it.group, &it.kind), (member, it)),
+                Some(Part::ApiService { group, .. }) => index.api_services.add(group, member),
+                Some(Part::Binding { accounts }) => {
+                    accounts.iter().for_each(|(namespace, name)| index.bindings.add((namespace, name), member));
+                }
+                Some(Part::Yields { secret }) => index.yielders.add((namespace, secret), member),
+                Some(Part::Policy { .. }) if kind.is(&kinds::NETWORK_POLICY) => {
+                    index.network_policies.add(namespace, member);
+                }
+                Some(Part::Pods { labels, .. }) => {
+                    index.pods.add(namespace, member);
+                    labels.pairs().for_each(|label| index.labelled_pods.add((namespace, label), member));
+                }
+                _ => {}
+            }
+        }
+        index
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = (usize, &'a ObjectRef, &'a Summary)> + use<'a> {
+        let members = self.members.iter().zip(self.summaries).enumerate();
+        members.map(|(position, (member, summary))| (position, &member.reference, summary))
+    }
+
+    pub(crate) fn reference(&self, member: usize) -> &'a ObjectRef {
+        &self.members[member].reference
+    }
+
+    pub(crate) fn summary(&self, member: usize) -> &'a Summary {
+        &self.summaries[member]
+    }
+
+    pub(crate) fn find(&self, kind: &Kind, namespace: &str, name: &str) -> Option<usize> {
+        self.positions.get(&[&*kind.group, &kind.name, namespace, name]).copied()
+    }
+
+    pub(crate) fn resolve(&self, need: &Need) -> Option<usize> {
+        self.positions.get(&[&*need.group, &need.kind, &need.namespace, &need.name]).copied()
+    }
+
+    pub(crate) fn definition(&self, kind: &'a Kind) -> Option<(usize, &'a Definition)> {
+        self.definitions.get(&kinds::parts(kind)).copied()
+    }
+
+    /// The pod owners of a namespace whose pods have all of these labels.
+    pub(crate) fn pod_owners(&self, namespace: &'a str, wanted: &'a Labels) -> impl Iterator<Item = usize> {
+        let rarest = wanted.pairs().map(|label| self.labelled_pods.get((namespace, label))).min_by_key(|it| it.len());
+        rarest.unwrap_or(self.pods.get(namespace)).iter().copied().filter(
+            |member| matches!(&self.summary(*member).part, Some(Part::Pods { labels, .. }) if labels.include(wanted)),
+        )
+    }
+
+    /// A Service and the workloads behind it, as far as the set has them.
+    pub(crate) fn backend(&self, (namespace, name): &'a Backend) -> Vec<usize> {
+        let Some(service) = self.find(&SERVICE, namespace, name) else { return Vec::new() };
+        match &self.summary(service).part {
+            Some(Part::Service { selector }) if !selector.is_empty() => {
+                // A Job that shares the labels serves nothing, and may itself be waiting for the webhook.
+                let serves = |member: &usize| self.reference(*member).kind.group != "batch";
+                [service].into_iter().chain(self.pod_owners(namespace, selector).filter(serves)).collect()
+            }
+            _ => vec![service],
+        }
+    }
+
+    /// The custom API groups, or `*`, that the roles of a pod owner's account name.
+    pub(crate) fn groups_used_by(&self, member: usize) -> impl Iterator<Item = &'a str> {
+        let bindings = match &self.summary(member).part {
+            Some(Part::Pods { account, .. }) => self.bindings.get((&self.reference(member).namespace, account)),
+            _ => &[],
+        };
+        let roles = bindings.iter().flat_map(|binding| &self.summary(*binding).needs);
+        let groups = roles.filter_map(|role| match &self.summary(self.resolve(role)?).part {
+            Some(Part::Role { groups }) => Some(groups),
+            _ => None,
+        });
+        groups.flatten().map(String::as_str)
+    }
+}

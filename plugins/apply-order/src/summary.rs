@@ -1,0 +1,146 @@
+//! All that ordering needs to know of one object. Its keys are short, since a set may hold 100,000.
+
+use reeve_sdk::{Member, prelude::*};
+
+use crate::labels::Labels;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Summary {
+    #[serde(rename = "l", skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(rename = "n", skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
+    #[serde(rename = "p", skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
+}
+
+/// An object that this one names.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Need {
+    #[serde(rename = "g", default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    #[serde(rename = "k")]
+    pub kind: String,
+    #[serde(rename = "s", default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(rename = "n")]
+    pub name: String,
+    #[serde(rename = "t")]
+    pub tie: Tie,
+    #[serde(rename = "f")]
+    pub field: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Tie {
+    /// It would be written without the other, but would not work.
+    Uses,
+    /// The server refuses it without the other.
+    Requires,
+    /// It is deleted with the other.
+    BelongsTo,
+    /// Its author said so.
+    DependsOn,
+}
+
+/// The part that an object plays for others, which do not name it.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Part {
+    /// A pod, or something that makes them.
+    Pods {
+        labels: Labels,
+        account: String,
+    },
+    Service {
+        selector: Labels,
+    },
+    /// It governs the pods of its namespace, or those of them that have these labels.
+    Policy {
+        selector: Labels,
+    },
+    /// A role, with the API groups that its rules name.
+    Role {
+        groups: Vec<String>,
+    },
+    /// A binding, with the namespace and name of each ServiceAccount among its subjects.
+    Binding {
+        accounts: Vec<(String, String)>,
+    },
+    /// It makes a Secret of this name.
+    Yields {
+        secret: String,
+    },
+    Definition(Box<Definition>),
+    ApiService {
+        group: String,
+        backend: Option<Backend>,
+    },
+    Webhooks(Vec<Webhook>),
+    /// A ValidatingAdmissionPolicy, as a webhook with no backend.
+    AdmissionPolicy(Box<Webhook>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub group: String,
+    pub kind: String,
+    pub plural: String,
+    pub converter: Option<Backend>,
+}
+
+/// The namespace and name of a Service that the API server calls.
+pub(crate) type Backend = (String, String);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Webhook {
+    pub name: String,
+    pub backend: Option<Backend>,
+    pub rules: Value,
+    pub namespace_selector: Value,
+    pub object_selector: Value,
+}
+
+impl Summary {
+    pub(crate) fn of(member: &Member) -> Result<Self> {
+        Ok(serde_json::from_slice(&member.entries.first().ok_or("a member was not observed")?.value)?)
+    }
+
+    /// Notes that the field names this object, unless another field did, or it names nothing.
+    pub(crate) fn need(&mut self, tie: Tie, kind: &Kind, namespace: &str, name: &Value, field: &str) {
+        let Some(name) = name.as_str().filter(|name| !name.is_empty()) else { return };
+        let is_same = |need: &Need| {
+            (need.tie, &*need.name, &*need.namespace, &*need.kind, &*need.group)
+                == (tie, name, namespace, &*kind.name, &*kind.group)
+        };
+        if !self.needs.iter().any(is_same) {
+            let [group, kind, namespace, name, field] =
+                [&*kind.group, &kind.name, namespace, name, field].map(Into::into);
+            self.needs.push(Need { group, kind, namespace, name, tie, field });
+        }
+    }
+}
+
+/// Calls `found` on each value at a path such as `volumes[].secret`. What is absent or of another
+/// type is passed over: it is for the server to refuse.
+pub(crate) fn each<'a>(value: &'a Value, path: &str, found: &mut dyn FnMut(&'a Value)) {
+    if value.is_null() {
+        return;
+    }
+    if path.is_empty() {
+        return found(value);
+    }
+    let (step, rest) = path.split_once('.').unwrap_or((path, ""));
+    match step.strip_suffix("[]") {
+        Some(list) => items(&value[list]).for_each(|item| each(item, rest, found)),
+        None => each(&value[step], rest, found),
+    }
+}
+
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,177 @@
+//! The edges around what the API server calls: webhooks, aggregated APIs, converters and policies.
+//!
+//! All are soft. Those into a configuration come first, so that a cycle drops an interception instead.
+
+use std::collections::{BTreeSet, HashSet};
+
+use reeve_sdk::{Gate, Purpose, prelude::*};
+
+use crate::{
+    kinds,
+    labels::{Labels, selects},
+    set::{Filed, Index},
+    summary::{Part, Webhook, items},
+};
+
+pub(crate) fn add(index: &Index, purpose: Purpose, edges: &mut Vec<Edge>) {
+    let is_called = |part: &Part| match part {
+        Part::Definition(definition) => definition.converter.is_some(),
+        part => matches!(part, Part::Webhooks(_) | Part::ApiService { .. } | Part::AdmissionPolicy(_)),
+    };
+    let called = index.all().filter_map(|(member, _, summary)| Some((member, summary.part.as_ref()?)));
+    let called: Vec<_> = called.filter(|(_, part)| is_called(part)).collect();
+    if called.is_empty() {
+        return;
+    }
+    let calls = Calls::new(index, purpose, edges);
+    let mut interceptions = Vec::new();
+    for (member, part) in called {
+        match part {
+            Part::ApiService { backend: Some(backend), .. } => {
+                edges.extend(index.backend(backend).into_iter().map(|first| Edge::new(first, member, "spec.service")));
+            }
+            Part::Definition(definition) => {
+                let backend = definition.converter.iter().flat_map(|it| index.backend(it)).collect::<Vec<_>>();
+                let needs = calls.needs_of(&backend);
+                for then in calls.kinds.get((&definition.group, &definition.kind)) {
+                    let firsts = backend.iter().filter(|_| !needs.contains(then));
+                    interceptions.extend(firsts.map(|it| Edge::new(*it, *then, "spec.conversion").gate(Gate::Ready)));
+                }
+            }
+            Part::Webhooks(webhooks) => calls.add_webhooks(member, webhooks, edges, &mut interceptions),
+            _ => {}
+        }
+    }
+    edges.append(&mut interceptions);
+    calls.add_policy_bindings(edges);
+}
+
+struct Calls<'a> {
+    index: &'a Index<'a>,
+    operations: &'static [&'static str],
+    /// For each member, those that it directly waits for.
+    firsts: Filed<usize>,
+    /// By group and kind.
+    kinds: Filed<(&'a str, &'a str)>,
+    /// Each kind of the set, with the name of its resource.
+    resources: Vec<(&'a Kind, String)>,
+}
+
+impl<'a> Calls<'a> {
+    fn new(index: &'a Index<'a>, purpose: Purpose, edges: &[Edge]) -> Self {
+        // Taking a finalizer off is an update.
+        let operations: &[_] = if purpose.deleting { &["*", "DELETE", "UPDATE"] } else { &["*", "CREATE", "UPDATE"] };
+        let mut calls =
+            Self { index, operations, firsts: Filed::default(), kinds: Filed::default(), resources: vec![] };
+        for edge in edges {
+            edge.first.member().into_iter().for_each(|first| calls.firsts.add(edge.then, first));
+        }
+        for (member, ObjectRef { kind, .. }, _) in index.all() {
+            if calls.kinds.get(kinds::parts(kind)).is_empty() {
+                let plural = index.definition(kind).map_or_else(|| kind.plural(), |(_, it)| it.plural.clone());
+                calls.resources.push((kind, plural));
+            }
+            calls.kinds.add(kinds::parts(kind), member);
+        }
+        calls
+    }
+
+    fn add_webhooks(&self, config: usize, webhooks: &'a [Webhook], edges: &mut Vec<Edge>, later: &mut Vec<Edge>) {
+        let backend_of = |webhook: &'a Webhook| webhook.backend.iter().flat_map(|it| self.index.backend(it));
+        let backends = Vec::from_iter(webhooks.iter().flat_map(backend_of).collect::<BTreeSet<_>>());
+        let needs = self.needs_of(&backends);
+        let (mut gate, mut seen) = (Gate::Exists, HashSet::new());
+        for webhook in webhooks {
+            let firsts: Vec<_> = [config].into_iter().chain(backend_of(webhook)).collect();
+            for then in self.intercepted_by(webhook) {
+                if needs.contains(&then) {
+                    gate = Gate::Ready;
+                    continue;
+                }
+                let unseen = firsts.iter().filter(|first| seen.insert((**first, then)));
+                let reason = || format!("the webhook {}", webhook.name);
+                later.extend(unseen.map(|first| Edge::new(*first, then, reason()).gate(Gate::Ready)));
+            }
+        }
+        edges.extend(backends.into_iter().map(|first| Edge::new(first, config, "webhooks[].clientConfig").gate(gate)));
+    }
+
+    /// A policy takes effect at some moment after its binding is written. Binding it last settles that
+    /// race the way that installs: a bundle's policy may refuse the bundle's own objects.
+    fn add_policy_bindings(&self, edges: &mut Vec<Edge>) {
+        for binding in self.kinds.get((kinds::ADMISSION, "ValidatingAdmissionPolicyBinding")) {
+            for policy in self.firsts.get(*binding) {
+                if let Some(Part::AdmissionPolicy(policy)) = &self.index.summary(*policy).part {
+                    let judged = self.intercepted_by(policy).into_iter();
+                    edges.extend(judged.map(|first| Edge::new(first, *binding, "its policy would judge it")));
+                }
+            }
+        }
+    }
+
+    /// A backend, and all that it may need in order to start. Beyond what it names, those are the CRDs
+    /// that its roles cover, and the Jobs beside it, which often make its certificate.
+    fn needs_of(&self, backend: &[usize]) -> HashSet<usize> {
+        let index = self.index;
+        let groups: HashSet<_> = backend.iter().flat_map(|member| index.groups_used_by(*member)).collect();
+        let definitions = self.kinds.get(("apiextensions.k8s.io", "CustomResourceDefinition")).iter().filter(|member| {
+            matches!(&index.summary(**member).part, Some(Part::Definition(it)) if groups.contains(&*it.group) || groups.contains("*"))
+        });
+        let is_beside = |job: &&usize| {
+            backend.iter().any(|member| index.reference(*member).namespace == index.reference(**job).namespace)
+        };
+        let jobs = self.kinds.get(("batch", "Job")).iter().filter(is_beside);
+        let mut pending: Vec<_> = backend.iter().chain(definitions).chain(jobs).copied().collect();
+        let mut needs = HashSet::new();
+        while let Some(member) = pending.pop() {
+            if needs.insert(member) {
+                pending.extend(self.firsts.get(member));
+            }
+        }
+        needs
+    }
+
+    /// The members that it would be asked about, or about whose pods it would be.
+    fn intercepted_by(&self, webhook: &Webhook) -> Vec<usize> {
+        let names = |group: &str, plural: &str| items(&webhook.rules).any(|rule| self.is_named(rule, group, plural));
+        let (takes_pods, mut intercepted) = (names("", "pods"), Vec::new());
+        // The API server calls no webhook about another's configuration.
+        for (kind, plural) in self.resources.iter().filter(|(kind, _)| kind.group != kinds::ADMISSION) {
+            let takes_kind = names(&kind.group, plural) || (kind.name == "Deployment" && names("apps", "replicasets"));
+            let is_taken = |member: &&usize| {
+                let summary = self.index.summary(**member);
+                let is_chosen = |labels: &Labels| selects(&webhook.object_selector, |key| labels.get(key));
+                ((takes_kind && is_chosen(&summary.labels))
+                    || (takes_pods && matches!(&summary.part, Some(Part::Pods { labels, .. }) if is_chosen(labels))))
+                    && self.is_in_reach(webhook, self.index.reference(**member))
+            };
+            if takes_kind || takes_pods {
+                intercepted.extend(self.kinds.get(kinds::parts(kind)).iter().filter(is_taken));
+            }
+        }
+        intercepted
+    }
+
+    fn is_named(&self, rule: &Value, group: &str, plural: &str) -> bool {
+        let has = |field: &str, wanted: &[&str]| items(&rule[field]).any(|item| wanted.iter().any(|it| item == it));
+        has("operations", self.operations)
+            && has("apiGroups", &["*", group])
+            && has("resources", &["*", "*/*", plural, &format!("{plural}/*")])
+    }
+
+    /// The labels of a namespace that is outside the set are not known, but for its name.
+    fn is_in_reach(&self, webhook: &Webhook, object: &ObjectRef) -> bool {
+        const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+        let namespace = if object.kind.is(&Kind::NAMESPACE) { &object.name } else { &object.namespace };
+        let (selector, name) = (&webhook.namespace_selector, |key: &str| (key == NAME_LABEL).then_some(&**namespace));
+        match self.index.find(&Kind::NAMESPACE, "", namespace) {
+            _ if namespace.is_empty() => true,
+            Some(member) => selects(selector, |key| name(key).or_else(|| self.index.summary(member).labels.get(key))),
+            None => {
+                let terms: Vec<_> = items(&selector["matchExpressions"]).filter(|it| it["key"] == NAME_LABEL).collect();
+                let named = selector["matchLabels"].get(NAME_LABEL);
+                named.is_none_or(|named| named == namespace) && selects(&json!({"matchExpressions": terms}), name)
+            }
+        }
+    }
+}

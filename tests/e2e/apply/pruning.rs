@@ -1,0 +1,72 @@
+//! What a prune takes, and all that it must leave.
+
+use anyhow::Result;
+use reeve_harness::Kind;
+use serde_json::json;
+
+use super::site::{Site, config_map, definition, manifest};
+
+const WIDGET: Kind = Kind::new("example.com/v1", "Widget", "widgets");
+const PART_OF: &str = "applyset.kubernetes.io/part-of";
+
+#[tokio::test]
+async fn a_prune_takes_only_what_its_own_set_has_dropped() -> Result<()> {
+    let site = Site::start().await?;
+    let namespace = |name| manifest("v1", "Namespace", name, json!({}));
+    let plain = |name| config_map(name, json!({}));
+    let keep = json!({"metadata": {"annotations": {"cli-utils.sigs.k8s.io/on-remove": "keep"}}});
+    let wanted = [plain("home/stays"), manifest("example.com/v1", "Widget", "home/w", json!({}))].concat();
+    let dropped = [
+        namespace("home"),
+        namespace("vault"),
+        namespace("let"),
+        definition("Widget"),
+        config_map("vault/precious", keep),
+        plain("home/moves"),
+        plain("home/renamed"),
+        manifest("v1", "Secret", "default/goes", json!({})),
+    ];
+    site.shell.write("a.yaml", wanted.clone() + &dropped.concat())?;
+    site.shell.write("b.yaml", plain("home/moves") + &plain("let/tenant"))?;
+    // The inventory's own namespace is one of the set's objects.
+    site.reeve(0, "apply -f a.yaml -n home --name a").await.says(&["10 created"]);
+    site.reeve(0, "apply -f b.yaml --name b").await;
+    site.shell.write("one.yaml", plain("home/renamed"))?;
+    site.reeve(0, "apply -f one.yaml").await.says(&["1 unchanged"]);
+    let maps = site.cluster.objects(Kind::CONFIG_MAP).within("home");
+    let id = maps.get("reeve-set-a").await?["metadata"]["labels"]["applyset.kubernetes.io/id"].take();
+    maps.create("copied-label", json!({"metadata": {"labels": {PART_OF: id}}})).await?;
+
+    site.shell.write("a.yaml", "# The generator failed.\n")?;
+    site.reeve(2, "apply -f a.yaml -n home --name a --prune").await.says(&["there are no manifests in a.yaml"]);
+    site.shell.write("a.yaml", wanted)?;
+    site.reeve(0, "apply -f a.yaml -n home --name a").await.omits("deleted");
+    site.reeve(0, "apply -f a.yaml -n home --name a --prune --dry-run").await.says(&["2 unchanged, 2 deleted, 5 kept"]);
+    assert!(site.has(Kind::SECRET, "default/goes").await);
+
+    site.reeve(0, "apply -f a.yaml -n home --name a --prune").await.says(&[
+        "deleted…Secret default/goes",
+        "deleted…ConfigMap home/renamed",
+        "kept…ConfigMap vault/precious: it is marked",
+        "kept…Namespace vault: it holds ConfigMap vault/precious",
+        "kept…Namespace let: it holds ConfigMap let/tenant",
+        "kept…Namespace home: it holds",
+        "kept…widgets.example.com: it holds Widget.example.com home/w",
+        "2 unchanged, 2 deleted, 5 kept",
+    ]);
+    for name in ["home/stays", "home/moves", "home/copied-label", "vault/precious", "let/tenant"] {
+        assert!(site.has(Kind::CONFIG_MAP, name).await, "{name}");
+    }
+    assert!(!site.has(Kind::SECRET, "default/goes").await && site.has(WIDGET, "home/w").await);
+    let recorded = maps.get("reeve-set-a").await?["metadata"]["annotations"].take();
+    assert_eq!(recorded["applyset.kubernetes.io/additional-namespaces"], "vault");
+    assert!(!recorded.to_string().contains("Secret"), "{recorded}");
+
+    site.reeve(1, "delete --name a").await.says(&["there is no such set…default/reeve-set-a"]);
+    site.reeve(0, "delete --name a -n home").await.says(&["3 deleted, 4 kept"]);
+    assert!(site.has(Kind::CONFIG_MAP, "home/moves").await && !site.has(Kind::CONFIG_MAP, "home/reeve-set-a").await);
+
+    maps.create("reeve-set-c", json!({"data": {"someone": "else's"}})).await?;
+    site.reeve(1, "apply -f one.yaml -n home --name c").await.says(&["is not an inventory"]);
+    Ok(())
+}
