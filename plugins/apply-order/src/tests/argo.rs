@@ -68,9 +68,10 @@ fn health_agrees_with_argo_cd_or_differs_for_a_reason() {
             _ => None,
         };
         let yaml = fs::read_to_string(upstream.join(file)).unwrap();
-        // Some repeat a key, which a manifest may not.
+        // Some repeat a key or have no name, which a manifest may not.
         let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-        let object: Value = serde_saphyr::from_str_with_options(&yaml, options).unwrap();
+        let mut object: Value = serde_saphyr::from_str_with_options(&yaml, options).unwrap();
+        object["metadata"]["name"] = file.into();
         let ours = assess(&world(), &object.to_string(), Duration::from_secs(60));
         match DIFFERENCES.iter().find(|(_, files, _)| files.contains(&file.trim_end_matches(".yaml"))) {
             Some((expected, _, why)) => {
