@@ -8,6 +8,10 @@ config:
   # A role's `namespaces` don't limit these. Add the plural of each global kind that another plugin declares.
   globalResources: [clusters, links, namespaces, roles, tokens, user]
 
+limits:
+  # An object may be 1 MiB, and one of that size can take longer than the default.
+  decisionTime: 2s
+
 grant:
   # The object API's users are nobody in Kubernetes.
   domains: [api]

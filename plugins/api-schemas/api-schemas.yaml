@@ -11,6 +11,10 @@ config:
   # What else a Cluster's capacity may name, for a SkyShift that knows more accelerators.
   extraAccelerators: []
 
+limits:
+  # An object may be 1 MiB, and one of that size can take longer than the default.
+  decisionTime: 2s
+
 grant:
   domains: [api]
   # `pods` chooses the pods of a Job for logs and exec, and `probe` has a new Cluster checked for reach.

@@ -10,6 +10,8 @@ use crate::{
     shape::{Field, Shape},
 };
 
+/// Defaults can make a body many times its size. A cluster of 5,000 nodes has about half as many.
+pub(crate) const MAX_VALUES: usize = 100_000;
 const MAX_WARNINGS: usize = 10;
 const MAX_KEY_BYTES_SHOWN: usize = 80;
 
@@ -19,11 +21,12 @@ pub(crate) struct Walk<'a> {
     pub warnings: Vec<String>,
     /// Of the value in hand, such as `.spec.ports[0]`.
     path: String,
+    values: usize,
 }
 
 impl<'a> Walk<'a> {
     pub(crate) fn new(settings: &'a ApiSchemas, cx: &'a Context) -> Self {
-        Self { settings, cx, warnings: Vec::new(), path: String::new() }
+        Self { settings, cx, warnings: Vec::new(), path: String::new(), values: 0 }
     }
 
     pub(crate) fn conform(&mut self, shape: &Shape, given: &Value) -> Result<Value, String> {
@@ -71,6 +74,8 @@ impl<'a> Walk<'a> {
     }
 
     fn within(&mut self, step: impl Display, shape: &Shape, given: &Value) -> Result<Value, String> {
+        self.values += 1;
+        self.require(self.values <= MAX_VALUES, format_args!("the object is over the limit of {MAX_VALUES} values"))?;
         let parent = self.path.len();
         let _ = write!(self.path, "{step}");
         let value = self.conform(shape, given);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::kinds::KINDS;
+use crate::{conform::MAX_VALUES, kinds::KINDS};
 
 #[derive(Deserialize)]
 struct Cases {
@@ -36,6 +36,14 @@ fn a_name_may_be_63_long_and_an_old_key_keeps_any() {
     let named = |length| with("metadata.name", "a".repeat(length).into());
     assert_eq!([63, 64].map(|length| created("Job", &named(length)).is_ok()), [true, false]);
     assert_eq!(rule(&json!({}), "UPDATE", "Job", &named(64)).denial, None);
+}
+
+#[test]
+fn an_object_may_have_as_many_values_as_the_limit_and_no_more() {
+    let (of_an_empty_role, users) = (10, |count| json!({"users": vec![""; count]}));
+    assert!(created("Role", &users(MAX_VALUES - of_an_empty_role)).is_ok());
+    let denial = created("Role", &users(MAX_VALUES - of_an_empty_role + 1)).unwrap_err();
+    assert_eq!(denial, "users: the object is over the limit of 100000 values");
 }
 
 #[test]
