@@ -130,7 +130,8 @@ impl Route {
     /// The caller is the inviter, and the body has `username` and `roles`.
     pub const REGISTER: &str = "POST /register_user";
     pub const DELETE_USER: &str = "DELETE /users/{name}";
-    /// The body is an object, and the reply names its pods.
+    /// The body is an object. The reply has its `pods`, each with a `source`, a `name` and perhaps
+    /// a `container`, and the `labels` that a live pod must bear to be reached.
     pub const PODS: &str = "pods";
     /// The body is an object, and the reply's `sources` name the clusters that must answer.
     pub const PROBE: &str = "probe";

@@ -18,7 +18,10 @@ use reeve_core::{Collection, Event, Failure, Object, Write};
 pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, registry};
 pub use files::Files;
 pub use fixed::Fixed;
-pub use kubernetes::{Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, ResourceType};
+pub use kubernetes::{
+    Exec, ExecInput, ExecOutput, Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, Pod,
+    Printed, ResourceType,
+};
 pub use sighting::Sighting;
 
 /// Somewhere that objects live.

@@ -2,11 +2,14 @@
 
 mod accounts;
 mod bad_input;
+mod large_objects;
 mod login;
 mod objects;
 mod outages;
 mod plugins;
+mod pods;
 mod rig;
 mod rights;
 mod upstream;
 mod watches;
+mod websites;

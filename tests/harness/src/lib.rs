@@ -8,6 +8,7 @@ pub mod bundle;
 mod cluster;
 mod engine;
 mod interrupt;
+pub mod kubelet;
 mod node;
 mod objects;
 pub mod plugin;

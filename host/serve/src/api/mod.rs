@@ -12,6 +12,7 @@ mod first_start;
 mod objects;
 mod openapi;
 mod plugin_routes;
+mod pods;
 mod problem;
 mod query;
 mod retry;
@@ -67,6 +68,7 @@ struct Api {
     accounts: Accounts,
     in_flight: Semaphore,
     slow_calls: Semaphore,
+    quotas: pods::Quotas,
 }
 
 /// Serves until the result is dropped. The engine is not ready until the first objects exist.
@@ -83,6 +85,7 @@ pub fn start(
         accounts: Accounts::new(&engine),
         in_flight: Semaphore::new(limits.in_flight),
         slow_calls: Semaphore::new(MAX_SLOW_CALLS),
+        quotas: pods::Quotas::default(),
         options,
         engine,
         log,
@@ -119,6 +122,7 @@ impl Api {
         match route? {
             GuardedRoute::Objects(verb, place) => objects::handle(call, verb, place, request).await,
             GuardedRoute::Plugin(route) => plugin_routes::handle(call, route, request).await,
+            GuardedRoute::Pods(route) => pods::handle(call, route, request).await,
             GuardedRoute::CanI => can_i::handle(call, request).await,
             GuardedRoute::Users => objects::list_users(call, request).await,
             GuardedRoute::DeleteUser(name) => accounts::delete(call, &name, request).await,

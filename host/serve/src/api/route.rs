@@ -6,7 +6,7 @@ use axum::http::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use reeve_engine::{Panel, Served};
 
-use super::Problem;
+use super::{Problem, pods::PodRoute};
 
 pub(super) enum Route {
     Open(OpenRoute),
@@ -22,6 +22,7 @@ pub(super) enum OpenRoute {
 
 pub(super) enum GuardedRoute {
     Objects(Verb, Place),
+    Pods(PodRoute),
     Plugin(PluginRoute),
     CanI,
     Users,
@@ -62,7 +63,8 @@ impl Route {
         let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
 
         let not_allowed = || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed");
-        let (own, places) = (own(&parts), places(panel, &parts));
+        let of_pods = || Some((Method::GET, Self::Guarded(GuardedRoute::Pods(PodRoute::find(panel, &parts)?))));
+        let (own, places) = (own(&parts).or_else(of_pods), places(panel, &parts));
         let is_known = own.is_some() || !places.is_empty();
         if let Some((_, route)) = own.filter(|(wanted, _)| method == wanted) {
             return Ok(route);

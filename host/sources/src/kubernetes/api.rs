@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header};
+use http::{HeaderName, Method, Response, StatusCode, header};
 use kube::client::{AuthError, Body};
 use reeve_contract::Code;
 use reeve_core::Failure;
@@ -30,15 +30,23 @@ pub(super) struct Request {
     accept: &'static str,
     content_type: &'static str,
     body: Bytes,
+    more_headers: Vec<(HeaderName, String)>,
 }
 
 impl Request {
     pub(super) fn get(path: String) -> Self {
-        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Bytes::new() }
+        Self {
+            method: Method::GET,
+            path,
+            accept: JSON,
+            content_type: JSON,
+            body: Bytes::new(),
+            more_headers: Vec::new(),
+        }
     }
 
     pub(super) fn with_body(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
-        Self { method, path, accept: JSON, content_type, body: body.to_string().into() }
+        Self { method, content_type, body: body.to_string().into(), ..Self::get(path) }
     }
 
     /// A server-side apply. The server reads its JSON as YAML, which refuses some characters and takes
@@ -52,11 +60,16 @@ impl Request {
             copied = at + special.len_utf8();
         }
         body.push_str(&json[copied..]);
-        Self { method: Method::PATCH, path, accept: JSON, content_type: APPLY, body: body.into() }
+        Self { method: Method::PATCH, content_type: APPLY, body: body.into(), ..Self::get(path) }
     }
 
     pub(super) fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    pub(super) fn with_header(mut self, name: HeaderName, value: impl Into<String>) -> Self {
+        self.more_headers.push((name, value.into()));
+        self
     }
 }
 
@@ -127,6 +140,15 @@ impl Api {
         self.client.default_namespace()
     }
 
+    /// The reply to a request for another protocol, if the server has switched to it.
+    pub(super) async fn upgrade(&self, request: Request) -> Result<Response<Body>, ApiError> {
+        let response = self.send(&request).await?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => Ok(response),
+            code => Err(ApiError::from_status(code, &collect(response.into_body()).await?)),
+        }
+    }
+
     /// The body of a successful reply, not yet read.
     pub(super) async fn open(&self, request: Request) -> Result<Body, ApiError> {
         let mut response = self.send(&request).await?;
@@ -160,7 +182,9 @@ impl Api {
     }
 
     async fn send(&self, request: &Request) -> Result<Response<Body>, Failure> {
-        let request = http::Request::builder()
+        let more_headers = request.more_headers.iter();
+        let request = more_headers
+            .fold(http::Request::builder(), |builder, (name, value)| builder.header(name, value))
             .method(request.method.clone())
             .uri(&request.path)
             .header(header::ACCEPT, request.accept)

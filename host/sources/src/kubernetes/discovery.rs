@@ -57,7 +57,7 @@ pub(super) fn encode(text: &str) -> PercentEncode<'_> {
 }
 
 /// The server decodes a path before it routes it, so encoding alone would not keep these in their place.
-fn segment<'a>(what: &str, text: &'a str) -> Result<PercentEncode<'a>, Failure> {
+pub(super) fn segment<'a>(what: &str, text: &'a str) -> Result<PercentEncode<'a>, Failure> {
     if matches!(text, "" | "." | "..") || text.contains('/') {
         return Err(refused(format!("{text:?} is not a valid {what}")));
     }

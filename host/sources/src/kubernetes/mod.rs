@@ -3,10 +3,12 @@
 mod api;
 mod config;
 mod discovery;
+mod exec;
 mod follow;
 mod manifests;
 mod object;
 mod ownership;
+mod pods;
 mod split;
 mod survey;
 mod unchanged;
@@ -28,7 +30,9 @@ use self::{
 };
 pub use self::{
     config::{KubeconfigError, KubernetesConfig},
+    exec::{Exec, ExecInput, ExecOutput, Printed},
     manifests::{Labelled, Live, Manner},
+    pods::Pod,
     survey::{Identity, ResourceType},
 };
 use crate::{Sighting, Source, failure::refused, feed::Feed};

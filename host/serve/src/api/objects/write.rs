@@ -15,7 +15,7 @@ use super::{existing, readable};
 use crate::api::{
     Call, Problem,
     body::{Body, MAX_BYTES, check_depth},
-    json,
+    json, pods,
     query::Query,
     random_hex,
     retry::Retry,
@@ -37,6 +37,7 @@ pub(super) async fn create(call: Call, place: Place, request: Request) -> Result
         return Err(Problem::invalid("namespace: it must be up to 63 lower-case letters, digits and inner hyphens"));
     }
     let object = writer.admit(&path, Some(object), None).await?;
+    pods::probe(&writer.call, &writer.place.served, &path, &object).await?;
     match writer.store(&path, object, None).await {
         Err(failure) if failure.code == Code::Stale => {
             Err(Problem::conflict(format!("Conflict error: Object '{path}' already exists.")))

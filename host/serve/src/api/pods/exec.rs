@@ -1,0 +1,169 @@
+//! Runs a command in an object's pods, one after another, for as long as the caller keeps the right.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{extract::Request, response::Response};
+use reeve_contract::Question;
+use reeve_engine::{Phase, Served};
+use reeve_sources::{Exec, ExecInput, ExecOutput, Printed};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Owner, Task, cluster_fault,
+    command::{Asked, Command},
+    socket::{self, Client, Keyboard, Screen},
+};
+use crate::api::{Call, Problem, query::Query, route::Place};
+
+/// How long a quiet session may outlive its right. No input or output ever does.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Finds a client that has vanished, and keeps proxies from closing a quiet session.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const LONGEST_SESSION: Duration = Duration::from_hours(12);
+
+struct Session {
+    call: Call,
+    owner: Owner,
+    command: Command,
+}
+
+/// A session's right. Each part of the session checks a copy of its own.
+struct Right<'a> {
+    call: Call,
+    question: &'a Question,
+}
+
+enum Ending {
+    Exit(u32),
+    ClientLeft,
+}
+
+pub(super) fn start(call: Call, asked: Asked, request: Request) -> Result<Response, Problem> {
+    let served = kind(&call, &Query::of(&request, &["resource"])?)?;
+    let (response, upgrade) = socket::accept(request)?;
+    let place = call.api.quotas.sessions.take(&call.caller.name)?;
+    tokio::spawn(async move {
+        let Some(mut client) = Client::open(upgrade).await else { return };
+        let run = async { Session::admit(call, served, asked).await?.run(&mut client).await };
+        let too_long = |_| Err(Problem::denied(format!("a session may last {} h", LONGEST_SESSION.as_secs() / 3600)));
+        let outcome = timeout(LONGEST_SESSION, run).await.unwrap_or_else(too_long);
+        client.close(outcome).await;
+        drop(place);
+    });
+    Ok(response)
+}
+
+/// The path names no kind.
+fn kind(call: &Call, query: &Query) -> Result<Arc<Served>, Problem> {
+    let is_meant = |served: &Served| query.text("resource").is_none_or(|plural| plural == served.plural);
+    let mut kinds = call.panel().kinds().values().filter(|served| served.declared.pods && is_meant(served));
+    let only = kinds.next().filter(|_| kinds.next().is_none());
+    only.cloned().ok_or_else(|| Problem::invalid("resource: it must name one of the kinds that have pods"))
+}
+
+impl Session {
+    async fn admit(call: Call, served: Arc<Served>, asked: Asked) -> Result<Self, Problem> {
+        let command = asked.command()?;
+        let place = Place { served, namespace: Some(asked.namespace), name: Some(asked.name) };
+        let mut owner = Owner::find(&call, &place, "update", "exec").await?;
+        let Command { words, tty, task, container, .. } = &command;
+
+        let tasks = &mut owner.pods.pods;
+        tasks.retain(|running| task.as_ref().is_none_or(|task| *task == running.name));
+        tasks.truncate(if *tty { 1 } else { usize::MAX });
+        if tasks.is_empty() {
+            let which = task.as_ref().map_or_else(String::new, |task| format!(" named {task}"));
+            return Err(Problem::missing(format!("'{}' has no running task{which}", owner.path)));
+        }
+        for task in tasks.iter_mut() {
+            let unknown = || Problem::missing(format!("the task {} has no running container", task.name));
+            task.container = Some(container.clone().or(task.container.clone()).ok_or_else(unknown)?);
+        }
+
+        let mut review = call.review("CONNECT", &place.served.kind, &owner.path);
+        let tasks: Vec<_> = tasks.iter().map(|task| json!({"name": task.name, "container": task.container})).collect();
+        review.object = Some(json!({"command": words, "tty": tty, "tasks": tasks}).to_string());
+        review.subresource = "exec".into();
+        call.admit(Phase::Validate, &place.served, &review).await?;
+        Ok(Self { call, owner, command })
+    }
+
+    async fn run(&self, client: &mut Client) -> Result<(), Problem> {
+        let is_wordy = !self.command.quiet && !self.command.tty;
+        for task in &self.owner.pods.pods {
+            let container = task.container.as_deref().unwrap_or_default();
+            let Exec { input, output } = self.launch(task, container).await?;
+            if is_wordy {
+                client.screen.print(format!("[task {}, container {container}]\n", task.name)).await?;
+            }
+            let ending = tokio::select! {
+                ending = self.relay_output(task, output, &mut client.screen) => ending?,
+                ending = self.relay_input(&mut client.keyboard, input) => ending?,
+                problem = self.right().lost() => return Err(problem),
+            };
+            match ending {
+                Ending::ClientLeft => break,
+                Ending::Exit(code @ 1..) if is_wordy => client.screen.print(format!("[exit code {code}]\n")).await?,
+                Ending::Exit(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn launch(&self, task: &Task, container: &str) -> Result<Exec, Problem> {
+        let foreign = || format!("the cluster {} has no pod {} of '{}'", task.source, task.name, self.owner.path);
+        let pod = self.owner.pod(&self.call.api, task).await?.ok_or_else(|| Problem::missing(foreign()))?;
+        self.right().check().await?;
+        let exec = pod.exec(container, &self.command.words, self.command.tty).await;
+        exec.map_err(|failure| cluster_fault(&task.source, &failure.message))
+    }
+
+    async fn relay_output(&self, task: &Task, mut output: ExecOutput, screen: &mut Screen) -> Result<Ending, Problem> {
+        let mut right = self.right();
+        loop {
+            let Ok(printed) = timeout(PING_INTERVAL, output.next()).await else {
+                screen.ping().await?;
+                continue;
+            };
+            match printed.map_err(|failure| cluster_fault(&task.source, &failure.message))? {
+                Printed::Exit(code) => return Ok(Ending::Exit(code)),
+                Printed::Text(text) => {
+                    right.check().await?;
+                    screen.print(text).await?;
+                }
+            }
+        }
+    }
+
+    async fn relay_input(&self, keyboard: &mut Keyboard, mut input: ExecInput) -> Result<Ending, Problem> {
+        let mut right = self.right();
+        while let Some(typed) = keyboard.next().await? {
+            if self.command.tty {
+                right.check().await?;
+                // It fails if the command has ended, which the output is about to say.
+                let _ = input.send(&typed).await;
+            }
+        }
+        Ok(Ending::ClientLeft)
+    }
+
+    fn right(&self) -> Right<'_> {
+        Right { call: Call::new(self.call.api.clone(), self.call.caller.clone()), question: &self.owner.question }
+    }
+}
+
+impl Right<'_> {
+    async fn check(&mut self) -> Result<(), Problem> {
+        self.call.reauthorize(self.question).await
+    }
+
+    async fn lost(mut self) -> Problem {
+        loop {
+            sleep(RECHECK_INTERVAL).await;
+            if let Err(problem) = self.check().await {
+                return problem;
+            }
+        }
+    }
+}

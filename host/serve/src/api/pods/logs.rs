@@ -1,0 +1,34 @@
+//! The end of the log of each of an object's pods.
+
+use std::time::Duration;
+
+use axum::{extract::Request, http::StatusCode, response::Response};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{Owner, Task, cluster_fault};
+use crate::api::{Call, Problem, json, query::Query, route::Place};
+
+/// The pods share it evenly.
+const MAX_BYTES: usize = 4 << 20;
+const PODS_AT_ONCE: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) async fn reply(call: &Call, place: &Place, request: Request) -> Result<Response, Problem> {
+    Query::of(&request, &[])?;
+    let owner = Owner::find(call, place, "get", "logs").await?;
+    let _place = call.api.quotas.log_reads.take(&call.caller.name)?;
+    let reads: Vec<_> = owner.pods.pods.iter().map(|task| read(call, &owner, task)).collect();
+    let logs = timeout(PATIENCE, stream::iter(reads).buffered(PODS_AT_ONCE).try_collect::<Vec<_>>()).await;
+    let too_slow = || format!("the logs took over {} s to read", PATIENCE.as_secs());
+    let logs = logs.map_err(|_| Problem::new(StatusCode::GATEWAY_TIMEOUT, too_slow()))??;
+    Ok(json(Value::from_iter(logs.into_iter().flatten())))
+}
+
+/// None for a pod that has gone, which a status may be slow to say.
+async fn read(call: &Call, owner: &Owner, task: &Task) -> Result<Option<String>, Problem> {
+    let Some(pod) = owner.pod(&call.api, task).await? else { return Ok(None) };
+    let log = pod.log(MAX_BYTES / owner.pods.pods.len()).await;
+    log.map(Some).map_err(|failure| cluster_fault(&task.source, &failure.message))
+}

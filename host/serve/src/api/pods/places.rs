@@ -1,0 +1,63 @@
+//! Counts what is open, so that no one user takes every place.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use crate::api::Problem;
+
+type Holders = Arc<Mutex<Vec<String>>>;
+
+pub(super) struct Places {
+    what: &'static str,
+    in_all: usize,
+    for_each: usize,
+    holders: Holders,
+}
+
+/// Given back when it is dropped.
+pub(super) struct Taken {
+    user: String,
+    holders: Holders,
+}
+
+impl Places {
+    pub(super) fn new(what: &'static str, in_all: usize, for_each: usize) -> Self {
+        Self { what, in_all, for_each, holders: Holders::default() }
+    }
+
+    pub(super) fn take(&self, user: &str) -> Result<Taken, Problem> {
+        let Self { what, in_all, for_each, .. } = *self;
+        let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
+        if holders.len() >= in_all || holders.iter().filter(|holder| *holder == user).count() >= for_each {
+            let detail = format!("too many {what} are open; the limit is {for_each} for a user, and {in_all} in all");
+            return Err(Problem::throttled(&detail, Duration::ZERO));
+        }
+        holders.push(user.into());
+        Ok(Taken { user: user.into(), holders: self.holders.clone() })
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(position) = holders.iter().position(|holder| *holder == self.user) {
+            holders.swap_remove(position);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn places_run_out_for_one_user_and_for_all_and_come_back() {
+        let places = Places::new("chairs", 3, 2);
+        let mut taken = ["alice", "alice", "alice", "bobby", "carol"].map(|user| places.take(user).ok());
+        assert_eq!(taken.each_ref().map(Option::is_some), [true, true, false, true, false]);
+        taken[0] = None;
+        assert!(places.take("carol").is_ok() && places.take("alice").is_ok());
+    }
+}

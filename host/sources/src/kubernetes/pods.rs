@@ -1,0 +1,87 @@
+//! The pods of the context's namespace, and their logs.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use http_body_util::BodyExt;
+use reeve_core::Failure;
+use serde_json::Value;
+
+use super::{
+    Kubernetes,
+    api::{Api, Request, SERVER, parse, unreachable},
+    discovery::{encode, segment},
+};
+use crate::failure::{REQUEST_TIMEOUT, within};
+
+const MAX_LOG_LINES: usize = 10_000;
+const OMISSION: &str = "[earlier lines are omitted]\n";
+
+/// A pod that was just seen to have the labels asked for. There is no other way to a log or a shell.
+pub struct Pod {
+    pub(super) api: Api,
+    pub(super) path: String,
+    main_container: String,
+}
+
+impl Kubernetes {
+    /// Whether the server answers, and knows this client.
+    pub async fn probe(&self) -> Result<(), Failure> {
+        Ok(self.api.call(Request::get("/api".into())).await.map(drop)?)
+    }
+
+    /// None alike if it is absent and if it lacks a label, so that nobody learns of others' pods.
+    pub async fn pod(&self, name: &str, labels: &BTreeMap<String, String>) -> Result<Option<Pod>, Failure> {
+        let Ok(name) = segment("name", name) else { return Ok(None) };
+        let path = format!("/api/v1/namespaces/{}/pods/{name}", segment("namespace", self.api.default_namespace())?);
+        let Some(pod) = self.api.call_if_found(Request::get(path.clone())).await? else { return Ok(None) };
+        let pod: Value = parse(&pod)?;
+        if labels.iter().any(|(key, value)| pod["metadata"]["labels"][key] != *value) {
+            return Ok(None);
+        }
+        // As kubectl chooses, so that an injected sidecar is passed over.
+        let preferred = pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str();
+        let main_container = preferred.or(pod["spec"]["containers"][0]["name"].as_str()).unwrap_or_default().into();
+        Ok(Some(Pod { api: self.api.clone(), path, main_container }))
+    }
+}
+
+impl Pod {
+    /// The end of the main container's log. A first line says so if there is more.
+    pub async fn log(&self, max_bytes: usize) -> Result<String, Failure> {
+        // The server's own `limitBytes` would keep the oldest bytes. The line too many shows that there are more.
+        let query = format!("container={}&tailLines={}", encode(&self.main_container), MAX_LOG_LINES + 1);
+        let mut body = self.api.open(Request::get(format!("{}/log?{query}", self.path))).await?;
+        let (mut tail, mut is_cut) = (VecDeque::<u8>::new(), false);
+        let read = async {
+            while let Some(frame) = body.frame().await {
+                tail.extend(frame.map_err(|error| unreachable(&error))?.into_data().unwrap_or_default().as_ref());
+                is_cut |= tail.drain(..tail.len().saturating_sub(max_bytes)).len() > 0;
+            }
+            Ok::<_, Failure>(())
+        };
+        within(REQUEST_TIMEOUT, SERVER, read).await??;
+        Ok(whole_lines(&String::from_utf8_lossy(tail.make_contiguous()), is_cut))
+    }
+}
+
+fn whole_lines(tail: &str, is_cut: bool) -> String {
+    if !is_cut && tail.lines().count() <= MAX_LOG_LINES {
+        return tail.into();
+    }
+    let after_first = tail.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.is_empty());
+    [OMISSION, after_first.unwrap_or(tail)].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_log_says_so_and_starts_at_a_line_if_it_has_one() {
+        let most = "x\n".repeat(MAX_LOG_LINES);
+        assert_eq!(whole_lines(&most, false), most);
+        assert_eq!(whole_lines(&format!("old\n{most}"), false), format!("{OMISSION}{most}"));
+        assert_eq!(whole_lines("ial\nwhole\n", true), format!("{OMISSION}whole\n"));
+        assert_eq!(whole_lines("one long line\n", true), format!("{OMISSION}one long line\n"));
+    }
+}
