@@ -41,7 +41,9 @@
 //! ```
 
 mod context;
+pub mod finalizer;
 mod metadata;
+mod once;
 mod settings;
 pub mod status;
 #[cfg(not(target_arch = "wasm32"))]
@@ -52,6 +54,7 @@ pub mod wasm;
 
 pub use context::Context;
 pub use metadata::Metadata;
+pub use once::Once;
 pub use reeve_contract::{
     API, Access, Action, ActionId, Admits, Answer, Assessment, Authorizes, Child, ChildState, Code, Description, Edge,
     Entry, FIRST_USER, Filter, Gate, HealthState, KUBERNETES, Kind, Level, Member, Object, ObjectRef, Observation,

@@ -41,6 +41,10 @@ impl Metadata {
         self.deletion_timestamp.is_some()
     }
 
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
     /// Whether it bears an ownership mark. Whose the mark is, the host checks on an apply.
     pub fn is_marked(&self) -> bool {
         self.annotations.contains_key(OWNER_ANNOTATION)

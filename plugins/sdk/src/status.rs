@@ -1,15 +1,18 @@
 //! Conditions and Events, as Kubernetes' own controllers write them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::SystemTime,
+};
 
 use serde_json::{Value, json};
 
-use crate::{Action, Context, Kind, Metadata};
+use crate::{Action, ActionId, Answer, Context, Kind, Metadata};
 
 /// An Event's message may be no longer.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     name: String,
     holds: bool,
@@ -20,9 +23,7 @@ pub struct Condition {
 impl Condition {
     /// The reason is one CamelCase word, for programs. The message is for people.
     pub fn new(name: impl Into<String>, holds: bool, reason: impl Into<String>, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { name: name.into(), holds, reason: reason.into(), message }
+        Self { name: name.into(), holds, reason: reason.into(), message: clip(&message.into()).into() }
     }
 
     pub fn holds(&self) -> bool {
@@ -43,7 +44,7 @@ impl Condition {
             "status": self.status(),
             "reason": self.reason,
             "message": self.message,
-            "lastTransitionTime": since.map_or_else(|| timestamp(cx), str::to_owned),
+            "lastTransitionTime": since.map_or_else(|| timestamp(cx.now()), str::to_owned),
         });
         let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
         match conditions.iter_mut().find(|old| old["type"] == self.name) {
@@ -51,34 +52,6 @@ impl Condition {
             None => conditions.push(ours),
         }
         conditions.into()
-    }
-
-    /// Creates an Event that announces this condition: a warning unless it holds. Ask for it only
-    /// while the condition [is not in](Condition::is_in) the status. It needs `create` on Events.
-    pub fn event(&self, api_version: &str, kind: &Kind, about: &Metadata, cx: &Context) -> Action {
-        // The same news of the same version has the same name, so a retry makes no second Event.
-        let mut hasher = DefaultHasher::new();
-        (&about.uid, &about.resource_version, self).hash(&mut hasher);
-        let stem = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-        let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
-        let object = json!({
-            "apiVersion": api_version, "kind": kind.name, "namespace": about.namespace, "name": about.name, "uid": about.uid,
-        });
-        let now = timestamp(cx);
-        let body = json!({
-            "involvedObject": object,
-            "type": if self.holds { "Normal" } else { "Warning" },
-            "reason": self.reason,
-            "message": self.message,
-            "source": {"component": "reeve"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        Action::create(
-            Kind::EVENT.in_source(kind.source.clone()).at(namespace, format!("{stem}.{:016x}", hasher.finish())),
-            body,
-        )
     }
 
     fn status(&self) -> &'static str {
@@ -90,6 +63,91 @@ impl Condition {
     }
 }
 
-fn timestamp(cx: &Context) -> String {
-    humantime::format_rfc3339_seconds(cx.now()).to_string()
+/// One write to an object's status, and the Events that announce it. It needs `patch` on the
+/// object's kind, and for Events `create` on those.
+pub struct Status<'a> {
+    cx: &'a Context<'a>,
+    api_version: &'a str,
+    kind: Kind,
+    object: &'a Metadata,
+    old: &'a Value,
+    fields: Value,
+    events: Vec<Action>,
+}
+
+impl<'a> Status<'a> {
+    /// `old` is the status as this call read it.
+    pub fn new(cx: &'a Context, api_version: &'a str, kind: &Kind, object: &'a Metadata, old: &'a Value) -> Self {
+        Self { cx, api_version, kind: kind.clone(), object, old, fields: json!({}), events: Vec::new() }
+    }
+
+    /// Null removes the field. One that is not set stays as it is.
+    pub fn set(&mut self, field: &str, value: impl Into<Value>) {
+        self.fields[field] = value.into();
+    }
+
+    pub fn condition(&mut self, condition: &Condition) {
+        let so_far = if self.fields["conditions"].is_null() { self.old } else { &self.fields };
+        self.fields["conditions"] = condition.merged_into(so_far, self.cx);
+    }
+
+    /// Adds an Event. Ask for it only while the old status lacks the news.
+    pub fn announce(&mut self, reason: &str, message: &str) {
+        self.event("Normal", reason, clip(message));
+    }
+
+    /// Like [`Status::announce`], for bad news.
+    pub fn warn(&mut self, reason: &str, message: &str) {
+        self.event("Warning", reason, clip(message));
+    }
+
+    /// Sets the condition, and warns when it is news that it does not hold.
+    pub fn expect(&mut self, condition: &Condition) {
+        if !condition.holds && !condition.is_in(self.old) {
+            self.warn(&condition.reason, &condition.message);
+        }
+        self.condition(condition);
+    }
+
+    /// Adds the patch, and returns it. The Events follow it, so a call on an outdated view makes none.
+    pub fn write(self, answer: &mut Answer) -> ActionId {
+        let target = self.kind.at(&self.object.namespace, &self.object.name);
+        let patch = answer.push(Action::patch(target, json!({"status": self.fields})));
+        answer.actions.extend(self.events.into_iter().map(|event| event.after(patch)));
+        patch
+    }
+
+    fn event(&mut self, r#type: &str, reason: &str, message: &str) {
+        let Metadata { namespace, name, uid, resource_version, .. } = self.object;
+        // The same news of the same version has the same name, so a retry makes no second Event.
+        let mut hasher = DefaultHasher::new();
+        (uid, resource_version, reason, message).hash(&mut hasher);
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        let now = timestamp(self.cx.now());
+        let body = json!({
+            "involvedObject": {
+                "apiVersion": self.api_version, "kind": self.kind.name, "namespace": namespace, "name": name, "uid": uid,
+            },
+            "type": r#type,
+            "reason": reason,
+            "message": message,
+            "source": {"component": "reeve"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        let events = Kind::EVENT.in_source(self.kind.source.clone());
+        self.events.push(Action::create(events.at(namespace, format!("{stem}.{:016x}", hasher.finish())), body));
+    }
+}
+
+/// A time as Kubernetes writes it.
+pub fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// As much of a message as an Event can hold.
+pub fn clip(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
 }

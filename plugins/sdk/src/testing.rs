@@ -174,6 +174,11 @@ impl<P: Exported> World<P> {
         health(&self.0.guest.0, &Context { host: &host }, probe).map_err(|error| error.to_string())
     }
 
+    /// The engine underneath, for a test that chooses what is delivered, carried out or lost, and when.
+    pub fn simulation(&mut self) -> &mut Simulation<impl Guest + Clone + use<P>> {
+        &mut self.0
+    }
+
     /// The object, or `null`.
     pub fn get(&self, target: &ObjectRef) -> Value {
         self.0.store.get(target).map(reeve_core::Object::value).unwrap_or_default()

@@ -1,6 +1,6 @@
 //! The parent unit: names a child for each namespace, and sums the children up in one status.
 
-use reeve_sdk::{ChildState, prelude::*};
+use reeve_sdk::{ChildState, finalizer, prelude::*};
 
 use crate::{
     Replication,
@@ -94,12 +94,8 @@ fn replicate(
 fn clean_up(cx: &Context, parent: &ClusterSecret) -> Result<Answer> {
     let mut answer = Answer::complete();
     answer.children = removals(&copies(cx, parent, &copy::all(&parent.metadata.name))?)?;
-    let others: Vec<_> = parent.metadata.finalizers.iter().filter(|finalizer| *finalizer != OLD_FINALIZER).collect();
-    if answer.children.is_empty() && others.len() < parent.metadata.finalizers.len() {
-        answer.push(Action::patch(
-            CLUSTER_SECRET.named(&parent.metadata.name),
-            json!({"metadata": {"finalizers": others}}),
-        ));
+    if answer.children.is_empty() {
+        answer.actions.extend(finalizer::release(&CLUSTER_SECRET, &parent.metadata, &[OLD_FINALIZER]));
     }
     Ok(answer)
 }

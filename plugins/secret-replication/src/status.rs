@@ -3,7 +3,10 @@
 //! Its CRD has no status subresource, so each status write raises `generation`. There is no
 //! `observedGeneration` for that reason: it could never catch up.
 
-use reeve_sdk::{prelude::*, status::Condition};
+use reeve_sdk::{
+    prelude::*,
+    status::{Condition, Status},
+};
 
 use crate::cluster_secret::{CLUSTER_SECRET, ClusterSecret, Fault};
 
@@ -31,7 +34,7 @@ impl Tally {
     }
 }
 
-pub(crate) fn report_tally(answer: Answer, cx: &Context, parent: &ClusterSecret, mut tally: Tally) -> Answer {
+pub(crate) fn report_tally(mut answer: Answer, cx: &Context, parent: &ClusterSecret, mut tally: Tally) -> Answer {
     let (synced, failed) = (tally.synced.len(), tally.failures.len());
     let targets = synced + failed;
     tally.failures.sort_by(|a, b| a.namespace.cmp(&b.namespace));
@@ -47,25 +50,24 @@ pub(crate) fn report_tally(answer: Answer, cx: &Context, parent: &ClusterSecret,
         ),
     };
     tally.failures.truncate(MAX_FAILURES_LISTED);
-    let status = json!({
-        "create_fn": {"syncedns": tally.synced},
-        "targets": targets,
-        "synced": synced,
-        "failed": failed,
-        "failures": tally.failures,
-    });
-    report(answer, cx, parent, &ready, status)
+    let mut status = status_of(cx, parent, &ready);
+    status.set("create_fn", json!({"syncedns": tally.synced}));
+    status.set("targets", targets);
+    status.set("synced", synced);
+    status.set("failed", failed);
+    status.set("failures", json!(tally.failures));
+    status.write(&mut answer);
+    answer
 }
 
 /// Leaves the rest of the status as it is, like the copies that it lists.
-pub(crate) fn report_fault(answer: Answer, cx: &Context, parent: &ClusterSecret, fault: Fault) -> Answer {
-    report(answer, cx, parent, &Condition::new("Ready", false, fault.reason, fault.message), json!({}))
+pub(crate) fn report_fault(mut answer: Answer, cx: &Context, parent: &ClusterSecret, fault: Fault) -> Answer {
+    status_of(cx, parent, &Condition::new("Ready", false, fault.reason, fault.message)).write(&mut answer);
+    answer
 }
 
-fn report(mut answer: Answer, cx: &Context, parent: &ClusterSecret, ready: &Condition, mut status: Value) -> Answer {
-    if !ready.holds() && !ready.is_in(&parent.status) {
-        answer.push(ready.event("clustersecret.io/v1", &CLUSTER_SECRET, &parent.metadata, cx));
-    }
-    status["conditions"] = ready.merged_into(&parent.status, cx);
-    answer.action(Action::patch(CLUSTER_SECRET.named(&parent.metadata.name), json!({"status": status})))
+fn status_of<'a>(cx: &'a Context, parent: &'a ClusterSecret, ready: &Condition) -> Status<'a> {
+    let mut status = Status::new(cx, "clustersecret.io/v1", &CLUSTER_SECRET, &parent.metadata, &parent.status);
+    status.expect(ready);
+    status
 }
