@@ -1,0 +1,48 @@
+# Runs each ChaosToolkitExperiment as a Pod or a CronJob. Edits here take effect at once.
+mode: enforce
+
+config:
+  # The kill switch: suspends every schedule, stops every running experiment, and starts none.
+  paused: false
+
+  # Whoever can write an experiment or a template ConfigMap in these gets all that is allowed below.
+  watchNamespaces: [chaostoolkit-crd]
+  # Where experiments may run, and where else their role may be bound.
+  runNamespaces: [chaostoolkit-run]
+  bindNamespaces: [chaostoolkit-run]
+  # Namespaces labelled reeve.dev/chaos: allowed count as both.
+  labelledNamespaces: true
+
+  # Existing accounts and Roles that an experiment may name. If unset, any in a run namespace.
+  # serviceAccounts: []
+  # roles: []
+  clusterRoles: []
+  # Let a pod be privileged, or use the host's namespaces or paths.
+  allowHostAccess: false
+  # The most that a template's Role may allow. If unset, what the built-in one does.
+  # maxRules:
+  #   - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
+
+# A label can open any namespace. Without labelledNamespaces, add `namespaces: [...]` to the rules below the records.
+grant:
+  crds: [chaosexperiments.chaostoolkit.org, chaosrecords.reeve.dev]
+  objects:
+    - kinds: [ChaosRecord.reeve.dev]
+      verbs: [read, create, patch, delete]
+    - kinds: [ChaosToolkitExperiment.chaostoolkit.org]
+      verbs: [read, patch]
+    - kinds: [Namespace, Event]
+      verbs: [create]
+    - kinds: [ConfigMap, ServiceAccount]
+      verbs: [read]
+    - kinds: [ConfigMap]
+      verbs: [apply, adopt, delete]
+      prefixes: [chaostoolkit-env-]
+    - kinds: [ServiceAccount, Role.rbac.authorization.k8s.io, RoleBinding.rbac.authorization.k8s.io]
+      verbs: [apply, adopt, delete]
+    - kinds: [CronJob.batch]
+      verbs: [apply, adopt, patch, delete]
+    - kinds: [Job.batch]
+      verbs: [delete]
+    - kinds: [Pod]
+      verbs: [create, delete]

@@ -1,0 +1,198 @@
+//! All the objects that an experiment becomes, drawn and checked before any is made.
+
+use reeve_sdk::prelude::*;
+
+use crate::{
+    Chaos,
+    bounds::Rule,
+    child::{self, Child, ChildKind, RBAC_GROUP},
+    fault::Fault,
+    pod,
+    spec::Spec,
+    templates::{Template, Templates},
+    tree,
+};
+
+pub(crate) const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
+
+pub(crate) struct Part {
+    pub child: Child,
+    pub body: Value,
+}
+
+pub(crate) struct Blueprint {
+    /// Creates the run namespace, if that is absent.
+    pub namespace: Option<Action>,
+    /// The account, the env ConfigMap, and each Role followed by its binding.
+    pub support: Vec<Part>,
+    /// An account that the experiment names, and so must wait for.
+    pub borrowed_account: Option<Child>,
+    /// The Pod or the CronJob.
+    pub workload: Part,
+}
+
+struct Drawing<'a> {
+    chaos: &'a Chaos,
+    cx: &'a Context<'a>,
+    experiment: &'a Metadata,
+    spec: Spec<'a>,
+    templates: Templates,
+    /// The suffix that comes from the UID.
+    own_suffix: &'a str,
+    /// Of the kinds that 0.5 made in the run namespace. It is the own one, unless those were adopted.
+    suffix: &'a str,
+    support: Vec<Part>,
+}
+
+impl Blueprint {
+    pub(crate) fn draw(
+        chaos: &Chaos,
+        cx: &Context,
+        experiment: &Metadata,
+        spec: Spec,
+        adopted: Option<&str>,
+    ) -> Result<Self, Fault> {
+        let own_suffix = &child::digest(&experiment.uid);
+        let templates = Templates::find(cx, &experiment.namespace, spec)?;
+        let suffix = adopted.unwrap_or(own_suffix);
+        let mut drawing = Drawing { chaos, cx, experiment, spec, templates, own_suffix, suffix, support: Vec::new() };
+
+        let namespace = drawing.namespace()?;
+        let account = drawing.account()?;
+        drawing.access(&account)?;
+        let pod = drawing.pod(&account)?;
+        let workload = match spec.schedule() {
+            Some(schedule) => drawing.cron_job(schedule, pod)?,
+            None => pod,
+        };
+        let borrowed_account = spec.text("/serviceaccount/name").map(|_| account);
+        Ok(Self { namespace, support: drawing.support, borrowed_account, workload })
+    }
+}
+
+impl Drawing<'_> {
+    fn part(&self, kind: ChildKind, namespace: &str, template: &Template) -> Part {
+        let suffix = if namespace == self.spec.namespace() { self.suffix } else { self.own_suffix };
+        Part { child: kind.at(namespace, &template.name(suffix)), body: template.body.clone() }
+    }
+
+    fn add(&mut self, kind: ChildKind, namespace: &str, template: &Template) -> Child {
+        let part = self.part(kind, namespace, template);
+        let child = part.child.clone();
+        self.support.push(part);
+        child
+    }
+
+    fn namespace(&self) -> Result<Option<Action>, Fault> {
+        let exists = self.chaos.check_run_namespace(self.cx, self.spec.namespace())?;
+        let mut template = self.templates.get("ns", "Namespace")?;
+        let metadata = template.edit(|body| {
+            // The usual role can create pods, which only admission can keep off the host.
+            let labels = tree::map(&mut body["metadata"], "labels")?;
+            tree::remove(labels, &format!("{ENFORCE_LABEL}-version"));
+            if labels[ENFORCE_LABEL] != "restricted" {
+                labels[ENFORCE_LABEL] = "baseline".into();
+            }
+            Ok(body["metadata"].take())
+        })?;
+        let target = Kind::NAMESPACE.named(self.spec.namespace());
+        Ok((!exists).then(|| Action::create(target, json!({"metadata": metadata}))))
+    }
+
+    fn account(&mut self) -> Result<Child, Fault> {
+        let (kind, namespace) = (ChildKind::ServiceAccount, self.spec.namespace());
+        match self.spec.text("/serviceaccount/name") {
+            Some(name) => self.chaos.check_account(name).map(|()| kind.at(namespace, name)),
+            None => Ok(self.add(kind, namespace, &self.templates.get("sa", "ServiceAccount")?)),
+        }
+    }
+
+    fn access(&mut self, account: &Child) -> Result<(), Fault> {
+        let existing = self.spec.text("/role/name");
+        let role = existing.is_none().then(|| self.role()).transpose()?;
+        let is_bound = self.spec.get("/role/bind").is_null();
+        let mut binding = is_bound.then(|| self.templates.get("role-binding", "RoleBinding")).transpose()?;
+        for namespace in self.spec.namespaces() {
+            if namespace != self.spec.namespace() {
+                self.chaos.check_bind_namespace(self.cx, namespace)?;
+            }
+            let made = role.as_ref().map(|role| self.add(ChildKind::Role, namespace, role).name);
+            let Some(binding) = &mut binding else { continue };
+            let is_cluster_role = existing.is_some() && binding.body["roleRef"]["kind"] == "ClusterRole";
+            let kind = if is_cluster_role { "ClusterRole" } else { "Role" };
+            if let Some(name) = existing {
+                self.chaos.check_role(self.cx, kind, name, namespace)?;
+            }
+            binding.edit(|body| {
+                if tree::maps(body, "subjects")?.len() > 1 {
+                    return Err("`subjects` may hold only the experiment's own account".into());
+                }
+                body["subjects"] =
+                    json!([{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}]);
+                body["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": existing.or(made.as_deref())});
+                Ok(())
+            })?;
+            self.add(ChildKind::RoleBinding, namespace, binding);
+        }
+        Ok(())
+    }
+
+    fn role(&self) -> Result<Template, Fault> {
+        let mut role = self.templates.get("role", "Role")?;
+        let rules = role.edit(|body| {
+            let rules = tree::maps(body, "rules")?;
+            rules.retain(|rule| rule["resources"] != json!(["podsecuritypolicies"]));
+            rules.iter().map(Rule::of_template).collect::<Result<Vec<_>, _>>()
+        })?;
+        self.chaos.check_rules(&rules).map(|()| role)
+    }
+
+    fn pod(&mut self, account: &Child) -> Result<Part, Fault> {
+        let (spec, namespace) = (self.spec, self.spec.namespace());
+        let whole = Some(spec.get("/pod/template")).filter(|whole| !whole.is_null() && **whole != "");
+        let mut template = match whole {
+            Some(whole) => Template::new("spec.pod.template".into(), "Pod", whole)?,
+            None => self.templates.get("pod", "Pod")?,
+        };
+        template.edit(|body| {
+            tree::label(body, &self.experiment.labels)?;
+            let pod = tree::map(body, "spec")?;
+            if whole.is_none() {
+                pod::customise(pod, spec)?;
+            }
+            pod::finish(pod, &account.name)
+        })?;
+        self.chaos.check_pod(&template.body["spec"])?;
+
+        let is_named = whole.is_none() && spec.text("/pod/env/configMapName").is_some();
+        if let Some(name) = pod::default_env(&mut template.body["spec"]).filter(|_| !is_named)
+            && !ChildKind::ConfigMap.at(namespace, pod::ENV).exists(self.cx)?
+        {
+            let child = ChildKind::ConfigMap.at(namespace, &format!("{}-{}", pod::ENV, self.own_suffix));
+            *name = child.name.as_str().into();
+            self.support.push(Part { child, body: json!({}) });
+        }
+        Ok(self.part(ChildKind::Pod, namespace, &template))
+    }
+
+    fn cron_job(&self, schedule: &str, mut pod: Part) -> Result<Part, Fault> {
+        let labels = &self.experiment.labels;
+        let mut template = self.templates.get("cronjob", "CronJob")?;
+        template.edit(|body| {
+            tree::label(body, labels)?;
+            let cron_job = tree::map(body, "spec")?;
+            cron_job["schedule"] = schedule.into();
+            tree::set_default(cron_job, "concurrencyPolicy", "Forbid");
+            // Stated, so that applying it ends a pause.
+            tree::set_default(cron_job, "suspend", false);
+            let job = tree::map(cron_job, "jobTemplate")?;
+            tree::label(job, labels)?;
+            let job = tree::map(job, "spec")?;
+            tree::set_default(job, "backoffLimit", 0);
+            let template = tree::map(job, "template")?;
+            template["spec"] = pod.body["spec"].take();
+            tree::label(template, labels)
+        })?;
+        Ok(self.part(ChildKind::CronJob, self.spec.namespace(), &template))
+    }
+}

@@ -1,0 +1,148 @@
+//! What the operator's settings let an experiment reach.
+
+use reeve_sdk::prelude::*;
+
+use crate::{Chaos, child::is_namespace, fault::Fault, templates, tree};
+
+const ALLOWED_LABEL: (&str, &str) = ("reeve.dev/chaos", "allowed");
+/// Of one rule's groups, resources and verbs, each of which is checked.
+const MAX_COMBINATIONS: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Rule {
+    api_groups: Vec<String>,
+    resources: Vec<String>,
+    verbs: Vec<String>,
+}
+
+impl Rule {
+    pub(crate) fn of_template(rule: &Value) -> Result<Self, String> {
+        let list = |key| tree::strings(rule, key);
+        let rule = Self { api_groups: list("apiGroups")?, resources: list("resources")?, verbs: list("verbs")? };
+        match rule.api_groups.len().saturating_mul(rule.resources.len()).saturating_mul(rule.verbs.len()) {
+            0 => Err("each rule needs `apiGroups`, `resources` and `verbs`".into()),
+            1..=MAX_COMBINATIONS => Ok(rule),
+            _ => Err(format!("a rule may combine its groups, resources and verbs in at most {MAX_COMBINATIONS} ways")),
+        }
+    }
+
+    fn allows(&self, group: &str, resource: &str, verb: &str) -> bool {
+        let has = |list: &[String], wanted: &str| list.iter().any(|item| item == "*" || item == wanted);
+        has(&self.api_groups, group) && has(&self.resources, resource) && has(&self.verbs, verb)
+    }
+}
+
+fn lists(names: &[String], name: &str) -> bool {
+    names.iter().any(|listed| listed == name)
+}
+
+impl Chaos {
+    pub(crate) fn check_settings(&self) -> Result<(), String> {
+        for (setting, names) in [
+            ("watchNamespaces", &self.watch_namespaces),
+            ("runNamespaces", &self.run_namespaces),
+            ("bindNamespaces", &self.bind_namespaces),
+        ] {
+            if let Some(name) = names.iter().find(|name| !is_namespace(name)) {
+                return Err(format!("config.{setting}: `{name}` is not the name of a namespace"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn watches(&self, namespace: &str) -> bool {
+        lists(&self.watch_namespaces, namespace)
+    }
+
+    /// Returns whether the namespace exists.
+    pub(crate) fn check_run_namespace(&self, cx: &Context, name: &str) -> Result<bool, Fault> {
+        self.check_namespace(cx, name, "spec.namespace", &self.run_namespaces, "runNamespaces")
+    }
+
+    pub(crate) fn check_bind_namespace(&self, cx: &Context, name: &str) -> Result<(), Fault> {
+        let field = "spec.role.binds_to_namespaces";
+        let exists = self.check_namespace(cx, name, field, &self.bind_namespaces, "bindNamespaces")?;
+        if exists { Ok(()) } else { Err(Fault::invalid(field, format!("there is no namespace {name}"))) }
+    }
+
+    fn check_namespace(
+        &self,
+        cx: &Context,
+        name: &str,
+        field: &str,
+        listed: &[String],
+        setting: &str,
+    ) -> Result<bool, Fault> {
+        let namespace = cx.metadata(&Kind::NAMESPACE.named(name))?;
+        let (key, value) = ALLOWED_LABEL;
+        let is_labelled =
+            namespace.as_ref().and_then(|found| found.labels.get(key)).is_some_and(|label| label == value);
+        if !(lists(listed, name) || self.labelled_namespaces && is_labelled) {
+            let mut fault = Fault::out_of_bounds(format!("{field}: {name}"), setting);
+            if self.labelled_namespaces {
+                fault.message += &format!(", and has no label {key}={value}");
+            }
+            return Err(fault);
+        }
+        if namespace.as_ref().is_some_and(Metadata::is_deleting) {
+            return Err(Fault::invalid(field, format!("the namespace {name} is being deleted")));
+        }
+        Ok(namespace.is_some())
+    }
+
+    pub(crate) fn check_account(&self, name: &str) -> Result<(), Fault> {
+        if self.service_accounts.as_ref().is_none_or(|allowed| lists(allowed, name)) {
+            return Ok(());
+        }
+        Err(Fault::out_of_bounds(format!("spec.serviceaccount.name: {name}"), "serviceAccounts"))
+    }
+
+    /// Whether an existing role may be bound in this namespace.
+    pub(crate) fn check_role(&self, cx: &Context, kind: &str, name: &str, namespace: &str) -> Result<(), Fault> {
+        let (is_allowed, setting) = match &self.roles {
+            _ if kind == "ClusterRole" => (lists(&self.cluster_roles, name), "clusterRoles"),
+            Some(allowed) => (lists(allowed, name), "roles"),
+            None => (self.check_run_namespace(cx, namespace).is_ok(), "roles"),
+        };
+        if is_allowed {
+            return Ok(());
+        }
+        Err(Fault::out_of_bounds(format!("spec.role.name: the {kind} {name} in {namespace}"), setting))
+    }
+
+    pub(crate) fn check_rules(&self, rules: &[Rule]) -> Result<(), Fault> {
+        let built_in = || serde_json::from_value(templates::built_in()["role"]["rules"].take()).unwrap_or_default();
+        let ceiling: &Vec<Rule> = match &self.max_rules {
+            Some(ceiling) => ceiling,
+            None => &built_in(),
+        };
+        for Rule { api_groups, resources, verbs } in rules {
+            for (group, resource) in api_groups.iter().flat_map(|group| resources.iter().map(move |one| (group, one))) {
+                if let Some(verb) = verbs.iter().find(|verb| !ceiling.iter().any(|it| it.allows(group, resource, verb)))
+                {
+                    let what = format!("the Role template's `{verb}` on `{resource}` in the API group \"{group}\"");
+                    return Err(Fault::out_of_bounds(what, "maxRules"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the final pod's `spec`.
+    pub(crate) fn check_pod(&self, pod: &Value) -> Result<(), Fault> {
+        let items = |key: &str| pod[key].as_array().into_iter().flatten();
+        let containers = ["containers", "initContainers", "ephemeralContainers"].into_iter().flat_map(items);
+        let contexts = containers.chain([pod]).map(|holder| &holder["securityContext"]);
+        let mut settings = (["hostNetwork", "hostPID", "hostIPC"].into_iter().map(|field| (field, &pod[field])))
+            .chain(items("volumes").map(|volume| ("hostPath", &volume["hostPath"])))
+            .chain(contexts.flat_map(|context| {
+                [("privileged", &context["privileged"]), ("hostProcess", &context["windowsOptions"]["hostProcess"])]
+            }));
+        match settings.find(|(_, value)| !self.allow_host_access && !matches!(value, Value::Null | Value::Bool(false)))
+        {
+            Some((field, _)) => Err(Fault::out_of_bounds(format!("the pod's `{field}`"), "allowHostAccess")),
+            None => Ok(()),
+        }
+    }
+}

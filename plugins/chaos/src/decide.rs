@@ -1,0 +1,200 @@
+//! What one look at an experiment finds to do.
+
+use std::time::Duration;
+
+use reeve_sdk::{Once, prelude::*};
+
+use crate::{
+    Chaos,
+    blueprint::{Blueprint, Part},
+    child::{self, Child, ChildKind},
+    experiment::{Experiment, PAUSED},
+    fault::Fault,
+    halt, progress,
+    record::{RECORD, Record, Run, Stored},
+    spec::Spec,
+    status::{Phase, Report},
+};
+
+pub(crate) struct Pass<'a> {
+    pub chaos: &'a Chaos,
+    pub cx: &'a Context<'a>,
+    pub work: &'a Work,
+    pub experiment: &'a Experiment,
+    pub stored: Option<&'a Stored>,
+    /// As it is to be stored.
+    pub record: Record,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) struct Decision {
+    pub report: Report,
+    /// These wait for nothing.
+    pub halts: Vec<Action>,
+    pub removals: Vec<Child>,
+    /// Its Pod is made only by a launch.
+    pub blueprint: Option<Blueprint>,
+    /// The run to record, and its Pod.
+    pub launch: Option<(Run, Part)>,
+}
+
+impl From<Report> for Decision {
+    fn from(report: Report) -> Self {
+        Self { report, halts: Vec::new(), removals: Vec::new(), blueprint: None, launch: None }
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(
+        chaos: &'a Chaos,
+        cx: &'a Context,
+        work: &'a Work,
+        experiment: &'a Experiment,
+        stored: Option<&'a Stored>,
+    ) -> Result<Self> {
+        let mut record = stored.map_or_else(|| Record::new(cx, experiment), |stored| stored.spec.clone());
+        record.keep_children = experiment.keeps_children().unwrap_or(record.keep_children);
+        let mut pass = Self { chaos, cx, work, experiment, stored, record, warnings: Vec::new() };
+        if stored.is_none() && chaos.watches(&experiment.metadata.namespace) {
+            pass.take_over()?;
+        }
+        Ok(pass)
+    }
+
+    pub(crate) fn run(mut self) -> Result<Answer> {
+        if self.experiment.metadata.is_deleting() {
+            // Nothing that is wrong with it may hold its deletion up.
+            _ = self.check().and_then(|spec| self.adopt(spec));
+            return self.clean_up();
+        }
+        if self.note_fleeting_facts()? {
+            let halts = if self.pauser().is_some() { halt::stop(self.cx, &self.record)? } else { Vec::new() };
+            return Ok(Answer { actions: halts, ..Answer::partial() }.action(self.save()));
+        }
+        let decision = self.decide()?;
+        self.order(decision)
+    }
+
+    /// Notes what only the last outcomes or the status can tell, and so must be stored before anything
+    /// else is written. Returns whether there was any.
+    fn note_fleeting_facts(&mut self) -> Result<bool> {
+        let token = self.experiment.token();
+        if self.has_lost_its_record() && self.record.is_due(token.as_deref()) {
+            self.discover()?;
+            self.record.count_as_run(self.cx, token);
+            return Ok(true);
+        }
+        let Some(Run { once, pod: Some(pod), .. }) = &mut self.record.run else { return Ok(false) };
+        Ok(once.reclaim(self.work, &RECORD.named(&self.experiment.metadata.uid), &pod.target()))
+    }
+
+    fn decide(&mut self) -> Result<Decision> {
+        let spec = self.check();
+        let spec =
+            spec.and_then(|spec| if self.pauser().is_some() { Ok(spec) } else { self.adopt(spec).map(|()| spec) });
+        let spent = self.record.run.as_mut().filter(|run| run.once.is_spent());
+        let past = spent.map(|run| progress::follow(self.cx, run)).transpose()?;
+        let wants_more = self.experiment.is_scheduled() || self.record.is_due(self.experiment.token().as_deref());
+        let past = past.filter(|_| !wants_more);
+
+        if let Some(pauser) = self.pauser() {
+            let ended =
+                self.record.run.as_ref().and_then(|run| run.progress.as_ref()).is_some_and(|it| it.phase.is_final());
+            let paused = || Report::new(Phase::Paused, "Paused", format!("paused by {pauser}"));
+            let report = past.filter(|_| ended).unwrap_or_else(paused);
+            return Ok(Decision { halts: halt::stop(self.cx, &self.record)?, ..report.into() });
+        }
+        let decision = match (past, spec) {
+            // An edit can't undo a run, so it does not change the phase.
+            (Some(report), Err(fault)) if !self.record.has_cron_job() => {
+                self.warnings.push(fault.message);
+                Ok(report.into())
+            }
+            (_, Err(fault)) => Err(fault),
+            (Some(report), Ok(_)) => {
+                let removals = self.record.shed(self.cx, |child| child.kind != ChildKind::CronJob)?;
+                Ok(Decision { removals, ..report.into() })
+            }
+            (None, Ok(spec)) => self.build(spec),
+        };
+        decision.or_else(|Fault { reason, message }| {
+            let halts = halt::suspend(self.cx, &self.record)?;
+            let message = if halts.is_empty() { message } else { message + "; the schedule is suspended" };
+            Ok(Decision { halts, ..Report::new(Phase::Rejected, reason, message).into() })
+        })
+    }
+
+    fn pauser(&self) -> Option<String> {
+        let by_setting = self.chaos.paused.then(|| "the setting `paused`".into());
+        by_setting.or_else(|| self.experiment.is_paused().then(|| format!("the annotation {PAUSED}")))
+    }
+
+    fn check(&mut self) -> Result<Spec<'a>, Fault> {
+        let namespace = &self.experiment.metadata.namespace;
+        if !self.chaos.watches(namespace) {
+            return Err(Fault::out_of_bounds(format!("an experiment in the namespace {namespace}"), "watchNamespaces"));
+        }
+        Spec::check(&self.experiment.spec, &mut self.warnings)
+    }
+
+    /// For a schedule, or for a run that is due.
+    fn build(&mut self, spec: Spec) -> Result<Decision, Fault> {
+        let adopted = self.record.legacy.as_ref().and_then(|legacy| legacy.suffix.as_deref());
+        let blueprint = Blueprint::draw(self.chaos, self.cx, &self.experiment.metadata, spec, adopted)?;
+        let (workload, is_scheduled) = (&blueprint.workload.child, spec.schedule().is_some());
+        let wanted: Vec<_> =
+            blueprint.support.iter().map(|part| &part.child).chain(is_scheduled.then_some(workload)).collect();
+        // A new run replaces the last one's Pod, and a schedule leaves that be.
+        let removals =
+            self.record.shed(self.cx, |it| wanted.contains(&it) || is_scheduled && it.kind == ChildKind::Pod)?;
+        wanted.into_iter().for_each(|child| self.record.enter(child));
+
+        let mut decision = if let Some(schedule) = spec.schedule() {
+            // So that taking the schedule away does not run it once more.
+            self.record.count_as_run(self.cx, self.experiment.token());
+            Report::new(Phase::Scheduled, "Scheduled", format!("the {workload} runs it at `{schedule}`")).into()
+        } else if let Some(earlier) = removals.iter().find(|child| child.kind.is_workload()) {
+            Report::preparing(format!("waiting for the {earlier} to go")).into()
+        } else if let Some(account) = &blueprint.borrowed_account
+            && !account.exists(self.cx)?
+        {
+            Report::preparing(format!("waiting for the {account}, which spec.serviceaccount.name names")).into()
+        } else {
+            self.launch(&blueprint)
+        };
+        decision.report = self.failure().unwrap_or(decision.report);
+        Ok(Decision { removals, blueprint: Some(blueprint), ..decision })
+    }
+
+    fn launch(&self, Blueprint { support, workload, .. }: &Blueprint) -> Decision {
+        let (number, once) = match &self.record.run {
+            None => (1, Once::default()),
+            Some(last) if last.once.is_spent() => (last.number.saturating_add(1), Once::default()),
+            Some(refused) => (refused.number, refused.once.clone()),
+        };
+        let mut pod = Part { child: workload.child.clone(), body: workload.body.clone() };
+        if number > 1 {
+            pod.child.name += &format!("-run{number}");
+        }
+        let token = self.experiment.token().or_else(|| self.record.run.as_ref()?.token.clone());
+        let pod_digest = Some(child::digest(&format!("{} {}", pod.child, pod.body)));
+        let run = Run { number, token, once, pod: Some(pod.child.clone()), pod_digest, progress: None };
+
+        let report = match run.once.refusal() {
+            Some(why) => Report::new(Phase::Rejected, "PodRefused", format!("the API server refused the Pod: {why}")),
+            None => Report::launching(&pod.child),
+        };
+        if run.once.refusal().is_some() && self.record.run.as_ref() == Some(&run) {
+            // Nothing announces that a quota was raised. Each try costs four writes, so they thin out quickly.
+            let pause = Duration::from_secs(4u64.pow(run.once.attempts().clamp(1, 5) - 1));
+            if let Ok(left) = (run.once.last_attempt() + pause).duration_since(self.cx.now()) {
+                return report.until(left).into();
+            }
+        }
+        let is_entered = |part: &Part| self.stored.is_some_and(|stored| stored.spec.children.contains(&part.child));
+        Decision {
+            launch: (self.stored.is_some() && support.iter().all(is_entered)).then_some((run, pod)),
+            ..report.into()
+        }
+    }
+}

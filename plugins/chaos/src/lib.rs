@@ -1,0 +1,122 @@
+//! Runs Chaos Toolkit experiments, at most once and within bounds.
+//!
+//! An experiment is one unit, keyed by its UID. Its [`spec`] and [`templates`] make a [`blueprint`],
+//! which must keep within the [`bounds`]. Its [`record`] holds what was made and launched for it.
+//! [`decide`] says what is to be done, and [`order`] in which order that is safe.
+
+mod blueprint;
+mod bounds;
+mod child;
+mod clean_up;
+mod command;
+mod cron;
+mod decide;
+mod experiment;
+mod fault;
+mod halt;
+mod order;
+mod pod;
+mod progress;
+mod record;
+mod spec;
+mod status;
+mod takeover;
+mod templates;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod yaml;
+
+use reeve_sdk::prelude::*;
+
+use crate::{
+    bounds::Rule,
+    child::{ChildKind, JOB},
+    decide::Pass,
+    experiment::{EXPERIMENT, Experiment, Place},
+    record::{RECORD, Stored},
+    spec::DEFAULT_NAMESPACE,
+};
+
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Chaos {
+    paused: bool,
+    watch_namespaces: Vec<String>,
+    run_namespaces: Vec<String>,
+    bind_namespaces: Vec<String>,
+    labelled_namespaces: bool,
+    service_accounts: Option<Vec<String>>,
+    roles: Option<Vec<String>>,
+    cluster_roles: Vec<String>,
+    allow_host_access: bool,
+    max_rules: Option<Vec<Rule>>,
+}
+
+impl Default for Chaos {
+    fn default() -> Self {
+        Self {
+            paused: false,
+            watch_namespaces: vec!["chaostoolkit-crd".into()],
+            run_namespaces: vec![DEFAULT_NAMESPACE.into()],
+            bind_namespaces: vec![DEFAULT_NAMESPACE.into()],
+            labelled_namespaces: true,
+            service_accounts: None,
+            roles: None,
+            cluster_roles: Vec::new(),
+            allow_host_access: false,
+            max_rules: None,
+        }
+    }
+}
+
+impl Plugin for Chaos {
+    fn describe(&self) -> Result<Description> {
+        use Right::{Adopt, Apply, Create, Delete, Patch};
+        self.check_settings()?;
+        let applied = |kind: ChildKind| Access::read(&kind.kind()).and([Apply, Adopt, Delete]);
+        let mut description = Description::new(env!("CARGO_PKG_VERSION"))
+            .uses(Access::watch(&EXPERIMENT).version("v1").and([Patch]))
+            .uses(Access::watch(&RECORD).version("v1").and([Create, Patch, Delete]))
+            .uses(Access::read(&Kind::NAMESPACE).and([Create]))
+            .uses(applied(ChildKind::ServiceAccount))
+            .uses(applied(ChildKind::Role))
+            .uses(applied(ChildKind::RoleBinding))
+            .uses(applied(ChildKind::ConfigMap))
+            .uses(applied(ChildKind::CronJob).and([Patch]))
+            .uses(Access::read(&ChildKind::Pod.kind()).and([Create, Delete]))
+            .uses(Access::read(&JOB).and([Delete]))
+            .uses(Access::to(&Kind::EVENT, [Create]).namespaces(&self.watch_namespaces));
+        description.crds = serde_json::from_str(include_str!("crds.json"))?;
+        Ok(description)
+    }
+}
+
+impl Observe for Chaos {
+    /// A record names the unit too, so that it still runs for an experiment that went without its finalizer.
+    fn observe(&self, object: &Object) -> Result<Observation> {
+        let ObjectRef { kind, namespace, name } = object.reference.clone();
+        let unit = if kind == RECORD {
+            Unit::new(name)
+        } else {
+            Unit::with(Metadata::of(object)?.uid, &Place { namespace, name })?
+        };
+        Ok(Observation::default().unit(unit))
+    }
+}
+
+impl Reconcile for Chaos {
+    /// Every answer is partial: children go by the record's inventory, and never by pruning.
+    fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer> {
+        let uid = &work.unit.key;
+        let stored = Stored::read(cx, uid)?;
+        let place = stored.as_ref().map_or_else(|| work.unit.parse(), |stored| Ok(stored.spec.experiment.clone()))?;
+        match (Experiment::read(cx, &place, uid)?, &stored) {
+            (Some(experiment), stored) => Pass::new(self, cx, work, &experiment, stored.as_ref())?.run(),
+            (None, Some(stored)) => clean_up::abandoned(cx, stored),
+            (None, None) => Ok(Answer::partial()),
+        }
+    }
+}
+
+reeve_sdk::export!(Chaos: observe, reconcile);

@@ -1,0 +1,92 @@
+//! Puts a decision's writes in an order that is safe to stop anywhere, and to run on an outdated view.
+//!
+//! The host guards each write with the version that the call saw, and `after` passes a failure on.
+//! So a chain that starts with a write to the experiment and one to the record goes no further
+//! unless both are current.
+//!
+//! ```text
+//! first pass   finalizer ─▶ record (inventory) ─▶ namespace ─▶ account, roles, env ─▶ CronJob
+//! launch       status ─▶ account, roles, env (unchanged by now) ─▶ record (run) ─▶ Pod
+//! ```
+
+use reeve_sdk::{ActionId, finalizer, prelude::*};
+
+use crate::{
+    blueprint::{Blueprint, Part},
+    child::ChildKind,
+    decide::{Decision, Pass},
+    experiment::{EXPERIMENT, FINALIZER},
+    record::{RECORD, Run},
+};
+
+/// The field managers of the Python clients that the old operators used.
+const OLD_MANAGERS: [&str; 2] = ["OpenAPI-Generator", "Swagger-Codegen"];
+
+impl Pass<'_> {
+    pub(crate) fn order(mut self, decision: Decision) -> Result<Answer> {
+        let Decision { report, halts, removals, blueprint, launch } = decision;
+        let mut answer = Answer { actions: halts, revisit_after: report.lasts, ..Answer::partial() };
+        // One that is rejected from the start gets a status, and nothing else.
+        let needs_record = self.stored.is_some() || blueprint.is_some() || self.record.run.is_some();
+        let is_changed = needs_record && self.stored.is_none_or(|stored| stored.spec != self.record);
+
+        let hold = finalizer::add(&EXPERIMENT, &self.experiment.metadata, FINALIZER).filter(|_| needs_record);
+        let launch = launch.filter(|_| hold.is_none());
+        let mut gate = match hold {
+            Some(hold) => answer.push(hold),
+            None => self.status(&report, is_changed || launch.is_some() || !removals.is_empty())?.write(&mut answer),
+        };
+        if is_changed && launch.is_none() {
+            gate = answer.push(self.save().after(gate));
+        }
+        let mut prepared = vec![gate];
+        prepared.extend(removals.iter().map(|child| answer.push(Action::delete(child.target()).after(gate))));
+
+        let Some(Blueprint { namespace, support, workload, .. }) = blueprint else { return Ok(answer) };
+        if let Some(namespace) = namespace {
+            gate = answer.push(namespace.after(gate));
+            prepared.push(gate);
+        }
+        let mut role = None;
+        for part in support {
+            let kind = part.child.kind;
+            // The API server reads a binding's role, to see that its maker may hand that out.
+            let earlier = role.take().filter(|_| kind == ChildKind::RoleBinding).unwrap_or(gate);
+            let applied = answer.push(self.apply(part)?.after(earlier));
+            role = (kind == ChildKind::Role).then_some(applied);
+            prepared.push(applied);
+        }
+        if workload.child.kind == ChildKind::CronJob {
+            answer.push(after_all(self.apply(workload)?, &prepared));
+        } else if let Some((run, pod)) = launch {
+            self.record.enter(&pod.child);
+            let (cx, permission) = (self.cx, run.once.clone());
+            let record = |once| {
+                self.record.run = Some(Run { once, ..run });
+                after_all(self.save(), &prepared)
+            };
+            permission.create(cx, &mut answer, record, Action::create(pod.child.target(), pod.body));
+        }
+        Ok(answer)
+    }
+
+    pub(crate) fn save(&self) -> Action {
+        let write = if self.stored.is_some() { Action::patch } else { Action::create };
+        write(RECORD.named(&self.experiment.metadata.uid), json!({"spec": self.record}))
+    }
+
+    fn apply(&self, Part { child, body }: Part) -> Result<Action> {
+        let mut apply = Action::apply(child.target(), body).retain();
+        if child.kind == ChildKind::RoleBinding {
+            apply = apply.recreate_on("/roleRef");
+        }
+        if self.cx.metadata(&child.target())?.is_some_and(|existing| !existing.is_marked()) {
+            apply = OLD_MANAGERS.into_iter().fold(apply.adopt(), Action::supersede);
+        }
+        Ok(apply)
+    }
+}
+
+fn after_all(action: Action, earlier: &[ActionId]) -> Action {
+    earlier.iter().copied().fold(action, Action::after)
+}

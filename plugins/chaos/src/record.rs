@@ -1,0 +1,129 @@
+//! What has been made and launched for one experiment.
+//!
+//! It is a cluster-scoped object named by the experiment's UID. So `kubectl replace` can't wipe it,
+//! and an experiment's author can't make it list someone else's objects for deletion.
+
+use std::time::{Duration, SystemTime};
+
+use reeve_sdk::{Once, ReadError, prelude::*};
+
+use crate::{
+    child::{Child, ChildKind},
+    experiment::{Experiment, Place},
+    progress::Progress,
+};
+
+pub(crate) const RECORD: Kind = Kind::kubernetes("reeve.dev", "ChaosRecord");
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+pub(crate) struct Stored {
+    pub metadata: Metadata,
+    pub spec: Record,
+}
+
+/// Every field is written, null or not, so that a merge patch replaces the whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record {
+    version: u32,
+    pub experiment: Place,
+    /// In seconds since 1970.
+    created: u64,
+    /// The inventory. Each child is entered before it is made.
+    pub children: Vec<Child>,
+    pub keep_children: bool,
+    pub legacy: Option<Legacy>,
+    /// The latest. There is none until the experiment is launched, scheduled or found to have run.
+    pub run: Option<Run>,
+}
+
+/// What an old operator left under a suffix that only the user can tell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Legacy {
+    pub scheduled: bool,
+    /// Once it is adopted.
+    pub suffix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Run {
+    pub number: u32,
+    /// The [`Experiment::token`] that it answers.
+    pub token: Option<String>,
+    pub once: Once,
+    /// None if it was run by a schedule, or by a Pod that was gone before Reeve looked.
+    pub pod: Option<Child>,
+    /// Of the Pod that Reeve asked for, so that a refused one is tried again as soon as it changes.
+    pub pod_digest: Option<String>,
+    /// None until the Pod has been seen.
+    pub progress: Option<Progress>,
+}
+
+impl Stored {
+    pub(crate) fn read(cx: &Context, uid: &str) -> Result<Option<Self>> {
+        match cx.get::<Self>(&RECORD.named(uid))? {
+            Some(stored) if stored.spec.version != VERSION => {
+                Err(format!("its ChaosRecord has version {}, which needs a newer plugin", stored.spec.version).into())
+            }
+            stored => Ok(stored),
+        }
+    }
+}
+
+impl Record {
+    pub(crate) fn new(cx: &Context, experiment: &Experiment) -> Self {
+        Self {
+            version: VERSION,
+            experiment: experiment.place(),
+            created: cx.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs(),
+            children: Vec::new(),
+            keep_children: false,
+            legacy: None,
+            run: None,
+        }
+    }
+
+    pub(crate) fn created(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(self.created)
+    }
+
+    /// Whether a Pod is owed. Taking the annotation away asks for nothing, since `kubectl replace` does that.
+    pub(crate) fn is_due(&self, token: Option<&str>) -> bool {
+        self.run.as_ref().is_none_or(|run| !run.once.is_spent() || token.is_some() && token != run.token.as_deref())
+    }
+
+    /// Notes that the run which this token asks for has been had, though not by a launch of ours.
+    pub(crate) fn count_as_run(&mut self, cx: &Context, token: Option<String>) {
+        if self.is_due(token.as_deref()) {
+            let number = self.run.as_ref().map_or(1, |run| run.number);
+            let pod = self.of_kind(ChildKind::Pod).last().cloned();
+            self.run = Some(Run { number, token, once: Once::spent(cx), pod, pod_digest: None, progress: None });
+        }
+    }
+
+    pub(crate) fn enter(&mut self, child: &Child) {
+        if !self.children.contains(child) {
+            self.children.push(child.clone());
+        }
+    }
+
+    pub(crate) fn of_kind(&self, kind: ChildKind) -> impl Iterator<Item = &Child> {
+        self.children.iter().filter(move |child| child.kind == kind)
+    }
+
+    pub(crate) fn has_cron_job(&self) -> bool {
+        self.of_kind(ChildKind::CronJob).next().is_some()
+    }
+
+    /// Returns the unwanted children that still exist, and forgets those that are gone.
+    pub(crate) fn shed(&mut self, cx: &Context, is_wanted: impl Fn(&Child) -> bool) -> Result<Vec<Child>, ReadError> {
+        let mut left = Vec::new();
+        for child in self.children.iter().filter(|child| !is_wanted(child)) {
+            left.extend(child.exists(cx)?.then(|| child.clone()));
+        }
+        self.children.retain(|child| is_wanted(child) || left.contains(child));
+        Ok(left)
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds what was made for an experiment that has no record: by an old operator, or under a record that is lost.
+
+use reeve_sdk::{ReadError, prelude::*};
+
+use crate::{
+    blueprint::Blueprint,
+    child::{self, ChildKind},
+    decide::Pass,
+    fault::Fault,
+    pod,
+    record::Legacy,
+    spec::Spec,
+};
+
+pub(crate) const OLD_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
+const HANDLED: &str = "kopf.zalando.org/last-handled-configuration";
+const ADOPT: &str = "reeve.dev/adopt";
+
+impl Pass<'_> {
+    /// Fills in a new record. It is stored even if the experiment is rejected, since `kubectl replace`
+    /// would take the old operator's annotation away.
+    pub(crate) fn take_over(&mut self) -> Result<()> {
+        let experiment = &self.experiment.metadata;
+        let was_handled = [HANDLED, ADOPT].iter().any(|key| experiment.annotation(key).is_some());
+        if was_handled || experiment.has_finalizer(OLD_FINALIZER) {
+            self.discover()?;
+        }
+        let scheduled = self.experiment.is_scheduled();
+        if was_handled && (self.record.children.is_empty() || scheduled && !self.record.has_cron_job()) {
+            self.record.legacy = Some(Legacy { scheduled, suffix: None });
+        }
+        if was_handled || self.record.children.iter().any(|child| child.kind.is_workload()) {
+            self.record.count_as_run(self.cx, self.experiment.token());
+        }
+        Ok(())
+    }
+
+    /// Enters what bears the UID's suffix. No author can choose that, so it is safe outside the bounds too.
+    pub(crate) fn discover(&mut self) -> Result<()> {
+        let suffix = format!("-{}", child::digest(&self.experiment.metadata.uid));
+        for namespace in Spec::unchecked(&self.experiment.spec).namespaces() {
+            for kind in ChildKind::ALL.into_iter().filter(|_| child::is_namespace(namespace)) {
+                let name_prefix =
+                    if kind == ChildKind::ConfigMap { [pod::ENV, &suffix].concat() } else { String::new() };
+                let filter = Filter { namespace: namespace.into(), name_prefix, ..Filter::default() };
+                let found = match self.cx.list_metadata(&kind.kind(), &filter) {
+                    Err(ReadError::Denied(_)) => continue,
+                    found => found?,
+                };
+                for object in found.iter().filter(|object| without_run_number(&object.name).ends_with(&suffix)) {
+                    self.record.enter(&kind.at(namespace, &object.name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes over 0.5's children, once the annotation has told their suffix.
+    pub(crate) fn adopt(&mut self, spec: Spec) -> Result<(), Fault> {
+        let experiment = &self.experiment.metadata;
+        let Some(Legacy { scheduled, suffix: None }) = self.record.legacy else { return Ok(()) };
+        let Some(suffix) = experiment.annotation(ADOPT) else {
+            let message = format!(
+                "an old operator scheduled it, and a second CronJob would run it twice; the annotation `{ADOPT}: SUFFIX` \
+                 takes the old objects over, where SUFFIX ends the old CronJob's name"
+            );
+            let is_blocked = scheduled && spec.schedule().is_some();
+            return if is_blocked { Err(Fault { reason: "NeedsAdoption", message }) } else { Ok(()) };
+        };
+        if suffix.len() != 5 || !suffix.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) {
+            return Err(Fault::invalid(ADOPT, "a suffix is 5 lower-case letters or digits"));
+        }
+
+        // The author chooses this suffix, so it must not lead to a workload that is someone else's.
+        let Blueprint { support, workload, .. } = Blueprint::draw(self.chaos, self.cx, experiment, spec, Some(suffix))?;
+        let old = self.cx.get::<Value>(&workload.child.target())?.unwrap_or_default();
+        let pod = if spec.schedule().is_some() { &old["spec"]["jobTemplate"]["spec"]["template"] } else { &old };
+        let mut containers = pod["spec"]["containers"].as_array().into_iter().flatten();
+        if !containers.any(|container| container["name"] == pod::CONTAINER) {
+            let cause = format!("there is no {} with a container named {}", workload.child, pod::CONTAINER);
+            return Err(Fault::invalid(ADOPT, cause));
+        }
+        let children = support.iter().chain([&workload]).map(|part| &part.child);
+        let children: Vec<_> = children.filter(|child| child.name.ends_with(&format!("-{suffix}"))).collect();
+        for child in &children {
+            if self.cx.metadata(&child.target())?.is_some_and(|found| found.is_marked()) {
+                return Err(Fault::invalid(ADOPT, format!("the {child} has already been taken over")));
+            }
+        }
+
+        children.into_iter().for_each(|child| self.record.enter(child));
+        self.record.legacy = Some(Legacy { scheduled, suffix: Some(suffix.into()) });
+        if let Some(run) = self.record.run.as_mut().filter(|run| run.pod.is_none() && spec.schedule().is_none()) {
+            run.pod = Some(workload.child);
+        }
+        Ok(())
+    }
+}
+
+fn without_run_number(name: &str) -> &str {
+    name.rsplit_once("-run").filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(name, |(stem, _)| stem)
+}

@@ -1,0 +1,135 @@
+//! What the author of an experiment and its templates can reach.
+
+use super::*;
+
+/// The request creates nothing and names the setting, and runs once that setting is this.
+#[track_caller]
+fn needs(mut cluster: Cluster, mut config: Value, setting: &str, value: Value) {
+    cluster.open_namespace("labelled").put(&Kind::NAMESPACE.named("shop"), json!({}));
+    cluster.put(&ServiceAccount.at(RUN, "mine").target(), json!({}));
+    cluster.reconfigure(config.clone()).assert_rejected(&format!("the setting `{setting}`"));
+    assert_eq!((cluster.children().len(), cluster.list(&RECORD)), (1, vec![]));
+    config[setting] = value;
+    cluster.reconfigure(config).only(Pod);
+}
+
+fn asking(spec: Value) -> Cluster {
+    Cluster::new(json!({}), spec)
+}
+
+fn with_template(key: &str, patch: Value, spec: Value) -> Cluster {
+    let mut cluster = asking(spec);
+    cluster.template(key, patch);
+    cluster
+}
+
+#[test]
+fn namespaces_must_be_listed_or_labelled() {
+    needs(asking(json!({})), json!({"watchNamespaces": ["other"]}), "watchNamespaces", json!([HOME]));
+    needs(asking(json!({"namespace": "shop"})), json!({}), "runNamespaces", json!(["shop"]));
+    needs(asking(json!({"namespace": "new"})), json!({}), "runNamespaces", json!(["new"]));
+    let binding_in = |namespace| asking(json!({"role": {"binds_to_namespaces": [namespace]}}));
+    needs(binding_in("shop"), json!({"runNamespaces": [RUN, "shop"]}), "bindNamespaces", json!(["shop"]));
+    needs(binding_in("labelled"), json!({"labelledNamespaces": false}), "bindNamespaces", json!(["labelled"]));
+}
+
+#[test]
+fn existing_accounts_and_roles_must_be_allowed() {
+    let account = asking(json!({"serviceaccount": {"name": "mine"}}));
+    needs(account, json!({"serviceAccounts": []}), "serviceAccounts", json!(["mine"]));
+    needs(asking(json!({"role": {"name": "admin"}})), json!({"roles": ["reader"]}), "roles", json!(["admin"]));
+    let abroad = asking(json!({"role": {"name": "admin", "binds_to_namespaces": ["shop"]}}));
+    needs(abroad, json!({"bindNamespaces": ["shop"]}), "roles", json!(["admin"]));
+    let wide =
+        with_template("role-binding", json!({"roleRef": {"kind": "ClusterRole"}}), json!({"role": {"name": "admin"}}));
+    needs(wide, json!({"roles": ["admin"]}), "clusterRoles", json!(["admin"]));
+}
+
+#[test]
+fn a_templates_rules_stay_under_the_ceiling() {
+    for (group, resource, verb) in [
+        ("", "secrets", "get"),
+        ("", "pods/exec", "create"),
+        ("", "pods", "*"),
+        ("*", "pods", "get"),
+        ("", "*", "list"),
+    ] {
+        let rule = json!({"apiGroups": ["", group], "resources": [resource], "verbs": [verb]});
+        needs(with_template("role", json!({"rules": [rule]}), json!({})), json!({}), "maxRules", json!([rule]));
+    }
+    let old = json!({"apiGroups": ["policy"], "resources": ["podsecuritypolicies"], "verbs": ["use"]});
+    let mut cluster = with_template("role", json!({"rules": [old]}), json!({}));
+    cluster.settle();
+    assert_eq!(cluster.only(Role)["rules"], json!([]));
+}
+
+#[test]
+fn the_final_pod_stays_off_the_host() {
+    let privileged = json!([{"name": "chaostoolkit", "securityContext": {"privileged": true}}]);
+    for mut spec in [
+        json!({"hostNetwork": true}),
+        json!({"hostPID": true}),
+        json!({"hostIPC": "true"}),
+        json!({"volumes": [{"name": "root", "hostPath": {"path": "/"}}]}),
+        json!({"containers": privileged}),
+        json!({"initContainers": privileged}),
+        json!({"securityContext": {"windowsOptions": {"hostProcess": true}}}),
+    ] {
+        needs(with_template("pod", json!({"spec": spec}), json!({})), json!({}), "allowHostAccess", json!(true));
+        with_template("pod", json!({"spec": spec}), hourly()).assert_rejected("allowHostAccess");
+        crate::tree::set_default(&mut spec, "containers", json!([{"name": "c"}]));
+        let whole = json!({"pod": {"template": {"metadata": {"name": "mine"}, "spec": spec}}});
+        needs(asking(whole), json!({}), "allowHostAccess", json!(true));
+    }
+}
+
+#[test]
+fn a_template_chooses_no_subject_account_namespace_or_owner() {
+    let subjects = json!([{"kind": "ServiceAccount"}, {"kind": "User", "name": "mallory"}]);
+    with_template("role-binding", json!({"subjects": subjects}), json!({}))
+        .assert_rejected("only the experiment's own");
+
+    let theirs = json!({"subjects": [subjects[1]], "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}});
+    let mut cluster = with_template("role-binding", theirs, json!({}));
+    cluster.settle();
+    let binding = cluster.only(RoleBinding);
+    assert_eq!(json!([binding["subjects"][0]["kind"], binding["roleRef"]["kind"]]), json!(["ServiceAccount", "Role"]));
+
+    let metadata = json!({"namespace": "kube-system", "finalizers": ["x/y"], "annotations": {"reeve.dev/owner": "x"}});
+    let mut cluster =
+        with_template("pod", json!({"metadata": metadata, "spec": {"serviceAccount": "admin"}}), json!({}));
+    cluster.settle();
+    let pod = cluster.only(Pod);
+    let found = json!([
+        pod["metadata"]["namespace"],
+        pod["metadata"]["finalizers"],
+        pod["metadata"]["annotations"],
+        pod["spec"]["serviceAccount"]
+    ]);
+    assert_eq!(found, json!([RUN, null, null, null]));
+}
+
+#[test]
+fn a_new_namespace_enforces_at_least_the_baseline_and_an_open_one_is_warned_of() {
+    let enforce = "pod-security.kubernetes.io/enforce";
+    for (asked, given) in [("privileged", "baseline"), ("restricted", "restricted")] {
+        let labels = json!({enforce: asked, format!("{enforce}-version"): "v1.0", "reeve.dev/chaos": "allowed"});
+        let spec = json!({"role": {"binds_to_namespaces": ["shop"]}});
+        let mut cluster = with_template("ns", json!({"metadata": {"labels": labels}}), spec);
+        cluster.open_namespace("shop").settle();
+        assert_eq!(cluster.get(&Kind::NAMESPACE.named(RUN))["metadata"]["labels"], json!({enforce: given}));
+        let warnings = cluster.status()["warnings"].take();
+        assert!(warnings[0].as_str().unwrap().starts_with("the namespace shop lacks") && warnings[1].is_null());
+
+        cluster.put(&Kind::NAMESPACE.named("shop"), json!({"metadata": {"labels": {enforce: "baseline"}}})).settle();
+        assert_eq!(cluster.status()["warnings"], Value::Null);
+    }
+}
+
+#[test]
+fn a_forged_status_deletes_nothing() {
+    let mut cluster = Cluster::running(json!({}));
+    let theirs = Role.at(RUN, "theirs");
+    cluster.put(&theirs.target(), json!({})).put(&experiment(), json!({"status": {"children": [theirs]}}));
+    assert_eq!(cluster.delete_experiment().children(), [format!("Role {RUN}")]);
+}

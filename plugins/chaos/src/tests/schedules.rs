@@ -1,0 +1,85 @@
+//! Experiments that a CronJob runs.
+
+use super::*;
+use crate::child::JOB;
+
+#[test]
+fn a_cron_job_neither_overlaps_nor_retries_unless_its_template_says_so() {
+    let limits = |cluster: &Cluster| {
+        let spec = &cluster.only(CronJob)["spec"];
+        json!([spec["concurrencyPolicy"], spec["jobTemplate"]["spec"]["backoffLimit"]])
+    };
+    let mut cluster = Cluster::running(json!({"schedule": {"kind": "CRONJOB", "value": "@daily"}}));
+    cluster.assert_says("Scheduled", "`@daily`");
+    assert_eq!((limits(&cluster), cluster.list(&Pod.kind())), (json!(["Forbid", 0]), vec![]));
+
+    let spec = json!({"concurrencyPolicy": "Allow", "jobTemplate": {"spec": {"backoffLimit": 2}}});
+    cluster.template("cronjob", json!({"apiVersion": "batch/v1beta1", "spec": spec})).settle();
+    assert_eq!(limits(&cluster), json!(["Allow", 2]));
+    assert!(cluster.simulation().writes.iter().all(|write| write.version.as_deref() != Some("v1beta1")));
+}
+
+#[test]
+fn a_schedule_follows_edits_and_leaves_nothing_where_it_was() {
+    let mut cluster = Cluster::running(hourly());
+    cluster.open_namespace("shop");
+    cluster.edit(json!({"spec": {"namespace": "shop", "schedule": {"value": "5 4 * * *"}, "pod": {"image": "new"}}}));
+    let spec = &cluster.only(CronJob)["spec"];
+    let image = &spec["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["image"];
+    assert_eq!(json!([spec["schedule"], image]), json!(["5 4 * * *", "new"]));
+    assert_eq!(
+        cluster.children(),
+        ["ServiceAccount shop", "Role shop", "RoleBinding shop", "ConfigMap shop", "CronJob shop"]
+    );
+    assert_eq!(cluster.status()["children"].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn taking_the_schedule_away_runs_nothing() {
+    let mut cluster = Cluster::running(hourly());
+    cluster.edit(annotated("reeve.dev/run", "a")).edit(json!({"spec": {"schedule": null}}));
+    cluster.assert_says("Pending AlreadyRun", "reeve.dev/run");
+    assert_eq!((cluster.list(&Pod.kind()), cluster.list(&CronJob.kind())), (vec![], vec![]));
+    cluster.edit(annotated("reeve.dev/run", "b")).only(Pod);
+}
+
+#[test]
+fn a_schedule_is_suspended_while_its_experiment_is_rejected() {
+    let mut cluster = Cluster::running(hourly());
+    assert_eq!(cluster.reconfigure(json!({"runNamespaces": []})).only(CronJob)["spec"]["suspend"], true);
+    cluster.assert_says("Rejected OutOfBounds", "the schedule is suspended");
+    assert_eq!(cluster.reconfigure(json!({})).only(CronJob)["spec"]["suspend"], false);
+}
+
+#[test]
+fn a_pause_suspends_it_and_deletes_only_its_own_unfinished_jobs() {
+    let mut cluster = Cluster::running(hourly());
+    let ours = cluster.named(CronJob, "chaostoolkit").name;
+    for (name, owner, state) in
+        [("active", &*ours, "Suspended"), ("ended", &ours, "Complete"), ("other", "x", "Suspended")]
+    {
+        let metadata = json!({"ownerReferences": [{"kind": "CronJob", "name": owner}]});
+        cluster.put(
+            &JOB.at(RUN, name),
+            json!({"metadata": metadata, "status": {"conditions": [{"type": state, "status": "True"}]}}),
+        );
+    }
+    assert_eq!(cluster.edit(annotated("reeve.dev/paused", "true")).only(CronJob)["spec"]["suspend"], true);
+    cluster.assert_says("Paused", "reeve.dev/paused");
+    assert_eq!(
+        Value::from_iter(cluster.list(&JOB).iter().map(|job| job["metadata"]["name"].clone())),
+        json!(["ended", "other"])
+    );
+    assert_eq!(cluster.edit(annotated("reeve.dev/paused", "false")).only(CronJob)["spec"]["suspend"], false);
+}
+
+#[test]
+fn no_spec_and_no_refusal_of_its_status_evades_the_kill_switch() {
+    let mut cluster = Cluster::running(hourly());
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    cluster.put(&experiment(), json!({"spec": {"deep": deep}}));
+    let mut paused = World::<Chaos>::new(json!({"paused": true}));
+    paused.simulation().store = cluster.simulation().store.clone();
+    paused.refuse(|target| target.kind == EXPERIMENT).settle();
+    assert_eq!(paused.list(&CronJob.kind())[0]["spec"]["suspend"], true);
+}

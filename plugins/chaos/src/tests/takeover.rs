@@ -1,0 +1,98 @@
+//! Experiments that an old operator has handled.
+
+use super::*;
+
+fn inherited(spec: Value) -> Cluster {
+    let mut cluster = Cluster::new(json!({}), spec);
+    let metadata = json!({"annotations": {HANDLED: "{}"}, "finalizers": ["kopf.zalando.org/KopfFinalizerMarker"]});
+    cluster.put(&experiment(), json!({"metadata": metadata})).put(&Kind::NAMESPACE.named(RUN), json!({}));
+    cluster
+}
+
+/// Leaves what an old operator would have made.
+fn leave(cluster: &mut Cluster, workload: ChildKind, suffix: &str) {
+    let pod = json!({"spec": {"containers": [{"name": "chaostoolkit"}]}});
+    let body = if workload == Pod { pod } else { json!({"spec": {"jobTemplate": {"spec": {"template": pod}}}}) };
+    cluster.put(&workload.at(RUN, &format!("chaostoolkit-{suffix}")).target(), body);
+    for (kind, stem) in
+        [(ServiceAccount, "chaostoolkit"), (Role, "chaostoolkit-experiment"), (RoleBinding, "chaostoolkit-experiment")]
+    {
+        cluster.put(&kind.at(RUN, &format!("{stem}-{suffix}")).target(), json!({}));
+    }
+}
+
+#[test]
+fn one_that_has_run_is_not_run_again_even_once_it_is_mended_and_replaced() {
+    let mut cluster = inherited(json!({"verbose": "yes"}));
+    cluster.settle();
+    cluster.wipe().edit(json!({"spec": {"verbose": true}}));
+    cluster.assert_says("Pending AlreadyRun", "");
+    assert_eq!(cluster.children(), [] as [&str; 0]);
+    cluster.edit(annotated("reeve.dev/run", "1")).only(Pod);
+}
+
+#[test]
+fn the_children_of_0_14_are_followed_and_removed_whatever_the_templates_now_say() {
+    for workload in [Pod, CronJob] {
+        let mut cluster = inherited(if workload == Pod { json!({}) } else { hourly() });
+        let suffix = digest(&cluster.uid());
+        leave(&mut cluster, workload, &suffix);
+        let old = cluster.only(workload)["metadata"]["uid"].take();
+        cluster.template("sa", json!({"metadata": {"name": "renamed"}})).settle();
+        cluster.assert_says(if workload == Pod { "Pending Launched" } else { "Scheduled" }, &suffix);
+        assert_eq!(cluster.only(workload)["metadata"]["uid"], old);
+        assert_eq!(cluster.delete_experiment().children(), [] as [&str; 0]);
+    }
+}
+
+#[test]
+fn one_that_was_deleted_between_operators_is_cleaned_up_and_released() {
+    let mut cluster = inherited(hourly());
+    let suffix = digest(&cluster.uid());
+    leave(&mut cluster, CronJob, &suffix);
+    leave(&mut cluster, CronJob, "other");
+    assert_eq!(cluster.delete_experiment().children().len(), 4);
+}
+
+#[test]
+fn a_schedule_of_0_5_gets_no_second_cron_job_and_is_adopted_by_its_suffix() {
+    let mut cluster = inherited(hourly());
+    leave(&mut cluster, CronJob, "k3x9a");
+    cluster.settle();
+    cluster.wipe().settle();
+    cluster.assert_says("Rejected NeedsAdoption", "`reeve.dev/adopt: SUFFIX`");
+    cluster
+        .edit(annotated("reeve.dev/adopt", "typo1"))
+        .assert_says("Rejected", "there is no CronJob chaostoolkit-run/chaostoolkit-typo1");
+    assert_eq!(cluster.children().len(), 4);
+
+    cluster.edit(annotated("reeve.dev/adopt", "k3x9a")).wipe().settle();
+    cluster.assert_says("Scheduled", "chaostoolkit-k3x9a");
+    assert_eq!(cluster.only(CronJob)["spec"]["schedule"], "0 * * * *");
+    assert_eq!(cluster.only(RoleBinding)["subjects"][0]["name"], "chaostoolkit-k3x9a");
+
+    let rival = EXPERIMENT.at(HOME, "rival");
+    cluster.put(&rival, json!({"spec": hourly()})).put(&rival, annotated("reeve.dev/adopt", "k3x9a")).settle();
+    assert!(cluster.get(&rival)["status"]["message"].as_str().unwrap().contains("already been taken over"));
+    assert_eq!(cluster.delete_experiment().children(), [] as [&str; 0]);
+}
+
+#[test]
+fn a_single_run_of_0_5_is_adopted_for_its_result_and_its_clean_up() {
+    let mut cluster = inherited(json!({}));
+    leave(&mut cluster, Pod, "k3x9a");
+    cluster.put(&Pod.at(RUN, "chaostoolkit-k3x9a").target(), json!({"status": {"phase": "Succeeded"}})).settle();
+    cluster.edit(annotated("reeve.dev/adopt", "k3x9a")).assert_says("Succeeded", "k3x9a");
+    assert_eq!(cluster.delete_experiment().children(), [] as [&str; 0]);
+}
+
+#[test]
+fn adoption_reaches_no_one_elses_workload() {
+    let mut cluster = inherited(hourly());
+    let theirs = CronJob.at(RUN, "nightly-audit").target();
+    cluster.template("cronjob", json!({"metadata": {"name": "nightly"}})).put(&theirs, json!({"spec": {}}));
+    let before = cluster.get(&theirs);
+    cluster.edit(annotated("reeve.dev/adopt", "a/b")).assert_says("Rejected", "5 lower-case");
+    cluster.edit(annotated("reeve.dev/adopt", "audit")).assert_says("Rejected", "with a container named chaostoolkit");
+    assert_eq!(cluster.delete_experiment().get(&theirs), before);
+}
