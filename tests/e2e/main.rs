@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod chaos;
 mod decisions;
 mod engine;
 mod policies;

@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod chaos;
 mod decide;
 mod fan_out;
 mod in_process;
@@ -42,6 +43,8 @@ enum Benchmark {
     Api,
     /// `reeve apply` against kubectl, and ordering 10,000 and 100,000 objects
     Apply,
+    /// 200 chaos experiments at once: the time until each has its Pod, and the writes
+    Chaos,
 }
 
 impl Benchmark {
@@ -50,6 +53,7 @@ impl Benchmark {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
+            Self::Chaos => render(&chaos::run(reeve).await?, json),
             Self::Decide => render(&decide::run(reeve).await?, json),
         }
     }

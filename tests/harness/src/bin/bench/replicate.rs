@@ -18,7 +18,7 @@ use crate::report::{Figure, Report, highest};
 const PLUGIN: &str = "secret-replication";
 const ROUNDS: u32 = 5;
 /// While a CRD is younger than this, the API server delays each create of its kind by two seconds.
-const YOUNG_CRD: Duration = Duration::from_secs(5);
+pub(crate) const YOUNG_CRD: Duration = Duration::from_secs(5);
 const MIB: usize = 1 << 20;
 const UNRELATED_MIB: usize = 200;
 /// Half of the most that a Secret may hold.

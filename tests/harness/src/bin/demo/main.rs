@@ -1,5 +1,6 @@
 //! Shows Reeve at work on a private control plane.
 
+mod chaos;
 mod install;
 mod invitation;
 mod narration;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use clap::Parser;
 use reeve_harness::{Api, Cluster, Engine, Kind, Webhook, unless_interrupted};
 
+use crate::chaos::ChaosScene;
 use crate::narration::{confirm, heading};
 use crate::policy::PolicyScene;
 use crate::tour::{PLUGIN, Tour};
@@ -60,6 +62,7 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
         confirm(began, format!("Reeve loaded plugins/{PLUGIN}.wasm, which installed the ClusterSecret CRD"));
         Tour { cluster: &cluster, engine: &engine }.run().await?;
         PolicyScene { cluster: &cluster, engine: &engine }.run().await?;
+        ChaosScene { cluster: &cluster, engine: &engine }.run().await?;
         object_api::run(&engine, &api).await
     };
     tour.await.map_err(|error| engine.explain(error))?;

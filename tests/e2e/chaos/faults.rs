@@ -1,0 +1,100 @@
+//! Bad input and requests out of bounds, beside an experiment that is fine.
+
+use std::process::Command;
+
+use anyhow::Result;
+use reeve_harness::{
+    Kind,
+    chaos::{self, EXPERIMENT, HOME, POD, RECORD, RUN},
+};
+use serde_json::{Value, json};
+
+use super::scene::Scene;
+
+/// A template in the style of the first releases.
+const SHELL_POD: &str = r#"
+metadata: {name: chaostoolkit}
+spec:
+  containers:
+    - name: chaostoolkit
+      image: none
+      command: [/bin/sh]
+      args: [-c, "chaos run ${EXPERIMENT_PATH} && exit $?"]
+"#;
+
+#[tokio::test]
+async fn bad_input_creates_nothing_and_says_what_to_change_while_others_go_on() -> Result<()> {
+    let scene = Scene::start().await?;
+    let config_maps = scene.cluster.objects(Kind::CONFIG_MAP).within(HOME);
+    let templates = |pod: &str, verb: &str| {
+        let role = format!(
+            "metadata: {{name: chaostoolkit}}\nrules: [{{apiGroups: [''], resources: [pods], verbs: [{verb}]}}]"
+        );
+        let named = "metadata: {name: chaostoolkit}";
+        let keys = [("ns", named), ("sa", named), ("role", &role), ("role-binding", named), ("pod", pod)];
+        json!({"data": Value::from_iter(keys.map(|(key, text)| (format!("chaostoolkit-{key}.yaml"), text)))})
+    };
+    config_maps.create("shell", templates(SHELL_POD, "get")).await?;
+    config_maps.create("broken", templates("spec:\n  a: 1\n b: 2", "get")).await?;
+    config_maps.create("greedy", templates(SHELL_POD, "'*'")).await?;
+
+    let whole = |spec: Value| json!({"pod": {"template": {"metadata": {"name": "chaostoolkit"}, "spec": spec}}});
+    let cases = [
+        (json!({"pod": {"env": {"enabled": "no"}}}), "Invalid", "spec.pod.env.enabled: must be true or false"),
+        (json!({"schedule": {"value": "* * * * 7"}}), "Invalid", "spec.schedule.value: `7` is no day of the week"),
+        (json!({"template": {"name": "absent"}}), "Invalid", "spec.template.name: there is no ConfigMap"),
+        (
+            json!({"template": {"name": "broken"}}),
+            "BadTemplate",
+            "chaostoolkit-pod.yaml in the ConfigMap broken: line 3",
+        ),
+        (json!({"template": {"name": "greedy"}}), "OutOfBounds", "`maxRules`"),
+        (json!({"namespace": "elsewhere"}), "OutOfBounds", "`runNamespaces`"),
+        (json!({"role": {"binds_to_namespaces": ["kube-system"]}}), "OutOfBounds", "`bindNamespaces`"),
+        (whole(json!({"hostPID": true, "containers": [{"name": "c"}]})), "OutOfBounds", "`allowHostAccess`"),
+    ];
+    let before = scene.cluster.settle().await?;
+    let unwatched = scene.cluster.objects(EXPERIMENT).within("default");
+    unwatched.create("astray", json!({})).await?;
+    for (index, (spec, reason, words)) in cases.iter().enumerate() {
+        let name = format!("bad-{index}");
+        scene.create(&name, spec.clone()).await?;
+        assert_eq!(scene.verdict(&name, reason, words).await?["phase"], "Rejected");
+    }
+    assert_eq!(scene.launches().await?, 0);
+    assert!(unwatched.get("astray").await?["status"]["message"].to_string().contains("`watchNamespaces`"));
+    let writes = scene.cluster.writes_since(&before).await?;
+    assert_eq!((writes.total(), writes.to("events")), (writes.to("chaosexperiments") + 8, 8), "{writes:?}");
+    assert_eq!(scene.cluster.objects(RECORD).list().await?, [] as [Value; 0]);
+
+    arguments_stay_words(&scene).await?;
+    scene.change_setting("runNamespaces: [chaostoolkit-run]", "runNamespaces: [chaostoolkit-run, elsewhere]")?;
+    scene.launched("bad-5").await?;
+
+    // Only the namespace's own level refuses this, and a refusal does not use the launch up.
+    let capable = json!({"name": "c", "image": "none", "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}});
+    scene.create("refused", whole(json!({"containers": [capable]}))).await?;
+    scene.verdict("refused", "PodRefused", "violates PodSecurity \"baseline").await?;
+    let spec = whole(json!({"containers": [{"name": "c", "image": "none"}]}));
+    scene.experiments().patch("refused", json!({"spec": spec})).await?;
+    scene.launched("refused").await.map(drop)
+}
+
+async fn arguments_stay_words(scene: &Scene) -> Result<()> {
+    let words = ["%s\\n", "two words", "it's \"quoted\"", "a; echo b", "$(echo c)", "`echo d`", "${UNSET-$WHO}"];
+    let pod = json!({"chaosCommandPath": "printf", "chaosArgs": words});
+    scene.create("plain", json!({"pod": pod, "verbos": false})).await?;
+    scene.create("shell", json!({"pod": pod, "template": {"name": "shell"}})).await?;
+    for (name, last) in [("plain", words[6]), ("shell", "me; echo e")] {
+        let pod = scene.running(POD).get(&scene.launched(name).await?).await?;
+        let container = &pod["spec"]["containers"][0];
+        let line = ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
+        let line: Vec<_> = line.filter_map(Value::as_str).collect();
+        let printed = Command::new(line[0]).args(&line[1..]).env("WHO", "me; echo e").output()?.stdout;
+        assert_eq!(String::from_utf8(printed)?.lines().collect::<Vec<_>>(), [&words[1..6], &[last]].concat());
+    }
+    let warnings = scene.verdict("plain", "Launched", "").await?["warnings"].take();
+    assert_eq!(warnings, json!(["spec.verbos is unknown and ignored; did you mean `verbose`?"]));
+    assert_eq!(chaos::children(&scene.cluster, RUN).await?.len(), 9);
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! The Chaos Toolkit operator's own CRD, templates and examples, which are not part of this repository.
+
+use std::{
+    fs,
+    io::{Write, stderr},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use reeve_harness::chaos::{self, CRON_JOB, EXPERIMENT, HOME, RUN};
+use serde_json::json;
+
+use super::scene::Scene;
+
+/// Relative to the checkout.
+const UPSTREAM: &str = "../shared/data/chaos";
+
+#[tokio::test]
+async fn the_operators_own_examples_and_templates_work_on_its_crd() -> Result<()> {
+    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(UPSTREAM);
+    if !upstream.is_dir() {
+        // The test runner would swallow `eprintln!`.
+        return Ok(writeln!(stderr(), "SKIPPED: the operator's own CRD and examples, as {UPSTREAM} is absent")?);
+    }
+    let mut scene = Scene::prepare().await?;
+    scene.cluster.create_namespace(RUN).await?;
+    scene.kubectl(&["create", "-f"], Some(&upstream.join("newest/crd.yaml"))).await?;
+    scene.cluster.wait_for_kind(EXPERIMENT).await?;
+    scene.engine.connect_to(&scene.cluster);
+    scene.start_engine().await?;
+
+    for era in ["legacy-shell", "seed-era", "newest"] {
+        scene.kubectl(&["apply", "-n", HOME, "-f"], Some(&upstream.join(era).join("configmap.yaml"))).await?;
+        // The plugin sees experiments and ConfigMaps through separate watches.
+        scene.launches().await?;
+        scene.create("once", json!({"verbose": true, "pod": {"experiment": {"asFile": false}}})).await?;
+        scene.create("again", json!({"schedule": {"kind": "cronJob", "value": "0 0 29 2 *"}})).await?;
+        scene.launched("once").await?;
+        accepted(&scene, "again").await?;
+        tokio::try_join!(scene.delete("once"), scene.delete("again"))?;
+    }
+
+    let mut files = Vec::new();
+    for folder in ["examples", "docs-examples"] {
+        files.extend(fs::read_dir(upstream.join(folder))?.map(|entry| entry.map(|entry| entry.path())));
+    }
+    assert_eq!(files.len(), 23);
+    for file in files {
+        let file = file?;
+        scene.kubectl(&["apply", "-f"], Some(&file)).await?;
+        let experiments = scene.experiments().list().await?;
+        let name = experiments[0]["metadata"]["name"].as_str().context("an experiment has no name")?;
+        if file.ends_with("08-run-experiments-in-another-namespace.yaml") {
+            scene.verdict(name, "OutOfBounds", "`runNamespaces`").await?;
+        } else {
+            accepted(&scene, name).await.with_context(|| file.display().to_string())?;
+        }
+        scene.delete(name).await?;
+    }
+    Ok(())
+}
+
+/// Waits until the API server holds the experiment's Pod or CronJob.
+async fn accepted(scene: &Scene, name: &str) -> Result<()> {
+    scene
+        .until(&format!("{name} to be launched or scheduled"), async || {
+            let status = scene.experiments().get(name).await?["status"].take();
+            match chaos::child(&status, "CronJob") {
+                Some(cron_job) => drop(scene.running(CRON_JOB).get(cron_job).await?),
+                None => ensure!(status["reason"] == "Launched", "it is {status}"),
+            }
+            Ok(())
+        })
+        .await
+}

@@ -1,0 +1,109 @@
+//! Stands between an engine and the API server, to stop the engine at a chosen write.
+
+use std::future::pending;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use anyhow::{Error, Result};
+use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use kube::client::Body;
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::{Cluster, eventually};
+
+/// A proxy on loopback, closed when this is dropped.
+pub struct Tripwire {
+    wire: Arc<Wire>,
+    directory: TempDir,
+    _listener: JoinSet<()>,
+}
+
+struct Wire {
+    client: kube::Client,
+    /// Writes that may still pass.
+    allowed: AtomicUsize,
+    unanswered: AtomicUsize,
+    held: AtomicUsize,
+}
+
+impl Tripwire {
+    pub async fn start(cluster: &Cluster) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let kubeconfig = json!({
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", listener.local_addr()?)}}],
+            "users": [{"name": "it", "user": {}}],
+        });
+        let client = reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?;
+        let wire = Arc::new(Wire { client, allowed: usize::MAX.into(), unanswered: 0.into(), held: 0.into() });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(serve(listener, wire.clone()));
+        let tripwire = Self { wire, directory: TempDir::with_prefix("reeve-tripwire-")?, _listener: tasks };
+        std::fs::write(tripwire.kubeconfig(), kubeconfig.to_string())?;
+        Ok(tripwire)
+    }
+
+    /// For `reeve run --kubeconfig`.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.directory.path().join("kubeconfig")
+    }
+
+    /// Lets this many more writes through. Later ones never reach the server, and get no answer.
+    pub fn arm(&self, writes: usize) {
+        self.wire.held.store(0, SeqCst);
+        self.wire.allowed.store(writes, SeqCst);
+    }
+
+    pub fn disarm(&self) {
+        self.arm(usize::MAX);
+    }
+
+    /// Waits until a write is held, and all before it are made.
+    pub async fn tripped(&self) -> Result<()> {
+        let Wire { held, unanswered, .. } = &*self.wire;
+        eventually("a write to be held", async || Ok(held.load(SeqCst) > 0 && unanswered.load(SeqCst) == 0)).await
+    }
+}
+
+async fn serve(listener: TcpListener, wire: Arc<Wire>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let wire = wire.clone();
+        let service = service_fn(move |request| wire.clone().forward(request));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+impl Wire {
+    async fn forward(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Error> {
+        let (mut head, body) = request.into_parts();
+        head.headers.remove(header::HOST);
+        let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
+        if request.method() == Method::GET {
+            return Ok(self.client.send(request).await?);
+        }
+        self.unanswered.fetch_add(1, SeqCst);
+        if self.allowed.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {
+            self.unanswered.fetch_sub(1, SeqCst);
+            self.held.fetch_add(1, SeqCst);
+            return pending().await;
+        }
+        // In a task of its own, so that it ends even if the engine does first.
+        let write = async move {
+            let response = self.client.send(request).await;
+            self.unanswered.fetch_sub(1, SeqCst);
+            response
+        };
+        Ok(tokio::spawn(write).await??)
+    }
+}
