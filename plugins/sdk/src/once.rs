@@ -56,8 +56,8 @@ impl Once {
         }
     }
 
-    /// Gives the permission back if the unit's last answer spent it, and the source then said for
-    /// certain that it made nothing. Returns whether it did. Only this call can know, so store the
+    /// Gives the permission back if the unit's last answer spent it, and the create was then refused
+    /// or never sent. Returns whether it did. Only this call can know, so store the
     /// result now.
     ///
     /// Each `Once` that a record holds over time needs a target of its own name.
@@ -65,7 +65,9 @@ impl Once {
         let ended = |target: &ObjectRef| work.last.iter().find(|outcome| outcome.target == *target);
         let is_ours = self.is_spent() && ended(record).is_some_and(|outcome| outcome.code == Code::Done);
         let refused = ended(target).filter(|outcome| {
-            is_ours && outcome.verb == Verb::Create && matches!(outcome.code, Code::Refused | Code::Missing)
+            is_ours
+                && outcome.verb == Verb::Create
+                && matches!(outcome.code, Code::Refused | Code::Missing | Code::Skipped)
         });
         refused.inspect(|outcome| self.refusal = Some(outcome.message.clone())).is_some()
     }
@@ -94,12 +96,14 @@ mod tests {
 
     #[test]
     fn only_a_certain_refusal_of_our_own_attempt_gives_the_permission_back() {
-        assert!(comes_back(Code::Done, Code::Refused) && comes_back(Code::Done, Code::Missing));
+        for created in [Code::Refused, Code::Missing, Code::Skipped] {
+            assert!(comes_back(Code::Done, created), "{created:?}");
+        }
         for created in [Code::Done, Code::Exists, Code::Unavailable] {
             assert!(!comes_back(Code::Done, created), "{created:?}");
         }
         for recorded in [Code::Stale, Code::Unavailable, Code::Unchanged] {
-            assert!(!comes_back(recorded, Code::Refused), "{recorded:?}");
+            assert!(!comes_back(recorded, Code::Skipped), "{recorded:?}");
         }
     }
 }

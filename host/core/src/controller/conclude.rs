@@ -116,8 +116,8 @@ impl Controller {
         let penalties: BTreeMap<_, _> = failures.iter().filter_map(|(_, key)| penalties.remove_entry(key)).collect();
 
         let is_forgiven = |key| penalties.get(key).is_some_and(|penalty| penalty.backoff.failures() <= RACES_FORGIVEN);
-        // The first failure is a cause, since an action is skipped only for an earlier one.
-        match failures.first() {
+        // An orderer may have an action skipped for a later one, so the first failure need not be a cause.
+        match failures.iter().find(|(outcome, _)| outcome.code != Code::Skipped).or(failures.first()) {
             Some((outcome, key)) if outcome.code == Code::Stale && is_forgiven(key) => {}
             Some((Outcome { verb, target, message, .. }, _)) => {
                 let error = format!("{verb} {target}: {message}");
