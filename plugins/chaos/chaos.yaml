@@ -23,7 +23,8 @@ config:
   # maxRules:
   #   - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
 
-# A label can open any namespace. Without labelledNamespaces, add `namespaces: [...]` to the rules below the records.
+# A label can open any namespace, so these rules name none. To confine the plugin itself, give each
+# but the first `namespaces: [...]`, with all of the watch, run and bind namespaces.
 grant:
   crds: [chaosexperiments.chaostoolkit.org, chaosrecords.reeve.dev]
   objects:

@@ -8,7 +8,7 @@ use crate::{
     Chaos,
     blueprint::{Blueprint, Part},
     child::{self, Child, ChildKind},
-    experiment::{Experiment, PAUSED},
+    experiment::{EXPERIMENT, Experiment, PAUSED},
     fault::Fault,
     halt, progress,
     record::{RECORD, Record, Run, Stored},
@@ -71,8 +71,20 @@ impl<'a> Pass<'a> {
             let halts = if self.pauser().is_some() { halt::stop(self.cx, &self.record)? } else { Vec::new() };
             return Ok(Answer { actions: halts, ..Answer::partial() }.action(self.save()));
         }
+        if self.experiment.is_blank() {
+            return self.probe();
+        }
         let decision = self.decide()?;
         self.order(decision)
+    }
+
+    /// An unreadable spec must not pass for an absent one. Only a readable experiment will show this status.
+    fn probe(&self) -> Result<Answer> {
+        let halt = if self.pauser().is_some() { halt::stop } else { halt::suspend };
+        let Metadata { namespace, name, .. } = &self.experiment.metadata;
+        let status = json!({"message": "being read; if this stays, it is nested more than 128 levels deep"});
+        let answer = Answer { actions: halt(self.cx, &self.record)?, ..Answer::partial() };
+        Ok(answer.action(Action::patch(EXPERIMENT.at(namespace, name), json!({"status": status}))))
     }
 
     /// Notes what only the last outcomes or the status can tell, and so must be stored before anything
@@ -181,7 +193,7 @@ impl<'a> Pass<'a> {
         let run = Run { number, token, once, pod: Some(pod.child.clone()), pod_digest, progress: None };
 
         let report = match run.once.refusal() {
-            Some(why) => Report::new(Phase::Rejected, "PodRefused", format!("the API server refused the Pod: {why}")),
+            Some(why) => Report::new(Phase::Rejected, "PodRefused", format!("the Pod was refused: {why}")),
             None => Report::launching(&pod.child),
         };
         if run.once.refusal().is_some() && self.record.run.as_ref() == Some(&run) {

@@ -1,7 +1,6 @@
 //! A ChaosToolkitExperiment as it is stored. Its author can write all of it, the status too.
 
 use reeve_sdk::prelude::*;
-use serde_json::value::RawValue;
 
 pub(crate) const EXPERIMENT: Kind = Kind::kubernetes("chaostoolkit.org", "ChaosToolkitExperiment");
 pub(crate) const FINALIZER: &str = "reeve.dev/chaos";
@@ -14,30 +13,25 @@ pub(crate) struct Place {
     pub name: String,
 }
 
+/// The fields stay untyped, so that nothing an author writes can fail the call and so evade the kill switch.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct Experiment {
     pub metadata: Metadata,
     pub spec: Value,
     pub status: Value,
 }
 
-/// Read in two steps, so that nothing an author writes can fail the call and so evade the kill switch.
-#[derive(Deserialize)]
-struct Unparsed {
-    metadata: Metadata,
-    spec: Option<Box<RawValue>>,
-    status: Option<Box<RawValue>>,
-}
-
 impl Experiment {
     /// None if it is gone, even where another has taken its name.
     pub(crate) fn read(cx: &Context, place: &Place, uid: &str) -> Result<Option<Self>> {
-        // What is nested too deeply to parse reads as `false`, which is no valid spec.
-        let parse = |raw: Option<Box<RawValue>>| {
-            raw.map_or(Value::Null, |raw| serde_json::from_str(raw.get()).unwrap_or(false.into()))
-        };
-        let found = cx.get::<Unparsed>(&EXPERIMENT.at(&place.namespace, &place.name))?;
-        let found = found.filter(|found| found.metadata.uid == uid);
-        Ok(found.map(|found| Self { metadata: found.metadata, spec: parse(found.spec), status: parse(found.status) }))
+        let found = cx.get::<Self>(&EXPERIMENT.at(&place.namespace, &place.name))?;
+        Ok(found.filter(|found| found.metadata.uid == uid))
+    }
+
+    /// Either it has no spec, or it is nested so deeply that the host shows only its metadata.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.spec.is_null() && self.status.is_null()
     }
 
     pub(crate) fn place(&self) -> Place {
@@ -58,9 +52,9 @@ impl Experiment {
         self.metadata.annotation(RUN).map(crate::child::digest)
     }
 
-    /// None if the field is of the wrong type.
+    /// None if that can't be told.
     pub(crate) fn keeps_children(&self) -> Option<bool> {
         let keep = &self.spec["keep_resources_on_delete"];
-        if keep.is_null() { Some(false) } else { keep.as_bool() }
+        if keep.is_null() && !self.is_blank() { Some(false) } else { keep.as_bool() }
     }
 }

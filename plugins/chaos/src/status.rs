@@ -100,7 +100,7 @@ impl<'a> Pass<'a> {
             status.announce(reason, message);
         }
         let is_known = |warning: &str| old["warnings"].as_array().is_some_and(|all| all.iter().any(|it| it == warning));
-        warnings.into_iter().filter(|warning| !is_known(warning)).take(1).for_each(|it| status.warn("Warning", it));
+        warnings.into_iter().filter(|warning| !is_known(warning)).take(1).for_each(|it| status.warn("Advisory", it));
         Ok(status)
     }
 

@@ -67,6 +67,7 @@ async fn bad_input_creates_nothing_and_says_what_to_change_while_others_go_on() 
     assert_eq!((writes.total(), writes.to("events")), (writes.to("chaosexperiments") + 8, 8), "{writes:?}");
     assert_eq!(scene.cluster.objects(RECORD).list().await?, [] as [Value; 0]);
 
+    too_deep_is_not_empty(&scene).await?;
     arguments_stay_words(&scene).await?;
     scene.change_setting("runNamespaces: [chaostoolkit-run]", "runNamespaces: [chaostoolkit-run, elsewhere]")?;
     scene.launched("bad-5").await?;
@@ -78,6 +79,22 @@ async fn bad_input_creates_nothing_and_says_what_to_change_while_others_go_on() 
     let spec = whole(json!({"containers": [{"name": "c", "image": "none"}]}));
     scene.experiments().patch("refused", json!({"spec": spec})).await?;
     scene.launched("refused").await.map(drop)
+}
+
+async fn too_deep_is_not_empty(scene: &Scene) -> Result<()> {
+    let file = scene.engine.directory().join("deep.json");
+    let deep = json!({
+        "apiVersion": "chaostoolkit.org/v1",
+        "kind": "ChaosToolkitExperiment",
+        "metadata": {"namespace": HOME, "name": "deep"},
+        "spec": {"nest": (0..200).fold(json!(1), |inner, _| json!([inner]))},
+    });
+    std::fs::write(&file, deep.to_string())?;
+    scene.kubectl(&["create", "-f"], Some(&file)).await?;
+    let says = "--for=jsonpath={.status.message}=being read; if this stays, it is nested more than 128 levels deep";
+    scene.kubectl(&["wait", "-n", HOME, "ctk/deep", says], None).await?;
+    assert_eq!(scene.launches().await?, 0);
+    Ok(())
 }
 
 async fn arguments_stay_words(scene: &Scene) -> Result<()> {

@@ -4,13 +4,11 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use reeve_harness::{
-    Cluster, Engine, Kind, Objects, Outcome,
+    Cluster, Engine, Kind, Objects, Outcome, Shell,
     chaos::{self, HOME, PLUGIN, RUN},
     eventually,
 };
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::process::Command;
 
 pub(super) struct Scene {
     pub engine: Engine,
@@ -97,12 +95,10 @@ impl Scene {
         .await
     }
 
-    /// With an empty home and environment, kubectl can reach no other cluster.
     pub(super) async fn kubectl(&self, arguments: &[&str], file: Option<&Path>) -> Result<()> {
-        let home = TempDir::new()?;
-        let mut command = Command::new(reeve_local::find_program("kubectl")?);
-        command.env_clear().env("HOME", home.path()).env("KUBECONFIG", self.cluster.plane.kubeconfig());
-        let output = command.args(arguments).args(file).kill_on_drop(true).output().await?;
+        let mut shell = Shell::new(Path::new(env!("CARGO_BIN_EXE_reeve")))?;
+        shell.connect_to(&self.cluster);
+        let output = shell.kubectl("")?.args(arguments).args(file).output().await?;
         ensure!(output.status.success(), "kubectl {arguments:?} failed: {}", String::from_utf8_lossy(&output.stderr));
         Ok(())
     }

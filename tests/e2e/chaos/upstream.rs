@@ -1,10 +1,6 @@
 //! The Chaos Toolkit operator's own CRD, templates and examples, which are not part of this repository.
 
-use std::{
-    fs,
-    io::{Write, stderr},
-    path::Path,
-};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use reeve_harness::chaos::{self, CRON_JOB, EXPERIMENT, HOME, RUN};
@@ -12,16 +8,9 @@ use serde_json::json;
 
 use super::scene::Scene;
 
-/// Relative to the checkout.
-const UPSTREAM: &str = "../shared/data/chaos";
-
 #[tokio::test]
 async fn the_operators_own_examples_and_templates_work_on_its_crd() -> Result<()> {
-    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(UPSTREAM);
-    if !upstream.is_dir() {
-        // The test runner would swallow `eprintln!`.
-        return Ok(writeln!(stderr(), "SKIPPED: the operator's own CRD and examples, as {UPSTREAM} is absent")?);
-    }
+    let Some(upstream) = reeve_harness::upstream_data("chaos") else { return Ok(()) };
     let mut scene = Scene::prepare().await?;
     scene.cluster.create_namespace(RUN).await?;
     scene.kubectl(&["create", "-f"], Some(&upstream.join("newest/crd.yaml"))).await?;

@@ -70,7 +70,7 @@ fn a_misspelt_field_is_a_warning_with_the_right_one() {
         "spec.serviceAccount is unknown and ignored; did you mean `serviceaccount`?",
     ];
     assert_eq!(cluster.status()["warnings"], json!(warnings));
-    assert_eq!(cluster.events(), ["Normal Launched", "Warning Warning"]);
+    assert_eq!(cluster.events(), ["Normal Launched", "Warning Advisory"]);
 }
 
 fn pointers(value: &Value, at: String, found: &mut Vec<String>) {

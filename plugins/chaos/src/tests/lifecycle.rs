@@ -115,7 +115,7 @@ fn a_copy_with_its_status_is_a_new_experiment() {
 fn a_refused_pod_is_reported_and_tried_again_when_it_changes() {
     let mut cluster = Cluster::new(json!({}), json!({}));
     cluster.refuse(|target| target.kind == Pod.kind()).settle();
-    cluster.assert_says("Rejected PodRefused", "the API server refused the Pod: refused");
+    cluster.assert_says("Rejected PodRefused", "the Pod was refused: refused");
     assert_eq!(cluster.events(), ["Warning PodRefused"]);
 
     cluster.refuse(|_| false);

@@ -44,11 +44,11 @@ fn hand_over(from: &mut World<Chaos>, to: &mut World<Chaos>) {
     std::mem::swap(&mut from.simulation().store, &mut to.simulation().store);
 }
 
-/// Runs a replica that learns of nothing new about experiments.
-fn run_with_frozen_experiments(replica: &mut World<Chaos>) {
+/// Runs a replica that learns of nothing new about experiments. An idle move takes a second.
+fn run_with_frozen_experiments(replica: &mut World<Chaos>, moves: usize) {
     let engine = replica.simulation();
     let kinds: Vec<_> = engine.controller().rights().collections().map(|it| it.kind.clone()).collect();
-    for _ in 0..200 {
+    for _ in 0..moves {
         (0..kinds.len()).filter(|at| kinds[*at] != EXPERIMENT).for_each(|at| engine.deliver(at, usize::MAX));
         if !(engine.step() || engine.carry_out(0)) {
             engine.pass_time(Duration::from_secs(1));
@@ -74,12 +74,41 @@ fn a_replica_stuck_at_any_version_of_the_experiment_neither_relaunches_nor_reviv
         let pods = leader.list(&Pod.kind());
 
         hand_over(&mut leader, &mut stuck);
-        run_with_frozen_experiments(&mut stuck);
+        run_with_frozen_experiments(&mut stuck, 200);
         assert_eq!((take_launches(&mut stuck), stuck.list(&Pod.kind())), (0, pods), "after {writes} writes");
         stuck.settle();
         assert_eq!(take_launches(&mut stuck), 0);
         assert_eq!(stuck.list(&ServiceAccount.kind()).len(), usize::from(!is_deleted));
     }
+}
+
+#[test]
+fn a_replica_with_an_old_token_does_not_put_it_back_in_the_record() {
+    let (mut leader, mut stuck) = (Cluster::running(hourly()), World::new(json!({})));
+    leader.edit(annotated("reeve.dev/run", "a"));
+    hand_over(&mut leader, &mut stuck);
+    stuck.settle();
+    hand_over(&mut stuck, &mut leader);
+    leader.edit(annotated("reeve.dev/run", "b"));
+    hand_over(&mut leader, &mut stuck);
+    run_with_frozen_experiments(&mut stuck, 50);
+    hand_over(&mut stuck, &mut leader);
+    assert_eq!(leader.edit(json!({"spec": {"schedule": null}})).list(&Pod.kind()), [] as [Value; 0]);
+}
+
+#[test]
+fn a_replica_that_sees_a_record_before_its_experiment_waits_and_never_relaunches() {
+    let (mut leader, mut stuck) = (Cluster::running(json!({})), Cluster(World::new(json!({}))));
+    stuck.simulation().deliver_all();
+    hand_over(&mut leader, &mut stuck);
+    run_with_frozen_experiments(&mut stuck, 15);
+    assert_eq!(stuck.children().len(), 5);
+
+    run_with_frozen_experiments(&mut stuck, 50);
+    assert_eq!(stuck.list(&RECORD), [] as [Value; 0]);
+    stuck.settle();
+    assert_eq!(take_launches(&mut stuck), 0);
+    stuck.assert_says("Pending AlreadyRun", "");
 }
 
 #[test]

@@ -76,10 +76,11 @@ fn a_pause_suspends_it_and_deletes_only_its_own_unfinished_jobs() {
 #[test]
 fn no_spec_and_no_refusal_of_its_status_evades_the_kill_switch() {
     let mut cluster = Cluster::running(hourly());
-    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
-    cluster.put(&experiment(), json!({"spec": {"deep": deep}}));
+    cluster.put(&experiment(), json!({"spec": {"schedule": 7}, "status": {"conditions": 7, "record": []}}));
+    let owner = json!({"kind": "CronJob", "name": cluster.named(CronJob, "chaostoolkit").name});
     let mut paused = World::<Chaos>::new(json!({"paused": true}));
+    cluster.put(&JOB.at(RUN, "active"), json!({"metadata": {"ownerReferences": [owner]}}));
     paused.simulation().store = cluster.simulation().store.clone();
     paused.refuse(|target| target.kind == EXPERIMENT).settle();
-    assert_eq!(paused.list(&CronJob.kind())[0]["spec"]["suspend"], true);
+    assert_eq!((&paused.list(&CronJob.kind())[0]["spec"]["suspend"], paused.list(&JOB)), (&json!(true), vec![]));
 }

@@ -56,7 +56,8 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     for round in 1..=ROUNDS {
         let before = cluster.settle().await?;
         let experiments = chaos::experiments(cluster);
-        let create = async |index| experiments.create(&name(index), json!({})).await.map(drop);
+        let create =
+            async |index| experiments.create(&name(index), json!({"spec": {"namespace": RUN}})).await.map(drop);
         let engine_time = time(cluster, create).await?;
         cluster.settle().await?;
         let written = cluster.writes_since(&before).await?;
@@ -147,7 +148,7 @@ impl Sample {
         let objects = |kind| Objects::new(client.clone(), kind);
         let experiments = objects(EXPERIMENT).within(HOME);
 
-        let created = experiments.create(&name, json!({})).await?;
+        let created = experiments.create(&name, json!({"spec": {"namespace": RUN}})).await?;
         let uid = created["metadata"]["uid"].as_str().context("an experiment has no UID")?;
         experiments
             .patch(&name, json!({"metadata": {"finalizers": self.experiment["metadata"]["finalizers"]}}))
