@@ -18,7 +18,12 @@ pub(crate) fn parse(text: &str) -> Result<Value, String> {
     }
     let events = Parser::new_from_str(text.trim_start_matches('\u{FEFF}'));
     let mut builder = Builder { events, line: 1, anchors: Vec::new(), weight: 0 };
-    builder.only_document().map_err(|cause| format!("line {}: {cause}", builder.line))
+    builder.only_document().map_err(|cause| {
+        // Text pasted from a web page looks right, and the fault is often reported on another line.
+        let pasted = text.lines().position(|line| line.contains('\u{A0}'));
+        let hint = pasted.map(|index| format!("; line {} has a no-break space", index + 1));
+        format!("line {}: {cause}{}", builder.line, hint.unwrap_or_default())
+    })
 }
 
 struct Builder<'a> {

@@ -25,6 +25,7 @@ fn yaml_past_a_limit_is_refused() {
         ("- ".repeat(50_000), "nested more than 40"),
         ("[".repeat(50_000), "line 1: "),
         ("a".repeat(300_000), "larger than 256 KiB"),
+        ("a:\u{A0}1\nb: 2".into(), "line 1 has a no-break space"),
         ("a: &a [*a]".into(), "inside its own anchor"),
         ("a: 1\n---\nb: 2".into(), "one document"),
         ("a: 1\nname: {{ name }}".into(), "line 2: a key must be a string"),
