@@ -6,7 +6,7 @@ required: true
 
 config:
   # A role's `namespaces` don't limit these. Add the plural of each global kind that another plugin declares.
-  globalResources: [clusters, links, namespaces, roles, tokens, user]
+  globalResources: [clusters, links, namespaces, roles, user]
 
 limits:
   # An object may be 1 MiB, and one of that size can take longer than the default.

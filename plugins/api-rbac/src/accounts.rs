@@ -69,14 +69,14 @@ pub(crate) fn delete_user(settings: &ApiRbac, cx: &Context, caller: &Holder, req
 }
 
 pub(crate) fn me(cx: &Context, caller: &Holder) -> Result<Reply> {
-    let mut namespaces: BTreeSet<_> = caller.roles.iter().flat_map(|(_, grants)| &grants.namespaces).cloned().collect();
+    let mut namespaces: BTreeSet<_> = caller.grants.iter().flat_map(|grants| &grants.namespaces).cloned().collect();
     if namespaces.remove(ANY) {
         // As values, since an old object's labels may be of any type.
         let objects = cx.list::<Value>(&NAMESPACE, &Filter::default())?;
         let heads = objects.iter().map(|object| &object["metadata"]).filter(|head| !head["namespace"].is_string());
         namespaces.extend(heads.filter_map(|head| head["name"].as_str()).map(str::to_owned));
     }
-    let roles: Vec<_> = caller.roles.iter().map(|(role, _)| role).collect();
+    let roles = index::memberships(cx, caller.user)?;
     Ok(Reply::ok(json!({"name": caller.user, "roles": roles, "namespaces": namespaces})))
 }
 

@@ -45,12 +45,17 @@ impl Grants {
                 .any(|rule| covers(&rule.actions, need.action) && covers(&rule.resources, need.resource))
     }
 
+    /// Each action, with each resource that a rule allows it on.
+    pub(crate) fn pairs(&self) -> BTreeSet<(&str, &str)> {
+        let pairs = self.rules.iter().flat_map(|rule| {
+            rule.actions.iter().flat_map(|action| rule.resources.iter().map(move |resource| (&**action, &**resource)))
+        });
+        pairs.collect()
+    }
+
     /// Every right that these hand out. The resource `*` is both global and namespaced.
     pub(crate) fn rights(&self, settings: &ApiRbac) -> impl Iterator<Item = Need<'_>> {
-        let pairs = self.rules.iter().flat_map(|rule| {
-            rule.actions.iter().flat_map(|action| rule.resources.iter().map(move |resource| (action, resource)))
-        });
-        pairs.collect::<BTreeSet<_>>().into_iter().flat_map(|(action, resource)| {
+        self.pairs().into_iter().flat_map(|(action, resource)| {
             let is_global = settings.is_global(resource);
             let global = (is_global || resource == ANY).then_some(None);
             let namespaces = self.namespaces.iter().filter(move |_| !is_global).map(|namespace| Some(&**namespace));

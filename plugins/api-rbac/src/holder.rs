@@ -11,28 +11,28 @@ use crate::{
 
 pub(crate) struct Holder<'a> {
     pub user: &'a str,
-    pub roles: Vec<(String, Grants)>,
+    pub grants: Vec<Grants>,
 }
 
 impl<'a> Holder<'a> {
     pub(crate) fn find(cx: &Context, user: &'a str) -> Result<Self> {
-        Ok(Self { user, roles: index::grants(cx, user)? })
+        Ok(Self { user, grants: index::grants(cx, user)? })
     }
 
-    pub(crate) fn role_with(&self, need: Need) -> Option<&str> {
-        self.roles.iter().find(|(_, grants)| grants.meets(need)).map(|(role, _)| role.as_str())
+    fn holds(&self, need: Need) -> bool {
+        self.grants.iter().any(|grants| grants.meets(need))
     }
 
     /// Why the user may not write the role or change who has it. What an odd role was meant to
     /// grant can't be known, so it takes every right.
     pub(crate) fn shortfall(&self, settings: &ApiRbac, role: &Role) -> Option<String> {
-        if self.role_with(Need::EVERYTHING).is_some() {
+        if self.holds(Need::EVERYTHING) {
             return None;
         }
         let (user, name) = (self.user, &role.name);
         match &role.grants {
             Ok(grants) => {
-                let need = grants.rights(settings).find(|need| self.role_with(*need).is_none())?;
+                let need = grants.rights(settings).find(|need| !self.holds(*need))?;
                 Some(format!("the role {name} lets its users {need}, which {user} may not do"))
             }
             Err(fault) => Some(format!("the role {name} is malformed, so changing it takes every right: {fault}")),

@@ -1,15 +1,32 @@
-//! A user leads to the names of roles, and a name to its grants, so that those are filed only once.
+//! What is filed about each role, and the questions that this answers.
+//!
+//! Anyone who writes roles can list another user in many large ones. So a decision reads no role:
+//! it asks for a few exact keys of each, and for an administrator a single key.
 
-use reeve_sdk::prelude::*;
+use reeve_sdk::{Entry, prelude::*};
 
-use crate::{grants::Grants, role::Role};
+use crate::{
+    grants::{ANY, Grants, Need},
+    role::{MAX_NAME_BYTES, Role},
+};
+
+/// So that a match among a user's first roles spares the rest.
+const ROLES_AT_ONCE: usize = 32;
 
 pub(crate) fn file(role: &Role) -> serde_json::Result<Observation> {
-    let mut observation = Observation::default();
-    if let Ok(grants) = &role.grants {
-        observation = observation.entry(role_key(&role.name), grants)?;
+    let (name, mut observation) = (&role.name, Observation::default());
+    let is_almighty = role.grants.as_ref().is_ok_and(|grants| grants.meets(Need::EVERYTHING));
+    for user in &role.users {
+        observation = observation.entry(user_key(user), name)?;
+        if is_almighty {
+            observation = observation.entry(administrator_key(user), name)?;
+        }
     }
-    role.users.iter().try_fold(observation, |observation, user| observation.entry(user_key(user), &role.name))
+    let Ok(grants) = &role.grants else { return Ok(observation) };
+    let rights = grants.pairs().into_iter().map(|(action, resource)| right_key(name, action, resource));
+    let namespaces = grants.namespaces.iter().map(|namespace| namespace_key(name, namespace));
+    observation.entries.extend(rights.chain(namespaces).map(|key| Entry { key, value: Vec::new() }));
+    observation.entry(grants_key(name), grants)
 }
 
 /// The names of the roles that list the user, odd ones included.
@@ -17,18 +34,59 @@ pub(crate) fn memberships(cx: &Context, user: &str) -> Result<Vec<String>> {
     Ok(cx.lookup(&user_key(user))?)
 }
 
-/// The user's sound roles, by name.
-pub(crate) fn grants(cx: &Context, user: &str) -> Result<Vec<(String, Grants)>> {
-    let roles = memberships(cx, user)?;
-    let filed = cx.lookup_bytes(&roles.iter().map(|role| role_key(role)).collect::<Vec<_>>())?;
-    let sound = roles.into_iter().zip(filed).filter_map(|(role, mut values)| Some((role, values.pop()?)));
-    sound.map(|(role, grants)| Ok((role, serde_json::from_slice(&grants)?))).collect()
+/// The first of the user's roles that meets the need.
+pub(crate) fn role_with(cx: &Context, user: &str, need: Need) -> Result<Option<String>> {
+    if let Some(role) = almighty_role(cx, user)? {
+        return Ok(Some(role));
+    }
+    // No role holds a longer name, which could be too long for a key.
+    let or_any = |name| [if str::len(name) <= MAX_NAME_BYTES { name } else { ANY }, ANY];
+    let pairs = or_any(need.action).map(|action| or_any(need.resource).map(|resource| (action, resource))).concat();
+    let namespaces = need.namespace.map_or_else(Vec::new, |namespace| or_any(namespace).into());
+    let any = |found: &[Vec<_>]| found.iter().any(|values| !values.is_empty());
+    for roles in memberships(cx, user)?.chunks(ROLES_AT_ONCE) {
+        let keys = roles.iter().flat_map(|role| {
+            let rights = pairs.iter().map(|(action, resource)| right_key(role, action, resource));
+            rights.chain(namespaces.iter().map(|namespace| namespace_key(role, namespace)))
+        });
+        let found = cx.lookup_bytes(&keys.collect::<Vec<_>>())?;
+        let mut of_roles = found.chunks(pairs.len() + namespaces.len()).map(|found| found.split_at(pairs.len()));
+        if let Some(position) = of_roles.position(|(rights, places)| any(rights) && (places.is_empty() || any(places)))
+        {
+            return Ok(Some(roles[position].clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// Grants that add up to all that the user may do.
+pub(crate) fn grants(cx: &Context, user: &str) -> Result<Vec<Grants>> {
+    let roles = almighty_role(cx, user)?.map_or_else(|| memberships(cx, user), |role| Ok(vec![role]))?;
+    let filed = cx.lookup_bytes(&roles.iter().map(|role| grants_key(role)).collect::<Vec<_>>())?;
+    filed.iter().flatten().map(|grants| Ok(serde_json::from_slice(grants)?)).collect()
+}
+
+fn almighty_role(cx: &Context, user: &str) -> Result<Option<String>> {
+    Ok(cx.lookup(&administrator_key(user))?.into_iter().next())
 }
 
 fn user_key(user: &str) -> String {
-    format!("user:{user}")
+    ["user/", user].concat()
 }
 
-fn role_key(role: &str) -> String {
-    format!("role:{role}")
+fn administrator_key(user: &str) -> String {
+    ["administrator/", user].concat()
+}
+
+fn grants_key(role: &str) -> String {
+    ["grants/", role].concat()
+}
+
+/// A role's name has no slash, but an action may.
+fn right_key(role: &str, action: &str, resource: &str) -> String {
+    format!("right/{role}/{}/{action}{resource}", action.len())
+}
+
+fn namespace_key(role: &str, namespace: &str) -> String {
+    ["namespace/", role, "/", namespace].concat()
 }

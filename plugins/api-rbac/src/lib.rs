@@ -1,7 +1,7 @@
 //! Decides requests to the object API by its Roles, and keeps anyone from handing out more than they hold.
 //!
-//! `observe` files each [`role`] under its own name and each of its users', so a decision is two
-//! lookups however many roles there are.
+//! `observe` files each [`role`] in an [`index`] by user, so a decision costs the same however many
+//! roles others have.
 
 mod accounts;
 mod grants;
@@ -31,7 +31,7 @@ struct ApiRbac {
 
 impl Default for ApiRbac {
     fn default() -> Self {
-        let resources = ["clusters", "links", "namespaces", "roles", "tokens", "user"];
+        let resources = ["clusters", "links", "namespaces", "roles", "user"];
         Self { global_resources: resources.map(str::to_owned).into() }
     }
 }
@@ -90,11 +90,11 @@ impl Observe for ApiRbac {
 impl Authorize for ApiRbac {
     fn authorize(&self, cx: &Context, question: &Question) -> Result<Verdict> {
         let Question { subject, verb, resource, namespace, .. } = question;
-        // A global kind that the settings don't list needs `*`, or a role with no namespaces, which
-        // anyone may hand out, would reach it.
+        // A global resource that the settings don't list, such as `tokens`, needs `*`. Otherwise a
+        // role with no namespaces, which anyone may hand out, would reach it.
         let namespace = (!self.is_global(resource)).then_some(if namespace.is_empty() { ANY } else { namespace });
         let need = Need { action: verb, resource, namespace };
-        Ok(match Holder::find(cx, &subject.user)?.role_with(need) {
+        Ok(match index::role_with(cx, &subject.user, need)? {
             Some(role) => Verdict::Allow(format!("by the role {role}")),
             None => Verdict::NoOpinion(format!("no role lets {} {need}", subject.user)),
         })

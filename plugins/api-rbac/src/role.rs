@@ -10,7 +10,8 @@ use crate::grants::{Grants, Rule};
 pub(crate) const MAX_USERS: usize = 10_000;
 pub(crate) const MAX_NAMESPACES: usize = 1_000;
 pub(crate) const MAX_RULES: usize = 100;
-const MAX_NAMES_IN_RULE: usize = 100;
+/// Of an action and a resource, summed over the rules.
+pub(crate) const MAX_PAIRS: usize = 2_000;
 pub(crate) const MAX_NAME_BYTES: usize = 253;
 
 pub(crate) struct Role {
@@ -37,13 +38,14 @@ fn grants(body: &Value) -> Result<Grants, String> {
         if !rule.is_object() {
             return Err(format!("rules[{position}]: must be an object"));
         }
-        let names = |field| names(&format!("rules[{position}].{field}"), &rule[field], MAX_NAMES_IN_RULE);
+        let names = |field| names(&format!("rules[{position}].{field}"), &rule[field], MAX_PAIRS);
         Ok(Rule { resources: names("resources")?, actions: names("actions")? })
     });
-    Ok(Grants {
-        namespaces: names("metadata.namespaces", &body["metadata"]["namespaces"], MAX_NAMESPACES)?,
-        rules: rules.collect::<Result<_, _>>()?,
-    })
+    let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
+    if rules.iter().map(|rule| rule.actions.len() * rule.resources.len()).sum::<usize>() > MAX_PAIRS {
+        return Err(format!("rules: must have at most {MAX_PAIRS} pairs of an action and a resource"));
+    }
+    Ok(Grants { namespaces: names("metadata.namespaces", &body["metadata"]["namespaces"], MAX_NAMESPACES)?, rules })
 }
 
 fn list<'a>(field: &str, value: &'a Value, limit: usize) -> Result<&'a [Value], String> {

@@ -24,6 +24,11 @@ pub(crate) struct Walk<'a> {
     values: usize,
 }
 
+enum Step<'a> {
+    Key(&'a str),
+    Position(usize),
+}
+
 impl<'a> Walk<'a> {
     pub(crate) fn new(settings: &'a ApiSchemas, cx: &'a Context) -> Self {
         Self { settings, cx, warnings: Vec::new(), path: String::new(), values: 0 }
@@ -43,7 +48,7 @@ impl<'a> Walk<'a> {
             (Shape::Flag, Value::String(text)) if text.eq_ignore_ascii_case("false") => Ok(false.into()),
             (Shape::Flag, _) => Err(self.fault("must be true or false")),
             (Shape::List(shape), Value::Array(items)) => {
-                let item = |(position, item)| self.within(format_args!("[{position}]"), shape, item);
+                let item = |(position, item)| self.within(Step::Position(position), shape, item);
                 items.iter().enumerate().map(item).collect()
             }
             (Shape::List(_), _) => Err(self.fault("must be a list")),
@@ -73,20 +78,21 @@ impl<'a> Walk<'a> {
         format!("{}.{}: {why}", self.path, shown(key)).split_off(1)
     }
 
-    fn within(&mut self, step: impl Display, shape: &Shape, given: &Value) -> Result<Value, String> {
+    fn within(&mut self, step: Step, shape: &Shape, given: &Value) -> Result<Value, String> {
         self.values += 1;
         self.require(self.values <= MAX_VALUES, format_args!("the object is over the limit of {MAX_VALUES} values"))?;
         let parent = self.path.len();
-        let _ = write!(self.path, "{step}");
+        match step {
+            Step::Key(key) => self.path.extend([".", shown(key)]),
+            Step::Position(position) => _ = write!(self.path, "[{position}]"),
+        }
         let value = self.conform(shape, given);
         self.path.truncate(parent);
         value
     }
 
     fn map(&mut self, shape_of: impl Fn(&str) -> &'static Shape, given: &Map<String, Value>) -> Result<Value, String> {
-        let entry = |(key, value): (&String, _)| {
-            Ok((key.clone(), self.within(format_args!(".{}", shown(key)), shape_of(key), value)?))
-        };
+        let entry = |(key, value): (&String, _)| Ok((key.clone(), self.within(Step::Key(key), shape_of(key), value)?));
         given.iter().map(entry).collect()
     }
 
@@ -101,7 +107,7 @@ impl<'a> Walk<'a> {
                 Some(value) => value,
                 None => &field.default().ok_or_else(|| self.fault_in(field.name, "is required"))?,
             };
-            Ok((field.name, self.within(format_args!(".{}", field.name), &field.shape, value)?))
+            Ok((field.name, self.within(Step::Key(field.name), &field.shape, value)?))
         };
         fields.iter().map(conform).collect()
     }

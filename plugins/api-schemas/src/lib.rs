@@ -15,7 +15,7 @@ use reeve_sdk::{API, prelude::*};
 
 use crate::{
     conform::Walk,
-    kinds::{CLUSTER, KINDS, NAMESPACE, metadata},
+    kinds::{CLUSTER, KINDS, NAMESPACE},
 };
 
 #[derive(Default, Deserialize)]
@@ -51,9 +51,11 @@ impl Admit for ApiSchemas {
     fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling> {
         let ObjectRef { kind, name, .. } = &review.target;
         let declared = KINDS.iter().find(|declared| declared.kind.is(kind)).ok_or("it is not one of its kinds")?;
-        // An old key keeps whatever name it has. A cluster is named after a kubeconfig's context.
-        if review.operation == "CREATE" && !kind.is(&CLUSTER) && !metadata::is_dns_label(name) {
-            return Ok(Ruling::deny(format!("metadata.name: {}", metadata::DNS_LABEL)));
+        // An old key keeps whatever name it has.
+        if review.operation == "CREATE"
+            && let Some(fault) = kinds::fault_in_name(kind, name)
+        {
+            return Ok(Ruling::deny(format!("metadata.name: {fault}")));
         }
         let given: Value = match review.parse() {
             Ok(given) => given.unwrap_or_default(),

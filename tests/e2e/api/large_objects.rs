@@ -33,6 +33,17 @@ async fn the_largest_objects_are_stored_or_refused_by_a_limit() -> Result<()> {
     admin.ok("POST", "/roles", wide("wide")).await?;
     admin.add_user("alice", &["wide"]).await?.ok("POST", "/roles", wide("copy")).await?;
 
+    // Whoever writes roles can list others in them, which must not shut those out.
+    let bobby = admin.add_user("bobby", &["reader-role"]).await?;
+    let long_names = numbered(&"n".repeat(59), 1000);
+    let long_names: Vec<_> = long_names.iter().map(String::as_str).collect();
+    for name in numbered("ballast-", 50) {
+        rig.store(&format!("roles/{name}"), role(&name, &long_names, &["roles"], &["create"], &["admin", "bobby"]))
+            .await?;
+    }
+    admin.ok("DELETE", "/roles/ballast-0", Value::Null).await?;
+    bobby.get("/default/jobs").await?;
+
     rig.store("roles/junk", json!({"users": ["admin"], "rules": vec![json!({"": 0}); 200_000]})).await?;
     admin.open("DELETE", "/roles/junk", "application/json", Default::default()).await?;
     assert_eq!(rig.stored("roles/junk").await?, Value::Null);

@@ -8,7 +8,7 @@ fn one_rule_must_have_the_action_and_the_resource_and_its_role_the_namespace() {
         (&["get jobs; delete services in dev"], &["delete services dev"], &["delete jobs dev", "get services dev"]),
         (&["get jobs in dev", "delete jobs in prod"], &["delete jobs prod"], &["delete jobs dev", "get jobs prod"]),
         (&["list * in *"], &["list jobs *", "list jobs dev", "list user", "list widgets"], &["get jobs dev"]),
-        (&["* *"], &["delete clusters", "create user", "create tokens"], &["get jobs default", "get widgets"]),
+        (&["* *"], &["delete clusters", "create user"], &["get jobs default", "get widgets", "create tokens"]),
     ];
     for (roles, allowed, refused) in cases {
         let world = world(roles);
@@ -41,6 +41,19 @@ fn a_right_goes_with_the_membership_or_the_role() {
     world.put(&ROLE.named("alice-0"), json!({"users": ["bobby", "bobby"]})).delete(&ROLE.named("alice-1")).settle();
     assert!(!may(&world, "alice", "get jobs dev") && !may(&world, "alice", "get clusters"));
     assert!(may(&world, "bobby", "get jobs dev"));
+}
+
+#[test]
+fn the_one_fitting_role_is_found_among_many_and_a_long_name_fits_only_a_star() {
+    let roles: Vec<_> = (0..100).map(|number| format!("get jobs in team-{number}")).collect();
+    let mut world = world(&roles.iter().map(String::as_str).collect::<Vec<_>>());
+    for number in 0..100 {
+        let expected = Verdict::Allow(format!("by the role alice-{number}"));
+        assert_eq!(verdict(&world, "alice", &format!("get jobs team-{number}")), expected);
+    }
+    let long = format!("get jobs {}", "x".repeat(5000));
+    assert!(!may(&world, "alice", &long));
+    assert!(may(world.put(&ROLE.named("all"), role("get jobs in *", &["alice"])).settle(), "alice", &long));
 }
 
 #[test]

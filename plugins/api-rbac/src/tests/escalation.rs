@@ -21,7 +21,7 @@ fn a_writer_must_hold_every_right_of_the_role_before_and_after() {
         (&["create,get,list,update,patch,delete jobs in dev"], &["get jobs in dev"], &["* jobs in dev"]),
         (&["get jobs in dev", "get jobs in prod"], &["get jobs in dev,prod"], &["get jobs in *", "get jobs in dev2"]),
         (&["get jobs in dev", "list jobs in prod"], &["list jobs in prod"], &["get,list jobs in dev,prod"]),
-        (&["* roles"], &["* roles in *"], &["create user", "create tokens", "get widgets in dev"]),
+        (&["* roles"], &["* roles in *"], &["create user", "create tokens in *", "get widgets in dev"]),
     ];
     let nothing = json!({});
     for (held, within, beyond) in cases {

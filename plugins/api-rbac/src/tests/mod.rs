@@ -57,13 +57,15 @@ fn odd_roles() -> Vec<Value> {
         role
     };
     let any = json!({"actions": ["*"], "resources": ["*"]});
+    let widgets = Value::from_iter((0..crate::role::MAX_PAIRS).map(|number| format!("widgets-{number}")));
     vec![
         spoilt("/users", json!(["alice", 7])),
         spoilt("/metadata/namespaces", json!("*")),
         spoilt("/rules", json!([any, "get"])),
         spoilt("/rules", any.clone()),
-        spoilt("/rules", vec![any; crate::role::MAX_RULES + 1].into()),
+        spoilt("/rules", vec![any.clone(); crate::role::MAX_RULES + 1].into()),
         spoilt("/rules/0/actions", json!(["*", ["get"]])),
         spoilt("/rules/0/resources", json!("*")),
+        spoilt("/rules", json!([any, {"actions": ["get"], "resources": widgets}])),
     ]
 }

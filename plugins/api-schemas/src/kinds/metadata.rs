@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use crate::{
     conform::Walk,
-    shape::{Field, INTEGER, Shape, TEXT_MAP, TEXTS, field},
+    shape::{Field, INTEGER, Shape, TEXT_MAP, field},
 };
 
-pub(crate) const DNS_LABEL: &str =
+pub(super) const DNS_LABEL: &str =
     "must be 1 to 63 lower-case letters, digits or hyphens, with no hyphen at either end";
 
 /// The host sets the name, the namespace and the time.
@@ -27,13 +27,18 @@ macro_rules! metadata {
 pub(super) const KIND: Field = field("kind", Shape::Text);
 pub(super) const GLOBAL: Field = metadata!();
 pub(super) const NAMESPACED: Field = metadata!(field("namespace", Shape::Text));
-pub(super) const OF_ROLE: Field = metadata!(field("namespaces", TEXTS));
+pub(super) const OF_ROLE: Field =
+    metadata!(field("namespaces", Shape::List(&Shape::Ruled(&Shape::Text, namespace_or_any))));
 pub(super) const CONDITIONS: Field = field("conditions", Shape::List(&TEXT_MAP));
 
-pub(crate) fn is_dns_label(name: &str) -> bool {
+pub(super) fn is_dns_label(name: &str) -> bool {
     (1..=63).contains(&name.len())
         && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
         && name.trim_matches('-') == name
+}
+
+fn namespace_or_any(namespace: &mut Value, walk: &Walk) -> Result<(), String> {
+    walk.require(namespace == "*" || namespace.as_str().is_some_and(is_dns_label), format_args!("{DNS_LABEL}, or `*`"))
 }
 
 /// Controllers read `key` of the last condition, so there is always one, and each has it.

@@ -2,14 +2,14 @@
 
 pub(crate) mod cluster;
 mod job;
-pub(crate) mod metadata;
+mod metadata;
 mod network;
 mod placement;
 mod role;
 
 use reeve_sdk::prelude::*;
 
-use self::metadata::{CONDITIONS, GLOBAL, KIND};
+use self::metadata::{CONDITIONS, DNS_LABEL, GLOBAL, KIND, is_dns_label};
 use crate::shape::{Shape, field};
 
 pub(crate) const CLUSTER: Kind = Kind::api("Cluster");
@@ -38,3 +38,12 @@ const NAMESPACE_SHAPE: Shape = Shape::Record(&[
     field("spec", Shape::Record(&[])),
     field("status", Shape::Record(&[CONDITIONS, field("status", Shape::OneOf(&["ACTIVE", "DELETING"]))])),
 ]);
+
+pub(crate) fn fault_in_name(kind: &Kind, name: &str) -> Option<&'static str> {
+    let is_path = |declared: &Declared| declared.kind.plural() == name && !(declared.served)(&declared.kind).namespaced;
+    if kind.is(&NAMESPACE) && KINDS.iter().any(is_path) {
+        return Some("a namespace can't be named like a global resource, whose paths would hide its own");
+    }
+    // A cluster is named after a kubeconfig's context, which may be anything.
+    (!kind.is(&CLUSTER) && !is_dns_label(name)).then_some(DNS_LABEL)
+}

@@ -23,7 +23,7 @@ const RESOURCES: [&str; 11] = [
 const ACTION: Shape = Shape::OneOf(&["*", "create", "get", "list", "update", "patch", "delete"]);
 
 pub(super) const ROLE: Shape =
-    Shape::Record(&[KIND, OF_ROLE, field("rules", Shape::List(&RULE)), field("users", TEXTS)]);
+    Shape::Record(&[KIND, OF_ROLE, field("rules", Shape::List(&RULE)).required(), field("users", TEXTS)]);
 
 const RULE: Shape = Shape::Record(&[
     field("name", Shape::Text),

@@ -27,6 +27,7 @@ stored:
   - [Service, spec.ports, [{port: 80, target_port: "81"}], [{port: 80, target_port: 81, node_port: null, protocol: TCP}]]
   - [Service, spec.primary_cluster, null, null]
   - [Endpoints, spec.endpoints, {dev: {}}, {dev: {num_endpoints: 0, exposed_to_cluster: false}}]
+  - [Namespace, metadata.name, jobs, jobs]
   - [Link, status, {}, {conditions: [], phase: INIT}]
   - [Role, rules, [{resources: [user], actions: ["*"]}], [{name: "", resources: [user], actions: ["*"]}]]
 
@@ -77,4 +78,7 @@ refused:
   - [Role, rules, [{resources: [users]}], "rules[0].resources[0]: "]
   - [Role, rules, [{actions: [watch]}], "rules[0].actions[0]: "]
   - [Role, rules, [{actions: [get, "*"]}], "rules[0].actions: `*` must stand alone"]
-  - [Role, users, alice, "users: must be a list"]
+  - [Role, rules, [get], "rules[0]: must be an object"]
+  - [Role, users, [alice], "rules: is required"]
+  - [Role, metadata.namespaces, ["*", dev, "dev/*"], "metadata.namespaces[2]: "]
+  - [Namespace, metadata.name, clusters, "metadata.name: a namespace can't"]

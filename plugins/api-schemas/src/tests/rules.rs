@@ -40,7 +40,7 @@ fn a_name_may_be_63_long_and_an_old_key_keeps_any() {
 
 #[test]
 fn an_object_may_have_as_many_values_as_the_limit_and_no_more() {
-    let (of_an_empty_role, users) = (10, |count| json!({"users": vec![""; count]}));
+    let (of_an_empty_role, users) = (10, |count| json!({"rules": [], "users": vec![""; count]}));
     assert!(created("Role", &users(MAX_VALUES - of_an_empty_role)).is_ok());
     let denial = created("Role", &users(MAX_VALUES - of_an_empty_role + 1)).unwrap_err();
     assert_eq!(denial, "users: the object is over the limit of 100000 values");
@@ -75,7 +75,7 @@ fn each_kinds_schema_has_the_fields_that_it_stores() {
     let served = ApiSchemas::default().describe().unwrap().api.kinds;
     assert_eq!(served.len(), KINDS.len());
     for ServedKind { kind, schema, namespaced, .. } in served {
-        let stored = created(&kind, &json!({})).unwrap();
+        let stored = created(&kind, &json!({"rules": []})).unwrap();
         assert_eq!(stored["metadata"]["namespace"].is_string(), namespaced, "{kind}");
         check(&schema.unwrap(), &stored);
     }
