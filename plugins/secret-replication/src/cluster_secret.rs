@@ -14,6 +14,8 @@ pub(crate) struct ClusterSecret {
     pub r#type: Value,
     pub data: Value,
     pub status: Value,
+    /// True if the host could not parse all of it.
+    pub unreadable: Value,
 }
 
 impl ClusterSecret {

@@ -38,6 +38,9 @@ impl Template {
     }
 
     pub(crate) fn new(parent: &ClusterSecret, blocked_labels: &[String]) -> Result<Self, Fault> {
+        if parent.unreadable == true {
+            return Err(Fault::invalid("the ClusterSecret", "is nested too deeply to be read"));
+        }
         let r#type = match &parent.r#type {
             Value::String(name) if !name.is_empty() => name.clone(),
             Value::String(_) | Value::Null => "Opaque".into(),

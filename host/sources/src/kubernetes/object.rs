@@ -17,15 +17,40 @@ const COPIES: [&str; 3] = [
 ];
 /// A longer annotation is most likely some other tool's copy.
 const LONGEST_ANNOTATION: usize = 8 << 10;
+/// What is kept of an object that is past the parser's 128 levels.
+const LEVELS_KEPT: usize = 64;
 
-/// An object that is too deeply nested to parse is shown by its metadata. Left out, it would seem deleted.
+/// An object that can't be parsed has `unreadable: true`, and as much as can be. Left out, it would seem deleted.
 pub(super) fn whole(json: &[u8], resource: &Resource) -> Result<Object, Failure> {
     if let Ok(body) = parse(json) {
         return named(body, resource);
     }
-    let head = head(json, resource)?;
-    tracing::warn!(kind = resource.kind, object = ?head.name(), "cannot parse the object; showing only its metadata");
-    Ok(head)
+    let mut body = match parse::<Map<String, Value>>(&upper_levels(json)) {
+        Ok(fields) => fields.into(),
+        Err(_) => head(json, resource)?.value(),
+    };
+    body["unreadable"] = true.into();
+    let object = named(body, resource)?;
+    tracing::warn!(kind = resource.kind, object = ?object.name(), "cannot parse all of the object; marking it unreadable");
+    Ok(object)
+}
+
+/// Puts null in place of each map and list below [`LEVELS_KEPT`].
+fn upper_levels(json: &[u8]) -> Vec<u8> {
+    let (mut kept, mut level, mut in_string, mut is_escaped) = (Vec::new(), 0usize, false, false);
+    for &byte in json {
+        let opens = !in_string && b"{[".contains(&byte);
+        level += usize::from(opens);
+        if level <= LEVELS_KEPT {
+            kept.push(byte);
+        } else if opens && level == LEVELS_KEPT + 1 {
+            kept.extend(b"null");
+        }
+        level = level.saturating_sub(usize::from(!in_string && b"}]".contains(&byte)));
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+    }
+    kept
 }
 
 pub(super) fn head(json: &[u8], resource: &Resource) -> Result<Object, Failure> {

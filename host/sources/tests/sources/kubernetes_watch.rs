@@ -63,14 +63,19 @@ async fn a_kind_is_absent_until_its_crd_comes_and_again_once_it_goes() {
 }
 
 #[tokio::test]
-async fn an_object_too_deep_to_parse_stops_nothing_and_does_not_seem_deleted() {
+async fn an_object_too_deep_to_parse_stops_nothing_and_seems_neither_deleted_nor_empty() {
     let (_server, cluster) = Shared::get().await;
     let (widget, _) = define_widgets(&cluster, "deep.test").await;
     let mut watched = View::synced(&cluster, all(widget.clone())).await;
-    let body = (0..200).fold(json!(1), |inner, _| json!({"spec": inner}));
+    let (texts, nest) =
+        (json!(["]}\"]", "\\", "{["]), |levels, core| (0..levels).fold(core, |inner, _| json!([inner])));
+    let body = json!({"spec": {"before": texts, "nest": nest(200, texts.clone()), "then": texts}});
     assert_eq!(cluster.code(&widget.at("default", "deep"), Guard::Any, Operation::Create { body }).await, Code::Done);
     watched.until_shown(&cluster.put(&widget.at("default", "plain"), json!({})).await).await;
     assert_eq!(watched.names(), ["deep", "plain"]);
+    let [deep, plain] = ["deep", "plain"].map(|name| watched.get("default", name).unwrap().value());
+    assert_eq!((&deep["unreadable"], &plain["unreadable"]), (&json!(true), &json!(null)));
+    assert_eq!(deep["spec"], json!({"before": texts, "nest": nest(62, json!(null)), "then": texts}));
     assert_eq!(View::synced(&cluster, all(widget)).await.names(), ["deep", "plain"]);
 }
 

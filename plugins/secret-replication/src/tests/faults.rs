@@ -19,6 +19,7 @@ fn cases() -> Vec<(Value, &'static str)> {
         ),
         (json!({"matchNamespace": "shop"}), "matchNamespace: must be a list of strings"),
         (json!({"avoidNamespaces": [1]}), "avoidNamespaces: must be a list of strings"),
+        (json!({"unreadable": true}), "the ClusterSecret: is nested too deeply to be read"),
         (json!({"type": 1}), "type: must be a string"),
         (json!({"data": null}), "data: is missing; write `data: {}` for an empty Secret"),
         (json!({"data": password("hunter2!")}), "data.password: is not a base64 string"),
