@@ -31,16 +31,23 @@ pub(crate) struct Blueprint {
     pub workload: Part,
 }
 
+/// The names that 0.5 gave in the run namespace, which are used in place of the experiment's own.
+#[derive(Clone, Copy)]
+pub(crate) struct OldNames<'a> {
+    pub suffix: &'a str,
+    /// Once they are adopted. The author chooses stems and suffix, so any other such name may be someone else's.
+    pub only: Option<&'a [Child]>,
+}
+
 struct Drawing<'a> {
     chaos: &'a Chaos,
     cx: &'a Context<'a>,
     experiment: &'a Metadata,
     spec: Spec<'a>,
     templates: Templates,
-    /// The suffix that comes from the UID.
-    own_suffix: &'a str,
-    /// Of the kinds that 0.5 made in the run namespace. It is the own one, unless those were adopted.
+    /// It comes from the UID.
     suffix: &'a str,
+    old: Option<OldNames<'a>>,
     support: Vec<Part>,
 }
 
@@ -50,12 +57,11 @@ impl Blueprint {
         cx: &Context,
         experiment: &Metadata,
         spec: Spec,
-        adopted: Option<&str>,
+        old: Option<OldNames>,
     ) -> Result<Self, Fault> {
-        let own_suffix = &child::digest(&experiment.uid);
+        let suffix = &child::digest(&experiment.uid);
         let templates = Templates::find(cx, &experiment.namespace, spec)?;
-        let suffix = adopted.unwrap_or(own_suffix);
-        let mut drawing = Drawing { chaos, cx, experiment, spec, templates, own_suffix, suffix, support: Vec::new() };
+        let mut drawing = Drawing { chaos, cx, experiment, spec, templates, suffix, old, support: Vec::new() };
 
         let namespace = drawing.namespace()?;
         let account = drawing.account()?;
@@ -72,8 +78,11 @@ impl Blueprint {
 
 impl Drawing<'_> {
     fn part(&self, kind: ChildKind, namespace: &str, template: &Template) -> Part {
-        let suffix = if namespace == self.spec.namespace() { self.suffix } else { self.own_suffix };
-        Part { child: kind.at(namespace, &template.name(suffix)), body: template.body.clone() }
+        let named = |suffix| kind.at(namespace, &template.name(suffix));
+        let old = self.old.filter(|_| namespace == self.spec.namespace()).and_then(|OldNames { suffix, only }| {
+            Some(named(suffix)).filter(|child| only.is_none_or(|adopted| adopted.contains(child)))
+        });
+        Part { child: old.unwrap_or_else(|| named(self.suffix)), body: template.body.clone() }
     }
 
     fn add(&mut self, kind: ChildKind, namespace: &str, template: &Template) -> Child {
@@ -168,7 +177,7 @@ impl Drawing<'_> {
         if let Some(name) = pod::default_env(&mut template.body["spec"]).filter(|_| !is_named)
             && !ChildKind::ConfigMap.at(namespace, pod::ENV).exists(self.cx)?
         {
-            let child = ChildKind::ConfigMap.at(namespace, &format!("{}-{}", pod::ENV, self.own_suffix));
+            let child = ChildKind::ConfigMap.at(namespace, &format!("{}-{}", pod::ENV, self.suffix));
             *name = child.name.as_str().into();
             self.support.push(Part { child, body: json!({}) });
         }

@@ -6,9 +6,9 @@ use reeve_sdk::{Once, prelude::*};
 
 use crate::{
     Chaos,
-    blueprint::{Blueprint, Part},
+    blueprint::{Blueprint, OldNames, Part},
     child::{self, Child, ChildKind},
-    experiment::{EXPERIMENT, Experiment, PAUSED},
+    experiment::{Experiment, PAUSED},
     fault::Fault,
     halt, progress,
     record::{RECORD, Record, Run, Stored},
@@ -71,20 +71,8 @@ impl<'a> Pass<'a> {
             let halts = if self.pauser().is_some() { halt::stop(self.cx, &self.record)? } else { Vec::new() };
             return Ok(Answer { actions: halts, ..Answer::partial() }.action(self.save()));
         }
-        if self.experiment.is_blank() {
-            return self.probe();
-        }
         let decision = self.decide()?;
         self.order(decision)
-    }
-
-    /// An unreadable spec must not pass for an absent one. Only a readable experiment will show this status.
-    fn probe(&self) -> Result<Answer> {
-        let halt = if self.pauser().is_some() { halt::stop } else { halt::suspend };
-        let Metadata { namespace, name, .. } = &self.experiment.metadata;
-        let status = json!({"message": "being read; if this stays, it is nested more than 128 levels deep"});
-        let answer = Answer { actions: halt(self.cx, &self.record)?, ..Answer::partial() };
-        Ok(answer.action(Action::patch(EXPERIMENT.at(namespace, name), json!({"status": status}))))
     }
 
     /// Notes what only the last outcomes or the status can tell, and so must be stored before anything
@@ -146,25 +134,37 @@ impl<'a> Pass<'a> {
         if !self.chaos.watches(namespace) {
             return Err(Fault::out_of_bounds(format!("an experiment in the namespace {namespace}"), "watchNamespaces"));
         }
+        if self.experiment.is_unreadable() {
+            return Err(Fault::invalid("the experiment", "is nested too deeply to be read"));
+        }
         Spec::check(&self.experiment.spec, &mut self.warnings)
     }
 
     /// For a schedule, or for a run that is due.
     fn build(&mut self, spec: Spec) -> Result<Decision, Fault> {
-        let adopted = self.record.legacy.as_ref().and_then(|legacy| legacy.suffix.as_deref());
-        let blueprint = Blueprint::draw(self.chaos, self.cx, &self.experiment.metadata, spec, adopted)?;
+        let suffix = self.record.legacy.as_ref().and_then(|legacy| legacy.suffix.as_deref());
+        let old = suffix.map(|suffix| OldNames { suffix, only: Some(&self.record.children) });
+        let blueprint = Blueprint::draw(self.chaos, self.cx, &self.experiment.metadata, spec, old)?;
         let (workload, is_scheduled) = (&blueprint.workload.child, spec.schedule().is_some());
+        if !is_scheduled && let Some(report) = self.rest_after_refusal(&blueprint.workload) {
+            // Rights that no Pod holds should not stand. The next try makes them again.
+            return Ok(Decision { removals: self.record.shed(self.cx, |_| false)?, ..report.into() });
+        }
         let wanted: Vec<_> =
             blueprint.support.iter().map(|part| &part.child).chain(is_scheduled.then_some(workload)).collect();
         // A new run replaces the last one's Pod, and a schedule leaves that be.
         let removals =
             self.record.shed(self.cx, |it| wanted.contains(&it) || is_scheduled && it.kind == ChildKind::Pod)?;
-        wanted.into_iter().for_each(|child| self.record.enter(child));
+        wanted.iter().for_each(|child| self.record.enter(child));
 
         let mut decision = if let Some(schedule) = spec.schedule() {
             // So that taking the schedule away does not run it once more.
             self.record.count_as_run(self.cx, self.experiment.token());
-            Report::new(Phase::Scheduled, "Scheduled", format!("the {workload} runs it at `{schedule}`")).into()
+            if wanted.iter().try_fold(true, |all, child| child.exists(self.cx).map(|exists| all && exists))? {
+                Report::new(Phase::Scheduled, "Scheduled", format!("the {workload} runs it at `{schedule}`")).into()
+            } else {
+                Report::launching(workload).into()
+            }
         } else if let Some(earlier) = removals.iter().find(|child| child.kind.is_workload()) {
             Report::preparing(format!("waiting for the {earlier} to go")).into()
         } else if let Some(account) = &blueprint.borrowed_account
@@ -178,7 +178,8 @@ impl<'a> Pass<'a> {
         Ok(Decision { removals, blueprint: Some(blueprint), ..decision })
     }
 
-    fn launch(&self, Blueprint { support, workload, .. }: &Blueprint) -> Decision {
+    /// The run that is due, and its Pod.
+    fn next_run(&self, workload: &Part) -> (Run, Part) {
         let (number, once) = match &self.record.run {
             None => (1, Once::default()),
             Some(last) if last.once.is_spent() => (last.number.saturating_add(1), Once::default()),
@@ -190,19 +191,22 @@ impl<'a> Pass<'a> {
         }
         let token = self.experiment.token().or_else(|| self.record.run.as_ref()?.token.clone());
         let pod_digest = Some(child::digest(&format!("{} {}", pod.child, pod.body)));
-        let run = Run { number, token, once, pod: Some(pod.child.clone()), pod_digest, progress: None };
+        (Run { number, token, once, pod: Some(pod.child.clone()), pod_digest, progress: None }, pod)
+    }
 
-        let report = match run.once.refusal() {
-            Some(why) => Report::new(Phase::Rejected, "PodRefused", format!("the Pod was refused: {why}")),
-            None => Report::launching(&pod.child),
-        };
-        if run.once.refusal().is_some() && self.record.run.as_ref() == Some(&run) {
-            // Nothing announces that a quota was raised. Each try costs four writes, so they thin out quickly.
-            let pause = Duration::from_secs(4u64.pow(run.once.attempts().clamp(1, 5) - 1));
-            if let Ok(left) = (run.once.last_attempt() + pause).duration_since(self.cx.now()) {
-                return report.until(left).into();
-            }
-        }
+    /// What to report, while it is too soon to ask again for the same Pod that was refused.
+    fn rest_after_refusal(&self, workload: &Part) -> Option<Report> {
+        let refused = self.record.run.as_ref()?;
+        let report = Report::refused(refused.once.refusal()?);
+        // Nothing announces that a quota was raised. Each try costs many writes, so they thin out quickly.
+        let rest = Duration::from_secs(4u64.pow(refused.once.attempts().clamp(1, 5) - 1));
+        let left = (refused.once.last_attempt() + rest).duration_since(self.cx.now()).ok()?;
+        (!left.is_zero() && self.next_run(workload).0 == *refused).then(|| report.until(left))
+    }
+
+    fn launch(&self, Blueprint { support, workload, .. }: &Blueprint) -> Decision {
+        let (run, pod) = self.next_run(workload);
+        let report = run.once.refusal().map_or_else(|| Report::launching(&pod.child), Report::refused);
         let is_entered = |part: &Part| self.stored.is_some_and(|stored| stored.spec.children.contains(&part.child));
         Decision {
             launch: (self.stored.is_some() && support.iter().all(is_entered)).then_some((run, pod)),

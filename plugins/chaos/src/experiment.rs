@@ -20,6 +20,7 @@ pub(crate) struct Experiment {
     pub metadata: Metadata,
     pub spec: Value,
     pub status: Value,
+    unreadable: Value,
 }
 
 impl Experiment {
@@ -29,9 +30,9 @@ impl Experiment {
         Ok(found.filter(|found| found.metadata.uid == uid))
     }
 
-    /// Either it has no spec, or it is nested so deeply that the host shows only its metadata.
-    pub(crate) fn is_blank(&self) -> bool {
-        self.spec.is_null() && self.status.is_null()
+    /// Whether the host could not parse all of it.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.unreadable == true
     }
 
     pub(crate) fn place(&self) -> Place {
@@ -55,6 +56,6 @@ impl Experiment {
     /// None if that can't be told.
     pub(crate) fn keeps_children(&self) -> Option<bool> {
         let keep = &self.spec["keep_resources_on_delete"];
-        if keep.is_null() && !self.is_blank() { Some(false) } else { keep.as_bool() }
+        if keep.is_null() && !self.is_unreadable() { Some(false) } else { keep.as_bool() }
     }
 }

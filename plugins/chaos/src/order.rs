@@ -5,8 +5,9 @@
 //! unless both are current.
 //!
 //! ```text
-//! first pass   finalizer ─▶ record (inventory) ─▶ namespace ─▶ account, roles, env ─▶ CronJob
+//! first pass   finalizer ─▶ record (inventory) ─▶ namespace ─▶ account, roles, env; or the CronJob, suspended
 //! launch       status ─▶ account, roles, env (unchanged by now) ─▶ record (run) ─▶ Pod
+//! schedule     status ─▶ account, roles, env ─▶ CronJob
 //! ```
 
 use reeve_sdk::{ActionId, finalizer, prelude::*};
@@ -42,10 +43,16 @@ impl Pass<'_> {
         let mut prepared = vec![gate];
         prepared.extend(removals.iter().map(|child| answer.push(Action::delete(child.target()).after(gate))));
 
-        let Some(Blueprint { namespace, support, workload, .. }) = blueprint else { return Ok(answer) };
+        let Some(Blueprint { namespace, support, mut workload, .. }) = blueprint else { return Ok(answer) };
         if let Some(namespace) = namespace {
             gate = answer.push(namespace.after(gate));
             prepared.push(gate);
+        }
+        if workload.child.kind == ChildKind::CronJob && !workload.child.exists(self.cx)? {
+            // It goes first, so that nothing is made for one that the API server refuses.
+            workload.body["spec"]["suspend"] = true.into();
+            answer.push(after_all(self.apply(workload)?, &prepared));
+            return Ok(answer);
         }
         let mut role = None;
         for part in support {

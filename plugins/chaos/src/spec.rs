@@ -18,6 +18,7 @@ enum Type {
     Map(&'static [(&'static str, Type)]),
     Flag,
     Text,
+    Image,
     Name,
     RoleName,
     Namespace,
@@ -41,7 +42,7 @@ const SPEC: Type = Type::Map(&[
 
 const POD: Type = Type::Map(&[
     ("template", Type::Pod),
-    ("image", Type::Text),
+    ("image", Type::Image),
     ("env", Type::Map(&[("enabled", Type::Flag), ("configMapName", Type::Name), ("secretName", Type::Name)])),
     ("settings", Type::Map(&[("enabled", Type::Flag), ("secretName", Type::Name)])),
     (
@@ -141,6 +142,7 @@ fn check(value: &Value, expected: Type, path: &str, warnings: &mut Vec<String>) 
         (Type::Map(_), _) => (false, "a map"),
         (Type::Flag, _) => (value.is_boolean(), "true or false, without quotes"),
         (Type::Text, _) => (value.is_string(), "a string"),
+        (Type::Image, _) => (is_text(|image| !image.contains(char::is_whitespace)), "an image, with no spaces"),
         (Type::Name, _) => (is_text(is_name), "a name of lower-case letters, digits, `-` and `.`"),
         (Type::RoleName, _) => (is_text(is_rbac_name), "the name of a role"),
         (Type::Namespace, _) => (is_text(is_namespace), "the name of a namespace"),

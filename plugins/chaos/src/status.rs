@@ -47,8 +47,12 @@ impl Report {
         Self::new(Phase::Pending, PREPARING, message)
     }
 
-    pub(crate) fn launching(pod: &Child) -> Self {
-        Self::preparing(format!("making the {pod}"))
+    pub(crate) fn launching(workload: &Child) -> Self {
+        Self::preparing(format!("making the {workload}"))
+    }
+
+    pub(crate) fn refused(why: &str) -> Self {
+        Self::new(Phase::Rejected, "PodRefused", format!("the Pod was refused: {why}"))
     }
 
     pub(crate) fn until(self, left: Duration) -> Self {

@@ -1,10 +1,12 @@
 //! Finds what was made for an experiment that has no record: by an old operator, or under a record that is lost.
 
+use std::time::Duration;
+
 use reeve_sdk::{ReadError, prelude::*};
 
 use crate::{
-    blueprint::Blueprint,
-    child::{self, ChildKind},
+    blueprint::{Blueprint, OldNames},
+    child::{self, Child, ChildKind},
     decide::Pass,
     fault::Fault,
     pod,
@@ -15,6 +17,8 @@ use crate::{
 pub(crate) const OLD_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
 const HANDLED: &str = "kopf.zalando.org/last-handled-configuration";
 const ADOPT: &str = "reeve.dev/adopt";
+/// 0.5 made an experiment's children in one go, which took no longer than this.
+const MADE_TOGETHER: Duration = Duration::from_secs(60);
 
 impl Pass<'_> {
     /// Fills in a new record. It is stored even if the experiment is rejected, since `kubectl replace`
@@ -62,7 +66,8 @@ impl Pass<'_> {
         let Some(suffix) = experiment.annotation(ADOPT) else {
             let message = format!(
                 "an old operator scheduled it, and a second CronJob would run it twice; the annotation `{ADOPT}: SUFFIX` \
-                 takes the old objects over, where SUFFIX ends the old CronJob's name"
+                 takes the old objects over, where SUFFIX ends the old CronJob's name; if that is gone, create the \
+                 experiment anew without the annotation {HANDLED}"
             );
             let is_blocked = scheduled && spec.schedule().is_some();
             return if is_blocked { Err(Fault { reason: "NeedsAdoption", message }) } else { Ok(()) };
@@ -71,30 +76,43 @@ impl Pass<'_> {
             return Err(Fault::invalid(ADOPT, "a suffix is 5 lower-case letters or digits"));
         }
 
-        // The author chooses this suffix, so it must not lead to a workload that is someone else's.
-        let Blueprint { support, workload, .. } = Blueprint::draw(self.chaos, self.cx, experiment, spec, Some(suffix))?;
-        let old = self.cx.get::<Value>(&workload.child.target())?.unwrap_or_default();
-        let pod = if spec.schedule().is_some() { &old["spec"]["jobTemplate"]["spec"]["template"] } else { &old };
-        let mut containers = pod["spec"]["containers"].as_array().into_iter().flatten();
-        if !containers.any(|container| container["name"] == pod::CONTAINER) {
-            let cause = format!("there is no {} with a container named {}", workload.child, pod::CONTAINER);
-            return Err(Fault::invalid(ADOPT, cause));
+        let old = OldNames { suffix, only: None };
+        let blueprint = Blueprint::draw(self.chaos, self.cx, experiment, spec, Some(old))?;
+        for child in left_by_old_operator(self.cx, &blueprint, suffix)? {
+            self.record.enter(child);
         }
-        let children = support.iter().chain([&workload]).map(|part| &part.child);
-        let children: Vec<_> = children.filter(|child| child.name.ends_with(&format!("-{suffix}"))).collect();
-        for child in &children {
-            if self.cx.metadata(&child.target())?.is_some_and(|found| found.is_marked()) {
-                return Err(Fault::invalid(ADOPT, format!("the {child} has already been taken over")));
-            }
-        }
-
-        children.into_iter().for_each(|child| self.record.enter(child));
         self.record.legacy = Some(Legacy { scheduled, suffix: Some(suffix.into()) });
         if let Some(run) = self.record.run.as_mut().filter(|run| run.pod.is_none() && spec.schedule().is_none()) {
-            run.pod = Some(workload.child);
+            run.pod = Some(blueprint.workload.child);
         }
         Ok(())
     }
+}
+
+/// The author chooses the suffix and the templates, so a name proves nothing. The workload must be an
+/// experiment's, and the rest as old as it, which an author who can create a Pod can't arrange.
+fn left_by_old_operator<'a>(cx: &Context, blueprint: &'a Blueprint, suffix: &str) -> Result<Vec<&'a Child>, Fault> {
+    let workload = &blueprint.workload.child;
+    let old = cx.get::<Value>(&workload.target())?.unwrap_or_default();
+    let pod = if workload.kind == ChildKind::CronJob { &old["spec"]["jobTemplate"]["spec"]["template"] } else { &old };
+    let mut containers = pod["spec"]["containers"].as_array().into_iter().flatten();
+    if !containers.any(|container| container["name"] == pod::CONTAINER) {
+        return Err(Fault::invalid(ADOPT, format!("there is no {workload} with a container named {}", pod::CONTAINER)));
+    }
+    let made = cx.metadata(&workload.target())?.and_then(|found| found.created());
+    let is_as_old = |found: &Metadata| {
+        found.created().zip(made).is_some_and(|(a, b)| a <= b + MADE_TOGETHER && b <= a + MADE_TOGETHER)
+    };
+    let mut left = Vec::new();
+    let children = blueprint.support.iter().map(|part| &part.child).chain([workload]);
+    for child in children.filter(|child| child.name.ends_with(&format!("-{suffix}"))) {
+        let Some(found) = cx.metadata(&child.target())?.filter(is_as_old) else { continue };
+        if found.is_marked() {
+            return Err(Fault::invalid(ADOPT, format!("the {child} has already been taken over")));
+        }
+        left.push(child);
+    }
+    Ok(left)
 }
 
 fn without_run_number(name: &str) -> &str {

@@ -63,6 +63,9 @@ impl Template {
             *body = match source {
                 Value::Null => return Err("there is no such key".into()),
                 Value::String(text) => yaml::parse(text)?,
+                object if tree::depth(object) > yaml::MAX_DEPTH => {
+                    return Err(format!("nested more than {} levels deep", yaml::MAX_DEPTH));
+                }
                 object => object.clone(),
             };
             take_stem(body, kind)

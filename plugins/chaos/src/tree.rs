@@ -36,6 +36,11 @@ pub(crate) fn strings(parent: &Value, key: &str) -> Result<Vec<String>, String> 
     strings.ok_or_else(|| format!("`{key}` must be a list of strings"))
 }
 
+pub(crate) fn depth(value: &Value) -> usize {
+    let inner = value.as_object().into_iter().flat_map(Map::values).chain(value.as_array().into_iter().flatten());
+    inner.map(|value| depth(value) + 1).max().unwrap_or(0)
+}
+
 pub(crate) fn set_default<'a>(parent: &'a mut Value, key: &str, default: impl Into<Value>) -> &'a mut Value {
     let value = &mut parent[key];
     if value.is_null() {

@@ -7,7 +7,7 @@ use yaml_rust2::{
 };
 
 const MAX_BYTES: usize = 256 << 10;
-const MAX_DEPTH: usize = 40;
+pub(crate) const MAX_DEPTH: usize = 40;
 /// Of all nodes with each alias expanded, roughly in bytes of memory.
 const MAX_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 64;

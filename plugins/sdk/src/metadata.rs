@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use reeve_contract::{OWNER_ANNOTATION, Object};
 use serde::{Deserialize, Deserializer};
@@ -20,6 +20,7 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_empty")]
     pub finalizers: Vec<String>,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
 }
 
@@ -35,6 +36,10 @@ impl Metadata {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn created(&self) -> Option<SystemTime> {
+        humantime::parse_rfc3339(self.creation_timestamp.as_ref()?).ok()
     }
 
     pub fn is_deleting(&self) -> bool {

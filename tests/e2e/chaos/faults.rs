@@ -74,8 +74,14 @@ async fn bad_input_creates_nothing_and_says_what_to_change_while_others_go_on() 
 
     // Only the namespace's own level refuses this, and a refusal does not use the launch up.
     let capable = json!({"name": "c", "image": "none", "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}});
+    let others = chaos::children(&scene.cluster, RUN).await?;
+    let mut misspelt = whole(json!({"containers": [{"name": "c", "imag": "none"}]}));
+    misspelt["schedule"] = json!({"value": "0 0 29 2 *"});
+    scene.create("misspelt", misspelt).await?;
     scene.create("refused", whole(json!({"containers": [capable]}))).await?;
+    scene.verdict("misspelt", "WriteFailed", ".imag: field not declared").await?;
     scene.verdict("refused", "PodRefused", "violates PodSecurity \"baseline").await?;
+    scene.until("nothing to be left", async || Ok(chaos::children(&scene.cluster, RUN).await? == others)).await?;
     let spec = whole(json!({"containers": [{"name": "c", "image": "none"}]}));
     scene.experiments().patch("refused", json!({"spec": spec})).await?;
     scene.launched("refused").await.map(drop)
@@ -91,7 +97,7 @@ async fn too_deep_is_not_empty(scene: &Scene) -> Result<()> {
     });
     std::fs::write(&file, deep.to_string())?;
     scene.kubectl(&["create", "-f"], Some(&file)).await?;
-    let says = "--for=jsonpath={.status.message}=being read; if this stays, it is nested more than 128 levels deep";
+    let says = "--for=jsonpath={.status.message}=the experiment: is nested too deeply to be read";
     scene.kubectl(&["wait", "-n", HOME, "ctk/deep", says], None).await?;
     assert_eq!(scene.launches().await?, 0);
     Ok(())

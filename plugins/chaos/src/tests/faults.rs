@@ -16,6 +16,11 @@ fn a_bad_field_is_named() {
             json!({"pod": {"experiment": {"configMapExperimentFileName": "../x"}}}),
             "configMapExperimentFileName: must be",
         ),
+        (json!({"pod": {"image": "chaos:1 "}}), "spec.pod.image: must be an image, with no spaces"),
+        (
+            json!({"pod": {"template": (0..41).fold(json!(1), |inner, _| json!({"spec": inner}))}}),
+            "spec.pod.template: nested more than 40 levels deep",
+        ),
         (json!({"pod": {"template": 7}}), "spec.pod.template: must be a Pod"),
         (json!({"pod": {"template": "a: [b"}}), "spec.pod.template: line 2: "),
         (json!({"pod": {"template": {"metadata": {"name": "a"}}}}), "spec.pod.template: it has no containers"),
@@ -59,6 +64,18 @@ fn a_broken_template_is_named_and_the_experiment_runs_once_it_is_mended() {
         cluster.template(key, json!({})).settle();
         cluster.only(Pod);
     }
+}
+
+#[test]
+fn an_unreadable_experiment_is_rejected_and_still_obeys_the_kill_switch() {
+    let unreadable = json!({"unreadable": true, "spec": null});
+    let mut cluster = Cluster::new(json!({}), Value::Null);
+    cluster.put(&experiment(), unreadable.clone());
+    cluster.assert_rejected("the experiment: is nested too deeply");
+
+    let mut cluster = Cluster::running(json!({}));
+    cluster.edit(unreadable).only(Pod);
+    assert_eq!(cluster.reconfigure(json!({"paused": true})).list(&Pod.kind()), [] as [Value; 0]);
 }
 
 #[test]

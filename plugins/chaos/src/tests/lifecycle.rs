@@ -31,6 +31,21 @@ fn the_record_is_stored_in_this_form() {
 }
 
 #[test]
+fn a_record_with_every_field_set_is_read_and_written_alike() {
+    let stored = concat!(
+        r#"{"version":1,"experiment":{"namespace":"a","name":"b"},"created":1,"#,
+        r#""children":[{"kind":"CronJob","namespace":"c","name":"d"},{"kind":"Role","namespace":"c","name":"d"},"#,
+        r#"{"kind":"RoleBinding","namespace":"c","name":"d"},{"kind":"ConfigMap","namespace":"c","name":"d"}],"#,
+        r#""keepChildren":true,"legacy":{"scheduled":true,"suffix":"k3x9a"},"#,
+        r#""run":{"number":2,"token":"e","once":{"attempts":3,"at":4,"refusal":"f"},"#,
+        r#""pod":{"kind":"Pod","namespace":"c","name":"d"},"podDigest":"g","#,
+        r#""progress":{"phase":"Failed","startTime":"h","completionTime":"i","exitCode":5}}}"#,
+    );
+    let record: crate::record::Record = serde_json::from_str(stored).unwrap();
+    assert_eq!(serde_json::to_string(&record).unwrap(), stored);
+}
+
+#[test]
 fn a_record_from_a_newer_version_is_left_alone() {
     let mut cluster = Cluster::running(json!({}));
     let record = RECORD.named(cluster.uid());
@@ -112,15 +127,16 @@ fn a_copy_with_its_status_is_a_new_experiment() {
 }
 
 #[test]
-fn a_refused_pod_is_reported_and_tried_again_when_it_changes() {
+fn a_refused_pod_leaves_nothing_and_is_tried_again_when_it_changes() {
     let mut cluster = Cluster::new(json!({}), json!({}));
     cluster.refuse(|target| target.kind == Pod.kind()).settle();
     cluster.assert_says("Rejected PodRefused", "the Pod was refused: refused");
     assert_eq!(cluster.events(), ["Warning PodRefused"]);
+    assert_eq!((cluster.children(), &cluster.status()["children"]), (vec![], &json!([])));
 
     cluster.refuse(|_| false);
     let pod = cluster.edit(json!({"spec": {"pod": {"image": "other"}}})).only(Pod);
-    assert_eq!(pod["metadata"]["name"], pod_of(&cluster).name);
+    assert_eq!((&pod["metadata"]["name"], cluster.children().len()), (&json!(pod_of(&cluster).name), 5));
     cluster.assert_says("Pending Launched", "");
 }
 

@@ -84,3 +84,18 @@ fn no_spec_and_no_refusal_of_its_status_evades_the_kill_switch() {
     paused.refuse(|target| target.kind == EXPERIMENT).settle();
     assert_eq!((&paused.list(&CronJob.kind())[0]["spec"]["suspend"], paused.list(&JOB)), (&json!(true), vec![]));
 }
+
+#[test]
+fn a_refused_cron_job_leaves_nothing_and_one_without_its_rights_does_not_start() {
+    let mut cluster = Cluster::new(json!({}), hourly());
+    cluster.refuse(|target| target.kind == CronJob.kind()).settle();
+    cluster.assert_says("Rejected WriteFailed", "apply CronJob");
+    assert_eq!(cluster.children(), [] as [&str; 0]);
+
+    cluster.refuse(|target| target.kind == RoleBinding.kind()).restart().settle();
+    cluster.assert_says("Rejected WriteFailed", "apply RoleBinding");
+    assert_eq!(cluster.only(CronJob)["spec"]["suspend"], true);
+    cluster.refuse(|_| false).restart().settle();
+    cluster.assert_says("Scheduled", "");
+    assert_eq!((&cluster.only(CronJob)["spec"]["suspend"], cluster.children().len()), (&json!(false), 5));
+}

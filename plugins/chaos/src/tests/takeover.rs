@@ -9,15 +9,20 @@ fn inherited(spec: Value) -> Cluster {
     cluster
 }
 
+fn made_at(time: &str) -> Value {
+    json!({"metadata": {"creationTimestamp": format!("2020-01-01T{time}Z")}})
+}
+
 /// Leaves what an old operator would have made.
 fn leave(cluster: &mut Cluster, workload: ChildKind, suffix: &str) {
     let pod = json!({"spec": {"containers": [{"name": "chaostoolkit"}]}});
     let body = if workload == Pod { pod } else { json!({"spec": {"jobTemplate": {"spec": {"template": pod}}}}) };
-    cluster.put(&workload.at(RUN, &format!("chaostoolkit-{suffix}")).target(), body);
+    let workload = workload.at(RUN, &format!("chaostoolkit-{suffix}")).target();
+    cluster.put(&workload, body).put(&workload, made_at("12:01:00"));
     for (kind, stem) in
         [(ServiceAccount, "chaostoolkit"), (Role, "chaostoolkit-experiment"), (RoleBinding, "chaostoolkit-experiment")]
     {
-        cluster.put(&kind.at(RUN, &format!("{stem}-{suffix}")).target(), json!({}));
+        cluster.put(&kind.at(RUN, &format!("{stem}-{suffix}")).target(), made_at("12:00:00"));
     }
 }
 
@@ -95,4 +100,28 @@ fn adoption_reaches_no_one_elses_workload() {
     cluster.edit(annotated("reeve.dev/adopt", "a/b")).assert_says("Rejected", "5 lower-case");
     cluster.edit(annotated("reeve.dev/adopt", "audit")).assert_says("Rejected", "with a container named chaostoolkit");
     assert_eq!(cluster.delete_experiment().get(&theirs), before);
+}
+
+#[test]
+fn adoption_takes_only_what_was_made_with_the_workload_whatever_the_templates_name_then_or_later() {
+    for (time, is_named_late) in [("11:59:59", false), ("12:02:01", false), ("12:00:00", true)] {
+        let mut cluster = inherited(json!({}));
+        leave(&mut cluster, Pod, "admin");
+        let theirs = [ServiceAccount, Role, RoleBinding, CronJob].map(|kind| kind.at(RUN, "db-admin").target());
+        theirs.iter().for_each(|target| _ = cluster.put(target, made_at(time)));
+        let before = theirs.each_ref().map(|target| cluster.get(target));
+        if is_named_late {
+            cluster.edit(annotated("reeve.dev/adopt", "admin"));
+        }
+        let stem = "metadata: {name: db}";
+        let keys = ["sa", "role", "role-binding", "cronjob"].map(|key| (format!("chaostoolkit-{key}.yaml"), stem));
+        let templates = Kind::CONFIG_MAP.at(HOME, "chaostoolkit-resources-templates");
+        cluster.template("ns", json!({})).put(&templates, json!({"data": Value::from_iter(keys)}));
+        cluster.edit(annotated("reeve.dev/adopt", "admin")).assert_says("Pending Launched", "chaostoolkit-admin");
+
+        let own = cluster.named(CronJob, "db").name;
+        cluster.edit(json!({"spec": hourly()})).assert_says("Scheduled", &own);
+        cluster.delete_experiment();
+        assert_eq!(theirs.map(|target| cluster.get(&target)), before, "{time}");
+    }
 }
