@@ -106,11 +106,11 @@ fn left_by_old_operator<'a>(cx: &Context, blueprint: &'a Blueprint, suffix: &str
     let mut left = Vec::new();
     let children = blueprint.support.iter().map(|part| &part.child).chain([workload]);
     for child in children.filter(|child| child.name.ends_with(&format!("-{suffix}"))) {
-        let Some(found) = cx.metadata(&child.target())?.filter(is_as_old) else { continue };
+        let Some(found) = cx.metadata(&child.target())? else { continue };
         if found.is_marked() {
             return Err(Fault::invalid(ADOPT, format!("the {child} has already been taken over")));
         }
-        left.push(child);
+        left.extend((child == workload || is_as_old(&found)).then_some(child));
     }
     Ok(left)
 }
