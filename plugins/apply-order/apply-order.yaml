@@ -9,7 +9,7 @@ grant:
     - kinds: [StorageClass.storage.k8s.io]
       verbs: [read]
 
-# Room for a set of several hundred thousand objects. The defaults do for 50,000.
+# Room for a set of several hundred thousand objects. The defaults do for 100,000.
 limits:
   memory: 1GiB
   output: 256MiB

@@ -25,9 +25,11 @@ impl SecretFields {
 
     /// Blanks the object's secret values wherever the text quotes them.
     pub fn redact(&self, target: &ObjectRef, object: &Object, text: &mut String) {
-        let mut needles = Needles::default();
-        needles.collect(object.value(), self.paths(&target.kind, &Name::of(target)).iter().map(String::as_str));
-        needles.redact(text);
+        let (paths, mut needles) = (self.paths(&target.kind, &Name::of(target)), Needles::default());
+        if !paths.is_empty() && !text.is_empty() {
+            needles.collect(object.value(), paths.iter().map(String::as_str));
+            needles.redact(text);
+        }
     }
 
     /// Masks two versions of an object, so that a diff of them shows which secret values change.

@@ -39,6 +39,7 @@ async fn a_prune_takes_only_what_its_own_set_has_dropped() -> Result<()> {
 
     site.shell.write("a.yaml", "# The generator failed.\n")?;
     site.reeve(2, "apply -f a.yaml -n home --name a --prune").await.says(&["there are no manifests in a.yaml"]);
+    site.reeve(2, "apply -f one.yaml -f a.yaml -n home --name a --prune").await.says(&["no manifests in a.yaml"]);
     site.shell.write("a.yaml", wanted)?;
     site.reeve(0, "apply -f a.yaml -n home --name a").await.omits("deleted");
     site.reeve(0, "apply -f a.yaml -n home --name a --prune --dry-run").await.says(&["2 unchanged, 2 deleted, 5 kept"]);
@@ -65,6 +66,14 @@ async fn a_prune_takes_only_what_its_own_set_has_dropped() -> Result<()> {
     site.reeve(1, "delete --name a").await.says(&["there is no such set…default/reeve-set-a"]);
     site.reeve(0, "delete --name a -n home").await.says(&["3 deleted, 4 kept"]);
     assert!(site.has(Kind::CONFIG_MAP, "home/moves").await && !site.has(Kind::CONFIG_MAP, "home/reeve-set-a").await);
+
+    // A set in many namespaces is listed across them all.
+    let spread = |name| (0..9).map(move |at| config_map(&format!("n{at}/{name}"), json!({}))).collect::<String>();
+    let namespaces: String = (0..9).map(|at| manifest("v1", "Namespace", &format!("n{at}"), json!({}))).collect();
+    for (name, summary) in [("old", "18 created in"), ("new", "9 created, 9 unchanged, 9 deleted in")] {
+        site.shell.write("wide.yaml", spread(name) + &namespaces)?;
+        site.reeve(0, "apply -f wide.yaml --name wide --prune").await.says(&[summary]);
+    }
 
     maps.create("reeve-set-c", json!({"data": {"someone": "else's"}})).await?;
     site.reeve(1, "apply -f one.yaml -n home --name c").await.says(&["is not an inventory"]);

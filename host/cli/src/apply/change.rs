@@ -1,5 +1,7 @@
 //! What a write did to an object, or would do.
 
+use std::time::Duration;
+
 use reeve_contract::ObjectRef;
 use reeve_core::{Object, SecretFields};
 use serde_json::Value;
@@ -9,6 +11,8 @@ use super::progress::Outcome;
 
 /// The server's own bookkeeping, which is no change of the caller's.
 const BOOKKEEPING: [&str; 4] = ["resourceVersion", "uid", "generation", "creationTimestamp"];
+/// After this long, a diff settles for one that is not the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Change {
     pub outcome: Outcome,
@@ -41,7 +45,8 @@ impl Change {
         let yaml = |body: &Value| serde_saphyr::to_string(body).ok().filter(|_| !body.is_null()).unwrap_or_default();
         let (before, after) = (yaml(&before), yaml(&after));
         let names = ["live", "applied"].map(|side| format!("{side} {target}"));
-        let diff = TextDiff::from_lines(&before, &after).unified_diff().header(&names[0], &names[1]).to_string();
+        let lines = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
+        let diff = lines.unified_diff().header(&names[0], &names[1]).to_string();
         Self { diff, ..outcome.into() }
     }
 }

@@ -27,6 +27,8 @@ const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 /// The version is that of this format.
 const TOOL: &str = "reeve/v1";
+/// Past this many, one list of a kind in all namespaces costs less than one in each.
+const FEW_NAMESPACES: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct SetName(String);
@@ -35,15 +37,16 @@ impl FromStr for SetName {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        let is_label = |part: &str| {
-            part.starts_with(is_word) && part.ends_with(is_word) && part.chars().all(|c| is_word(c) || c == '-')
-        };
         let is_valid = name.len() <= 200 && name.split('.').all(is_label);
         is_valid
             .then(|| Self(name.to_owned()))
             .ok_or("a set's name is up to 200 lower-case letters and digits, with `-` and `.` between them")
     }
+}
+
+fn is_label(text: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(is_word) && text.ends_with(is_word) && text.chars().all(|c| is_word(c) || c == '-')
 }
 
 pub(super) struct Inventory {
@@ -78,7 +81,12 @@ impl Inventory {
     }
 
     pub(super) fn include<'a>(&mut self, members: impl Iterator<Item = &'a ObjectRef>) {
-        for ObjectRef { kind, namespace, .. } in members.filter(|member| **member != self.target) {
+        let is_plain = |text: &str| text.split('.').all(is_label);
+        // No object can be stored under any other names, and they could not be looked for later.
+        let can_exist = |ObjectRef { kind, namespace, .. }: &ObjectRef| {
+            is_plain(&kind.qualified().to_lowercase()) && (namespace.is_empty() || is_plain(namespace))
+        };
+        for ObjectRef { kind, namespace, .. } in members.filter(|it| **it != self.target && can_exist(it)) {
             self.kinds.insert(kind.qualified());
             if !namespace.is_empty() && *namespace != self.target.namespace {
                 self.namespaces.insert(namespace.clone());
@@ -105,12 +113,19 @@ impl Inventory {
         Ok(Item { target: self.target.clone(), version: "v1".into(), object, source: Source::Inventory })
     }
 
-    /// Each place is asked by itself, so that it takes no more rights than applying there did.
+    /// It takes no more rights than applying did: whoever may not list everywhere asks each namespace.
     pub(super) async fn members(&self, cluster: &Kubernetes) -> Result<Vec<Item>> {
-        let namespaces = || [&self.target.namespace].into_iter().chain(&self.namespaces);
-        let places = self.kinds.iter().flat_map(|kind| namespaces().map(move |namespace| (&**kind, &**namespace)));
-        let found = find(cluster, places, &format!("{PART_OF}={}", self.id), Detail::Whole).await;
-        let mut members = found.context("can't list the objects of the set")?;
+        let selector = format!("{PART_OF}={}", self.id);
+        let within = async |namespaces: &[&str]| {
+            let places = self.kinds.iter().flat_map(|kind| namespaces.iter().map(move |it| (&**kind, *it)));
+            find(cluster, places, &selector, Detail::Whole).await
+        };
+        let each = Vec::from_iter([&self.target.namespace].into_iter().chain(&self.namespaces).map(String::as_str));
+        let everywhere = if each.len() > FEW_NAMESPACES { within(&[""]).await.ok() } else { None };
+        let mut members = match everywhere {
+            Some(members) => members,
+            None => within(&each).await.context("can't list the objects of the set")?,
+        };
         // A kind that is in no namespace answers for each.
         members.sort_by(|a, b| a.target.cmp(&b.target));
         members.dedup_by(|a, b| a.target == b.target);
@@ -167,6 +182,7 @@ mod tests {
         let mut inventory = Inventory::new("shop".parse().unwrap(), "ops");
         let deployment = Kind::kubernetes("apps", "Deployment");
         inventory.include([deployment.at("b", "web"), Kind::NAMESPACE.named("b"), Kind::SECRET.at("ops", "db")].iter());
+        inventory.include([Kind::EVENT.at("a,b", "odd"), Kind::kubernetes("..", "Odd").named("odd")].iter());
         assert_eq!(
             inventory.item().unwrap().object.body(),
             concat!(

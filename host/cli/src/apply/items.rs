@@ -62,9 +62,15 @@ pub(super) struct Manifests {
 }
 
 impl Manifests {
-    pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
+    /// An empty input is far more often a generator that failed than a wish to prune all that it made.
+    pub(super) fn read(paths: &[PathBuf], is_each_needed: bool) -> Result<Self> {
         let (mut items, mut resources) = (Vec::new(), Resources::offline([].into_iter()));
+        let empty = |path: &PathBuf| {
+            let input = if path.as_os_str() == "-" { "standard input".into() } else { path.display().to_string() };
+            Misuse(format!("there are no manifests in {input}"))
+        };
         for path in paths {
+            let before = items.len();
             let take = |file: &Arc<str>, manifest: reeve_formats::Manifest| {
                 resources.0.extend(Resources::defined_by(&manifest));
                 let (group, name) = (manifest.group().to_owned().into(), manifest.kind().to_owned().into());
@@ -73,12 +79,9 @@ impl Manifests {
                 items.extend(Object::new(manifest.value).map(|object| Item { target, version, object, source }));
             };
             reeve_formats::each_manifest_at(path, Names::Required, take).map_err(Misuse::of)?;
+            ensure!(!is_each_needed || items.len() > before, empty(path));
         }
-        if let Some(path) = paths.first() {
-            // An empty input is far more often a generator that failed than a wish to prune everything.
-            let input = if path.as_os_str() == "-" { "standard input".into() } else { path.display().to_string() };
-            ensure!(!items.is_empty(), Misuse(format!("there are no manifests in {input}")));
-        }
+        ensure!(paths.is_empty() || !items.is_empty(), empty(&paths[0]));
         Ok(Self { items, resources })
     }
 

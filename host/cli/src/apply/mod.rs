@@ -18,5 +18,5 @@ mod session;
 pub(crate) use drawing::Drawing;
 pub(crate) use install::Install;
 pub(crate) use inventory::SetName;
-pub(crate) use options::Options;
+pub(crate) use options::{Intent, Options};
 pub(crate) use removal::Removal;

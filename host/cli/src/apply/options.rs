@@ -60,18 +60,24 @@ pub(crate) struct Options {
     file: ConfigFile,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Intent {
+    pub diff: bool,
+    pub prune: bool,
+}
+
 impl Options {
-    /// Reads and checks all of the input, and writes nothing. If bodies are to be shown, it learns which
-    /// fields the bundled plugins keep secret.
-    pub(crate) async fn open(self, files: &[PathBuf], shows_bodies: bool) -> Result<(Session, Vec<Item>)> {
+    /// Reads and checks all of the input, and writes nothing.
+    pub(crate) async fn open(self, files: &[PathBuf], intent: Intent) -> Result<(Session, Vec<Item>)> {
         let settings = self.settings()?;
         let config = KubernetesConfig { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
-        let cluster = Kubernetes::connect(config).await.map_err(Misuse::of)?;
-        let cluster = cluster.map(Arc::new);
+        let cluster = Kubernetes::connect(config).await.map_err(Misuse::of).and_then(|cluster| {
+            cluster.map(Arc::new).ok_or_else(|| Misuse("there is no kubeconfig; give --kubeconfig".into()))
+        });
         let sources = cluster.iter().map(|cluster| (KUBERNETES.to_owned(), cluster.clone() as _)).collect();
-        let orderers = self.load(&settings, sources, shows_bodies);
-        let manifests = block_in_place(|| Manifests::read(files))?;
-        let cluster = cluster.ok_or_else(|| Misuse("there is no kubeconfig; give --kubeconfig".into()))?;
+        let orderers = self.load(&settings, sources, intent);
+        let manifests = block_in_place(|| Manifests::read(files, intent.prune))?;
+        let cluster = cluster?;
         let session = Session {
             namespace: self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned()),
             orderers: orderers.await??,
@@ -90,8 +96,8 @@ impl Options {
     }
 
     pub(crate) async fn draw(self, files: &[PathBuf], drawing: Drawing) -> Result<()> {
-        let orderers = self.load(&self.settings()?, Sources::new(), false);
-        let manifests = block_in_place(|| Manifests::read(files))?;
+        let orderers = self.load(&self.settings()?, Sources::new(), Intent::default());
+        let manifests = block_in_place(|| Manifests::read(files, false))?;
         let items = manifests.place(&Default::default(), self.namespace.as_deref().unwrap_or("default"))?;
         let graph = order::graph(&orderers.await??, &items, Purpose::default(), None)?;
         let mut out = BufWriter::new(io::stdout().lock());
@@ -109,11 +115,13 @@ impl Options {
     }
 
     /// In the background, while the manifests are read.
-    fn load(&self, settings: &Settings, sources: Sources, all: bool) -> JoinHandle<Result<Orderers>> {
+    fn load(&self, settings: &Settings, sources: Sources, intent: Intent) -> JoinHandle<Result<Orderers>> {
         let (environment, directory) = (settings.environment(sources, user_cache()), self.plugins.clone());
         spawn_blocking(move || {
             let mut plugins = OneShot::new(environment)?;
-            let bundled = if all { bundled::STANDARD.to_vec() } else { vec![&bundled::APPLY_ORDER] };
+            // Before a person or their plugin sees a body, the others must say which of its fields are secret.
+            let are_all_needed = intent.diff || directory.is_some();
+            let bundled = if are_all_needed { bundled::STANDARD.to_vec() } else { vec![&bundled::APPLY_ORDER] };
             bundled.iter().for_each(|plugin| plugins.add(plugin.name, plugin.module, plugin.sidecar));
             directory.map_or(Ok(()), |directory| plugins.add_directory(&directory)).map_err(Misuse::of)?;
             Ok(plugins.load().map_err(Misuse::of)?)

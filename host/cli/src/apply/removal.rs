@@ -113,12 +113,12 @@ impl Removal<'_> {
     async fn delete_one(&self, item: &Item, set: Option<&Inventory>, outcome: &Cell<Outcome>) -> StepResult {
         let (Item { target, version, source, .. }, cluster, mut races) = (item, &self.0.cluster, 0..RACES);
         loop {
-            let meta = match cluster.peek(target, version).await {
+            let (live, version) = match cluster.peek(target, version).await {
                 // A kind that is served only in another version still has its objects.
-                Err(Failure { code: Code::Missing, .. }) => cluster.get(target, None).await?,
-                found => found?,
+                Err(Failure { code: Code::Missing, .. }) => (cluster.get(target, None).await?, None),
+                live => (live?, Some(version.clone())),
             };
-            let Some(meta) = meta.map(|live| live.meta()) else { return Ok(None) };
+            let Some(meta) = live.map(|live| live.meta()) else { return Ok(None) };
             let has_left = |set: &Inventory| meta.labels.get(PART_OF) != Some(&set.id);
             if is_kept(&meta) || (matches!(source, Source::Cluster) && set.is_some_and(has_left)) {
                 outcome.set(Outcome::Kept);
@@ -128,8 +128,7 @@ impl Removal<'_> {
             if self.0.is_dry() || meta.deleting {
                 return Ok(None);
             }
-            let write =
-                Write { target: target.clone(), version: None, guard: meta.into(), operation: Operation::Delete };
+            let write = Write { target: target.clone(), version, guard: meta.into(), operation: Operation::Delete };
             match cluster.write(&write).await {
                 Err(Failure { code: Code::Stale, .. }) if races.next().is_some() => {}
                 result => return result,

@@ -72,9 +72,7 @@ impl Session {
         let report = |member: usize, progress: Progress| {
             let redacted = |text: &str| {
                 let (Item { target, object, .. }, mut text) = (items[member], text.to_owned());
-                if !text.is_empty() {
-                    self.orderers.secret_fields().redact(target, object, &mut text);
-                }
+                self.orderers.secret_fields().redact(target, object, &mut text);
                 text
             };
             let (phase, reason) = match progress {

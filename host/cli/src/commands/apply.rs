@@ -3,7 +3,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use reeve_sources::Manner;
 
-use crate::apply::{Drawing, Install, Options, SetName};
+use crate::apply::{Drawing, Install, Intent, Options, SetName};
 
 #[derive(clap::Args)]
 pub(crate) struct Apply {
@@ -37,7 +37,7 @@ impl Apply {
         }
         options.dry_run |= diff;
         let manner = Manner { force: force_conflicts, dry_run: options.dry_run };
-        let (session, items) = options.open(&files, diff).await?;
+        let (session, items) = options.open(&files, Intent { diff, prune }).await?;
         let outcome = Install { session: &session, manner, diff, prune }.run(items, name).await;
         session.conclude(outcome)
     }

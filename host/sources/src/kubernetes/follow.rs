@@ -11,7 +11,7 @@ use futures::{
 use http::StatusCode;
 use reeve_contract::{ObjectRef, Traits};
 use reeve_core::Object;
-use tokio::time::sleep;
+use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     Kubernetes,
@@ -26,8 +26,8 @@ use crate::{Sighting, failure::REQUEST_TIMEOUT};
 /// Each watch takes a connection. When more objects are awaited than this, they take turns.
 pub(super) const WATCHES_AT_ONCE: usize = 128;
 const TURN_SECONDS: u64 = 3;
-/// Also the pace at which an API that can't be watched is polled.
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// The pace at which a kind that is absent, or can't be watched, is polled.
+const SHORTEST_TURN: Duration = Duration::from_millis(500);
 
 pub(super) fn sightings(
     cluster: Arc<Kubernetes>,
@@ -53,13 +53,17 @@ struct Follower {
 
 impl Follower {
     async fn run(mut self, mut known: Option<Object>) -> Infallible {
+        let mut pace = interval(SHORTEST_TURN);
+        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            if known.is_none() {
+                pace.tick().await;
+            }
             let Err(error) = self.follow(known.take()).await else { continue };
             self.reached = None;
             // Its history has expired, as that of an object which has long been unchanged will have.
             if !error.is(StatusCode::GONE) {
                 self.send(Sighting::Lost(error.into())).await;
-                sleep(RETRY_PAUSE).await;
             }
         }
     }
@@ -68,7 +72,6 @@ impl Follower {
         let cluster = self.cluster.clone();
         let Some(resource) = cluster.discovery.resolve(&self.target.kind, self.version.as_deref()).await? else {
             self.send(Sighting::Gone(None)).await;
-            sleep(RETRY_PAUSE).await;
             return Ok(());
         };
         if let Some(known) = known {
