@@ -12,6 +12,8 @@ use crate::{
 /// Past this many in a namespace, each goes only before the pods that it selects, or the edges would
 /// grow as the square of the set.
 const FEW_NETWORK_POLICIES: usize = 16;
+/// When more workloads than this may change a group's objects, they are its users.
+const FEW_OPERATORS: usize = 16;
 
 pub(crate) fn direct(index: &Index) -> Vec<Edge> {
     static ANY: Labels = Labels::NONE;
@@ -84,10 +86,12 @@ fn add_account(index: &Index, member: usize, account: &str, edges: &mut Vec<Edge
 pub(crate) fn add_operators(index: &Index, edges: &mut Vec<Edge>) {
     let mut operators = Filed::default();
     for (member, ..) in index.all() {
-        index.groups_used_by(member).for_each(|group| operators.add(group, member));
+        let changed = index.groups_used_by(member).filter(|(_, may_change)| *may_change);
+        changed.for_each(|(group, _)| operators.add(group, member));
     }
     for (member, ObjectRef { kind, .. }, _) in index.all().filter(|(_, it, _)| index.definition(&it.kind).is_some()) {
-        let firsts = operators.get(&*kind.group).iter().chain(operators.get("*"));
+        let firsts = [&*kind.group, "*"].map(|group| operators.get(group));
+        let firsts = firsts.into_iter().filter(|firsts| firsts.len() <= FEW_OPERATORS).flatten();
         edges.extend(firsts.map(|first| Edge::new(*first, member, "may hold its finalizers")));
     }
 }

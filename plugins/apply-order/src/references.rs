@@ -149,9 +149,13 @@ fn part(object: &ObjectRef, fields: &Fields) -> Option<Part> {
         (NETWORKING, "NetworkPolicy") => Part::Policy { selector: Labels::of(&spec()["podSelector"]["matchLabels"]) },
         (RBAC, "Role" | "ClusterRole") => {
             let rules: Value = fields.parse("rules");
-            let groups = items(&rules).flat_map(|rule| items(&rule["apiGroups"])).map(text);
-            // A custom group has a dot.
-            Part::Role { groups: groups.filter(|group| group.contains(['.', '*'])).map(str::to_owned).collect() }
+            let groups = items(&rules).flat_map(|rule| {
+                let may_change = items(&rule["verbs"]).any(|verb| matches!(text(verb), "*" | "patch" | "update"));
+                // A custom group has a dot.
+                let custom = items(&rule["apiGroups"]).map(text).filter(|group| group.contains(['.', '*']));
+                custom.map(move |group| (group.to_owned(), may_change))
+            });
+            Part::Role { groups: groups.collect() }
         }
         (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
             let subjects: Value = fields.parse("subjects");

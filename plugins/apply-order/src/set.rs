@@ -128,8 +128,8 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// The custom API groups, or `*`, that the roles of a pod owner's account name.
-    pub(crate) fn groups_used_by(&self, member: usize) -> impl Iterator<Item = &'a str> {
+    /// The custom API groups, or `*`, that the roles of a pod owner's account name, and whether it may change them.
+    pub(crate) fn groups_used_by(&self, member: usize) -> impl Iterator<Item = (&'a str, bool)> {
         let bindings = match &self.summary(member).part {
             Some(Part::Pods { account, .. }) => self.bindings.get((&self.reference(member).namespace, account)),
             _ => &[],
@@ -139,6 +139,6 @@ impl<'a> Index<'a> {
             Some(Part::Role { groups }) => Some(groups),
             _ => None,
         });
-        groups.flatten().map(String::as_str)
+        groups.flatten().map(|(group, may_change)| (group.as_str(), *may_change))
     }
 }

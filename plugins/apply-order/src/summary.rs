@@ -59,9 +59,9 @@ pub(crate) enum Part {
     Policy {
         selector: Labels,
     },
-    /// A role, with the API groups that its rules name.
+    /// A role, with the API groups that its rules name, and whether each rule may change objects.
     Role {
-        groups: Vec<String>,
+        groups: Vec<(String, bool)>,
     },
     /// A binding, with the namespace and name of each ServiceAccount among its subjects.
     Binding {

@@ -113,7 +113,8 @@ impl<'a> Calls<'a> {
     /// that its roles cover, and the Jobs beside it, which often make its certificate.
     fn needs_of(&self, backend: &[usize]) -> HashSet<usize> {
         let index = self.index;
-        let groups: HashSet<_> = backend.iter().flat_map(|member| index.groups_used_by(*member)).collect();
+        let groups: HashSet<_> =
+            backend.iter().flat_map(|member| index.groups_used_by(*member)).map(|(group, _)| group).collect();
         let definitions = self.kinds.get(("apiextensions.k8s.io", "CustomResourceDefinition")).iter().filter(|member| {
             matches!(&index.summary(**member).part, Some(Part::Definition(it)) if groups.contains(&*it.group) || groups.contains("*"))
         });

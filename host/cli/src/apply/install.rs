@@ -5,7 +5,7 @@ use std::{
     cell::{Cell, RefCell},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use reeve_contract::{Code, Purpose, Strength};
 use reeve_core::{Failure, Graph, Object, StepResult};
 use reeve_sources::Manner;
@@ -59,7 +59,10 @@ impl Install<'_> {
         let members: Vec<_> = items.iter().collect();
         let is_applied = session.roll_out(&graph, &members, |it| writes.write(it), |it| writes.take_change(it)).await?;
         match inventory.filter(|_| self.prune) {
-            Some(inventory) if is_applied => self.prune(inventory, items).await,
+            Some(inventory) if is_applied => {
+                // No longer misuse, whatever it is, since there have been writes.
+                self.prune(inventory, items).await.map_err(|error| anyhow!("while pruning: {error:#}"))
+            }
             Some(_) => {
                 note("nothing is pruned, since not all was applied");
                 Ok(false)
@@ -100,7 +103,8 @@ impl<'a> Writes<'a> {
         let Item { target, version, .. } = item;
         let has_holder = |outcome| self.holders[member].iter().any(|it| self.outcomes[*it].get() == Some(outcome));
         let written = async {
-            let live = if has_holder(Outcome::Created) { None } else { session.cluster.live(target, version).await? };
+            let live =
+                if has_holder(Outcome::Created) { None } else { session.cluster.inspect(target, version).await? };
             let body = self.body(item, live.as_ref().map(|live| &live.object));
             let manner = Manner { force: manner.force || matches!(item.source, Source::Inventory), ..*manner };
             let after = match live.as_ref().filter(|live| live.already_holds(&body)) {

@@ -61,7 +61,7 @@ impl Kubernetes {
     }
 
     /// Like `get`, but a kind that is not served is at once [`Code::Missing`].
-    pub async fn live(&self, target: &ObjectRef, version: &str) -> Result<Option<Live>, Failure> {
+    pub async fn inspect(&self, target: &ObjectRef, version: &str) -> Result<Option<Live>, Failure> {
         self.on_served(target, version, async |resource| {
             let Some(json) = self.api.call_if_found(Request::get(resource.object_path(target)?)).await? else {
                 return Ok(None);
@@ -73,7 +73,7 @@ impl Kubernetes {
         .await
     }
 
-    /// Like [`Kubernetes::live`], for the metadata alone.
+    /// Like [`Kubernetes::inspect`], for the metadata alone.
     pub async fn peek(&self, target: &ObjectRef, version: &str) -> Result<Option<Object>, Failure> {
         self.on_served(target, version, async |resource| {
             let reply = self.api.call_if_found(Request::get(resource.object_path(target)?).accepting(METADATA)).await?;

@@ -12,7 +12,7 @@ const IDENTITY_IN_METADATA: [&str; 3] = ["name", "namespace", "creationTimestamp
 /// `fields` is a `fieldsV1` of `managedFields`. A status that has its own subresource is not applied.
 pub(super) fn is_unchanged(fields: &Value, live: &Value, mut wanted: Value, has_status: bool) -> bool {
     let Some(top) = wanted.as_object_mut() else { return false };
-    top.retain(|key, _| !IDENTITY.contains(&key.as_str()) && !(has_status && key == "status"));
+    top.retain(|key, _| !(IDENTITY.contains(&key.as_str()) || (has_status && key == "status")));
     if let Some(metadata) = top.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|key, _| !IDENTITY_IN_METADATA.contains(&key.as_str()));
         if metadata.is_empty() {

@@ -222,7 +222,12 @@ fn an_operator_outlives_its_objects_in_a_delete() {
     let set = [
         ("apiextensions.k8s.io/v1 CustomResourceDefinition c", "spec: {group: example.com, names: {kind: Widget}}"),
         ("example.com/v1 Widget a/w", ""),
-        (&format!("{RBAC} ClusterRole r"), "rules: [{apiGroups: [example.com]}]"),
+        (&format!("{RBAC} ClusterRole r"), "rules: [{apiGroups: [example.com], verbs: [patch]}]"),
+        (&format!("{RBAC} Role a/reader"), "rules: [{apiGroups: [example.com], verbs: [get]}]"),
+        (
+            &format!("{RBAC} RoleBinding a/reader"),
+            "roleRef: {kind: Role, name: reader}, subjects: [{kind: ServiceAccount, name: t}]",
+        ),
         (
             &format!("{RBAC} ClusterRoleBinding b"),
             "roleRef: {kind: ClusterRole, name: r}, subjects: [{kind: ServiceAccount, name: s, namespace: a}]",
