@@ -127,12 +127,12 @@ impl Snapshot {
         }
     }
 
-    /// Whether each table holds the write at the revision given for its kind. One that is not synced
+    /// Whether each table has reached the position given for its kind. One that is not synced
     /// is not waited for, since it fails the call.
-    pub fn has_seen(&self, written: impl Fn(&Kind) -> u64) -> bool {
+    pub fn has_seen(&self, written: impl Fn(&Kind) -> (u64, u64)) -> bool {
         let mut tables = self.view.tables.iter().zip(self.rights().collections());
         tables.all(|(table, collection)| {
-            *table.sync() != SyncState::Synced || table.revision() >= written(&collection.kind)
+            *table.sync() != SyncState::Synced || table.position() >= written(&collection.kind)
         })
     }
 

@@ -34,6 +34,8 @@ pub enum Event {
         objects: Vec<Object>,
         revision: u64,
     },
+    /// Follows a `Reset`. Revisions of an earlier era say nothing of this one, as after a restore from backup.
+    Era(u64),
     /// The source is healthy, and has no such kind.
     Absent,
     /// The source is out of reach or refuses, for this reason. A `Reset`, `Absent` or `Resumed` ends it.
@@ -56,6 +58,7 @@ pub enum SyncState {
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     objects: OrdMap<Name, Object>,
+    era: u64,
     revision: u64,
     sync: SyncState,
 }
@@ -83,8 +86,9 @@ impl Table {
                 // Unchanged objects keep their bodies, which readers' snapshots share.
                 let kept = |new: Object| self.get(new.name()).filter(|old| **old == new).cloned().unwrap_or(new);
                 let objects = objects.into_iter().map(kept).map(|object| (object.name().clone(), object)).collect();
-                *self = Self { objects, revision, sync: SyncState::Synced };
+                *self = Self { objects, era: 0, revision, sync: SyncState::Synced };
             }
+            Event::Era(era) => self.era = era,
             Event::Absent => *self = Self { sync: SyncState::Absent, ..Self::default() },
             Event::Lost(why) => self.sync = SyncState::Unavailable(why),
             Event::Resumed => self.sync = SyncState::Synced,
@@ -98,6 +102,11 @@ impl Table {
     /// The table holds every write up to this one.
     pub fn revision(&self) -> u64 {
         self.revision
+    }
+
+    /// Its era and its revision.
+    pub fn position(&self) -> (u64, u64) {
+        (self.era, self.revision)
     }
 
     pub fn count(&self) -> usize {

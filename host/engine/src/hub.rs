@@ -97,7 +97,7 @@ impl Hub {
 
     fn note_reach(&self, collection: &Collection, event: &Event) {
         let lost = match event {
-            Event::Put(_) | Event::Delete { .. } | Event::Together(_) => return,
+            Event::Put(_) | Event::Delete { .. } | Event::Together(_) | Event::Era(_) => return,
             Event::Lost(why) => Some(why.clone()),
             Event::Reset { .. } | Event::Absent | Event::Resumed => None,
         };

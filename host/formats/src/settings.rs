@@ -21,7 +21,7 @@ pub fn settings<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, File
     let read = || {
         let mut only = None;
         each_document(bytes, MAX_SETTINGS_BYTES, |document| {
-            let second = document.fault("a second document; settings are one document");
+            let second = document.fault("a second document; there may be only one");
             only.replace(document).map_or(Ok(()), |_| Err(second))
         })?;
         let root = only.unwrap_or(Node { position: Position::START, shape: Shape::Map([].into()) });

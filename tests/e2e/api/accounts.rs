@@ -6,7 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use futures::future::try_join_all;
 use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
-use reeve_harness::Api;
+use reeve_harness::{Api, eventually};
 use serde_json::{Value, json};
 
 use super::rig::{Rig, assert_refused, install, role};
@@ -146,17 +146,51 @@ async fn the_first_password_is_random_guesses_are_throttled_and_a_restart_or_a_r
     Ok(())
 }
 
+#[tokio::test]
+async fn a_changed_or_reset_password_ends_the_old_one_and_its_tokens() -> Result<()> {
+    let mut rig = Rig::prepare().await?;
+    rig.engine.variables =
+        [("SKYSHIFT_ADMIN_PASS".into(), "admin".into()), ("REEVE_JWT_SECRET".into(), SECRET.into())].into();
+    rig.engine.start().await?;
+    rig.engine.restart().await?;
+    eventually("a warning", async || Ok(rig.engine.log().contains("still has SkyShift's default password"))).await?;
+
+    let (admin, old) = (rig.api.log_in("admin", "admin").await?, rig.api.with_token(old_token("admin")));
+    let change = |old: &str| json!({"old_password": old, "new_password": "hunter22"});
+    assert_refused(&old.call("POST", "/password", change("wrong")).await?, 400, "Incorrect");
+    old.ok("POST", "/password", change("admin")).await?;
+    assert_eq!([status(&admin).await?, status(&old).await?], [401, 401]);
+    assert_eq!(rig.api.try_log_in("admin", "admin").await?.status, 400);
+    let admin = rig.api.log_in("admin", "hunter22").await?;
+
+    // A cleared registry starts afresh, each time with another random password.
+    rig.engine.variables.remove("SKYSHIFT_ADMIN_PASS");
+    let mut passwords = Vec::new();
+    for _ in 0..2 {
+        for prefix in ["/sky_registry/", "/reeve/api/sky_registry/stamped/"] {
+            rig.etcd.delete(prefix, Some(etcd_client::DeleteOptions::new().with_prefix())).await?;
+        }
+        rig.engine.restart().await?;
+        passwords.push(fs::read_to_string(rig.engine.directory().join(".reeve/admin-password"))?);
+        assert_eq!([status(&admin).await?, status(&old).await?], [401, 401]);
+    }
+    assert_ne!(passwords[0], passwords[1]);
+    rig.api.log_in("admin", passwords[1].trim()).await?.get("/namespaces/default").await.map(drop)
+}
+
 /// These are in users' etcd, and must mean the same in every later release.
 #[tokio::test]
 async fn reeves_own_records_keep_their_form_and_no_grant_reaches_them_or_the_hashes() -> Result<()> {
     let mut rig = Rig::prepare().await?;
-    rig.etcd.put("/reeve/api/token-key", json!({"version": 1, "secret": SECRET}).to_string(), None).await?;
+    rig.etcd
+        .put("/reeve/api/sky_registry/token-key", json!({"version": 1, "secret": SECRET}).to_string(), None)
+        .await?;
     let admin = rig.run().await?;
     assert_eq!(status(&rig.api.with_token(old_token("admin"))).await?, 200);
     admin.add_user("anna", &[]).await?;
     admin.ok("DELETE", "/roles/reader-role", Value::Null).await?;
-    for note in ["first/users/admin", "first/roles/admin-role", "stamped/anna", "deletions/roles"] {
-        let reply = rig.etcd.get(format!("/reeve/api/{note}"), None).await?;
+    for note in ["started", "first/users/admin", "first/roles/admin-role", "stamped/anna", "deletions/roles"] {
+        let reply = rig.etcd.get(format!("/reeve/api/sky_registry/{note}"), None).await?;
         assert_eq!(reply.kvs()[0].value_str()?, r#"{"version":1}"#, "{note}");
     }
 

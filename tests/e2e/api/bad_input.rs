@@ -19,7 +19,9 @@ async fn bad_input_names_its_field_or_limit_and_reaches_no_other_key() -> Result
     let padded = |bytes: usize| named("large").to_string() + &" ".repeat(bytes - named("large").to_string().len());
     for (content_type, body, status, part) in [
         (JSON, "{".to_owned(), 422, "not JSON"),
-        (JSON, String::new(), 422, "not JSON"),
+        (YAML, "\n".into(), 422, "empty"),
+        (JSON, r#"{"kind": "Service"}"#.into(), 422, "kind: this route takes a Job"),
+        (JSON, json!({"spec": {"run": "x".repeat((1 << 20) - 99)}}).to_string(), 413, "with its defaults"),
         (JSON, "[]".into(), 422, "body: expected an object"),
         (JSON, r#"{"metadata": 1}"#.into(), 422, "metadata"),
         (JSON, r#"{"metadata": {"name": ["a"]}}"#.into(), 422, "metadata.name"),
@@ -75,6 +77,7 @@ async fn bad_input_names_its_field_or_limit_and_reaches_no_other_key() -> Result
         ("GET", "/jobs?continue=x", 422, "continue"),
         ("GET", "/jobs?label_selector=a>1", 422, "label_selector"),
         ("GET", "/jobs?watch=true&resource_version=18446744073709551615", 410, "revision"),
+        ("GET", "/can-i?action=get&resource=job", 422, "plural"),
         ("GET", "/can-i?action=get", 422, "resource"),
     ] {
         assert_refused(&admin.call(method, &path.replace('>', "%3E"), Value::Null).await?, status, part);
@@ -82,6 +85,7 @@ async fn bad_input_names_its_field_or_limit_and_reaches_no_other_key() -> Result
     assert_refused(&admin.call("POST", "/Dev/jobs", named("a")).await?, 422, "namespace");
     assert_refused(&admin.call("POST", "/roles", role("r", &[], &["users"], &["list"], &[])).await?, 422, "resources");
     assert_refused(&admin.call("POST", "/invite", json!({"roles": "a"})).await?, 422, "roles");
+    assert_refused(&admin.call("POST", "/invite", json!({"role": ["a"]})).await?, 422, "role");
     assert_refused(&admin.call("POST", "/revoke_invite", json!({"invite_token": "x"})).await?, 422, "invite_token");
     assert_refused(&rig.api.call("POST", "/token", json!({"username": "admin"})).await?, 422, "username");
     for (user, part) in [

@@ -37,7 +37,7 @@ async fn login_prints_a_token_or_merges_it_into_skyshifts_file() -> Result<()> {
     rig.engine.write(&file, "users: [")?;
     assert_eq!(run(&rig.engine, &["login", &url, "--user", "admin", "--skyconf"]).await?.0, 2);
     assert_eq!(fs::read_to_string(&file)?, "users: [");
-    let old = "api_server: {host: old, port: 1, secret: abc}\ncurrent_context: ''\nusers:\n- {name: admin, access_token: x}\nmine: 1\n";
+    let old = "api_server: {host: old, port: 1, secret: abc}\ncurrent_context: gone\nusers:\n- {name: admin, access_token: x}\nmine: 1\n";
     rig.engine.write(&file, old)?;
     for user in ["admin", "1234", "admin"] {
         let (code, said, error) = run(&rig.engine, &["login", &url, "--user", user, "--skyconf"]).await?;

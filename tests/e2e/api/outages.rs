@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     objects::names,
-    rig::{Rig, assert_refused, named},
+    rig::{Rig, assert_refused, named, role},
     watches::events,
 };
 
@@ -23,7 +23,7 @@ async fn with_etcd_down_the_answer_is_503_and_then_service_and_watches_go_on() -
     eventually("readiness", async || rig.engine.get("/readyz").await.map(drop)).await?;
     let admin = rig.api.log_in("admin", Api::PASSWORD).await?;
 
-    let mut watch = eventually("a watch", async || admin.watch("/dev/jobs?watch=true").await.map(Some)).await?;
+    let mut watch = admin.watch("/dev/jobs?watch=true").await?;
     rig.server.stop().await;
     for (method, path) in
         [("GET", "/dev/jobs"), ("GET", "/dev/jobs/a"), ("POST", "/dev/jobs"), ("GET", "/jobs?watch=1")]
@@ -34,6 +34,28 @@ async fn with_etcd_down_the_answer_is_503_and_then_service_and_watches_go_on() -
     rig.server.restart().await?;
     eventually("a write", async || admin.ok("POST", "/dev/jobs", named("b")).await.map(drop)).await?;
     assert_eq!(events(&mut watch, 1).await?, ["ADD dev/b"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn after_a_restore_from_backup_a_revoked_right_is_gone_at_once() -> Result<()> {
+    let (mut rig, admin) = Rig::start().await?;
+    let maker = |users| role("maker", &["dev"], &["jobs"], &["create"], users);
+    admin.ok("POST", "/roles", maker(&[])).await?;
+    let anna = admin.add_user("anna", &["maker"]).await?;
+    let (data, backup) = (rig.directory.path().join("data"), rig.directory.path().join("backup"));
+    rig.server.stop().await;
+    ensure!(std::process::Command::new("cp").arg("-R").args([&data, &backup]).status()?.success(), "cp failed");
+    rig.server.restart().await?;
+    for _ in 0..15 {
+        eventually("a write", async || admin.ok("PUT", "/roles", maker(&["anna"])).await.map(drop)).await?;
+    }
+
+    rig.server.stop().await;
+    std::fs::remove_dir_all(&data).and_then(|()| std::fs::rename(&backup, &data))?;
+    rig.server.restart().await?;
+    eventually("a write", async || admin.ok("PUT", "/roles", maker(&[])).await.map(drop)).await?;
+    assert_refused(&anna.call("POST", "/dev/jobs", named("a")).await?, 403, "anna");
     Ok(())
 }
 

@@ -15,7 +15,8 @@ pub(super) struct Rig {
     pub api: Api,
     pub etcd: Client,
     pub server: Etcd,
-    _directory: TempDir,
+    /// Of etcd.
+    pub directory: TempDir,
 }
 
 impl Rig {
@@ -31,7 +32,7 @@ impl Rig {
         let directory = TempDir::with_prefix("reeve-etcd-")?;
         let server = Etcd::start(directory.path()).await?;
         let (engine, api) = install(server.url()).await?;
-        Ok(Self { engine, api, etcd: Client::connect([server.url()], None).await?, server, _directory: directory })
+        Ok(Self { engine, api, etcd: Client::connect([server.url()], None).await?, server, directory })
     }
 
     pub(super) async fn run(&mut self) -> Result<Api> {

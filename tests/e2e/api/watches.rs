@@ -46,6 +46,13 @@ async fn watchers_share_one_etcd_watch_and_each_sees_exactly_its_own_from_now_on
     assert_eq!(events(&mut web, 3).await?, ["ADD dev/j1", "DELETE dev/j1", "ADD dev/j1"]);
     assert_eq!(events(&mut one, 3).await?, of_j1[..3]);
     assert_eq!(one.next().await?, Some(json!({"kind": "WatchEvent", "event_type": "DELETE", "object": last})));
+
+    rig.store("jobs/dev/odd", "{").await?;
+    admin.ok("PUT", "/dev/jobs", named("odd")).await?;
+    rig.store("jobs/dev/odd", "{").await?;
+    admin.ok("DELETE", "/dev/jobs/odd", Value::Null).await?;
+    admin.ok("POST", "/dev/jobs", named("last")).await?;
+    assert_eq!(events(&mut dev, 2).await?, ["ADD dev/odd", "ADD dev/last"]);
     Ok(())
 }
 
@@ -96,10 +103,18 @@ async fn a_watch_resumes_from_a_list_across_a_restart_until_etcd_compacts() -> R
     assert_eq!(events(&mut recent, 1).await?, ["DELETE dev/a"]);
 
     rig.engine.kill();
-    rig.store("jobs/dev/b", "{}").await?;
+    // etcd sends these in fragments, and cuts inside the revision that has two.
+    let large = json!({"spec": {"run": "x".repeat(600_000)}}).to_string();
+    for names in [["other/a", "other/b"], ["other/a", "other/b"], ["dev/b", "dev/b2"], ["dev/b", "dev/b2"]] {
+        let puts = names.map(|name| etcd_client::TxnOp::put(format!("/sky_registry/jobs/{name}"), &*large, None));
+        rig.etcd.txn(etcd_client::Txn::new().and_then(puts)).await?;
+    }
     rig.engine.start().await?;
     let mut resumed = admin.watch(&from(&added)).await?;
-    assert_eq!(events(&mut resumed, 2).await?, ["DELETE dev/a", "ADD dev/b"]);
+    assert_eq!(
+        events(&mut resumed, 5).await?,
+        ["DELETE dev/a", "ADD dev/b", "ADD dev/b2", "UPDATE dev/b", "UPDATE dev/b2"]
+    );
     for name in ["c", "d"] {
         admin.ok("POST", "/dev/jobs", named(name)).await?;
         assert_eq!(events(&mut resumed, 1).await?, [format!("ADD dev/{name}")]);

@@ -114,7 +114,7 @@ impl Decider {
         handled
     }
 
-    pub(super) fn has_seen(&self, written: impl Fn(&Kind) -> u64) -> bool {
+    pub(super) fn has_seen(&self, written: impl Fn(&Kind) -> (u64, u64)) -> bool {
         self.published.snapshot.load().has_seen(written)
     }
 

@@ -124,8 +124,8 @@ impl Panel {
         &self.kinds
     }
 
-    /// Whether the view of each chosen plugin holds the write at the revision given for each kind.
-    pub fn has_seen(&self, chosen: impl Fn(&str, &Rights) -> bool, written: impl Fn(&Kind) -> u64) -> bool {
+    /// Whether the view of each chosen plugin has reached the position given for each kind.
+    pub fn has_seen(&self, chosen: impl Fn(&str, &Rights) -> bool, written: impl Fn(&Kind) -> (u64, u64)) -> bool {
         self.seated().all(|(decider, _)| {
             decider.mode != Mode::Enforce || !chosen(&decider.name, &decider.rights) || decider.has_seen(&written)
         })

@@ -83,7 +83,7 @@ fn a_wrong_value_is_located_and_never_quoted() {
 #[test]
 fn a_repeated_key_and_a_second_document_are_errors() {
     assert_eq!(error("config:\n  a: 1\n  'a': 2"), "a.yaml:3:3: the key `a` is repeated");
-    assert_eq!(error("name: a\n---\nname: b"), "a.yaml:3:1: a second document; settings are one document");
+    assert_eq!(error("name: a\n---\nname: b"), "a.yaml:3:1: a second document; there may be only one");
 }
 
 #[test]

@@ -54,6 +54,9 @@ impl Body {
     }
 
     fn parse(&self) -> Result<Value, Problem> {
+        if self.bytes.trim_ascii().is_empty() {
+            return Err(Problem::invalid("body: it is empty"));
+        }
         if self.is_yaml() {
             let mut value: Value = self.typed()?;
             // `name: 007` is a name, though it looks like a number.

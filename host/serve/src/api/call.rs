@@ -28,7 +28,7 @@ pub(super) struct Call {
     pub api: Arc<Api>,
     pub caller: Caller,
     panel: Arc<Panel>,
-    latest: Latest,
+    latest: Arc<Latest>,
 }
 
 impl Call {
@@ -144,8 +144,10 @@ impl Call {
     }
 
     async fn await_views(&self, chosen: impl Fn(&str, &Rights) -> bool) -> Result<(), Problem> {
-        let written =
-            |kind: &Kind| if kind.source == API { self.latest.get(&kind.plural()).map_or(0, |at| *at) } else { 0 };
+        if let Some(why) = &self.latest.lost {
+            return Err(Problem::unavailable(why));
+        }
+        let written = |kind: &Kind| if kind.source == API { self.latest.position(&kind.plural()) } else { (0, 0) };
         let started = Instant::now();
         while !self.panel.has_seen(&chosen, written) {
             if started.elapsed() > VIEW_PATIENCE {

@@ -4,19 +4,24 @@ use axum::{extract::Request, response::Response};
 use reeve_engine::Stance;
 use serde_json::json;
 
-use super::{Call, Problem, call::ALL_NAMESPACES, query::Query};
+use super::{Call, Problem, accounts::RESOURCE, call::ALL_NAMESPACES, query::Query};
 
 pub(super) async fn handle(call: Call, request: Request) -> Result<Response, Problem> {
     let query = Query::of(&request, &["action", "resource", "namespace", "name"])?;
     let required = |name| query.text(name).ok_or_else(|| Problem::invalid(format!("{name}: it is missing")));
     let (action, resource) = (required("action")?, required("resource")?);
     let asked = query.text("namespace").filter(|namespace| !namespace.is_empty());
+    let is_routes = |resource| {
+        let mut routes = call.panel().enforcing().flat_map(|(_, rights)| &rights.powers().serves().routes);
+        routes.any(|route| !route.resource.is_empty() && route.resource == resource)
+    };
     // As the request itself would be put.
     let namespace = match call.panel().kinds().get(resource) {
         Some(served) if served.declared.namespaced => asked.unwrap_or(ALL_NAMESPACES),
         Some(_) => "",
-        None if resource == super::accounts::RESOURCE => "",
-        None => asked.unwrap_or_default(),
+        None if is_routes(resource) => asked.unwrap_or_default(),
+        None if [RESOURCE, "tokens"].contains(&resource) => "",
+        None => return Err(Problem::invalid("resource: expected the plural of a kind, user or tokens")),
     };
     let decision =
         call.ask(&call.question(action, resource, namespace, query.text("name").unwrap_or_default())).await?;

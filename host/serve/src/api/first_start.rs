@@ -2,24 +2,17 @@
 //!
 //! A note in etcd records each, so that one which was deleted on purpose does not come back.
 
-use std::{collections::BTreeSet, io::ErrorKind, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use reeve_contract::{API, FIRST_USER, Kind};
 use reeve_sources::registry::{Path, Registry, Transaction, USERS, creation_timestamp};
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::{Api, Problem, accounts, random_hex};
+use super::{Api, Problem, first_user};
 
+pub(super) const NOTES: &str = "first/";
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-
-/// The first user.
-pub struct Admin {
-    pub name: String,
-    pub password: Option<String>,
-    /// Where a random password is put if none is given.
-    pub password_file: PathBuf,
-}
 
 /// Goes on for as long as the process, since a plugin may be dropped in at any time.
 pub(super) async fn keep(api: Arc<Api>) {
@@ -44,11 +37,11 @@ pub(super) async fn keep(api: Arc<Api>) {
     }
 }
 
-async fn prepare(api: &Api, done: &mut BTreeSet<Path>) -> Result<(), Problem> {
+async fn prepare(api: &Arc<Api>, done: &mut BTreeSet<Path>) -> Result<(), Problem> {
     api.accounts.load_key(api).await?;
     let path = Path::new(USERS, None, &api.options.admin.name).map_err(Problem::invalid)?;
     if !done.contains(&path) {
-        create_admin(api, &path).await?;
+        first_user::create(api, &path).await?;
         done.insert(path);
     }
     for (kind, path, body) in first_objects(api) {
@@ -64,8 +57,8 @@ async fn prepare(api: &Api, done: &mut BTreeSet<Path>) -> Result<(), Problem> {
 }
 
 /// A transaction that is to create the object, unless that was done before or it is there.
-async fn begin<'a>(registry: &'a Registry, path: &Path) -> Result<Option<Transaction<'a>>, Problem> {
-    let note = format!("first/{path}");
+pub(super) async fn begin<'a>(registry: &'a Registry, path: &Path) -> Result<Option<Transaction<'a>>, Problem> {
+    let note = format!("{NOTES}{path}");
     if registry.note(&note).await?.is_some() {
         return Ok(None);
     }
@@ -75,43 +68,6 @@ async fn begin<'a>(registry: &'a Registry, path: &Path) -> Result<Option<Transac
     }
     transaction.commit().await?;
     Ok(None)
-}
-
-async fn create_admin(api: &Api, path: &Path) -> Result<(), Problem> {
-    let Admin { name, password, password_file } = &api.options.admin;
-    let Some(transaction) = begin(api.registry(), path).await? else { return Ok(()) };
-    let chosen = password.clone().map_or_else(|| kept_password(password_file), Ok)?;
-    let user = accounts::new_user(api, name, None, chosen).await?;
-    match transaction.put(path, &user).commit().await {
-        Ok(_) if password.is_some() => info!("created the user {name}"),
-        Ok(_) => info!("created the user {name}, whose password is in {}", password_file.display()),
-        Err(failure) => {
-            // Another replica was first, so the password in our file is nobody's.
-            if failure.code == reeve_contract::Code::Stale && password.is_none() {
-                drop(std::fs::remove_file(password_file));
-            }
-            return Err(failure.into());
-        }
-    }
-    Ok(())
-}
-
-/// The file is written before the user, so that no crash leaves a password that nobody knows.
-fn kept_password(file: &std::path::Path) -> Result<String, Problem> {
-    let fault = |cause: &dyn std::fmt::Display| Problem::unavailable(format!("{}: {cause}", file.display()));
-    match std::fs::read(file) {
-        Ok(bytes) => {
-            let text = reeve_formats::decode(&bytes).map_err(|error| fault(&error))?;
-            let password = text.trim_end_matches(['\r', '\n']);
-            accounts::check_password(password).map(|()| password.to_owned()).map_err(|why| fault(&why))
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let password = random_hex::<16>()?;
-            let written = reeve_formats::write_atomically(file, format!("{password}\n").as_bytes(), 0o600);
-            written.map(|()| password).map_err(|error| fault(&format_args!("{error}; or set REEVE_ADMIN_PASSWORD")))
-        }
-        Err(error) => Err(fault(&error)),
-    }
 }
 
 fn first_objects(api: &Api) -> Vec<(Kind, Path, serde_json::Map<String, Value>)> {

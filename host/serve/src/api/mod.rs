@@ -9,6 +9,7 @@ mod body;
 mod call;
 mod can_i;
 mod first_start;
+mod first_user;
 mod objects;
 mod openapi;
 mod plugin_routes;
@@ -38,7 +39,7 @@ use self::{
 };
 pub use self::{
     accounts::{LONGEST_LIFETIME, check_password, check_username},
-    first_start::Admin,
+    first_user::Admin,
 };
 use crate::{Limits, decision_log::DecisionLog, https, tls::Tls};
 
@@ -126,6 +127,7 @@ impl Api {
             GuardedRoute::CanI => can_i::handle(call, request).await,
             GuardedRoute::Users => objects::list_users(call, request).await,
             GuardedRoute::DeleteUser(name) => accounts::delete(call, &name, request).await,
+            GuardedRoute::ChangePassword => accounts::change_password(call, request).await,
             GuardedRoute::Invite => accounts::invite(call, request).await,
             GuardedRoute::RevokeInvite => accounts::revoke(call, request).await,
         }

@@ -4,11 +4,12 @@ use reeve_engine::{Panel, Served};
 use serde_json::{Map, Value, json};
 
 /// The host's routes, each with its summary, query parameters and body.
-const OWN_ROUTES: [(&str, &str, &[&str], Option<&str>); 7] = [
+const OWN_ROUTES: [(&str, &str, &[&str], Option<&str>); 8] = [
     ("POST /token", "Log in", &[], Some("Login")),
     ("POST /invite", "Make an invite", &[], Some("Invitation")),
     ("POST /register_user", "Register with an invite", &[], Some("Registration")),
     ("POST /revoke_invite", "Revoke an invite", &[], Some("Revocation")),
+    ("POST /password", "Change the caller's password", &[], Some("PasswordChange")),
     ("GET /users", "List or watch users", &["watch", "resource_version", "limit", "continue"], None),
     ("DELETE /users/{name}", "Delete a user", &[], None),
     ("GET /can-i", "Ask whether the caller may do something", &["action", "resource", "namespace", "name"], None),
@@ -108,6 +109,7 @@ fn own_schemas() -> Value {
         "reeve.Login": object([("username", text()), ("password", text()), ("lifetime", text())], &["username", "password"]),
         "reeve.Invitation": object([("roles", array(text()))], &[]),
         "reeve.Registration": object([("user", user), ("invite_token", text())], &["user", "invite_token"]),
+        "reeve.PasswordChange": object([("old_password", text()), ("new_password", text())], &["old_password", "new_password"]),
         "reeve.Revocation": object([("invite_token", text())], &["invite_token"]),
     })
 }

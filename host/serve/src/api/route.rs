@@ -29,6 +29,7 @@ pub(super) enum GuardedRoute {
     DeleteUser(String),
     Invite,
     RevokeInvite,
+    ChangePassword,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,6 +89,7 @@ fn own(parts: &[&str]) -> Option<(Method, Route)> {
         ["can-i"] => (Method::GET, Guarded(GuardedRoute::CanI)),
         ["invite"] => (Method::POST, Guarded(GuardedRoute::Invite)),
         ["revoke_invite"] => (Method::POST, Guarded(GuardedRoute::RevokeInvite)),
+        ["password"] => (Method::POST, Guarded(GuardedRoute::ChangePassword)),
         ["users"] => (Method::GET, Guarded(GuardedRoute::Users)),
         ["users", name] => (Method::DELETE, Guarded(GuardedRoute::DeleteUser((*name).to_owned()))),
         _ => return None,

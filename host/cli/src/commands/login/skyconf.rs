@@ -51,12 +51,11 @@ impl Config {
         let mut namespaces: Vec<_> = namespaces.iter().map(String::as_str).collect();
         namespaces.sort_by_key(|namespace| *namespace != DEFAULT_NAMESPACE);
         namespaces.extend(namespaces.is_empty().then_some(DEFAULT_NAMESPACE));
-        for namespace in namespaces {
-            let name = format!("{user}-{namespace}");
-            set(contexts, json!({"name": name, "user": user, "namespace": namespace}));
-            if current_context.is_empty() {
-                *current_context = name;
-            }
+        for namespace in &namespaces {
+            set(contexts, json!({"name": format!("{user}-{namespace}"), "user": user, "namespace": namespace}));
+        }
+        if !contexts.iter().any(|context| context.get("name").is_some_and(|name| name == current_context)) {
+            *current_context = format!("{user}-{}", namespaces[0]);
         }
         current_context.clone()
     }

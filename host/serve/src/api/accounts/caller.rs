@@ -1,7 +1,7 @@
 //! Who is calling. A token counts only while the user that it was made for exists.
 
 use axum::http::{HeaderMap, header::AUTHORIZATION};
-use reeve_core::{Name, Object, SyncState};
+use reeve_core::{Name, Object};
 use reeve_sources::registry::{Path, USERS, password_stamp};
 
 use super::tokens::{self, Access};
@@ -26,18 +26,20 @@ pub(in crate::api) async fn authenticate(api: &Api, headers: &HeaderMap) -> Resu
     if let Some((stamp, revision)) = known.filter(|(known, _)| Some(known) == stamp.as_ref()) {
         return Ok(Caller { name: sub, stamp, revision, expiry: exp });
     }
-    Caller::find(api, &sub, stamp.as_deref(), exp).await?.ok_or_else(|| refused("is of a user who was deleted"))
+    Caller::find(api, &sub, stamp.as_deref(), exp)
+        .await?
+        .ok_or_else(|| refused("is of a user who was deleted, or has a new password"))
 }
 
 /// The user as the watch last showed it, unless that is behind.
 fn watched(api: &Api, name: &str) -> Option<Object> {
-    let (written, users) = (api.registry().latest().get(USERS).copied(), api.accounts.users.borrow());
-    let is_current = *users.sync() == SyncState::Synced && Some(users.revision()) >= written;
+    let (latest, users) = (api.registry().latest(), api.accounts.users.borrow());
+    let is_current = latest.lost.is_none() && users.position() >= latest.position(USERS);
     users.get(&Name::new("", name)).filter(|_| is_current).cloned()
 }
 
-/// Once Reeve has registered or deleted a name, a token with no stamp is an earlier owner's.
-pub(super) fn stamped_note(name: &str) -> String {
+/// Once Reeve has given a name a new owner or password, a token with no stamp is from before that.
+pub(in crate::api) fn stamped_note(name: &str) -> String {
     format!("stamped/{name}")
 }
 

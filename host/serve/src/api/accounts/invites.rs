@@ -29,6 +29,7 @@ use crate::api::{
 const MAX_ROLES: usize = 100;
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Invitation {
     #[serde(default)]
     roles: Vec<String>,

@@ -1,7 +1,7 @@
 //! `POST /token`.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -30,7 +30,7 @@ pub const LONGEST_LIFETIME: Duration = Duration::from_hours(100 * 366 * 24);
 
 pub(in crate::api) async fn log_in(api: Arc<Api>, request: Request) -> Result<Response, Problem> {
     Query::of(&request, &[])?;
-    let address = request.extensions().get::<SocketAddr>().map_or(Ipv4Addr::UNSPECIFIED.into(), SocketAddr::ip);
+    let address = address(&request);
     let body = Body::read(&api, request, MAX_ANONYMOUS_BYTES).await?;
     let form = Query(serde_urlencoded::from_bytes(&body.bytes).unwrap_or_default());
     let field = |name| form.text(name).ok_or_else(|| Problem::invalid(format!("{name}: it is missing from the form")));
@@ -41,7 +41,7 @@ pub(in crate::api) async fn log_in(api: Arc<Api>, request: Request) -> Result<Re
     }
 
     let exp = expiry(lifetime);
-    let call = Call::new(api.clone(), recognise(&api, Attempt::new(address, name), name, password, exp).await?);
+    let call = Call::new(api.clone(), recognise(&api, address, name, password, exp).await?);
     if lifetime > api.options.token_lifetime {
         call.authorize(&call.question("create", "tokens", "", name)).await?;
     }
@@ -49,8 +49,19 @@ pub(in crate::api) async fn log_in(api: Arc<Api>, request: Request) -> Result<Re
     Ok(([(CACHE_CONTROL, "no-store")], crate::api::json(json!({"name": name, "access_token": token}))).into_response())
 }
 
+pub(super) fn address(request: &Request) -> IpAddr {
+    request.extensions().get::<SocketAddr>().map_or(Ipv4Addr::UNSPECIFIED.into(), SocketAddr::ip)
+}
+
 /// A wrong name and a wrong password get the same answer, in the same time.
-async fn recognise(api: &Arc<Api>, attempt: Attempt, name: &str, password: &str, exp: u64) -> Result<Caller, Problem> {
+pub(super) async fn recognise(
+    api: &Arc<Api>,
+    address: IpAddr,
+    name: &str,
+    password: &str,
+    exp: u64,
+) -> Result<Caller, Problem> {
+    let attempt = Attempt::new(address, name);
     let check_throttle = || {
         let delay = api.accounts.throttle.delay(&attempt, Instant::now());
         delay.map_or(Ok(()), |delay| Err(Problem::throttled("too many failed logins; try again later", delay)))

@@ -1,6 +1,7 @@
 //! Users, their passwords and their tokens. What an account does to roles is up to the plugins.
 
 mod caller;
+mod change_password;
 mod invites;
 mod login;
 mod passwords;
@@ -11,11 +12,13 @@ mod users;
 use reeve_contract::{Detail, Kind};
 use reeve_core::{Collection, Table};
 use reeve_engine::Engine;
+use reeve_sources::registry::Record;
 use serde_json::json;
 use tokio::sync::{OnceCell, watch};
 
 pub(super) use self::{
-    caller::{Caller, authenticate},
+    caller::{Caller, authenticate, stamped_note},
+    change_password::change_password,
     invites::{invite, register, revoke},
     login::log_in,
     users::{delete, new_user, shown},
@@ -55,6 +58,12 @@ impl Accounts {
             }
         };
         self.tokens.get_or_try_init(load).await.map(drop)
+    }
+
+    pub(super) async fn is_password(&self, password: &str, user: &Record) -> Result<bool, Problem> {
+        let (password, user) = (password.to_owned(), user.value(""));
+        let matches = move || passwords::matches(&password, user["password"].as_str().unwrap_or_default());
+        self.passwords.turn().await?.run(matches).await
     }
 
     fn tokens(&self) -> Result<&Tokens, Problem> {

@@ -10,6 +10,7 @@ use crate::api::{Api, Call, Problem, call::commit_with, query::Query, retry::Ret
 
 /// SkyShift's client wants a password of five characters or more in every user.
 const MASK: &str = "********";
+const SPECIAL_DOMAINS: [&str; 6] = ["arpa", "invalid", "local", "localhost", "onion", "test"];
 const MAX_EMAIL_BYTES: usize = 254;
 
 pub fn check_username(name: &str) -> Result<(), String> {
@@ -26,12 +27,16 @@ pub(super) fn check_email(email: &str) -> Result<(), String> {
     let is_domain = |domain: &str| {
         are_words(domain, "-")
             && !domain.split('.').any(|label| label.starts_with('-') || label.ends_with('-'))
-            && domain.contains('.')
+            && domain.rsplit_once('.').is_some_and(|(_, last)| !SPECIAL_DOMAINS.contains(&&*last.to_lowercase()))
             && domain.ends_with(char::is_alphabetic)
     };
     let parts = email.split_once('@').filter(|_| email.len() <= MAX_EMAIL_BYTES);
     let is_valid = parts.is_some_and(|(local, domain)| are_words(local, "!#$%&'*+-/=?^_`{|}~") && is_domain(domain));
-    if is_valid { Ok(()) } else { Err("expected an address such as name@example.com, or null".into()) }
+    if is_valid {
+        Ok(())
+    } else {
+        Err("expected an address at a public domain, such as name@example.com, or null".into())
+    }
 }
 
 /// As it is stored.
@@ -89,6 +94,7 @@ mod tests {
             "a",
             "@example.com",
             "a@localhost",
+            "a@corp.LOCAL",
             "a@b@example.com",
             "a b@example.com",
             "a.@example.com",

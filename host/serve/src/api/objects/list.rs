@@ -1,7 +1,5 @@
 //! A list, read from etcd at one revision and sent a page at a time.
 
-use std::num::{NonZeroU64, NonZeroUsize};
-
 use axum::{
     body::Body,
     http::header::CONTENT_TYPE,
@@ -31,9 +29,9 @@ struct Pages {
 pub(super) async fn reply(call: &Call, view: View, query: &Query) -> Result<Response, Problem> {
     let (revision, after) = match query.text("continue") {
         Some(token) => read_token(token).ok_or_else(|| Problem::invalid("continue: no list gave that"))?,
-        None => (query.parsed::<NonZeroU64>("resource_version")?.map_or(0, NonZeroU64::get), None),
+        None => (query.positive("resource_version")?.unwrap_or(0), None),
     };
-    let room = query.parsed::<NonZeroUsize>("limit")?.map_or(usize::MAX, NonZeroUsize::get);
+    let room = query.positive("limit")?.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
     let listing = call.api.registry().list(&view.selection, after.as_ref(), revision);
     let mut pages = Pages { listing, room, last: None, is_done: false, view };
 

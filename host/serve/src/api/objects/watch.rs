@@ -1,6 +1,6 @@
 //! A watch: a line of JSON for each change, for as long as the caller keeps the right and keeps up.
 
-use std::{convert::Infallible, fmt::Write, num::NonZeroU64, sync::Arc, time::Duration};
+use std::{convert::Infallible, fmt::Write, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -38,10 +38,9 @@ pub(super) async fn start(call: Call, question: Question, view: View, query: &Qu
     if let Some(paging) = ["limit", "continue"].into_iter().find(|name| query.text(name).is_some()) {
         return Err(Problem::invalid(format!("{paging}: a watch has no pages")));
     }
-    let (registry, after) = (call.api.registry(), query.parsed::<NonZeroU64>("resource_version")?.map(NonZeroU64::get));
-    registry.watching().await?;
+    let (registry, after) = (call.api.registry(), query.positive("resource_version")?);
     let now = registry.revision(after.unwrap_or(0)).await.map_err(Problem::of_past)?;
-    let commits = registry.commits_after(after.unwrap_or(now));
+    let commits = registry.commits_after(view.selection.clone(), after.unwrap_or(now));
 
     let mut rechecks = interval_at(Instant::now() + RECHECK_INTERVAL, RECHECK_INTERVAL);
     rechecks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -72,7 +71,10 @@ impl Watch {
                     lines.extend((self.last_sent.elapsed() >= self.call.api.options.limits.timeout).then_some('\n'));
                 }
             }
-            self.call.reauthorize(&self.question).await?;
+            // While etcd is away nothing can be checked, and a blank line needs no right.
+            if !lines.trim().is_empty() || self.call.api.registry().latest().lost.is_none() {
+                self.call.reauthorize(&self.question).await?;
+            }
             if !lines.is_empty() {
                 self.last_sent = Instant::now();
                 return Ok(lines);
@@ -80,12 +82,14 @@ impl Watch {
         }
     }
 
-    /// An object that enters or leaves the selector is added or deleted.
+    /// An object that enters or leaves the selector is added or deleted. So is one that is mended, as
+    /// lists left it out; but damage is no delete.
     fn write_event(&self, Change { path, old, new }: &Change, revision: u64, out: &mut String) {
         if !self.view.covers(path) || new.as_ref().is_some_and(|new| !new.is_readable()) {
             return;
         }
-        let (event, record) = match [old, new].map(|record| record.as_ref().filter(|record| self.view.selects(record)))
+        let (event, record) = match [old, new]
+            .map(|record| record.as_ref().filter(|record| record.is_readable() && self.view.selects(record)))
         {
             [None, Some(new)] => ("ADD", new),
             [Some(_), Some(new)] => ("UPDATE", new),

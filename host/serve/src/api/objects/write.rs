@@ -22,6 +22,9 @@ use crate::api::{
     route::Place,
 };
 
+/// What `resource_version` may grow by.
+const VERSION_BYTES: usize = 20;
+
 struct Writer {
     call: Call,
     place: Place,
@@ -121,6 +124,12 @@ impl Writer {
         self.place.path("any")?;
         let object = Body::read(&self.call.api, request, MAX_BYTES).await.and_then(|body| body.value());
         let named = object.and_then(|object| {
+            // SkyShift ignores `kind`, but an object of another kind is a mistake, which a PUT would make costly.
+            let mut others =
+                self.call.panel().kinds().values().filter(|served| served.plural != self.place.served.plural);
+            if others.any(|other| object["kind"] == *other.kind.name) {
+                return Err(Problem::invalid(format!("kind: this route takes a {}", self.kind())));
+            }
             let name = name_of(&object)?
                 .or(name.as_deref())
                 .ok_or_else(|| Problem::invalid("metadata.name: it is missing"))?;
@@ -187,6 +196,11 @@ impl Writer {
                 review.object = serde_json::to_string(&admitted).ok();
             }
             self.warnings = mutated.warnings;
+            // Whoever reads it must be able to send it back.
+            let [new, old] = [&review.object, &review.old_object].map(|json| json.as_ref().map_or(0, String::len));
+            if new > old.max(MAX_BYTES - VERSION_BYTES) {
+                return Err(too_large("with its defaults, the object"));
+            }
         }
         let validated = self.call.admit(Phase::Validate, &served, &review).await?;
         self.warnings.retain(|warning| !validated.warnings.contains(warning));
@@ -221,14 +235,15 @@ fn patched(old: &str, operations: &[Value]) -> Result<Value, Problem> {
     let apply = || apply_patch(Some(old), operations).map_err(|why| Problem::invalid(format!("body: {why}")));
     let text = if operations.len() > 16 { tokio::task::block_in_place(apply) } else { apply() }?;
     if text.len() > MAX_BYTES.max(old.len()) {
-        return Err(Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the patched object is over the limit of {MAX_BYTES} bytes"),
-        ));
+        return Err(too_large("the patched object"));
     }
     let object =
         serde_json::from_str(&text).map_err(|_| Problem::invalid("body: the patched object is nested too deeply"))?;
     check_depth(&object).map(|()| object)
+}
+
+fn too_large(what: &str) -> Problem {
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{what} is over the limit of {MAX_BYTES} bytes"))
 }
 
 fn name_of(object: &Value) -> Result<Option<&str>, Problem> {

@@ -2,51 +2,49 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use etcd_client::{EventType, WatchOptions, WatchResponse};
 use futures::{StreamExt, stream::BoxStream};
 use reeve_contract::Code;
 use reeve_core::Failure;
 use tokio::sync::watch;
 
-use super::{Change, Commit, History, Record, Registry, failure, signed};
-use crate::{
-    etcd::connection::{Changes, EtcdError},
-    failure::unavailable,
-};
+use super::{Commit, History, Latest, Registry, Selection, watch::Watch};
+use crate::failure::unavailable;
 
-/// Requests wait for what the watch brings, so it comes back promptly. There is only the one.
-const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+/// Requests fail until it is back, and there is only the one.
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Reader {
     registry: Arc<Registry>,
     history: watch::Receiver<History>,
+    selection: Selection,
     seen: u64,
     /// Set once it has read from the history.
     era: Option<u64>,
 }
 
 impl Registry {
-    /// Starts the watch if need be, and fails if it is down.
-    pub async fn watching(self: &Arc<Self>) -> Result<(), Failure> {
+    /// Starts the watch if need be, and waits until it is up. Returns which connection that is.
+    pub(super) async fn connected(self: &Arc<Self>) -> u64 {
         self.following.call_once(|| drop(tokio::spawn(self.clone().follow())));
-        let mut history = self.history.subscribe();
-        let history = history.wait_for(|history| history.floor > 0 || history.lost.is_some()).await;
-        history.ok().and_then(|history| history.lost.clone()).map_or(Ok(()), |why| Err(unavailable(why)))
+        self.until(|latest| latest.connection > 0 && latest.lost.is_none()).await.connection
     }
 
-    /// Every commit after a revision, once and in order, provided that it is [`watching`](Self::watching).
-    /// It waits through an outage, and fails as `Stale` when the next commit can no longer be had.
-    pub fn commits_after(self: &Arc<Self>, revision: u64) -> BoxStream<'static, Result<Vec<Arc<Commit>>, Failure>> {
-        let reader = Reader { registry: self.clone(), history: self.history.subscribe(), seen: revision, era: None };
+    pub(super) async fn until(&self, holds: impl Fn(&Latest) -> bool) -> Arc<Latest> {
+        let mut latest = self.latest.subscribe();
+        latest.wait_for(|latest| holds(latest)).await.map_or_else(|_| self.latest(), |latest| latest.clone())
+    }
+
+    /// Every commit after a revision that touches the selection, once and in order, and perhaps
+    /// others. It waits through an outage, and fails as `Stale` when the next can no longer be had.
+    pub fn commits_after(
+        self: &Arc<Self>,
+        selection: Selection,
+        revision: u64,
+    ) -> BoxStream<'static, Result<Vec<Arc<Commit>>, Failure>> {
+        let history = self.history.subscribe();
+        let reader = Reader { registry: self.clone(), history, selection, seen: revision, era: None };
         let next = |mut reader: Reader| async { Ok(Some((reader.next().await?, reader))) };
         futures::stream::try_unfold(reader, next).boxed()
-    }
-
-    /// Resolves when the watch is down, with the reason.
-    pub(super) async fn lost(&self) -> String {
-        let mut history = self.history.subscribe();
-        let history = history.wait_for(|history| history.lost.is_some()).await;
-        history.ok().and_then(|history| history.lost.clone()).unwrap_or_default()
     }
 
     async fn follow(self: Arc<Self>) {
@@ -54,57 +52,28 @@ impl Registry {
         loop {
             let Err(failure) = self.follow_until_it_breaks(&mut has_gap).await;
             has_gap |= failure.code == Code::Stale;
-            self.history.send_modify(|history| history.lost = Some(failure.message));
+            self.latest.send_modify(|latest| Arc::make_mut(latest).lost = Some(failure.message));
             tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
 
     async fn follow_until_it_breaks(&self, has_gap: &mut bool) -> Result<Infallible, Failure> {
-        let known = self.latest().values().copied().max().unwrap_or_default();
         let now = self.revision(0).await?;
-        let was_restored = now < known.max(self.history.borrow().head);
-        if was_restored {
-            self.latest.send_replace(Arc::default());
-        }
+        let was_restored = now < self.history.borrow().head;
         if std::mem::take(has_gap) || was_restored {
             self.history.send_modify(|history| history.begin_at(now));
         }
-        let mut seen = self.history.borrow().head;
-        let mut changes = self.open_watch(seen).await.map_err(failure)?;
-        self.history.send_modify(|history| history.lost = None);
+        let head = self.history.borrow().head;
+        let mut watch = Watch::open(self, head).await?;
+        self.latest
+            .send_modify(|latest| *latest = Latest { connection: latest.connection + 1, ..Latest::default() }.into());
         loop {
-            let commits = self.commits(&changes.next().await.map_err(failure)?, seen);
+            let commits = watch.next().await?;
             for commit in &commits {
                 commit.changes.iter().for_each(|change| self.note_change(change.path.plural(), commit.revision));
-                seen = commit.revision;
             }
             self.history.send_modify(|history| commits.into_iter().for_each(|commit| history.push(commit)));
         }
-    }
-
-    async fn open_watch(&self, after: u64) -> Result<Changes, EtcdError> {
-        self.etcd.connection.watch(self.root.as_bytes(), signed(after), WatchOptions::new().with_prev_key()).await
-    }
-
-    /// etcd 3.4 can repeat events. It never parts those of one revision, so whole revisions are dropped.
-    fn commits(&self, reply: &WatchResponse, seen: u64) -> Vec<Arc<Commit>> {
-        let revision = |event: &etcd_client::Event| event.kv().map_or(0, |entry| entry.mod_revision().unsigned_abs());
-        let change = |event: &etcd_client::Event| {
-            let (entry, is_put) = (event.kv()?, event.event_type() == EventType::Put);
-            let path = self.path_of(entry.key())?;
-            let old = match event.prev_kv() {
-                Some(old) => Some(Record::new(path.clone(), old)),
-                None if is_put && entry.version() == 1 => None,
-                // The old value has been compacted.
-                None => Some(Record::of(path.clone(), 0, revision(event), b"{}")),
-            };
-            Some(Change { old, new: is_put.then(|| Record::new(path.clone(), entry)), path })
-        };
-        let commits = reply.events().chunk_by(|a, b| revision(a) == revision(b)).filter_map(|events| {
-            let (revision, changes) = (revision(&events[0]), events.iter().filter_map(change).collect::<Vec<_>>());
-            (revision > seen && !changes.is_empty()).then(|| Commit { revision, changes }.into())
-        });
-        commits.collect()
     }
 }
 
@@ -112,16 +81,14 @@ impl Reader {
     async fn next(&mut self) -> Result<Vec<Arc<Commit>>, Failure> {
         loop {
             let commits = match self.read_history()? {
-                Some(commits) => commits,
-                None => self.catch_up().await?,
-            };
-            match commits.last() {
-                Some(last) => self.seen = last.revision,
-                None => {
+                Some(commits) if commits.is_empty() => {
                     self.history.changed().await.map_err(|_| unavailable("the watch has ended"))?;
                     continue;
                 }
-            }
+                Some(commits) => commits,
+                None => self.catch_up().await?,
+            };
+            self.seen = commits.last().map_or(self.seen, |last| last.revision);
             return Ok(commits);
         }
     }
@@ -130,6 +97,7 @@ impl Reader {
     fn read_history(&mut self) -> Result<Option<Vec<Arc<Commit>>>, Failure> {
         let history = self.history.borrow_and_update();
         match self.era {
+            _ if history.floor == 0 => Ok(Some(Vec::new())),
             None if self.seen < history.floor => Ok(None),
             Some(era) if era != history.era || self.seen < history.floor => {
                 Err(Failure::new(Code::Stale, "the watcher has fallen too far behind"))
@@ -141,13 +109,17 @@ impl Reader {
         }
     }
 
-    /// Asks etcd for what came before the history. The watch is dropped after each reply, since one
-    /// that nobody reads would stall the connection.
+    /// Asks etcd for what came before the history. The watch is dropped as soon as there is something
+    /// to pass on, since one that nobody reads would stall the connection.
     async fn catch_up(&self) -> Result<Vec<Arc<Commit>>, Failure> {
-        let mut changes = self.registry.open_watch(self.seen).await.map_err(failure)?;
+        let mut watch = Watch::open(&self.registry, self.seen).await?;
         loop {
-            let commits = self.registry.commits(&changes.next().await.map_err(failure)?, self.seen);
-            if !commits.is_empty() {
+            let commits = watch.next().await?;
+            let floor = self.history.borrow().floor;
+            let is_wanted = |commit: &Arc<Commit>| {
+                commit.revision >= floor || commit.changes.iter().any(|change| self.selection.holds(&change.path))
+            };
+            if commits.iter().any(is_wanted) {
                 return Ok(commits);
             }
         }

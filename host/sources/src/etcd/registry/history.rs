@@ -32,13 +32,18 @@ pub(super) struct History {
     pub head: u64,
     /// Grows when the watch begins again after a gap, which no reader may cross.
     pub era: u64,
-    /// Why the watch is down.
-    pub lost: Option<String>,
 }
 
 impl Commit {
     fn size(&self) -> usize {
-        self.changes.iter().flat_map(|change| [&change.old, &change.new]).flatten().map(Record::size).sum()
+        size_of::<Self>()
+            + self
+                .changes
+                .iter()
+                .flat_map(|change| [&change.old, &change.new])
+                .flatten()
+                .map(Record::size)
+                .sum::<usize>()
     }
 }
 

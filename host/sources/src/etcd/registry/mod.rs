@@ -8,6 +8,7 @@ mod path;
 mod record;
 mod source;
 mod transaction;
+mod watch;
 
 use std::{
     collections::BTreeMap,
@@ -15,11 +16,11 @@ use std::{
     time::Duration,
 };
 
-use etcd_client::{GetOptions, GetResponse};
+use etcd_client::{DeleteOptions, GetOptions, GetResponse, Txn, TxnOp};
 use reeve_contract::Code;
 use reeve_core::Failure;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::watch::Sender;
 
 use self::history::History;
 pub use self::{
@@ -39,14 +40,29 @@ const NOTE_VERSION: u64 = 1;
 const PAGE_BYTES: usize = 4 << 20;
 const FIRST_PAGE: usize = 512;
 
-/// For each plural, the revision of the last change that this process made or saw.
-pub type Latest = Arc<BTreeMap<String, u64>>;
+/// How far a view of the registry must have come to hold all that this process knows of.
+#[derive(Clone, Default)]
+pub struct Latest {
+    /// Counts the watch's connections. Between two, etcd may have been restored to an earlier revision.
+    connection: u64,
+    /// For each plural, the last change that was made or seen during this connection.
+    revisions: BTreeMap<String, u64>,
+    /// Why the watch is down.
+    pub lost: Option<String>,
+}
+
+impl Latest {
+    /// To compare with [`Table::position`](reeve_core::Table::position).
+    pub fn position(&self, plural: &str) -> (u64, u64) {
+        (self.connection, self.revisions.get(plural).copied().unwrap_or_default())
+    }
+}
 
 pub struct Registry {
     etcd: Arc<Etcd>,
     root: String,
-    history: watch::Sender<History>,
-    latest: watch::Sender<Latest>,
+    history: Sender<History>,
+    latest: Sender<Arc<Latest>>,
     following: Once,
 }
 
@@ -64,7 +80,7 @@ pub struct Listing {
 impl Registry {
     /// The root ends in a slash.
     pub fn new(etcd: Arc<Etcd>, root: String) -> Self {
-        let (history, latest) = (watch::Sender::default(), watch::Sender::default());
+        let (history, latest) = (Sender::default(), Sender::default());
         Self { etcd, root, history, latest, following: Once::new() }
     }
 
@@ -87,17 +103,26 @@ impl Registry {
         Ok(revision_of(&self.range(self.root.as_bytes(), options).await?))
     }
 
-    pub fn latest(&self) -> Latest {
+    pub fn latest(&self) -> Arc<Latest> {
         self.latest.borrow().clone()
     }
 
-    /// One of Reeve's own records, which are under its own root.
+    /// One of Reeve's own records, which are under its own root and then the registry's.
     pub async fn note(&self, name: &str) -> Result<Option<Value>, Failure> {
         let key = self.note_key(name);
         let reply = self.range(key.as_bytes(), GetOptions::new()).await?;
         let Some(entry) = reply.kvs().first() else { return Ok(None) };
         let note = serde_json::from_slice::<Value>(entry.value()).ok().filter(|note| note["version"] == NOTE_VERSION);
         note.map(Some).ok_or_else(|| unavailable(format!("the etcd key {key} is damaged, or from a newer Reeve")))
+    }
+
+    /// Deletes the notes whose names start so.
+    pub async fn forget_notes(&self, prefix: &str) -> Result<(), Failure> {
+        let delete = TxnOp::delete(self.note_key(prefix), Some(DeleteOptions::new().with_prefix()));
+        within(TIMEOUT, "etcd", self.etcd.connection.txn(Txn::new().and_then([delete])))
+            .await?
+            .map(drop)
+            .map_err(failure)
     }
 
     pub fn transaction(&self) -> Transaction<'_> {
@@ -118,13 +143,13 @@ impl Registry {
     }
 
     fn note_key(&self, name: &str) -> String {
-        format!("{}api/{name}", self.etcd.root)
+        format!("{}api/{}{name}", self.etcd.root, self.root.trim_start_matches('/'))
     }
 
     fn note_change(&self, plural: &str, revision: u64) {
         self.latest.send_if_modified(|latest| {
-            if latest.get(plural).is_none_or(|known| *known < revision) {
-                Arc::make_mut(latest).insert(plural.to_owned(), revision);
+            if latest.position(plural).1 < revision {
+                Arc::make_mut(latest).revisions.insert(plural.to_owned(), revision);
             }
             false
         });

@@ -8,11 +8,7 @@ use reeve_contract::{Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Name, Object, Write};
 
 use super::{Change, Path, Registry, Selection};
-use crate::{
-    Source,
-    failure::{refused, unavailable},
-    feed::Feed,
-};
+use crate::{Source, failure::refused, feed::Feed};
 
 #[async_trait]
 impl Source for Registry {
@@ -23,9 +19,14 @@ impl Source for Registry {
                 return pending().await;
             };
             loop {
-                let Err(failure) = self.mirror(&kind, &selection, &mut feed).await;
-                feed.send(Event::Lost(failure.message)).await;
-                feed.pause().await;
+                let connection = tokio::select! {
+                    connection = self.connected() => connection,
+                    never = self.report_loss(&mut feed) => match never {},
+                };
+                if let Err(failure) = self.mirror(&kind, &selection, connection, &mut feed).await {
+                    feed.send(Event::Lost(failure.message)).await;
+                    feed.pause().await;
+                }
             }
         })
     }
@@ -41,24 +42,31 @@ impl Source for Registry {
 }
 
 impl Registry {
-    /// Any interruption means a new list, which also covers a server that was restored.
+    async fn report_loss(&self, feed: &mut Feed) -> Infallible {
+        let why = self.until(|latest| latest.lost.is_some()).await.lost.clone();
+        feed.send(Event::Lost(why.unwrap_or_default())).await;
+        pending().await
+    }
+
+    /// Lists and follows for as long as this connection of the watch lasts.
     async fn mirror(
         self: &Arc<Self>,
         kind: &Kind,
         selection: &Selection,
+        connection: u64,
         feed: &mut Feed,
-    ) -> Result<Infallible, Failure> {
-        self.watching().await?;
+    ) -> Result<(), Failure> {
         let (mut listing, mut objects) = (self.list(selection, None, 0), Vec::new());
         while let Some(page) = listing.page(usize::MAX).await? {
             objects.extend(page.iter().filter_map(|record| record.object(kind)));
         }
-        let mut commits = self.commits_after(listing.revision);
+        let mut commits = self.commits_after(selection.clone(), listing.revision);
         feed.send(Event::Reset { objects, revision: listing.revision }).await;
+        feed.send(Event::Era(connection)).await;
         loop {
             let batch = tokio::select! {
                 Some(batch) = commits.next() => batch?,
-                why = self.lost() => return Err(unavailable(why)),
+                _ = self.until(|latest| latest.lost.is_some() || latest.connection != connection) => return Ok(()),
             };
             for commit in batch {
                 let event = |Change { path, new, .. }: &Change| match new {

@@ -1,0 +1,63 @@
+//! An etcd watch of the whole registry, read as commits.
+
+use std::sync::Arc;
+
+use etcd_client::{Event, EventType, WatchOptions};
+use reeve_core::Failure;
+
+use super::{Change, Commit, Record, Registry, failure, signed};
+use crate::etcd::connection::Changes;
+
+pub(super) struct Watch<'a> {
+    registry: &'a Registry,
+    changes: Changes,
+    seen: u64,
+    /// Of a revision that the next reply may go on with.
+    held: Vec<Event>,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) async fn open(registry: &'a Registry, after: u64) -> Result<Self, Failure> {
+        // Or a backlog would come as one reply of any size.
+        let options = WatchOptions::new().with_prev_key().with_fragment();
+        let changes = registry.etcd.connection.watch(registry.root.as_bytes(), signed(after), options).await;
+        Ok(Self { registry, changes: changes.map_err(failure)?, seen: after, held: Vec::new() })
+    }
+
+    /// The whole revisions of one reply. etcd 3.4 can repeat some, which are dropped.
+    pub(super) async fn next(&mut self) -> Result<Vec<Arc<Commit>>, Failure> {
+        let reply = self.changes.next().await.map_err(failure)?;
+        let mut events = std::mem::take(&mut self.held);
+        events.extend_from_slice(reply.events());
+        if let Some(last) = events.last().map(revision).filter(|_| reply.0.fragment) {
+            self.held = events.split_off(events.partition_point(|event| revision(event) < last));
+        }
+        let mut commits = Vec::new();
+        for events in events.chunk_by(|a, b| revision(a) == revision(b)) {
+            let revision = revision(&events[0]);
+            if revision > self.seen {
+                self.seen = revision;
+                commits.push(
+                    Commit { revision, changes: events.iter().filter_map(|event| self.change(event)).collect() }.into(),
+                );
+            }
+        }
+        Ok(commits)
+    }
+
+    fn change(&self, event: &Event) -> Option<Change> {
+        let (entry, is_put) = (event.kv()?, event.event_type() == EventType::Put);
+        let path = self.registry.path_of(entry.key())?;
+        let old = match event.prev_kv() {
+            Some(old) => Some(Record::new(path.clone(), old)),
+            None if is_put && entry.version() == 1 => None,
+            // The old value has been compacted.
+            None => Some(Record::of(path.clone(), 0, revision(event), b"{}")),
+        };
+        Some(Change { old, new: is_put.then(|| Record::new(path.clone(), entry)), path })
+    }
+}
+
+fn revision(event: &Event) -> u64 {
+    event.kv().map_or(0, |entry| entry.mod_revision().unsigned_abs())
+}
