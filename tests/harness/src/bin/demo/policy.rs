@@ -33,7 +33,7 @@ impl PolicyScene<'_> {
     }
 
     async fn refuse(&self) -> Result<()> {
-        heading("6. A policy that is dropped in refuses kubectl");
+        heading("A policy that is dropped in refuses kubectl");
         act(format!("reeve init . --only {POLICY}"));
         let began = Instant::now();
         let output = self.engine.cli(&["init", ".", "--only", POLICY]).await?;
@@ -51,7 +51,7 @@ impl PolicyScene<'_> {
     }
 
     async fn accept(&self) -> Result<()> {
-        heading("7. Its file is changed, and kubectl is accepted");
+        heading("Its file is changed, and kubectl is accepted");
         let exemption = format!("exemptNamespaces: [{EXEMPT_NAMESPACE}]");
         act(format!("in {POLICY_FILE}, set {exemption}"));
         let settings = fs::read_to_string(self.engine.directory().join(POLICY_FILE))?;

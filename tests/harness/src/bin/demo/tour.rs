@@ -29,7 +29,7 @@ impl Tour<'_> {
     }
 
     async fn replicate(&self) -> Result<()> {
-        heading("1. A ClusterSecret reaches its namespaces");
+        heading("A ClusterSecret reaches its namespaces");
         act("create the namespaces team-a, team-b and sandbox");
         for namespace in ["team-a", "team-b", "sandbox"] {
             self.cluster.create_namespace(namespace).await?;
@@ -55,7 +55,7 @@ impl Tour<'_> {
     }
 
     async fn repair(&self) -> Result<()> {
-        heading("2. A deleted copy is repaired");
+        heading("A deleted copy is repaired");
         act("delete the Secret team-a/registry");
         let secrets = self.cluster.secrets("team-a");
         let deleted = secrets.get("registry").await?;
@@ -69,7 +69,7 @@ impl Tour<'_> {
     }
 
     async fn follow_etcd(&self) -> Result<()> {
-        heading("3. A value changed in etcd reaches the copies");
+        heading("A value changed in etcd reaches the copies");
         act("create the ClusterSecret db, which takes its data from the etcd prefix /secrets/db/");
         let db = json!({
             "metadata": {"annotations": {"reeve.dev/etcd-prefix": "/secrets/db/"}},
@@ -89,7 +89,7 @@ impl Tour<'_> {
     }
 
     async fn refuse_broken_plugin(&self, wasm: &[u8]) -> Result<()> {
-        heading("4. A broken plugin file is refused");
+        heading("A broken plugin file is refused");
         act(format!("overwrite plugins/{PLUGIN}.wasm with its first half"));
         let began = Instant::now();
         self.engine.drop_plugin(PLUGIN, &wasm[..wasm.len() / 2])?;
@@ -109,7 +109,7 @@ impl Tour<'_> {
     }
 
     async fn swap_plugin(&self, wasm: &[u8]) -> Result<()> {
-        heading("5. A good one is swapped in, with no restart");
+        heading("A good one is swapped in, with no restart");
         let before = self.cluster.settle().await?;
         let next = plugin::new_version(wasm, 2);
         let digest = plugin::digest(&next);
