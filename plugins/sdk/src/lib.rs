@@ -106,7 +106,8 @@ pub trait Authorize: Plugin {
 
 pub trait Admit: Plugin {
     /// Rules on a write that the description [`admits`](Description::admits). A plugin that mutates is
-    /// asked twice: for its patch, and again about the final object, when a patch is ignored.
+    /// asked twice: for its patch, and again about the final object, when a patch is ignored. The
+    /// object API skips the second call if nothing has changed the object since the first.
     fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling>;
 }
 

@@ -75,6 +75,16 @@ impl Decision {
         self.decisive().map_or(Stance::NoOpinion, |opinion| opinion.verdict)
     }
 
+    /// The plugins that made the last patch or came after it, and accepted the object as it ended.
+    pub fn content(&self) -> Vec<Arc<str>> {
+        let last_patch = self.opinions.iter().rposition(|opinion| opinion.counts && opinion.verdict == Stance::Mutate);
+        let since = self.opinions[last_patch.unwrap_or(0)..].iter();
+        since
+            .filter(|opinion| opinion.counts && !opinion.verdict.refuses())
+            .map(|opinion| opinion.plugin.clone())
+            .collect()
+    }
+
     /// The reasons on the side that won, each after its plugin's name.
     pub fn reason(&self) -> String {
         let (stance, mut text) = (self.stance(), String::new());
@@ -114,6 +124,19 @@ mod tests {
             decision(&[("a", Deny, true), ("b", Allow, true), ("c", Deny, true)]),
             (Deny, "a: why; c: why".into())
         );
+    }
+
+    #[test]
+    fn only_those_who_saw_the_last_patch_are_content() {
+        let opinion = |(plugin, verdict): (&str, _)| Opinion {
+            plugin: plugin.into(),
+            digest: "".into(),
+            verdict,
+            reason: String::new(),
+            counts: true,
+        };
+        let opinions = [("a", Mutate), ("b", Allow), ("c", Mutate), ("d", Allow), ("e", Failed)].map(opinion).into();
+        assert_eq!(Decision { opinions, ..Decision::default() }.content(), ["c".into(), "d".into()]);
     }
 
     #[test]

@@ -90,7 +90,7 @@ impl Decisions {
 
     /// See [`Panel::may_be_slow`].
     pub fn may_be_slow(&self) -> bool {
-        self.panel.load().may_be_slow()
+        self.panel.load().may_be_slow(|_, _| true)
     }
 
     /// See [`Panel::authorize`].
@@ -100,7 +100,7 @@ impl Decisions {
 
     /// See [`Panel::admit`].
     pub fn admit(&self, phase: Phase, review: &Review, resource: &Resource) -> Result<Decision, NotReady> {
-        self.panel.load().admit(phase, review, resource)
+        self.panel.load().admit(phase, review, resource, &[])
     }
 
     pub fn interest(&self, domain: &str, phase: Phase) -> Result<Interest, NotReady> {

@@ -73,12 +73,19 @@ impl Panel {
     }
 
     /// Blocks while the plugins run. The write may go ahead unless the decision is a refusal.
-    pub fn admit(&self, phase: Phase, review: &Review, resource: &Resource) -> Result<Decision, NotReady> {
+    /// The plugins in `content` have already accepted this very object, and are not asked again.
+    pub fn admit(
+        &self,
+        phase: Phase,
+        review: &Review,
+        resource: &Resource,
+        content: &[Arc<str>],
+    ) -> Result<Decision, NotReady> {
         self.check(Some(Hook::Admit))?;
         let (mut decision, mut review, now_ms) = (Decision::default(), Cow::Borrowed(review), unix_ms());
         for (decider, on_error) in self.seated() {
             let is_asked = phase == Phase::Validate || decider.rights.may_mutate(&review.target);
-            if !is_asked || !decider.rights.powers().admits(&review, resource) {
+            if !is_asked || content.contains(&decider.name) || !decider.rights.powers().admits(&review, resource) {
                 continue;
             }
             let (ruling, patched) = match decider.admit(now_ms, phase, &review, &self.secret_fields) {
@@ -131,9 +138,9 @@ impl Panel {
         })
     }
 
-    /// Whether some plugin has lately been so slow that callers should not block an async thread on it.
-    pub fn may_be_slow(&self) -> bool {
-        self.seated().any(|(decider, _)| decider.has_been_slow())
+    /// Whether a chosen plugin has lately been so slow that callers should not block an async thread on it.
+    pub fn may_be_slow(&self, chosen: impl Fn(&str, &Rights) -> bool) -> bool {
+        self.seated().any(|(decider, _)| decider.has_been_slow() && chosen(&decider.name, &decider.rights))
     }
 
     /// Fails if a plugin is awaited that might have this hook, or with none, any plugin.

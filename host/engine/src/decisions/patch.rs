@@ -14,6 +14,14 @@ const MAX_COPIED_BYTES: usize = 3 << 20;
 /// The errors quote nothing of the object, which may hold secrets.
 pub fn apply(object: Option<&str>, patch: &[Value]) -> Result<String, String> {
     let object = object.ok_or("it returned a patch, but the request has no object")?;
+    // What a plugin that fills in defaults returns, and there is no need to parse what it replaces.
+    if let [only] = patch
+        && only["op"] == "replace"
+        && only["path"] == ""
+        && only["value"].is_object()
+    {
+        return serde_json::to_string(&only["value"]).map_err(|error| error.to_string());
+    }
     let mut object: Value = serde_json::from_str(object).map_err(|_| "the object is nested too deeply to patch")?;
     if patch.len() > MAX_OPERATIONS {
         return Err(format!("the patch has more than {MAX_OPERATIONS} operations"));

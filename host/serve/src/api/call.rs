@@ -56,16 +56,13 @@ impl Call {
     }
 
     pub(super) async fn ask(&self, question: &Question) -> Result<Decision, Problem> {
-        self.await_views(|_, rights| rights.powers().authorizes(API)).await?;
-        let decision = self.run(0, || self.panel.authorize(question)).await?;
+        let (decision, _) = self.put(question).await?;
         if decision.stance() == Stance::Failed { Err(Problem::unavailable(decision.reason())) } else { Ok(decision) }
     }
 
     pub(super) async fn authorize(&self, question: &Question) -> Result<(), Problem> {
-        self.await_views(|_, rights| rights.powers().authorizes(API)).await?;
-        let started = Instant::now();
-        let decision = self.run(0, || self.panel.authorize(question)).await?;
-        self.api.log.record(|| Asked::question(question), &decision, started.elapsed());
+        let (decision, took) = self.put(question).await?;
+        self.api.log.record(|| Asked::question(question), &decision, took);
         match decision.stance() {
             Stance::Allow => Ok(()),
             Stance::Failed => Err(Problem::unavailable(decision.reason())),
@@ -95,12 +92,20 @@ impl Call {
     }
 
     /// A denial by the plugin that declares the kind means that the object is not valid.
-    pub(super) async fn admit(&self, phase: Phase, served: &Served, review: &Review) -> Result<Decision, Problem> {
+    pub(super) async fn admit(
+        &self,
+        phase: Phase,
+        served: &Served,
+        review: &Review,
+        content: &[Arc<str>],
+    ) -> Result<Decision, Problem> {
         let resource = Resource { group: String::new(), version: "v1".into(), plural: served.plural.clone() };
-        self.await_views(|_, rights| rights.powers().admits(review, &resource)).await?;
-        let (started, bytes) = (Instant::now(), review.object.iter().chain(&review.old_object).map(String::len).sum());
-        let decision = self.run(bytes, || self.panel.admit(phase, review, &resource)).await?;
-        self.api.log.record(|| Asked::review(phase, review, &resource), &decision, started.elapsed());
+        let bytes = review.object.iter().chain(&review.old_object).map(String::len).sum();
+        let admitters = |_: &str, rights: &Rights| rights.powers().admits(review, &resource);
+        let (decision, took) =
+            self.run(admitters, bytes, || self.panel.admit(phase, review, &resource, content)).await?;
+        let decision = decision?;
+        self.api.log.record(|| Asked::review(phase, review, &resource), &decision, took);
         let denials = || decision.opinions.iter().filter(|opinion| opinion.counts && opinion.verdict == Stance::Deny);
         match (decision.stance(), denials().find(|denial| denial.plugin == served.plugin)) {
             (Stance::Deny, Some(denial)) => Err(Problem::invalid(&*denial.reason)),
@@ -117,10 +122,10 @@ impl Call {
         request: &Request,
         subject: Option<&ObjectRef>,
     ) -> Result<Handled, Problem> {
-        self.await_views(|name, _| name == plugin).await?;
         let request = Request { caller: Some(self.subject()), ..request.clone() };
         let bytes = request.body.as_ref().map_or(0, String::len);
-        let handled = self.run(bytes, || self.panel.request(plugin, &request, subject)).await;
+        let (handled, _) =
+            self.run(|name, _| name == plugin, bytes, || self.panel.request(plugin, &request, subject)).await?;
         match handled.map_err(|why| Problem::unavailable(format!("{plugin} failed: {why}")))? {
             Handled { status, body, .. } if status != 200 => Err(Problem::replied(status, &body)),
             handled => Ok(handled),
@@ -158,13 +163,29 @@ impl Call {
         Ok(())
     }
 
-    /// Plugins block, which must not hold up the thread's other work for long.
-    async fn run<T>(&self, bytes: usize, plugins: impl FnOnce() -> T) -> T {
-        if bytes <= QUICK_BYTES && !self.panel.may_be_slow() {
-            return plugins();
+    async fn put(&self, question: &Question) -> Result<(Decision, Duration), Problem> {
+        let (decision, took) =
+            self.run(|_, rights| rights.powers().authorizes(API), 0, || self.panel.authorize(question)).await?;
+        Ok((decision?, took))
+    }
+
+    /// Calls the chosen plugins, and times that. They block, which must not hold up the thread's other work for long.
+    async fn run<T>(
+        &self,
+        chosen: impl Fn(&str, &Rights) -> bool,
+        bytes: usize,
+        plugins: impl FnOnce() -> T,
+    ) -> Result<(T, Duration), Problem> {
+        self.await_views(&chosen).await?;
+        let timed = || {
+            let started = Instant::now();
+            (plugins(), started.elapsed())
+        };
+        if bytes <= QUICK_BYTES && !self.panel.may_be_slow(chosen) {
+            return Ok(timed());
         }
         let _turn = self.api.slow_calls.acquire().await;
-        tokio::task::block_in_place(plugins)
+        Ok(tokio::task::block_in_place(timed))
     }
 }
 

@@ -56,30 +56,39 @@ pub(super) async fn start(call: Call, question: Question, view: View, query: &Qu
 impl Watch {
     async fn next(&mut self) -> Result<String, Problem> {
         loop {
-            let mut lines = String::new();
-            tokio::select! {
-                Some(commits) = self.commits.next() => {
-                    for commit in commits? {
-                        commit.changes.iter().for_each(|change| self.write_event(change, commit.revision, &mut lines));
-                    }
-                    if lines.is_empty() {
-                        continue;
-                    }
-                }
-                // A blank line keeps the connection from counting as idle, here and in proxies.
-                _ = self.rechecks.tick() => {
-                    lines.extend((self.last_sent.elapsed() >= self.call.api.options.limits.timeout).then_some('\n'));
-                }
-            }
-            // While etcd is away nothing can be checked, and a blank line needs no right.
-            if !lines.trim().is_empty() || self.call.api.registry().latest().lost.is_none() {
+            let commits = tokio::select! {
+                Some(commits) = self.commits.next() => commits?,
+                _ = self.rechecks.tick() => match self.tick().await? {
+                    true => return Ok("\n".into()),
+                    false => continue,
+                },
+            };
+            let mut changes = commits.iter().flat_map(|commit| &commit.changes);
+            if changes.any(|change| self.view.covers(&change.path)) {
                 self.call.reauthorize(&self.question).await?;
-            }
-            if !lines.is_empty() {
-                self.last_sent = Instant::now();
-                return Ok(lines);
+                let mut lines = String::new();
+                for commit in commits {
+                    commit.changes.iter().for_each(|change| self.write_event(change, commit.revision, &mut lines));
+                }
+                if !lines.is_empty() {
+                    self.last_sent = Instant::now();
+                    return Ok(lines);
+                }
             }
         }
+    }
+
+    /// Whether a blank line is due, which keeps the connection from counting as idle, here and in proxies.
+    async fn tick(&mut self) -> Result<bool, Problem> {
+        // While etcd is away nothing can be checked, and nothing is shown.
+        if self.call.api.registry().latest().lost.is_none() {
+            self.call.reauthorize(&self.question).await?;
+        }
+        let is_due = self.last_sent.elapsed() >= self.call.api.options.limits.timeout;
+        if is_due {
+            self.last_sent = Instant::now();
+        }
+        Ok(is_due)
     }
 
     /// An object that enters or leaves the selector is added or deleted. So is one that is mended, as

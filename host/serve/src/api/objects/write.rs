@@ -17,7 +17,6 @@ use crate::api::{
     body::{Body, MAX_BYTES, check_depth},
     json, pods,
     query::Query,
-    random_hex,
     retry::Retry,
     route::Place,
 };
@@ -34,7 +33,7 @@ struct Writer {
 
 pub(super) async fn create(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
     let mut writer = Writer::new(call, place, &request)?;
-    let (path, object) = writer.read_object("create", request, Some(random_hex::<8>()?)).await?;
+    let (path, object) = writer.read_object("create", request, || Ok(format!("{:016x}", fastrand::u64(..)))).await?;
     let namespace = path.namespace().unwrap_or("any");
     if !is_dns_label(namespace) {
         return Err(Problem::invalid("namespace: it must be up to 63 lower-case letters, digits and inner hyphens"));
@@ -51,7 +50,8 @@ pub(super) async fn create(call: Call, place: Place, request: Request) -> Result
 
 pub(super) async fn update(call: Call, place: Place, request: Request) -> Result<Response, Problem> {
     let mut writer = Writer::new(call, place, &request)?;
-    let (path, object) = writer.read_object("update", request, None).await?;
+    let (path, object) =
+        writer.read_object("update", request, || Err(Problem::invalid("metadata.name: it is missing"))).await?;
     let mut retry = Retry::new();
     loop {
         let old = existing(&writer.call, &path).await?;
@@ -119,7 +119,7 @@ impl Writer {
         &mut self,
         verb: &str,
         request: Request,
-        name: Option<String>,
+        unnamed: fn() -> Result<String, Problem>,
     ) -> Result<(Path, Value), Problem> {
         self.place.path("any")?;
         let object = Body::read(&self.call.api, request, MAX_BYTES).await.and_then(|body| body.value());
@@ -130,11 +130,9 @@ impl Writer {
             if others.any(|other| object["kind"] == *other.kind.name) {
                 return Err(Problem::invalid(format!("kind: this route takes a {}", self.kind())));
             }
-            let name = name_of(&object)?
-                .or(name.as_deref())
-                .ok_or_else(|| Problem::invalid("metadata.name: it is missing"))?;
+            let name = name_of(&object)?.map_or_else(unnamed, |name| Ok(name.to_owned()))?;
             let path =
-                self.place.path(name).map_err(|problem| Problem::invalid(format!("metadata.{}", problem.detail)))?;
+                self.place.path(&name).map_err(|problem| Problem::invalid(format!("metadata.{}", problem.detail)))?;
             Ok((path, object))
         });
         // The body may have been slow to come.
@@ -178,7 +176,7 @@ impl Writer {
         review.extra = self.is_dry_run.then(|| r#"{"dryRun":true}"#.into());
         self.warnings.clear();
 
-        let mut admitted = Map::new();
+        let (mut admitted, mut content) = (Map::new(), Vec::new());
         if let Some(object) = object {
             let created = old.map(|old| old.value("")["metadata"]["creation_timestamp"].take());
             let created = created.filter(Value::is_string).unwrap_or_else(creation_timestamp);
@@ -186,7 +184,8 @@ impl Writer {
             let identify = |object| identified(object, &served.kind.name, path, &created, &version);
             admitted = identify(object);
             review.object = serde_json::to_string(&admitted).ok();
-            let mutated = self.call.admit(Phase::Mutate, &served, &review).await?;
+            let mutated = self.call.admit(Phase::Mutate, &served, &review, &[]).await?;
+            content = mutated.content();
             if let Some(patched) = mutated.patched {
                 // What is validated is what is stored, whatever a patch did to the identity.
                 admitted = identify(
@@ -194,6 +193,7 @@ impl Writer {
                         .map_err(|_| Problem::unavailable("a plugin's patch nests too deeply"))?,
                 );
                 review.object = serde_json::to_string(&admitted).ok();
+                content.retain(|_| review.object.as_ref() == Some(&patched));
             }
             self.warnings = mutated.warnings;
             // Whoever reads it must be able to send it back.
@@ -202,7 +202,7 @@ impl Writer {
                 return Err(too_large("with its defaults, the object"));
             }
         }
-        let validated = self.call.admit(Phase::Validate, &served, &review).await?;
+        let validated = self.call.admit(Phase::Validate, &served, &review, &content).await?;
         self.warnings.retain(|warning| !validated.warnings.contains(warning));
         self.warnings.extend(validated.warnings);
         Ok(admitted)

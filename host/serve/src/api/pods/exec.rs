@@ -85,7 +85,7 @@ impl Session {
         let tasks: Vec<_> = tasks.iter().map(|task| json!({"name": task.name, "container": task.container})).collect();
         review.object = Some(json!({"command": words, "tty": tty, "tasks": tasks}).to_string());
         review.subresource = "exec".into();
-        call.admit(Phase::Validate, &place.served, &review).await?;
+        call.admit(Phase::Validate, &place.served, &review, &[]).await?;
         Ok(Self { call, owner, command })
     }
 

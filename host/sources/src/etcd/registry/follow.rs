@@ -7,7 +7,7 @@ use reeve_contract::Code;
 use reeve_core::Failure;
 use tokio::sync::watch;
 
-use super::{Commit, History, Latest, Registry, Selection, watch::Watch};
+use super::{Commit, Latest, Registry, Selection, watch::Watch};
 use crate::failure::unavailable;
 
 /// Requests fail until it is back, and there is only the one.
@@ -15,7 +15,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Reader {
     registry: Arc<Registry>,
-    history: watch::Receiver<History>,
+    changed: watch::Receiver<()>,
     selection: Selection,
     seen: u64,
     /// Set once it has read from the history.
@@ -41,8 +41,8 @@ impl Registry {
         selection: Selection,
         revision: u64,
     ) -> BoxStream<'static, Result<Vec<Arc<Commit>>, Failure>> {
-        let history = self.history.subscribe();
-        let reader = Reader { registry: self.clone(), history, selection, seen: revision, era: None };
+        let changed = self.history().subscribe(selection.plural());
+        let reader = Reader { registry: self.clone(), changed, selection, seen: revision, era: None };
         let next = |mut reader: Reader| async { Ok(Some((reader.next().await?, reader))) };
         futures::stream::try_unfold(reader, next).boxed()
     }
@@ -59,11 +59,11 @@ impl Registry {
 
     async fn follow_until_it_breaks(&self, has_gap: &mut bool) -> Result<Infallible, Failure> {
         let now = self.revision(0).await?;
-        let was_restored = now < self.history.borrow().head;
+        let was_restored = now < self.history().head;
         if std::mem::take(has_gap) || was_restored {
-            self.history.send_modify(|history| history.begin_at(now));
+            self.history().begin_at(now);
         }
-        let head = self.history.borrow().head;
+        let head = self.history().head;
         let mut watch = Watch::open(self, head).await?;
         self.latest
             .send_modify(|latest| *latest = Latest { connection: latest.connection + 1, ..Latest::default() }.into());
@@ -72,7 +72,7 @@ impl Registry {
             for commit in &commits {
                 commit.changes.iter().for_each(|change| self.note_change(change.path.plural(), commit.revision));
             }
-            self.history.send_modify(|history| commits.into_iter().for_each(|commit| history.push(commit)));
+            commits.into_iter().for_each(|commit| self.history().push(commit));
         }
     }
 }
@@ -82,7 +82,7 @@ impl Reader {
         loop {
             let commits = match self.read_history()? {
                 Some(commits) if commits.is_empty() => {
-                    self.history.changed().await.map_err(|_| unavailable("the watch has ended"))?;
+                    self.changed.changed().await.map_err(|_| unavailable("the watch has ended"))?;
                     continue;
                 }
                 Some(commits) => commits,
@@ -95,16 +95,21 @@ impl Reader {
 
     /// None if it has yet to reach the history.
     fn read_history(&mut self) -> Result<Option<Vec<Arc<Commit>>>, Failure> {
-        let history = self.history.borrow_and_update();
+        self.changed.mark_unchanged();
+        let history = self.registry.history();
         match self.era {
             _ if history.floor == 0 => Ok(Some(Vec::new())),
             None if self.seen < history.floor => Ok(None),
-            Some(era) if era != history.era || self.seen < history.floor => {
+            Some(era) if era != history.era || history.has_dropped(self.selection.plural(), self.seen) => {
                 Err(Failure::new(Code::Stale, "the watcher has fallen too far behind"))
             }
             _ => {
                 self.era = Some(history.era);
-                Ok(Some(history.after(self.seen)))
+                let commits = history.after(self.seen, &self.selection);
+                if commits.is_empty() {
+                    self.seen = self.seen.max(history.head);
+                }
+                Ok(Some(commits))
             }
         }
     }
@@ -115,11 +120,8 @@ impl Reader {
         let mut watch = Watch::open(&self.registry, self.seen).await?;
         loop {
             let commits = watch.next().await?;
-            let floor = self.history.borrow().floor;
-            let is_wanted = |commit: &Arc<Commit>| {
-                commit.revision >= floor || commit.changes.iter().any(|change| self.selection.holds(&change.path))
-            };
-            if commits.iter().any(is_wanted) {
+            let floor = self.registry.history().floor;
+            if commits.iter().any(|commit| commit.revision >= floor || commit.touches(&self.selection)) {
                 return Ok(commits);
             }
         }

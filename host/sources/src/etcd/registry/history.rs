@@ -1,13 +1,18 @@
 //! The latest changes, which every watcher reads at its own pace. One that falls off the end is cut
 //! off, so a slow reader costs no memory.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-use super::{Path, Record};
+use tokio::sync::watch;
+
+use super::{Path, Record, Selection};
 
 const MAX_BYTES: usize = 16 << 20;
 /// What a reader takes at once, unless one commit is larger.
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 16 << 10;
 
 /// One etcd revision.
 pub struct Commit {
@@ -32,9 +37,22 @@ pub(super) struct History {
     pub head: u64,
     /// Grows when the watch begins again after a gap, which no reader may cross.
     pub era: u64,
+    /// By plural, so that a change wakes only the readers of its kind.
+    kinds: BTreeMap<String, KindHistory>,
+}
+
+#[derive(Default)]
+struct KindHistory {
+    changed: watch::Sender<()>,
+    /// The last of its commits to have been dropped.
+    dropped: u64,
 }
 
 impl Commit {
+    pub(super) fn touches(&self, selection: &Selection) -> bool {
+        self.changes.iter().any(|change| selection.holds(&change.path))
+    }
+
     fn size(&self) -> usize {
         size_of::<Self>()
             + self
@@ -49,7 +67,14 @@ impl Commit {
 
 impl History {
     pub(super) fn begin_at(&mut self, revision: u64) {
-        *self = Self { floor: revision, head: revision, era: self.era + 1, ..Self::default() };
+        let kinds = std::mem::take(&mut self.kinds);
+        kinds.values().for_each(|kind| kind.changed.send_replace(()));
+        let kinds = kinds.into_iter().map(|(plural, kind)| (plural, KindHistory { dropped: 0, ..kind })).collect();
+        *self = Self { floor: revision, head: revision, era: self.era + 1, kinds, ..Self::default() };
+    }
+
+    pub(super) fn subscribe(&mut self, plural: &str) -> watch::Receiver<()> {
+        self.kinds.entry(plural.to_owned()).or_default().changed.subscribe()
     }
 
     pub(super) fn push(&mut self, commit: Arc<Commit>) {
@@ -57,20 +82,33 @@ impl History {
             && let Some(oldest) = self.commits.pop_front()
         {
             (self.floor, self.bytes) = (oldest.revision, self.bytes - oldest.size());
+            self.each_kind(&oldest, |kind| kind.dropped = oldest.revision);
         }
         (self.head, self.bytes) = (commit.revision, self.bytes + commit.size());
+        self.each_kind(&commit, |kind| kind.changed.send_replace(()));
         self.commits.push_back(commit);
     }
 
-    /// The next few commits after a revision that is not below the floor.
-    pub(super) fn after(&self, revision: u64) -> Vec<Arc<Commit>> {
+    /// Whether a subscribed kind has had a commit after this revision that is no longer here.
+    pub(super) fn has_dropped(&self, plural: &str, after: u64) -> bool {
+        self.kinds.get(plural).is_some_and(|kind| kind.dropped > after)
+    }
+
+    fn each_kind(&mut self, commit: &Commit, visit: impl Fn(&mut KindHistory)) {
+        for change in &commit.changes {
+            self.kinds.get_mut(change.path.plural()).into_iter().for_each(&visit);
+        }
+    }
+
+    /// The next few commits after a revision that touch the selection.
+    pub(super) fn after(&self, revision: u64, selection: &Selection) -> Vec<Arc<Commit>> {
         let (start, mut bytes) = (self.commits.partition_point(|commit| commit.revision <= revision), 0);
         let fits = |commit: &&Arc<Commit>| {
             let has_room = bytes < BATCH_BYTES;
             bytes += commit.size();
             has_room
         };
-        self.commits.range(start..).take_while(fits).cloned().collect()
+        self.commits.range(start..).filter(|commit| commit.touches(selection)).take_while(fits).cloned().collect()
     }
 }
 
@@ -82,12 +120,19 @@ mod tests {
     fn old_commits_make_room_and_the_floor_says_which() {
         let (mut history, path) = (History::default(), Path::parse("jobs/a").unwrap());
         let stored = format!("{{\"a\":\"{}\"}}", "x".repeat(1 << 20));
+        let [jobs, roles] = ["jobs", "roles"].map(|plural| history.subscribe(plural));
         for revision in 1..=40 {
             let new = Some(Record::of(path.clone(), 1, revision, stored.as_bytes()));
             history.push(Commit { revision, changes: vec![Change { path: path.clone(), old: None, new }] }.into());
         }
         assert_eq!((history.floor, history.head), (24, 40));
-        let revisions = |after| history.after(after).iter().map(|commit| commit.revision).collect::<Vec<_>>();
+        assert_eq!([jobs, roles].map(|kind| kind.has_changed().unwrap()), [true, false]);
+        assert_eq!(
+            [("jobs", 23), ("jobs", 24), ("roles", 0)].map(|(kind, after)| history.has_dropped(kind, after)),
+            [true, false, false]
+        );
+        let all = Selection::new("jobs", None).unwrap();
+        let revisions = |after| history.after(after, &all).iter().map(|commit| commit.revision).collect::<Vec<_>>();
         assert_eq!((revisions(24), revisions(40)), (vec![25], vec![]));
     }
 }

@@ -12,7 +12,7 @@ mod watch;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Once},
+    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
     time::Duration,
 };
 
@@ -61,7 +61,7 @@ impl Latest {
 pub struct Registry {
     etcd: Arc<Etcd>,
     root: String,
-    history: Sender<History>,
+    history: Mutex<History>,
     latest: Sender<Arc<Latest>>,
     following: Once,
 }
@@ -80,7 +80,7 @@ pub struct Listing {
 impl Registry {
     /// The root ends in a slash.
     pub fn new(etcd: Arc<Etcd>, root: String) -> Self {
-        let (history, latest) = (Sender::default(), Sender::default());
+        let (history, latest) = (Mutex::default(), Sender::default());
         Self { etcd, root, history, latest, following: Once::new() }
     }
 
@@ -131,6 +131,10 @@ impl Registry {
 
     async fn range(&self, key: &[u8], options: GetOptions) -> Result<GetResponse, Failure> {
         within(TIMEOUT, "etcd", self.etcd.connection.get(key, options)).await?.map_err(failure)
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn key(&self, path: &Path) -> String {

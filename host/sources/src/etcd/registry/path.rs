@@ -73,6 +73,10 @@ impl Selection {
         Ok(Self { plural: checked("kind", plural)?.to_owned(), namespace: namespace.map(str::to_owned) })
     }
 
+    pub(super) fn plural(&self) -> &str {
+        &self.plural
+    }
+
     pub fn holds(&self, path: &Path) -> bool {
         path.plural() == self.plural && (self.namespace.is_none() || path.namespace() == self.namespace.as_deref())
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use etcd_client::{Client, Txn, TxnOp};
+use etcd_client::{Client, Compare, CompareOp, Txn, TxnOp};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http_body_util::BodyExt;
 use reeve_harness::{Api, Engine, api::Watch};
@@ -115,11 +115,14 @@ impl Bench {
                 mean(CREATES, async |number| self.fetch("POST", "/made/jobs", body(number)).await.map(drop)).await?;
             // Outside the registry, so that the engine does no work for it.
             let key = |number| format!("/bare/jobs/made/j{round}-{number}");
-            let bare =
-                async |number| Ok(self.etcd.kv_client().put(key(number), &*self.stored, None).await.map(drop)?);
+            let bare = async |number| {
+                let is_absent = Compare::mod_revision(key(number), CompareOp::Equal, 0);
+                let create = Txn::new().when([is_absent]).and_then([TxnOp::put(key(number), &*self.stored, None)]);
+                Ok(self.etcd.kv_client().txn(create).await.map(drop)?)
+            };
             rounds.push((served, mean(CREATES, bare).await?));
         }
-        Ok(compared(["create_ms", "bare_put_ms", "create_ratio"], "create", &rounds))
+        Ok(compared(["create_ms", "bare_create_ms", "create_ratio"], "create", &rounds))
     }
 
     async fn lists(&self) -> Result<Vec<Figure>> {
