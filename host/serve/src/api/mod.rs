@@ -23,8 +23,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    body::HttpBody,
     extract::Request,
-    http::header::CONTENT_TYPE,
+    http::header::{CONNECTION, CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use reeve_engine::{Engine, Panel};
@@ -93,12 +94,22 @@ pub fn start(
     });
     let mut tasks = JoinSet::new();
     tasks.spawn(first_start::keep(api.clone()));
-    let routes = Router::new().fallback(move |request| api.handle(request));
+    let routes = Router::new().fallback(move |request| api.reply(request));
     tasks.spawn(https::serve(listener, tls, routes, limits));
     tasks
 }
 
 impl Api {
+    async fn reply(self: Arc<Self>, request: Request) -> Response {
+        let has_body = !request.body().is_end_stream();
+        match self.handle(request).await {
+            Ok(response) => response,
+            // A body that is left unread ends the connection, and the client must not send on it again.
+            Err(problem) if has_body => ([(CONNECTION, "close")], problem).into_response(),
+            Err(problem) => problem.into_response(),
+        }
+    }
+
     async fn handle(self: Arc<Self>, request: Request) -> Result<Response, Problem> {
         let panel = self.engine.decisions().panel();
         match Route::find(&panel, request.method(), request.uri().path()) {
