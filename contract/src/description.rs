@@ -101,6 +101,8 @@ pub enum Right {
     Delete,
     /// Patch objects as they are admitted. The kind's source is the domain.
     Mutate,
+    /// Have the host use a Secret's values, unseen: see [`SecretRef`](crate::SecretRef).
+    Use,
 }
 
 impl From<Verb> for Right {
@@ -125,6 +127,7 @@ impl fmt::Display for Right {
             Self::Patch => "patch",
             Self::Delete => "delete",
             Self::Mutate => "mutate",
+            Self::Use => "use",
         })
     }
 }

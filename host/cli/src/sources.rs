@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use reeve_contract::{API, KUBERNETES};
 use reeve_engine::Sources;
 use reeve_local::ControlPlane;
-use reeve_sources::{Etcd, EtcdConfig, Files, Kubernetes, KubernetesConfig, Source, registry::Registry};
+use reeve_sources::{Etcd, EtcdConfig, Files, Kubernetes, KubernetesConfig, Secrets, Source, registry::Registry};
 use tracing::info;
 
 use crate::{
@@ -60,7 +60,7 @@ pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>, stat
     wanted.extend(etcd.map(|etcd| ("etcd".into(), SourceSettings::Etcd(etcd))));
     wanted.extend(policies.map(|directory| ("files".into(), SourceSettings::Files { directory })));
 
-    let mut opened = Opened::default();
+    let (mut opened, mut etcds) = (Opened::default(), Vec::new());
     for (name, source) in wanted {
         let failed = || Misuse(format!("the source {name}"));
         let source: Arc<dyn Source> = match source {
@@ -81,6 +81,7 @@ pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>, stat
                     let registry = Arc::new(Registry::new(source.clone(), settings.api_root()));
                     opened.sources.insert(API.into(), opened.registry.insert(registry).clone());
                 }
+                etcds.push(source.clone());
                 source
             }
             SourceSettings::Files { directory } => {
@@ -88,6 +89,10 @@ pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>, stat
             }
         };
         opened.sources.insert(name, source);
+    }
+    // Each action is checked against its plugin's grant before it gets here.
+    if let Some(secrets) = opened.cluster().map(|cluster| Secrets::new(cluster, |_| true)) {
+        etcds.iter().for_each(|etcd| etcd.take_passwords_from(secrets.clone()));
     }
     Ok(opened)
 }

@@ -1,5 +1,6 @@
 //! Compares the body that a plugin wants with the one that is live.
 
+use reeve_contract::Placeholder;
 use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
 
@@ -14,6 +15,8 @@ pub(crate) fn digest(value: &impl serde::Serialize) -> Digest {
 pub(crate) fn holds(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
+        (Value::String(filled), Value::Object(_)) => !filled.is_empty() && Placeholder::parse(wanted).is_some(),
+        (Value::Null, Value::Object(_)) if Placeholder::parse(wanted).is_some() => false,
         (Value::Object(_) | Value::Null, Value::Object(wanted)) => {
             wanted.iter().all(|(key, wanted)| holds(&live[key], wanted))
         }
@@ -33,6 +36,7 @@ pub(crate) fn differs_at(live: &Value, wanted: &Value, path: &str) -> bool {
 /// Whether a merge patch would change anything.
 pub(crate) fn changes(live: &Value, patch: &Value) -> bool {
     match patch {
+        Value::Object(_) if Placeholder::parse(patch) == Some(Placeholder::Generated {}) => !holds(live, patch),
         Value::Object(fields) if fields.is_empty() => !live.is_object(),
         Value::Object(fields) => {
             !(live.is_object() || live.is_null()) || fields.iter().any(|(key, patch)| changes(&live[key], patch))

@@ -117,7 +117,8 @@ impl Host for Reader {
             let address =
                 self.view.address(target).ok_or_else(|| ReadError::Denied(format!("{target} is not watched")))?;
             self.note(|| Read::Object(address.clone()))?;
-            let table = self.view.table(address.table).map_err(|unready| self.unavailable(unready))?;
+            let table =
+                self.view.table_at(address.table, &target.namespace).map_err(|unready| self.unavailable(unready))?;
             table.get(&address.name).map(|object| self.present(address, object, detail)).transpose()
         })
     }
@@ -135,7 +136,7 @@ impl Host for Reader {
             let mut found = Vec::new();
             for id in self.view.rights.tables_of(kind).filter(|id| query.overlaps(self.view.rights.collection(*id))) {
                 self.note(|| Read::List(id, query.clone()))?;
-                let table = self.view.table(id).map_err(|unready| self.unavailable(unready))?;
+                let table = self.view.table_at(id, &filter.namespace).map_err(|unready| self.unavailable(unready))?;
                 // Goes on past a body that is not here, so that all of them are fetched at once.
                 found.extend(query.select(table).filter(|object| rights.allows(Right::Read, object.name())).map(
                     |object| {

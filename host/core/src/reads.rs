@@ -115,6 +115,16 @@ impl Subscriptions {
         units
     }
 
+    /// Like [`Subscriptions::readers_of_table`], for one opened source.
+    pub(crate) fn readers_of_namespace(&self, table: TableId, namespace: &str) -> impl Iterator<Item = UnitId> {
+        let is_there = move |read: &Read| match read {
+            Read::Object(address) => address.table == table && address.name.namespace() == namespace,
+            Read::List(listed, query) => *listed == table && query.namespace == namespace,
+            _ => false,
+        };
+        self.0.iter().filter(move |(read, _)| is_there(read)).map(|(_, unit)| *unit)
+    }
+
     /// This looks at every read, and is for rare events such as a source going out of reach.
     pub(crate) fn readers_of_table(&self, table: TableId) -> impl Iterator<Item = UnitId> {
         self.0.iter().filter(move |(read, _)| read.table() == Some(table)).map(|(_, unit)| *unit)

@@ -42,6 +42,8 @@ pub enum Event {
     Lost(String),
     /// The watch goes on from where it was lost, missing nothing.
     Resumed,
+    /// What one opened source says. Its objects have this namespace, and `Absent` closes it.
+    Within(String, Box<Event>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,6 +63,15 @@ pub struct Table {
     era: u64,
     revision: u64,
     sync: SyncState,
+    /// The opened sources, by the namespace of their objects.
+    parts: OrdMap<String, Part>,
+}
+
+/// Each opened source counts its own revisions, and is in or out of reach by itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Part {
+    pub revision: u64,
+    pub sync: SyncState,
 }
 
 /// One object in two snapshots.
@@ -86,13 +97,53 @@ impl Table {
                 // Unchanged objects keep their bodies, which readers' snapshots share.
                 let kept = |new: Object| self.get(new.name()).filter(|old| **old == new).cloned().unwrap_or(new);
                 let objects = objects.into_iter().map(kept).map(|object| (object.name().clone(), object)).collect();
-                *self = Self { objects, era: 0, revision, sync: SyncState::Synced };
+                *self = Self { objects, era: 0, revision, sync: SyncState::Synced, parts: OrdMap::new() };
             }
             Event::Era(era) => self.era = era,
             Event::Absent => *self = Self { sync: SyncState::Absent, ..Self::default() },
             Event::Lost(why) => self.sync = SyncState::Unavailable(why),
             Event::Resumed => self.sync = SyncState::Synced,
+            Event::Within(namespace, event) => self.apply_within(namespace, *event),
         }
+    }
+
+    fn apply_within(&mut self, namespace: String, event: Event) {
+        let Part { revision, sync } = self.parts.remove(&namespace).unwrap_or_default();
+        let mut part = Self { revision, sync, ..Self::default() };
+        if matches!(event, Event::Reset { .. } | Event::Absent) {
+            let old: Vec<_> = self.within(&namespace, "").map(|object| object.name().clone()).collect();
+            old.iter().for_each(|name| drop(self.objects.remove(name)));
+            part.apply(event);
+            self.objects.extend(part.objects);
+        } else {
+            part.objects = std::mem::take(&mut self.objects);
+            part.apply(event);
+            self.objects = part.objects;
+        }
+        if part.sync != SyncState::Absent {
+            self.parts.insert(namespace, Part { revision: part.revision, sync: part.sync });
+        }
+    }
+
+    pub(crate) fn part(&self, namespace: &str) -> Option<&Part> {
+        self.parts.get(namespace)
+    }
+
+    /// The opened sources that have come, gone, or moved in or out of reach.
+    pub(crate) fn parts_changed_in<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = &'a String> {
+        self.parts.diff(&newer.parts).filter_map(|item| match item {
+            DiffItem::Add(namespace, _) | DiffItem::Remove(namespace, _) => Some(namespace),
+            DiffItem::Update { old: (namespace, old), new: (_, new) } => (old.sync != new.sync).then_some(namespace),
+        })
+    }
+
+    /// What turns this snapshot into the newer one.
+    pub fn event_to(&self, newer: &Self) -> Event {
+        let event = |Change { name, new, .. }| match new {
+            Some(object) => Event::Put(object.clone()),
+            None => Event::Delete { name: name.clone(), revision: newer.revision },
+        };
+        Event::Together(self.changes_to(newer).map(event).collect())
     }
 
     pub fn sync(&self) -> &SyncState {
@@ -122,7 +173,7 @@ impl Table {
     }
 
     /// The objects of one namespace whose names have this prefix.
-    pub(crate) fn within<'a>(&'a self, namespace: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a Object> {
+    pub fn within<'a>(&'a self, namespace: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a Object> {
         self.objects
             .range(Name::new(namespace, prefix)..)
             .take_while(move |(name, _)| name.namespace() == namespace && name.name().starts_with(prefix))

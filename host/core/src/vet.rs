@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use reeve_contract::{Action, OWNER_ANNOTATION, Options, PLUGIN_LABEL, Right, Verb};
 use serde_json::{Map, Value};
 
-use crate::Rights;
+use crate::{Rights, secret_use};
 
 /// Fields of `metadata` that say which object is meant, or that only the source may write.
 const HOSTS_FIELDS: [&str; 6] = ["name", "namespace", "uid", "resourceVersion", "managedFields", "generateName"];
@@ -41,6 +41,7 @@ fn check(action: &mut Action, position: usize, rights: &Rights) -> Result<Option
         rights.check(target, Right::Adopt)?;
     }
     check_options(*verb, options, position)?;
+    secret_use::check(action, rights)?;
     let version = if *verb == Verb::Delete { None } else { strip_identity(action)? };
     Ok(version.or(described))
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use reeve_contract::{Detail, ObjectRef, Right};
+use reeve_contract::{Detail, Kind, ObjectRef, Right};
 
 use crate::{
     Name, Object, Rights, SyncState, Table,
@@ -84,6 +84,36 @@ impl View {
                 Err(Unready::Unavailable(format!("{} is unavailable: {why}", self.rights.collection(table).kind)))
             }
         }
+    }
+
+    /// Like [`View::table`], for one namespace: that of an opened source may be out of reach by itself.
+    pub(crate) fn table_at(&self, id: TableId, namespace: &str) -> Result<&Table, Unready> {
+        let table = self.table(id)?;
+        if !self.rights.collection(id).kind.is_inside_opened() {
+            return Ok(table);
+        }
+        let is_declared = || {
+            let source = namespace.split_once('/').and_then(|(home, name)| self.address(&Kind::SOURCE.at(home, name)));
+            source.is_some_and(|source| self.object(&source).is_some())
+        };
+        match table.part(namespace).map(|part| &part.sync) {
+            Some(SyncState::Synced) => Ok(table),
+            Some(SyncState::Unavailable(why)) => Err(Unready::Unavailable(why.clone())),
+            _ if is_declared() => Err(Unready::Coming),
+            _ => Err(Unready::Unavailable(format!("no Source {namespace:?} is open"))),
+        }
+    }
+
+    /// Whether the table holds every write up to this one, in that namespace.
+    pub(crate) fn has_reached(&self, address: &Address, revision: u64) -> bool {
+        let table = &self.tables[address.table];
+        table.part(address.name.namespace()).map_or(table.revision(), |part| part.revision) >= revision
+    }
+
+    /// An opened source that is closed or lost shows no more writes, and is listed afresh before it is read again.
+    pub(crate) fn is_cut_off(&self, address: &Address) -> bool {
+        self.rights.collection(address.table).kind.is_inside_opened()
+            && self.table_at(address.table, address.name.namespace()).is_err()
     }
 
     /// Succeeds if every table that feeds the index can be read.

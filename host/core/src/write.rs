@@ -62,6 +62,16 @@ impl Operation {
             Self::Delete => None,
         }
     }
+
+    pub fn body_mut(&mut self) -> Option<&mut Value> {
+        match self {
+            Self::Apply { body, .. }
+            | Self::Recreate { body }
+            | Self::Create { body }
+            | Self::Patch { patch: body } => Some(body),
+            Self::Delete => None,
+        }
+    }
 }
 
 /// Leaves the body out, since it may hold secrets.

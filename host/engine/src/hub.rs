@@ -1,15 +1,16 @@
-//! The named sources, and the one watch per collection that all plugins share.
+//! The named sources, and the one watch per collection that all plugins share. The source `opened` is
+//! the exception: each plugin has its own, which the hub knows as `opened/PLUGIN`.
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
 };
 
 use futures::StreamExt;
-use reeve_contract::{Code, Kind};
-use reeve_core::{Collection, Event, Failure, SyncState, Table};
-use reeve_sources::Source;
+use reeve_contract::{Code, Detail, Kind, OPENED};
+use reeve_core::{Collection, Event, Failure, Rights, SyncState, Table};
+use reeve_sources::{Opened, Source};
 use tokio::{sync::watch, time::Instant};
 use tracing::{info, warn};
 
@@ -17,6 +18,7 @@ use crate::status::{SourceStatus, WatchStatus};
 
 /// Events that have already arrived are published together, up to this many.
 const EVENTS_AT_ONCE: usize = 1024;
+const POD: Kind = Kind::kubernetes("", "Pod");
 
 pub type Sources = BTreeMap<String, Arc<dyn Source>>;
 
@@ -24,6 +26,8 @@ pub(crate) struct Hub {
     sources: Sources,
     stale_after: Duration,
     feeds: Mutex<BTreeMap<Collection, Feed>>,
+    /// Each lasts while a version of its plugin watches it, and so through a reload.
+    opened: Mutex<BTreeMap<String, Weak<Opened>>>,
 }
 
 struct Feed {
@@ -34,7 +38,7 @@ struct Feed {
 
 impl Hub {
     pub(crate) fn new(sources: Sources, stale_after: Duration) -> Self {
-        Self { sources, stale_after, feeds: Mutex::default() }
+        Self { sources, stale_after, feeds: Mutex::default(), opened: Mutex::default() }
     }
 
     pub(crate) fn source(&self, kind: &Kind) -> Result<&Arc<dyn Source>, Failure> {
@@ -42,22 +46,69 @@ impl Hub {
         self.sources.get(&*kind.source).ok_or_else(missing)
     }
 
+    /// The source that a plugin means by a kind.
+    pub(crate) fn source_for(&self, plugin: &str, kind: &Kind) -> Result<Arc<dyn Source>, Failure> {
+        match self.opened_by(plugin).filter(|_| kind.source == OPENED) {
+            Some(opened) => Ok(opened),
+            None => self.source(kind).cloned(),
+        }
+    }
+
+    /// Holds what a plugin has opened to the rights of the version that now writes.
+    pub(crate) fn confine(&self, plugin: &str, rights: &Rights) {
+        if let Some(opened) = self.opened_by(plugin) {
+            opened.confine(rights);
+        }
+    }
+
+    fn opened_by(&self, plugin: &str) -> Option<Arc<Opened>> {
+        self.opened().get(&opened_name(plugin))?.upgrade()
+    }
+
+    /// Like [`Hub::subscribe`], for a collection as a plugin names it.
+    pub(crate) fn subscribe_for(self: &Arc<Self>, plugin: &str, collection: &Collection) -> watch::Receiver<Table> {
+        if collection.kind.source != OPENED {
+            return self.subscribe(collection);
+        }
+        let (name, hub) = (opened_name(plugin), self.clone());
+        let opened = {
+            let mut all = self.opened();
+            all.retain(|_, opened| opened.strong_count() > 0);
+            let opened = all.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let pods = Collection { kind: POD, version: None, prefix: String::new(), detail: Detail::Whole };
+                Arc::new(Opened::new(self.source(&POD).ok().cloned(), move || hub.subscribe(&pods)))
+            });
+            all.insert(name.clone(), Arc::downgrade(&opened));
+            opened
+        };
+        self.watch(Some(opened), &Collection { kind: collection.kind.in_source(name), ..collection.clone() })
+    }
+
     /// The watch runs for as long as any receiver lives.
     pub(crate) fn subscribe(self: &Arc<Self>, collection: &Collection) -> watch::Receiver<Table> {
+        self.watch(self.source(&collection.kind).ok().cloned(), collection)
+    }
+
+    fn watch(self: &Arc<Self>, source: Option<Arc<dyn Source>>, collection: &Collection) -> watch::Receiver<Table> {
         let mut feeds = self.feeds();
         if let Some(feed) = feeds.get(collection) {
             return feed.table.subscribe();
         }
         let (sender, receiver) = watch::channel(Table::default());
         feeds.insert(collection.clone(), Feed { table: sender.clone(), lost: None });
-        tokio::spawn(self.clone().follow(collection.clone(), sender));
+        tokio::spawn(self.clone().follow(source, collection.clone(), sender));
         receiver
     }
 
-    async fn follow(self: Arc<Self>, collection: Collection, sender: watch::Sender<Table>) {
-        let events = match self.source(&collection.kind) {
-            Ok(source) => source.clone().watch(collection.clone()),
-            Err(_) => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
+    async fn follow(
+        self: Arc<Self>,
+        source: Option<Arc<dyn Source>>,
+        collection: Collection,
+        sender: watch::Sender<Table>,
+    ) {
+        let events = match source {
+            Some(source) => source.watch(collection.clone()),
+            None => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
         };
         let mut events = events.ready_chunks(EVENTS_AT_ONCE);
         let mut table = Table::default();
@@ -97,7 +148,7 @@ impl Hub {
 
     fn note_reach(&self, collection: &Collection, event: &Event) {
         let lost = match event {
-            Event::Put(_) | Event::Delete { .. } | Event::Together(_) | Event::Era(_) => return,
+            Event::Put(_) | Event::Delete { .. } | Event::Together(_) | Event::Era(_) | Event::Within(..) => return,
             Event::Lost(why) => Some(why.clone()),
             Event::Reset { .. } | Event::Absent | Event::Resumed => None,
         };
@@ -112,6 +163,9 @@ impl Hub {
     }
 
     pub(crate) fn status(&self) -> Vec<SourceStatus> {
+        let upgrade =
+            |(name, opened): (&String, &Weak<Opened>)| Some((name.clone(), opened.upgrade()? as Arc<dyn Source>));
+        let opened: Sources = self.opened().iter().filter_map(upgrade).collect();
         let feeds = self.feeds();
         let watch = |(collection, feed): (&Collection, &Feed)| {
             let table = feed.table.borrow();
@@ -128,10 +182,19 @@ impl Hub {
             watches: feeds.iter().filter(|(collection, _)| collection.kind.source == *name).map(watch).collect(),
             problems: source.problems(),
         };
-        self.sources.iter().map(source).collect()
+        self.sources.iter().chain(&opened).map(source).collect()
     }
 
     fn feeds(&self) -> MutexGuard<'_, BTreeMap<Collection, Feed>> {
         self.feeds.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn opened(&self) -> MutexGuard<'_, BTreeMap<String, Weak<Opened>>> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// No description or setting can name it, because of the slash.
+fn opened_name(plugin: &str) -> String {
+    format!("{OPENED}/{plugin}")
 }

@@ -69,7 +69,8 @@ impl Worker {
         rights: Rights,
         mode: Mode,
     ) -> io::Result<Self> {
-        let mut tables: Vec<_> = rights.collections().map(|collection| engine.hub.subscribe(collection)).collect();
+        let mut tables: Vec<_> =
+            rights.collections().map(|collection| engine.hub.subscribe_for(name, collection)).collect();
         tables.iter_mut().for_each(watch::Receiver::mark_changed);
         let controller =
             Controller::new(Owner { installation: engine.installation.clone(), plugin: name.to_owned() }, rights);
@@ -208,7 +209,10 @@ impl Loop {
 
     fn handle(&mut self, message: Message) {
         match message {
-            Message::Activate(handover) => self.controller.activate(handover),
+            Message::Activate(handover) => {
+                self.executor.confine(self.controller.rights());
+                self.controller.activate(handover);
+            }
             Message::Stop => self.stopping = true,
             Message::Fetched(fetch, result) => self.controller.fetched(fetch, result),
             Message::Finished(batch, results) => self.controller.finished(batch, results),

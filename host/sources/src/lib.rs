@@ -6,6 +6,7 @@ mod feed;
 mod files;
 mod fixed;
 mod kubernetes;
+mod secrets;
 mod sighting;
 
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use futures::stream::{self, BoxStream, StreamExt};
 use reeve_contract::{ObjectRef, Traits};
 use reeve_core::{Collection, Event, Failure, Object, Write};
 
-pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, registry};
+pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, Opened, registry};
 pub use files::Files;
 pub use fixed::Fixed;
 pub use kubernetes::{
     Exec, ExecInput, ExecOutput, Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, Pod,
     Printed, ResourceType,
 };
+pub use secrets::{Secrets, write_filled};
 pub use sighting::Sighting;
 
 /// Somewhere that objects live.

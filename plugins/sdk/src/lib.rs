@@ -56,11 +56,11 @@ pub use context::Context;
 pub use metadata::Metadata;
 pub use once::Once;
 pub use reeve_contract::{
-    API, Access, Action, ActionId, Admits, Answer, Assessment, Authorizes, Child, ChildState, Code, Description, Edge,
-    Entry, FIRST_USER, Filter, Gate, HealthState, KUBERNETES, Kind, Level, Member, Object, ObjectRef, Observation,
-    Options, Origin, Outcome, Parameters, Probe, Purpose, Question, ReadError, Reply, Request, Review, Right, Route,
-    Ruling, SUBJECTS_KEY, Selector, SelectorError, ServedKind, Serves, Set, Strength, Subject, Traits, Unit, Verb,
-    Verdict, Work,
+    API, AUTH_NAME, Access, Action, ActionId, Admits, Answer, Assessment, Authorizes, Child, ChildState, Code,
+    Description, Edge, Entry, FIRST_USER, Filter, Gate, HealthState, KUBERNETES, Kind, Level, Member, OPENED, Object,
+    ObjectRef, Observation, Options, Origin, Outcome, Parameters, Placeholder, Probe, Purpose, Question, ReadError,
+    Reply, Request, Review, Right, Route, Ruling, SUBJECTS_KEY, SecretRef, Selector, SelectorError, ServedKind, Serves,
+    Set, Strength, Subject, Traits, Unit, Verb, Verdict, Work,
 };
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.

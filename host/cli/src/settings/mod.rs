@@ -242,6 +242,9 @@ impl Settings {
                 "sources.{name}: that name is for the source of `kubeconfig`, `etcd`, `policies` or `apiListen`"
             ));
         }
+        if self.sources.contains_key(reeve_contract::OPENED) {
+            return Err("sources.opened: that name is for the sources that plugins open".into());
+        }
         for (key, time) in [("staleAfter", self.stale_after), ("requestTimeout", self.request_timeout)] {
             if time.is_some_and(|time| time.is_zero() || time > Duration::from_hours(24)) {
                 return Err(format!("{key}: it must be above 0, and at most 24h"));

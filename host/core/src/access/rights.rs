@@ -121,6 +121,10 @@ impl Rights {
         self.kinds.iter().any(|rights| rights.kind == target.kind && rights.allows(Right::Mutate, &Name::of(target)))
     }
 
+    pub fn allow(&self, right: Right, target: &ObjectRef) -> bool {
+        self.check(target, right).is_ok()
+    }
+
     pub fn may_create(&self, target: &ObjectRef) -> bool {
         self.check(target, Right::Create).is_ok()
     }
@@ -189,7 +193,7 @@ impl KindRights {
 
     /// Whether it may read all of that namespace and prefix, where they are given.
     pub(crate) fn may_list(&self, namespace: Option<&str>, prefix: Option<&str>) -> bool {
-        let covers = |scope: &Scope| scope.covers(namespace, prefix);
+        let covers = |scope: &Scope| scope.covers(namespace.map(|namespace| self.kind.home(namespace)), prefix);
         covers(&self.asked) && self.granted.get(&Right::Read).is_some_and(|scopes| scopes.iter().any(covers))
     }
 
@@ -211,7 +215,8 @@ impl KindRights {
 
     /// Writes other than `create` need the live objects too, to be guarded, and skipped when needless.
     fn collections(&self) -> Vec<Collection> {
-        if self.granted.keys().all(|right| matches!(right, Right::Create | Right::Reveal | Right::Mutate)) {
+        if self.granted.keys().all(|right| matches!(right, Right::Create | Right::Reveal | Right::Mutate | Right::Use))
+        {
             return Vec::new();
         }
         // A cluster's Secrets are many, large and mostly none of our business.
@@ -243,6 +248,8 @@ fn check(description: &Description) -> Result<(), String> {
         let words = [&*kind.source, &access.kind, access.version.as_deref().unwrap_or_default()];
         let fault = if kind.name.is_empty() || !words.into_iter().all(is_word) {
             "`source`, `kind` and `version` may hold only letters, digits, `-`, `_` and `.`, as in Deployment.apps"
+        } else if access.watch && kind.is_inside_opened() {
+            "what is inside an opened source can be read but not watched, since it may be out of reach for good"
         } else if !seen.insert(kind) {
             "its kind is listed twice"
         } else if access.verbs.is_empty() {

@@ -13,7 +13,7 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn holds(&self, kind: &Kind, name: &Name) -> bool {
-        let namespace = if kind.is(&Kind::NAMESPACE) { name.name() } else { name.namespace() };
+        let namespace = if kind.is(&Kind::NAMESPACE) { name.name() } else { kind.home(name.namespace()) };
         self.covers(Some(namespace), Some(name.name()))
     }
 

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     BatchId, Object, StepResult,
-    access::TableId,
     compare::Digest,
     redact::Needles,
     units::{Penalty, Report, UnitId},
@@ -59,7 +58,7 @@ pub(super) struct Fenced {
 
 enum Fence {
     /// The table has every write up to this revision.
-    Reaches(TableId, u64),
+    Reaches(Address, u64),
     /// The object no longer has this revision. A delete tells no revision to wait for.
     Leaves(Address, Option<u64>),
 }
@@ -67,7 +66,8 @@ enum Fence {
 impl Fence {
     fn is_passed(&self, view: &View) -> bool {
         match self {
-            Self::Reaches(table, revision) => view.tables[*table].revision() >= *revision,
+            Self::Reaches(address, _) | Self::Leaves(address, _) if view.is_cut_off(address) => true,
+            Self::Reaches(address, revision) => view.has_reached(address, *revision),
             Self::Leaves(address, revision) => view.object(address).map(Object::revision) != *revision,
         }
     }
@@ -164,7 +164,7 @@ impl Controller {
         let address = sent.address.clone()?;
         self.settled.remove(&address);
         let Some(written) = result.as_ref().ok()? else { return Some(Fence::Leaves(address, sent.revision)) };
-        let fence = Fence::Reaches(address.table, written.revision());
+        let fence = Fence::Reaches(address.clone(), written.revision());
         // The change would wake it anyway, unless someone undoes it between two snapshots.
         if sent.revision != Some(written.revision()) {
             self.queue.wake(unit);

@@ -173,6 +173,9 @@ impl Controller {
                 self.observations.due.insert(address);
             }
         }
+        for namespace in old.parts_changed_in(new) {
+            self.wake(self.subscriptions.readers_of_namespace(table, namespace).collect());
+        }
         if old.sync() != new.sync() {
             self.wake(self.subscriptions.readers_of_table(table).collect());
             if watched {

@@ -177,7 +177,8 @@ impl<'a> Planner<'a> {
     ) -> Result<Operation, Unsent> {
         self.record.reads.insert(Read::Object(address.clone()));
         let adopting = if action.verb == Verb::Apply { self.claim(action, address, live) } else { Ok(false) };
-        let is_absent = *self.controller.view.table(address.table)?.sync() == SyncState::Absent;
+        let is_absent =
+            *self.controller.view.table_at(address.table, address.name.namespace())?.sync() == SyncState::Absent;
         match (action.verb, live) {
             (Verb::Delete, _) if live.is_none_or(|live| live.meta().deleting) => Err(Unsent::Unchanged),
             (Verb::Delete, _) => self.unless_in_doubt(Operation::Delete),

@@ -63,7 +63,7 @@ impl Controller {
             (!orphan.kept || is_contested(address))
                 && !orphan.sent
                 && orphan.backoff.until <= self.queue.now()
-                && self.view.table(address.table).is_ok()
+                && self.view.table_at(address.table, address.name.namespace()).is_ok()
                 && self.has_let_go(&orphan.unit)
         });
         let room = MAX_IN_FLIGHT - self.in_flight.len();

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use reeve_contract::{Code, Kind, ObjectRef};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reeve_contract::{Code, Kind, ObjectRef, Placeholder};
 use serde_json::{Value, json};
 
-use crate::{Event, Failure, Guard, Name, Object, Operation, StepResult, Write};
+use crate::{Event, Failure, Guard, Name, Object, Operation, StepResult, Write, placeholders};
 
 #[derive(Clone, Default)]
 pub struct Store {
@@ -56,7 +57,7 @@ impl Store {
             _ if *guard != Guard::Any && *guard != found => return Err(Failure::new(Code::Stale, "it has changed")),
             _ => {}
         }
-        match operation {
+        match &self.filled(target, operation.clone()) {
             Operation::Apply { body, supersede } => self.apply(target, body, !supersede.is_empty()),
             Operation::Recreate { body } => {
                 self.delete(target);
@@ -66,6 +67,21 @@ impl Store {
             Operation::Delete => self.delete(target),
         }
         Ok(self.get(target).cloned())
+    }
+
+    /// A generated value is the revision at which it was made.
+    fn filled(&self, target: &ObjectRef, mut operation: Operation) -> Operation {
+        let value = |secret: &ObjectRef, key: &str| self.get(secret)?.value()["data"].get(key).cloned();
+        if let Some(body) = operation.body_mut() {
+            for (key, placeholder) in placeholders(&target.kind, body) {
+                body["data"][&key] = match placeholder {
+                    Placeholder::From(from) => value(&from.secret(), &from.key).unwrap_or_default(),
+                    Placeholder::Generated {} => value(target, &key)
+                        .unwrap_or_else(|| BASE64_STANDARD.encode(format!("generated-{}", self.revision())).into()),
+                };
+            }
+        }
+        operation
     }
 
     pub(super) fn revision(&self) -> u64 {

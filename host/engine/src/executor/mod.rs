@@ -6,7 +6,8 @@ mod rollout;
 
 use std::{future::pending, sync::Arc, time::Duration};
 
-use reeve_core::{Fetch, Step, StepResult, Waiting, Write};
+use reeve_core::{Fetch, Rights, Step, StepResult, Waiting, Write};
+use reeve_sources::write_filled;
 use tokio::{sync::Semaphore, time::Instant};
 use tracing::info;
 
@@ -32,9 +33,13 @@ impl Executor {
         Self { engine, order: BatchOrder::new(plugin.clone()), plugin, requests: Semaphore::new(REQUESTS_AT_ONCE) }
     }
 
+    pub(crate) fn confine(&self, rights: &Rights) {
+        self.engine.hub.confine(&self.plugin, rights);
+    }
+
     pub(crate) async fn fetch(&self, fetch: &Fetch) -> StepResult {
         let _turn = self.requests.acquire().await;
-        self.engine.hub.source(&fetch.target.kind)?.get(&fetch.target, fetch.version.as_deref()).await
+        self.engine.hub.source_for(&self.plugin, &fetch.target.kind)?.get(&fetch.target, fetch.version.as_deref()).await
     }
 
     /// Each step starts as soon as those that it comes after have passed their gates.
@@ -69,7 +74,7 @@ impl Executor {
 
     pub(crate) async fn write(&self, write: &Write) -> StepResult {
         let _turn = self.requests.acquire().await;
-        let result = self.engine.hub.source(&write.target.kind)?.write(write).await;
+        let result = write_filled(&*self.engine.hub.source_for(&self.plugin, &write.target.kind)?, write).await;
         self.engine.metrics.count_write(&self.plugin, &write.operation, &result);
         // A failure is logged by the controller, which can redact it and knows whether it is news.
         if result.is_ok() {

@@ -76,17 +76,10 @@ impl EtcdConfig {
         if self.root.strip_suffix('/').is_none_or(str::is_empty) {
             return Err(EtcdConfigError::Root(self.root.clone()));
         }
-        let mut options = ConnectOptions::new()
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
-            .with_keep_alive_while_idle(false)
-            // A member that is cut off from the others would otherwise keep a watch open and silent.
-            .with_require_leader(true);
-        match (&self.user, &self.password) {
-            (Some(user), Some(password)) => options = options.with_user(user, password),
-            (None, None) => {}
-            _ => return Err(EtcdConfigError::Unpaired("user", "password")),
+        if self.user.is_some() != self.password.is_some() {
+            return Err(EtcdConfigError::Unpaired("user", "password"));
         }
+        let options = plain_options();
         let has_files = self.ca.is_some() || self.cert.is_some() || self.key.is_some();
         let secure = has_files || self.endpoints.iter().any(|endpoint| endpoint.trim().starts_with("https://"));
         let urls = self.endpoints.iter().map(|endpoint| url(endpoint.trim(), secure)).collect::<Result<_, _>>()?;
@@ -107,6 +100,16 @@ impl EtcdConfig {
             _ => Err(EtcdConfigError::Unpaired("cert", "key")),
         }
     }
+}
+
+/// With no TLS and no login.
+pub(super) fn plain_options() -> ConnectOptions {
+    ConnectOptions::new()
+        .with_connect_timeout(CONNECT_TIMEOUT)
+        .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
+        .with_keep_alive_while_idle(false)
+        // A member that is cut off from the others would otherwise keep a watch open and silent.
+        .with_require_leader(true)
 }
 
 fn url(endpoint: &str, secure: bool) -> Result<String, EtcdConfigError> {

@@ -1,19 +1,28 @@
 //! One connection to one member at a time. The client's own balancer goes on sending to dead members.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use etcd_client::{
-    Client, ConnectOptions, GetOptions, GetResponse, KeyValue, Txn, TxnOpResponse, TxnResponse, WatchOptions,
-    WatchResponse, WatchStream,
+    AuthClient, Client, ConnectOptions, GetOptions, GetResponse, KeyValue, Txn, TxnOpResponse, TxnResponse,
+    WatchOptions, WatchResponse, WatchStream,
 };
 use reeve_core::Failure;
 use tokio::sync::Mutex;
 use tonic::Code;
 
+use super::whereabouts::{Login, Whereabouts};
 use crate::failure::{REQUEST_TIMEOUT, refused, root_cause, unavailable, within};
 
 /// The default of 4 MiB is three large values. Pages bound a list, and the server bounds a watch.
 const LARGEST_REPLY: usize = i32::MAX as usize;
+/// A member that waits for a quorum takes connections and answers nothing, while the next may serve.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(8);
+
+// etcd tells these apart only by their words.
+const AUTH_OFF: &str = "authentication is not enabled";
+const WRONG_PASSWORD: &str = "invalid user ID or password";
+const NO_LOGIN: &str = "user name is empty";
+const NO_PASSWORD: &str = "password was given for no password user";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum EtcdError {
@@ -24,6 +33,9 @@ pub(super) enum EtcdError {
     LoggedOut(String),
     #[error("etcd has compacted the revision that was wanted")]
     Compacted,
+    /// A change of members that it may take in a moment.
+    #[error("{0}")]
+    TooSoon(String),
     #[error(transparent)]
     Other(#[from] Failure),
 }
@@ -41,6 +53,11 @@ impl From<etcd_client::Error> for EtcdError {
             Code::Unauthenticated => Self::LoggedOut(message.to_owned()),
             // A token from before a change of roles has no code of its own.
             _ if message.ends_with("revision of auth store is old") => Self::LoggedOut(message.to_owned()),
+            // Authentication has been switched on since the connection was made.
+            _ if message.ends_with(NO_LOGIN) => Self::LoggedOut(message.to_owned()),
+            _ if message.ends_with("unhealthy cluster") || message.ends_with("in sync with leader") => {
+                Self::TooSoon(message.to_owned())
+            }
             Code::OutOfRange => Self::Compacted,
             Code::InvalidArgument | Code::FailedPrecondition | Code::ResourceExhausted => refused(message).into(),
             _ => unreachable(&std::error::Error::source(&status).map_or_else(|| message.to_owned(), root_cause)),
@@ -55,7 +72,7 @@ fn unreachable(cause: &str) -> EtcdError {
 impl From<EtcdError> for Failure {
     fn from(error: EtcdError) -> Self {
         match error {
-            EtcdError::Denied | EtcdError::LoggedOut(_) => refused(error.to_string()),
+            EtcdError::Denied | EtcdError::LoggedOut(_) | EtcdError::TooSoon(_) => refused(error.to_string()),
             EtcdError::Compacted => unavailable(error.to_string()),
             EtcdError::Other(failure) => failure,
         }
@@ -63,7 +80,9 @@ impl From<EtcdError> for Failure {
 }
 
 pub(super) struct Connection {
-    endpoints: Vec<String>,
+    whereabouts: Arc<dyn Whereabouts>,
+    /// The one endpoint to use, in place of any that serves.
+    only: Option<String>,
     options: ConnectOptions,
     state: Mutex<State>,
 }
@@ -71,13 +90,72 @@ pub(super) struct Connection {
 #[derive(Default)]
 struct State {
     client: Option<Arc<Client>>,
+    /// The client's.
+    endpoint: String,
+    /// To the same endpoint, made when first needed.
+    anonymous: Option<Arc<Client>>,
     /// Counts on, so that a member which has just failed is tried last.
     attempts: usize,
 }
 
 impl Connection {
-    pub(super) fn new(endpoints: Vec<String>, options: ConnectOptions) -> Self {
-        Self { endpoints, options, state: Mutex::default() }
+    pub(super) fn new(whereabouts: Arc<dyn Whereabouts>, options: ConnectOptions) -> Self {
+        Self { whereabouts, only: None, options, state: Mutex::default() }
+    }
+
+    /// Another connection, which stays with one endpoint.
+    pub(super) fn only(&self, endpoint: &str) -> Self {
+        Self { only: Some(endpoint.to_owned()), ..Self::new(self.whereabouts.clone(), self.options.clone()) }
+    }
+
+    pub(super) async fn endpoints(&self) -> Result<Vec<String>, Failure> {
+        match &self.only {
+            Some(endpoint) => Ok(vec![endpoint.clone()]),
+            None => self.whereabouts.endpoints().await,
+        }
+    }
+
+    /// The next request connects and logs in afresh.
+    pub(super) async fn hang_up(&self) {
+        self.state.lock().await.client = None;
+    }
+
+    pub(super) async fn auth<T, F>(&self, request: impl Fn(AuthClient) -> F) -> Result<T, EtcdError>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        self.call(|client| request(client.auth_client())).await
+    }
+
+    /// Whether a user has this password, or none while authentication is off.
+    pub(super) async fn accepts(&self, user: &str, password: &str) -> Result<Option<bool>, EtcdError> {
+        self.auth(|mut auth| async move {
+            match auth.authenticate(user.to_owned(), password.to_owned()).await {
+                Ok(_) => Ok(Some(true)),
+                Err(error) if says(&error, WRONG_PASSWORD) || says(&error, NO_PASSWORD) => Ok(Some(false)),
+                Err(error) if says(&error, AUTH_OFF) => Ok(None),
+                Err(error) => Err(error),
+            }
+        })
+        .await
+    }
+
+    /// Whether authentication is on, which etcd 3.4 has no request for.
+    pub(super) async fn demands_login(&self) -> Result<bool, EtcdError> {
+        self.client().await?;
+        let anonymous = {
+            let mut state = self.state.lock().await;
+            let client = match state.anonymous.take() {
+                Some(client) => client,
+                None => connect(&state.endpoint, self.options.clone()).await?,
+            };
+            state.anonymous.insert(client).clone()
+        };
+        match within(LOGIN_TIMEOUT, "etcd", read_nothing(&anonymous)).await {
+            Ok(Err(EtcdError::LoggedOut(_) | EtcdError::Denied)) => Ok(true),
+            // A client certificate is a login too. This tells for sure, but leaves a warning in etcd's log.
+            _ => Ok(self.accepts("", "").await?.is_some()),
+        }
     }
 
     pub(super) async fn get(&self, key: &[u8], options: GetOptions) -> Result<GetResponse, EtcdError> {
@@ -114,12 +192,12 @@ impl Connection {
         Ok(changes)
     }
 
-    async fn call<T, F>(&self, request: impl Fn(&Client) -> F) -> Result<T, EtcdError>
+    pub(super) async fn call<T, F>(&self, request: impl Fn(&Client) -> F) -> Result<T, EtcdError>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        match self.attempt(&request).await {
-            Err(EtcdError::LoggedOut(_)) => self.attempt(&request).await,
+        match Box::pin(self.attempt(&request)).await {
+            Err(EtcdError::LoggedOut(_)) => Box::pin(self.attempt(&request)).await,
             result => result,
         }
     }
@@ -128,8 +206,8 @@ impl Connection {
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        let client = within(REQUEST_TIMEOUT, "etcd", self.client()).await??;
-        let result = async { Ok(within(REQUEST_TIMEOUT, "etcd", request(&client)).await??) }.await;
+        let client = within(REQUEST_TIMEOUT, "etcd", Box::pin(self.client())).await??;
+        let result = async { Ok(within(REQUEST_TIMEOUT, "etcd", Box::pin(request(&client))).await??) }.await;
         if let Err(
             EtcdError::LoggedOut(_) | EtcdError::Other(Failure { code: reeve_contract::Code::Unavailable, .. }),
         ) = result
@@ -141,28 +219,68 @@ impl Connection {
     }
 
     async fn client(&self) -> Result<Arc<Client>, EtcdError> {
+        let endpoints = self.endpoints().await?;
         let mut state = self.state.lock().await;
-        if let Some(client) = &state.client {
+        // The address of a pod that has gone may be another's by now.
+        if let Some(client) = state.client.as_ref().filter(|_| endpoints.contains(&state.endpoint)) {
             return Ok(client.clone());
         }
-        let mut failure = unreachable("it has no endpoint");
-        for endpoint in self.endpoints.iter().cycle().skip(state.attempts).take(self.endpoints.len()) {
-            state.attempts = (state.attempts + 1) % self.endpoints.len();
-            match self.log_in(endpoint).await {
-                Ok(client) => return Ok(state.client.insert(Arc::new(client)).clone()),
+        *state = State { attempts: state.attempts, ..State::default() };
+        let (logins, mut failure) = (self.whereabouts.logins().await?, unreachable("it has no endpoint"));
+        for endpoint in endpoints.iter().cycle().skip(state.attempts).take(endpoints.len()) {
+            state.attempts = (state.attempts + 1) % endpoints.len();
+            match within(LOGIN_TIMEOUT, "etcd", Box::pin(self.log_in(endpoint, &logins)))
+                .await
+                .unwrap_or_else(|it| Err(it.into()))
+            {
+                Ok(client) => {
+                    state.endpoint.clone_from(endpoint);
+                    return Ok(state.client.insert(client).clone());
+                }
                 Err(error) => failure = error,
             }
         }
         Err(failure)
     }
 
-    async fn log_in(&self, endpoint: &str) -> Result<Client, EtcdError> {
-        let mut client = Client::connect([endpoint], Some(self.options.clone())).await?;
-        // The connection is lazy. Any answer to a read, even a denial, shows a member that serves.
-        match client.get("health", Some(GetOptions::new().with_count_only())).await.map_err(EtcdError::from) {
-            Ok(_) | Err(EtcdError::Denied) => Ok(client),
-            Err(error) => Err(error),
+    async fn log_in(&self, endpoint: &str, logins: &[Login]) -> Result<Arc<Client>, EtcdError> {
+        for (position, Login { user, password }) in logins.iter().enumerate() {
+            match connect(endpoint, self.options.clone().with_user(user, password)).await {
+                Err(error) if says(&error, AUTH_OFF) => break,
+                Err(error) if says(&error, WRONG_PASSWORD) && position + 1 < logins.len() => {}
+                result => return serving(result?).await,
+            }
         }
+        serving(connect(endpoint, self.options.clone()).await?).await
+    }
+}
+
+/// A client and its futures are large, and every future that awaits one would grow by as much. So they are boxed here.
+async fn connect(endpoint: &str, options: ConnectOptions) -> Result<Arc<Client>, etcd_client::Error> {
+    Box::pin(Client::connect([endpoint], Some(options))).await.map(Arc::new)
+}
+
+/// The connection is lazy. Any answer to a read, even a denial, shows a member that serves.
+async fn serving(client: Arc<Client>) -> Result<Arc<Client>, EtcdError> {
+    match read_nothing(&client).await {
+        Ok(()) | Err(EtcdError::Denied) => Ok(client),
+        Err(error) => Err(error),
+    }
+}
+
+async fn read_nothing(client: &Client) -> Result<(), EtcdError> {
+    Ok(Box::pin(client.kv_client().get("health", Some(GetOptions::new().with_count_only()))).await.map(drop)?)
+}
+
+fn says(error: &etcd_client::Error, words: &str) -> bool {
+    matches!(error, etcd_client::Error::GRpcStatus(status) if status.message().ends_with(words))
+}
+
+/// None if there is no such user or role.
+pub(super) fn unless_absent<T>(reply: Result<T, etcd_client::Error>) -> Result<Option<T>, etcd_client::Error> {
+    match reply {
+        Err(error) if says(&error, " name not found") => Ok(None),
+        reply => reply.map(Some),
     }
 }
 

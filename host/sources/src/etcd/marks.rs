@@ -42,12 +42,14 @@ impl Marks {
     }
 
     /// Marks that cannot be read, as a later release may write, show as an owner that is nobody here.
+    pub(super) fn unreadable(bytes: &[u8]) -> Self {
+        Self { annotations: [(OWNER.into(), String::from_utf8_lossy(bytes).into())].into(), ..Self::default() }
+    }
+
     fn decode(bytes: &[u8]) -> Self {
         match serde_json::from_slice(bytes) {
             Ok(Stored { version: VERSION, marks }) => marks,
-            _ => {
-                Self { annotations: [(OWNER.into(), String::from_utf8_lossy(bytes).into())].into(), ..Self::default() }
-            }
+            _ => Self::unreadable(bytes),
         }
     }
 }

@@ -1,39 +1,72 @@
-//! An etcd cluster, whose keys are objects of the kind `Key`.
+//! An etcd cluster, whose keys are objects of the kind `Key`, beside the [`polled`] kinds.
 
 mod config;
 mod connection;
 mod key;
 mod marks;
+mod opened;
+mod polled;
 pub mod registry;
 mod watch;
+mod whereabouts;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use etcd_client::{KeyValue, Txn, TxnOp};
+use etcd_client::{DeleteOptions, KeyValue, Txn, TxnOp};
 use futures::stream::BoxStream;
 use reeve_contract::{Code, Detail, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
 
-pub use self::config::{EtcdConfig, EtcdConfigError};
+pub use self::{
+    config::{EtcdConfig, EtcdConfigError},
+    opened::Opened,
+};
 use self::{
     connection::{Connection, EtcdError, first_of_each_get},
     marks::Marks,
+    polled::Polled,
+    whereabouts::{Configured, Login, Whereabouts},
 };
-use crate::{Source, failure::refused, feed::Feed};
+use crate::{Secrets, Source, failure::refused, feed::Feed};
 
 pub struct Etcd {
     connection: Connection,
     /// The prefix of Reeve's own keys, which are never shown and never written on request.
     root: String,
+    polled: Polled,
+    secrets: OnceLock<Secrets>,
 }
 
 impl Etcd {
     /// Checks the settings and reads the TLS files. It connects when first used.
     pub fn new(config: EtcdConfig) -> Result<Self, EtcdConfigError> {
         let (endpoints, options) = config.connect_options()?;
-        Ok(Self { connection: Connection::new(endpoints, options), root: config.root })
+        let login = config.user.zip(config.password).map(|(user, password)| Login { user, password });
+        Ok(Self::over(Connection::new(Arc::new(Configured { endpoints, login }), options), config.root))
+    }
+
+    fn found_by(whereabouts: impl Whereabouts + 'static) -> Self {
+        Self::over(Connection::new(Arc::new(whereabouts), config::plain_options()), EtcdConfig::default().root)
+    }
+
+    fn over(connection: Connection, root: String) -> Self {
+        Self { connection, root, polled: Polled::default(), secrets: OnceLock::new() }
+    }
+
+    /// Lets a User have `passwordFrom`. Only the first call counts.
+    pub fn take_passwords_from(&self, secrets: Secrets) {
+        self.secrets.get_or_init(|| secrets);
+    }
+
+    /// Deletes the keys with a prefix. Marks that outlive their key do not count.
+    async fn purge(&self, prefix: &str) -> Result<(), Failure> {
+        if prefix.starts_with(&self.root) || self.root.starts_with(prefix) {
+            return Err(refused(format!("the keys under {} are Reeve's own", self.root)));
+        }
+        let delete = TxnOp::delete(prefix, Some(DeleteOptions::new().with_prefix()));
+        Ok(self.connection.txn(Txn::new().and_then([delete])).await.map(drop)?)
     }
 
     /// Where the marks of a key are kept, or those of the keys with a prefix.
@@ -71,10 +104,18 @@ impl Etcd {
 #[async_trait]
 impl Source for Etcd {
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event> {
-        Feed::stream(|feed| watch::follow(self, collection, feed))
+        Feed::stream(|feed| async move {
+            match self.polled.ledger(&collection.kind) {
+                Some(ledger) => polled::follow(&self, ledger, feed).await,
+                None => watch::follow(self, collection, feed).await,
+            }
+        })
     }
 
     async fn get(&self, target: &ObjectRef, _version: Option<&str>) -> Result<Option<Object>, Failure> {
+        if let Some(ledger) = self.polled.ledger(&target.kind) {
+            return ledger.get(self, &target.name).await;
+        }
         if !target.kind.is(&Kind::KEY) {
             return Ok(None);
         }
@@ -85,6 +126,9 @@ impl Source for Etcd {
 
     async fn write(&self, write: &Write) -> Result<Option<Object>, Failure> {
         let kind = &write.target.kind;
+        if let Some(ledger) = self.polled.ledger(kind) {
+            return ledger.write(self, write).await;
+        }
         match write.operation {
             _ if kind.is(&Kind::KEY) => self.check(&write.target)?,
             Operation::Delete => return Ok(None),

@@ -47,7 +47,12 @@ impl View {
                 Event::Put(object) => known.extend([entry(object)]),
                 Event::Delete { name, .. } => drop(known.remove(&name)),
                 Event::Reset { objects, .. } => *known = objects.into_iter().map(entry).collect(),
-                Event::Together(_) | Event::Era(_) | Event::Absent | Event::Lost(_) | Event::Resumed => {}
+                Event::Together(_)
+                | Event::Era(_)
+                | Event::Within(..)
+                | Event::Absent
+                | Event::Lost(_)
+                | Event::Resumed => {}
             }
         }
     }

@@ -1,0 +1,38 @@
+//! The etcd clusters that a plugin opens for itself, and the kinds that any etcd has beside its keys.
+
+use crate::{Kind, ObjectRef};
+
+/// The source through which a plugin reaches what it has opened. Each plugin has its own.
+pub const OPENED: &str = "opened";
+
+impl Kind {
+    /// Declares an etcd that runs in pods of this object's namespace. It is open while the object exists.
+    pub const SOURCE: Self = Self::of(OPENED, "", "Source");
+    /// Named by its first peer URL, since it has no name of its own until it has started.
+    pub const MEMBER: Self = Self::of("etcd", "", "Member");
+    pub const USER: Self = Self::of("etcd", "", "User");
+    pub const ROLE: Self = Self::of("etcd", "", "Role");
+    /// The one object, [`AUTH_NAME`], exists while authentication is on.
+    pub const AUTH: Self = Self::of("etcd", "", "Auth");
+    /// Creating one deletes the keys that start with its name. It is never stored.
+    pub const PURGE: Self = Self::of(OPENED, "", "Purge");
+
+    /// Whether its objects are inside a [`Kind::SOURCE`], and have [`ObjectRef::inside`] as their namespace.
+    pub fn is_inside_opened(&self) -> bool {
+        self.source == OPENED && !self.is(&Self::SOURCE)
+    }
+
+    /// The Kubernetes namespace that a grant must name for objects of this kind in that namespace.
+    pub fn home<'a>(&self, namespace: &'a str) -> &'a str {
+        namespace.split_once('/').filter(|_| self.is_inside_opened()).map_or(namespace, |(home, _)| home)
+    }
+}
+
+pub const AUTH_NAME: &str = "auth";
+
+impl ObjectRef {
+    /// For a [`Kind::SOURCE`], the namespace of the objects that are in it: `NAMESPACE/NAME`.
+    pub fn inside(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,122 @@
+//! What is known of one polled kind. etcd does not number these objects' versions, so this does.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use reeve_contract::{Code, Kind};
+use reeve_core::{Event, Failure, Name, Object, Table};
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
+
+use super::{Etcd, Keeper, record::Record};
+
+/// One count for the process, so that a source which is opened again repeats no version.
+static REVISION: AtomicU64 = AtomicU64::new(1);
+
+pub(in crate::etcd) struct Ledger {
+    pub(super) kind: Kind,
+    pub(super) keeper: Box<dyn Keeper>,
+    pub(super) interval: Duration,
+    pub(super) turns: Turns,
+    pub(super) table: watch::Sender<Table>,
+    /// The users whose password is not what their record says.
+    lapsed: std::sync::Mutex<BTreeSet<String>>,
+}
+
+/// An object as etcd has just shown it.
+pub(super) struct Found {
+    pub body: Value,
+    pub record: Record,
+    pub object: Object,
+}
+
+impl Ledger {
+    pub(super) fn new(kind: Kind, keeper: impl Keeper + 'static, interval: Duration, turns: Turns) -> Self {
+        let (table, lapsed) = Default::default();
+        Self { kind, keeper: Box::new(keeper), interval, turns, table, lapsed }
+    }
+
+    pub(super) fn lapsed(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.lapsed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn known(&self) -> Table {
+        self.table.borrow().clone()
+    }
+
+    pub(in crate::etcd) async fn get(&self, etcd: &Etcd, name: &str) -> Result<Option<Object>, Failure> {
+        Ok(self.turns.take(self.refresh(etcd, name)).await?.map(|found| found.object))
+    }
+
+    pub(super) async fn refresh(&self, etcd: &Etcd, name: &str) -> Result<Option<Found>, Failure> {
+        let Some(body) = self.keeper.read(etcd, name).await? else {
+            self.forget(name);
+            return Ok(None);
+        };
+        self.note(etcd, name, body).await.map(Some)
+    }
+
+    /// The object keeps its version unless it has changed.
+    pub(super) async fn note(&self, etcd: &Etcd, name: &str, body: Value) -> Result<Found, Failure> {
+        let record = Record::load(etcd, &self.kind, name).await?;
+        let mut whole = body.clone();
+        if let Some(from) = record.password_from.as_ref().filter(|_| !self.lapsed().contains(name)) {
+            whole["passwordFrom"] = json!(from);
+        }
+        (whole["apiVersion"], whole["kind"]) = ("v1".into(), (*self.kind.name).into());
+        whole["metadata"] = json!(record.marks);
+        whole["metadata"]["name"] = name.into();
+        let known = self.known().get(&Name::new("", name)).cloned();
+        let at = |revision: u64| {
+            let mut whole = whole.clone();
+            whole["metadata"]["uid"] = known.as_ref().map_or(revision.to_string(), |known| known.meta().uid).into();
+            whole["metadata"]["resourceVersion"] = revision.to_string().into();
+            Object::new(whole).expect("it has just been named")
+        };
+        let same = known.clone().filter(|known| *known == at(known.revision()));
+        let object = same.unwrap_or_else(|| {
+            let object = at(REVISION.fetch_add(1, Relaxed));
+            self.table.send_modify(|table| table.apply(Event::Put(object.clone())));
+            object
+        });
+        Ok(Found { body, record, object })
+    }
+
+    pub(super) fn forget(&self, name: &str) {
+        self.lapsed().remove(name);
+        let name = Name::new("", name);
+        if self.known().get(&name).is_some() {
+            self.table
+                .send_modify(|table| table.apply(Event::Delete { name, revision: REVISION.fetch_add(1, Relaxed) }));
+        }
+    }
+}
+
+/// Polls and writes go one at a time, so that neither sees the other half done.
+#[derive(Clone, Default)]
+pub(super) struct Turns(Arc<Mutex<Option<(Instant, Failure)>>>);
+
+impl Turns {
+    /// When etcd gives no answer, all that were waiting fail with it, instead of timing out one by one.
+    pub(super) async fn take<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let queued = Instant::now();
+        let mut outage = self.0.lock().await;
+        if let Some((_, failure)) = outage.as_ref().filter(|(noticed, _)| *noticed > queued) {
+            return Err(failure.clone());
+        }
+        work.await.inspect_err(|failure| {
+            if failure.code == Code::Unavailable {
+                *outage = Some((Instant::now(), failure.clone()));
+            }
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Members, users, roles and authentication as objects. etcd has no watch for them, so they are
+//! polled, and read again after each write.
+
+mod auth;
+mod ledger;
+mod member;
+mod record;
+mod role;
+mod user;
+mod watch;
+mod write;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reeve_contract::Kind;
+use reeve_core::Failure;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub(super) use self::watch::follow;
+use self::{
+    auth::Auth,
+    ledger::{Ledger, Turns},
+    member::Members,
+    role::Roles,
+    user::Users,
+};
+use super::Etcd;
+use crate::failure::refused;
+
+/// How etcd keeps one kind. A body here is the object without its `metadata`.
+#[async_trait]
+trait Keeper: Send + Sync {
+    /// Every name, each with its body if that came at no cost.
+    async fn list(&self, etcd: &Etcd) -> Result<Vec<(String, Option<Value>)>, Failure>;
+
+    async fn read(&self, etcd: &Etcd, name: &str) -> Result<Option<Value>, Failure> {
+        Ok(self.list(etcd).await?.into_iter().find(|(listed, _)| listed == name).and_then(|(_, body)| body))
+    }
+
+    /// Makes the object, or turns the `old` body into the `new` one.
+    async fn put(&self, etcd: &Etcd, name: &str, old: Option<&Value>, new: &Value) -> Result<(), Failure>;
+
+    async fn remove(&self, etcd: &Etcd, name: &str, old: &Value) -> Result<(), Failure>;
+}
+
+/// Asking after the members costs etcd no write.
+const MEMBER_INTERVAL: Duration = Duration::from_secs(1);
+/// Each read of a user or a role is an entry in etcd's log.
+const ACCOUNT_INTERVAL: Duration = Duration::from_secs(3);
+
+pub(super) struct Polled {
+    ledgers: [Ledger; 4],
+}
+
+impl Default for Polled {
+    fn default() -> Self {
+        // A change to any account makes etcd refuse the puts that are under way, so they share their turns.
+        let accounts = Turns::default();
+        let ledgers = [
+            Ledger::new(Kind::MEMBER, Members::default(), MEMBER_INTERVAL, Turns::default()),
+            Ledger::new(Kind::AUTH, Auth, ACCOUNT_INTERVAL, accounts.clone()),
+            Ledger::new(Kind::ROLE, Roles, ACCOUNT_INTERVAL, accounts.clone()),
+            Ledger::new(Kind::USER, Users, ACCOUNT_INTERVAL, accounts),
+        ];
+        Self { ledgers }
+    }
+}
+
+impl Polled {
+    pub(super) fn ledger(&self, kind: &Kind) -> Option<&Ledger> {
+        self.ledgers.iter().find(|ledger| ledger.kind.is(kind))
+    }
+}
+
+/// The error names the field, and never repeats a value.
+fn parse<T: DeserializeOwned>(body: &Value, expected: &str) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(body).map_err(|error| refused(format!("`{}` is wrong: {expected}", error.path())))
+}

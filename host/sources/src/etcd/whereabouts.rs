@@ -1,0 +1,36 @@
+//! Where an etcd is and who to be there, asked anew for each connection.
+
+use async_trait::async_trait;
+use reeve_core::Failure;
+
+#[derive(Clone)]
+pub(super) struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+#[async_trait]
+pub(super) trait Whereabouts: Send + Sync {
+    /// URLs, of which there is at least one.
+    async fn endpoints(&self) -> Result<Vec<String>, Failure>;
+
+    /// Tried in order. With none, the client is anonymous.
+    async fn logins(&self) -> Result<Vec<Login>, Failure>;
+}
+
+/// As the operator's settings say.
+pub(super) struct Configured {
+    pub endpoints: Vec<String>,
+    pub login: Option<Login>,
+}
+
+#[async_trait]
+impl Whereabouts for Configured {
+    async fn endpoints(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.endpoints.clone())
+    }
+
+    async fn logins(&self) -> Result<Vec<Login>, Failure> {
+        Ok(self.login.iter().cloned().collect())
+    }
+}
