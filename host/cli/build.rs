@@ -4,8 +4,16 @@ use std::{env, fs, path::PathBuf, process::ExitCode};
 
 use reeve_toolchain::{Toolchain, shared_target_dir};
 
-const PLUGINS: [&str; 7] =
-    ["apply-order", "chaos", "secret-replication", "kube-rbac", "api-rbac", "api-schemas", "pod-security"];
+const PLUGINS: [&str; 8] = [
+    "apply-order",
+    "chaos",
+    "etcd-cluster",
+    "secret-replication",
+    "kube-rbac",
+    "api-rbac",
+    "api-schemas",
+    "pod-security",
+];
 /// All that the plugins are built from.
 const INPUTS: [&str; 6] = ["Cargo.lock", "Cargo.toml", "contract", "plugins", "policies/pod-security", "wit"];
 

@@ -5,6 +5,7 @@ mod apply;
 mod chaos;
 mod decisions;
 mod engine;
+mod etcd_cluster;
 mod policies;
 mod rbac;
 mod replication;

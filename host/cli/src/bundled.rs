@@ -21,9 +21,10 @@ pub(crate) static KUBE_RBAC: Bundled = bundled!("plugins", "kube-rbac");
 pub(crate) static POD_SECURITY: Bundled = bundled!("policies", "pod-security");
 
 /// What `reeve init` writes unless told otherwise.
-pub(crate) static STANDARD: [&Bundled; 6] = [
+pub(crate) static STANDARD: [&Bundled; 7] = [
     &APPLY_ORDER,
     &bundled!("plugins", "chaos"),
+    &bundled!("plugins", "etcd-cluster"),
     &KUBE_RBAC,
     &bundled!("plugins", "secret-replication"),
     &bundled!("plugins", "api-rbac"),

@@ -5,6 +5,7 @@
 
 mod backend;
 mod cues;
+mod members;
 mod pods;
 mod services;
 mod view;
@@ -20,6 +21,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 pub use self::cues::Cues;
+pub use self::members::Members;
 use self::pods::Pods;
 pub use self::pods::{PodState, Runtime};
 use self::services::Services;

@@ -1,6 +1,7 @@
 //! The scheduler's and the kubelet's parts: binding pods, reporting their status, and finishing their deletion.
 
 use std::collections::HashMap;
+use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -18,6 +19,11 @@ pub trait Runtime: Send + 'static {
 
     /// The pod is being deleted, or has gone. It is told once.
     async fn stop(&mut self, _pod: &Value) {}
+
+    /// Where the pod can be dialled, if anything listens for it. Endpoints refuse an address on loopback.
+    fn address(&self, _pod: &Value) -> Option<Ipv4Addr> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +79,10 @@ impl<R: Runtime> Pods<R> {
                 news.extend((reported.as_ref() != Some(&state)).then_some((pod, state)));
             }
         }
-        let reports = news.iter().map(|(pod, state)| view.patch(&POD, pod, json!({"status": status(pod, state)})));
+        let status =
+            |(pod, state): &(&Value, PodState)| json!({"status": status(pod, state, self.runtime.address(pod))});
+        let patches: Vec<_> = news.iter().map(status).collect();
+        let reports = news.iter().zip(patches).map(|((pod, _), patch)| view.patch(&POD, pod, patch));
         let taken = join_all(reports).await;
         for ((pod, state), _) in news.into_iter().zip(taken).filter(|(_, is_taken)| *is_taken) {
             self.running.entry(uid(pod).to_owned()).and_modify(|(_, reported)| *reported = Some(state));
@@ -102,8 +111,7 @@ async fn send(client: &kube::Client, method: Method, pod: &Value, subresource: &
     }
 }
 
-/// It has no `podIP`: one on loopback would be refused in Endpoints, and any other might be dialled.
-fn status(pod: &Value, state: &PodState) -> Value {
+fn status(pod: &Value, state: &PodState, address: Option<Ipv4Addr>) -> Value {
     // A merge patch replaces a list whole, so no earlier state is left behind.
     let (phase, container) = match state {
         PodState::Waiting(reason) => ("Pending", json!({"waiting": {"reason": reason}})),
@@ -117,5 +125,5 @@ fn status(pod: &Value, state: &PodState) -> Value {
     let containers = items(&pod["spec"]["containers"]).map(|it| {
         json!({"name": it["name"], "image": it["image"], "imageID": "", "restartCount": 0, "ready": ready, "state": container})
     });
-    json!({"phase": phase, "conditions": conditions.map(condition), "containerStatuses": Vec::from_iter(containers)})
+    json!({"phase": phase, "podIP": address, "conditions": conditions.map(condition), "containerStatuses": Vec::from_iter(containers)})
 }

@@ -1,0 +1,165 @@
+//! One EtcdCluster: its workload, its authentication, its next change of size, and its status.
+
+use reeve_sdk::{ReadError, prelude::*};
+
+use crate::{
+    fault::{Fault, STARTING, Stop},
+    names::{MEMBER, Names, Ordinal, STATEFUL_SET, USER},
+    resize::{Member, Members},
+    resource::{Resource, conclude, report},
+    root::{ROOT, Root},
+    seats::Seats,
+    spec::{self, Spec},
+    volumes::Volumes,
+    workload,
+};
+
+/// What etcd says, which takes a quorum.
+struct Quorum {
+    members: Vec<Member>,
+    is_secured: bool,
+}
+
+struct Pass<'a> {
+    cx: &'a Context<'a>,
+    cluster: &'a Resource,
+    names: Names<'a>,
+    answer: Answer,
+    /// None until there is an etcd to ask.
+    quorum: Option<Result<Quorum, Fault>>,
+    /// The source is not open yet, as after a restart, so nothing is known.
+    is_opening: bool,
+}
+
+pub(crate) fn reconcile(cx: &Context, work: &Work, cluster: &Resource) -> Result<Answer> {
+    let names = Names { namespace: &cluster.metadata.namespace, cluster: &cluster.metadata.name };
+    let mut pass = Pass { cx, cluster, names, answer: Answer::partial(), quorum: None, is_opening: false };
+    let unmet = match pass.converge() {
+        Ok(unmet) => Fault::of_last_writes(work).or(unmet),
+        Err(stop) => Some(stop.into_fault()?),
+    };
+    if !pass.is_opening
+        || work.last.iter().any(|outcome| outcome.target.kind == Kind::SOURCE && !outcome.code.is_success())
+    {
+        pass.write_status(work, unmet);
+    }
+    Ok(pass.answer)
+}
+
+impl Pass<'_> {
+    /// Returns what keeps the cluster from matching its spec. It stops before any change that the spec asks for.
+    fn converge(&mut self) -> Result<Option<Fault>, Stop> {
+        let (cx, names) = (self.cx, self.names);
+        spec::check_name(names.cluster)?;
+        let is_open = cx.metadata(&names.own(&Kind::SOURCE))?.is_some();
+        let set = cx.get::<Value>(&names.own(&STATEFUL_SET))?;
+        if cx.metadata(&names.own(&STATEFUL_SET))?.is_some_and(|set| !set.is_marked()) {
+            let message = format!("the StatefulSet {} was not made by Reeve, and is left alone", names.cluster);
+            return Err(Fault::new("Foreign", message).into());
+        }
+        let volumes = Volumes::read(cx, names)?;
+        // With its record gone, a cluster that has pods must be taken to have formed.
+        let pods: Option<Ordinal> = set.as_ref().and_then(|set| set["spec"]["replicas"].as_u64()?.try_into().ok());
+        let recorded = cx.get::<Value>(&names.seats())?.and_then(|config_map| Seats::recorded(names, &config_map));
+        let recorded = recorded.or(pods.map(|pods| Seats { ordinals: (0..pods).collect(), formed: true }));
+
+        // Users and status need the source even while the spec is refused.
+        let named = self.cluster.password(cx, "rootPasswordSecretRef");
+        let root = Root::read(cx, names, named.as_ref().ok().cloned().flatten())?;
+        if let Some(seats) = &recorded {
+            self.answer.push(root.source());
+            self.is_opening = !is_open;
+            if self.is_opening {
+                return Ok(None);
+            }
+            self.quorum = Some(self.ask_etcd(seats)?);
+        }
+
+        named?;
+        let spec = Spec::parse(self.cluster.spec())?;
+        volumes.check(names, &spec, set.as_ref())?;
+        let first_secret = root.first_secret(set.is_some() || !volumes.ordinals().is_empty())?;
+        let quorum = self.quorum.as_ref().and_then(|quorum| quorum.as_ref().ok());
+        let members = quorum.map(|quorum| Members::new(names, &quorum.members)).transpose()?;
+        let seats = members.as_ref().map(Members::seats).or(recorded);
+        let seats = seats.unwrap_or_else(|| Seats::first(spec.replicas, &volumes.ordinals()));
+
+        let answer = &mut self.answer;
+        answer.complete = true;
+        let needs = first_secret.into_iter().chain([seats.apply(names, &self.cluster.metadata.uid)]);
+        let needs: Vec<_> = needs.map(|action| answer.push(action)).collect();
+        let scaled = workload::apply(answer, names, &spec, &seats, set.as_ref(), needs);
+        let Some((quorum, members)) = quorum.zip(members) else { return Ok(Some(self.lacking_quorum())) };
+
+        let secured = root.secure(answer, quorum.is_secured);
+        let stale = volumes.stale(&seats);
+        answer.actions.extend(stale.iter().map(|claim| Action::delete(claim.clone()).after(scaled)));
+        answer.actions.extend(volumes.growth(&spec));
+        let Some(secured) = secured.filter(|_| quorum.is_secured) else { return Ok(Some(securing())) };
+        Ok(members.next(spec.replicas, &stale).map(|step| {
+            answer.actions.extend(step.action.map(|action| action.after(scaled).after(secured)));
+            step.news
+        }))
+    }
+
+    fn ask_etcd(&self, seats: &Seats) -> Result<Result<Quorum, Fault>, Stop> {
+        let ask = || {
+            let namespace = self.names.own(&Kind::SOURCE).inside();
+            let members = self.cx.list(&MEMBER, &Filter { namespace, ..Filter::default() })?;
+            // So that root is written only when it can be.
+            self.cx.metadata(&self.names.inside(&USER, ROOT))?;
+            Ok(Quorum { members, is_secured: self.cx.metadata(&self.names.auth())?.is_some() })
+        };
+        let quorum = format!("{} of its {} members", seats.quorum(), seats.ordinals.len());
+        match ask() {
+            Ok(quorum) => Ok(Ok(quorum)),
+            Err(ReadError::Unavailable(why)) if seats.formed => {
+                Ok(Err(Fault::new("NoQuorum", format!("it needs {quorum}, and waits for them: {why}"))))
+            }
+            Err(ReadError::Unavailable(why)) => Ok(Err(Fault::new(STARTING, format!("waiting for {quorum}: {why}")))),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn lacking_quorum(&self) -> Fault {
+        match &self.quorum {
+            Some(Err(fault)) => fault.clone(),
+            _ => Fault::new(STARTING, "its pods are being made"),
+        }
+    }
+
+    fn write_status(&mut self, work: &Work, unmet: Option<Fault>) {
+        let mut status = self.cluster.new_status(self.cx);
+        let members = self.quorum.iter().flatten().flat_map(|quorum| &quorum.members);
+        let ready = match &self.quorum {
+            Some(Ok(Quorum { is_secured: true, members })) => {
+                let voters = || members.iter().filter(|member| !member.learner);
+                Ok(format!("{} of {} members are healthy", voters().filter(|it| it.healthy).count(), voters().count()))
+            }
+            Some(Ok(_)) => Err(securing()),
+            Some(Err(fault)) => Err(fault.clone()),
+            None => Err(unmet.clone().unwrap_or_else(|| self.lacking_quorum())),
+        };
+        let synced = unmet.map_or_else(|| Ok("the cluster is as its spec says".to_owned()), Err);
+        match &ready {
+            // One Event is enough.
+            Err(fault) if ready == synced => status.condition(&fault.condition("Ready")),
+            _ => report(&mut status, "Ready", &ready),
+        }
+        report(&mut status, "Synced", &synced);
+        let name = |member: &Member| {
+            let url = &member.metadata.name;
+            self.names.ordinal_of_peer(url).map_or_else(|| url.clone(), |ordinal| self.names.pod(ordinal))
+        };
+        let show = |it: &Member| json!({"name": name(it), "id": it.id, "learner": it.learner, "healthy": it.healthy});
+        status.set("leader", members.clone().find(|member| member.leader).map(name));
+        status.set("members", Value::from_iter(members.map(show)));
+        status.set("endpoint", ready.is_ok().then(|| self.names.endpoint()));
+        status.set("observedGeneration", self.cluster.generation().clone());
+        conclude(status, &mut self.answer, work);
+    }
+}
+
+fn securing() -> Fault {
+    Fault::new(STARTING, "switching authentication on")
+}

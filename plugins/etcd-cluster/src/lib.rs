@@ -1,0 +1,83 @@
+//! Runs etcd on Kubernetes, with a user for each key prefix.
+//!
+//! Each [`cluster`], [`user`] and [`whisk`] is a unit. A cluster's unit opens its etcd as a source, through
+//! which the users' units reach it too. Passwords are named by reference, and only a Whisk's is ever seen.
+
+mod cluster;
+mod fault;
+mod names;
+mod quantity;
+mod resize;
+mod resource;
+mod root;
+mod seats;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod user;
+mod user_spec;
+mod volumes;
+mod whisk;
+mod workload;
+
+use reeve_sdk::prelude::*;
+
+use crate::{
+    names::{AUTH, BUDGET, CLAIM, ETCD_CLUSTER, ETCD_USER, MEMBER, ROLE, SERVICE, STATEFUL_SET, USER, WHISKS},
+    resource::Resource,
+};
+
+#[derive(Deserialize)]
+struct EtcdClusters;
+
+impl Plugin for EtcdClusters {
+    fn describe(&self) -> Result<Description> {
+        use Right::{Adopt, Apply, Create, Delete, Patch, Use};
+        let mut description = Description::new(env!("CARGO_PKG_VERSION"))
+            .uses(Access::watch(&ETCD_CLUSTER).version("v1").and([Apply, Patch]))
+            .uses(Access::watch(&ETCD_USER).version("v1").and([Patch]))
+            .uses(Access::read(&STATEFUL_SET).and([Apply]))
+            .uses(Access::to(&SERVICE, [Apply]))
+            .uses(Access::to(&BUDGET, [Apply]))
+            .uses(Access::read(&Kind::CONFIG_MAP).and([Apply]))
+            .uses(Access::read(&Kind::SECRET).and([Apply, Use]))
+            .uses(Access::read(&CLAIM).and([Patch, Delete]))
+            .uses(Access::to(&Kind::EVENT, [Create]))
+            .uses(Access::read(&Kind::SOURCE).and([Apply]))
+            .uses(Access::read(&MEMBER).and([Create, Patch, Delete]))
+            .uses(Access::read(&AUTH).and([Create]))
+            .uses(Access::read(&USER).and([Apply, Adopt]))
+            .uses(Access::read(&ROLE).and([Apply, Adopt]))
+            .uses(Access::to(&Kind::PURGE, [Create]));
+        for whisk in &WHISKS {
+            let access = Access::watch(whisk).version("v1").optional().secret_field(whisk::PASSWORD).and([Patch]);
+            description = description.uses(access);
+        }
+        description.crds = serde_json::from_str(include_str!("crds.json"))?;
+        Ok(description)
+    }
+}
+
+impl Observe for EtcdClusters {
+    fn observe(&self, object: &Object) -> Result<Observation> {
+        let ObjectRef { kind, namespace, name } = &object.reference;
+        Ok(Observation::default().unit(Unit::new(format!("{}/{namespace}/{name}", kind.qualified()))))
+    }
+}
+
+impl Reconcile for EtcdClusters {
+    fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer> {
+        let [kind, namespace, name] = work.unit.key.splitn(3, '/').collect::<Vec<_>>()[..] else {
+            return Err("the unit's key names no object".into());
+        };
+        let kind = Kind::parse(reeve_sdk::KUBERNETES, kind);
+        match Resource::read(cx, &kind.at(namespace, name))? {
+            None => Ok(Answer::partial()),
+            Some(cluster) if kind == ETCD_CLUSTER => cluster::reconcile(cx, work, &cluster),
+            Some(user) if kind == ETCD_USER => user::reconcile(cx, work, &user),
+            Some(whisk) => whisk::reconcile(cx, work, &whisk),
+        }
+    }
+}
+
+reeve_sdk::export!(EtcdClusters: observe, reconcile);

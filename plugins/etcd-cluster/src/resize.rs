@@ -1,0 +1,102 @@
+//! The next step from the members that etcd lists to the number that is wanted. Nothing else is
+//! remembered, so it resumes after a crash.
+
+use std::collections::BTreeMap;
+
+use reeve_sdk::prelude::*;
+
+use crate::{
+    fault::{Fault, RESIZING},
+    names::{MEMBER, Names, Ordinal},
+    seats::Seats,
+};
+
+#[derive(Deserialize)]
+pub(crate) struct Member {
+    /// Its name is the peer URL.
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub id: String,
+    /// Empty until it has started.
+    #[serde(default)]
+    pub name: String,
+    pub learner: bool,
+    #[serde(default)]
+    pub leader: bool,
+    #[serde(default)]
+    pub healthy: bool,
+}
+
+pub(crate) struct Members<'a> {
+    names: Names<'a>,
+    all: BTreeMap<Ordinal, &'a Member>,
+}
+
+/// What is under way or in the way, and what to do about it now.
+pub(crate) struct Step {
+    pub news: Fault,
+    pub action: Option<Action>,
+}
+
+impl<'a> Members<'a> {
+    pub(crate) fn new(names: Names<'a>, listed: &'a [Member]) -> Result<Self, Fault> {
+        let place = |member: &'a Member| match names.ordinal_of_peer(&member.metadata.name) {
+            Some(ordinal) => Ok((ordinal, member)),
+            None => Err(Fault::new("Unsafe", format!("the member at {} is none of its pods", member.metadata.name))),
+        };
+        Ok(Self { names, all: listed.iter().map(place).collect::<Result<_, _>>()? })
+    }
+
+    /// A member's pod comes after it has been added, and goes after it has been removed.
+    pub(crate) fn seats(&self) -> Seats {
+        Seats { ordinals: self.all.keys().copied().collect(), formed: true }
+    }
+
+    /// None once it has the members that it should, and no stale volume.
+    pub(crate) fn next(&self, wanted: Ordinal, stale: &[ObjectRef]) -> Option<Step> {
+        let pod = |ordinal| self.names.pod(ordinal);
+        let learner = self.all.iter().find(|(_, member)| member.learner);
+        let vacant = (0..wanted).find(|ordinal| !self.all.contains_key(ordinal));
+        let surplus = self.all.keys().next_back().filter(|last| **last >= wanted);
+        Some(match (learner, stale.first(), vacant, surplus) {
+            (Some((&ordinal, _)), ..) if ordinal >= wanted => self.remove(ordinal),
+            (Some((&ordinal, learner)), ..) if learner.name.is_empty() => {
+                wait(format!("waiting for {} to join", pod(ordinal)))
+            }
+            (Some((&ordinal, _)), ..) => {
+                self.change("promote", ordinal, Action::patch(self.member(ordinal), json!({"learner": false})))
+            }
+            // A new member would find the data of the one that was removed.
+            (None, Some(claim), ..) => wait(format!("waiting for the volume claim {} to go", claim.name)),
+            (None, None, Some(ordinal), _) => {
+                self.change("add", ordinal, Action::create(self.member(ordinal), json!({"learner": true})))
+            }
+            (None, None, None, Some(&ordinal)) => self.remove(ordinal),
+            (None, None, None, None) => return None,
+        })
+    }
+
+    fn member(&self, ordinal: Ordinal) -> ObjectRef {
+        self.names.inside(&MEMBER, &self.names.peer_url(ordinal))
+    }
+
+    fn remove(&self, ordinal: Ordinal) -> Step {
+        self.change("remove", ordinal, Action::delete(self.member(ordinal)))
+    }
+
+    /// Every other voter must be healthy, so that the quorum holds whatever becomes of this member.
+    fn change(&self, verb: &str, ordinal: Ordinal, action: Action) -> Step {
+        let pod = self.names.pod(ordinal);
+        match self.all.iter().find(|(other, member)| **other != ordinal && !member.learner && !member.healthy) {
+            Some((down, _)) => {
+                let message = format!("cannot {verb} {pod} while {} is not healthy", self.names.pod(*down));
+                Step { news: Fault::new("Unsafe", message), action: None }
+            }
+            None => Step { action: Some(action), ..wait(format!("about to {verb} {pod}")) },
+        }
+    }
+}
+
+fn wait(message: String) -> Step {
+    Step { news: Fault::new(RESIZING, message), action: None }
+}

@@ -1,0 +1,76 @@
+//! Root's password, and the authentication that rests on it.
+//!
+//! The root Secret holds the password that is in force. One that the spec names is set in etcd first
+//! and copied there second, and the host tries both, so no crash between the two locks Reeve out.
+
+use reeve_sdk::{ActionId, Placeholder, SecretRef, prelude::*};
+
+use crate::{
+    fault::{Fault, Stop},
+    names::{CLIENT_PORT, CLUSTER_LABEL, Names, PASSWORD_KEY, USER},
+    resource::password_in,
+};
+
+pub(crate) const ROOT: &str = "root";
+/// On the root Secret: the version of the Secret that it is a copy of.
+const ORIGIN_ANNOTATION: &str = "reeve.dev/copy-of";
+
+pub(crate) struct Root<'a> {
+    names: Names<'a>,
+    in_force: Option<SecretRef>,
+    named: Option<SecretRef>,
+}
+
+impl<'a> Root<'a> {
+    pub(crate) fn read(cx: &Context, names: Names<'a>, named: Option<SecretRef>) -> Result<Self, Stop> {
+        Ok(Self { names, in_force: password_in(cx, &names.root_secret(), PASSWORD_KEY)?, named })
+    }
+
+    /// Has the host open the cluster's etcd.
+    pub(crate) fn source(&self) -> Action {
+        let ObjectRef { namespace, name, .. } = self.names.root_secret();
+        let own = SecretRef { namespace, name, key: PASSWORD_KEY.into(), resource_version: None };
+        let named = self.named.clone().map(|named| SecretRef { resource_version: None, ..named });
+        let logins = [own].into_iter().chain(named).map(|from| json!({"user": ROOT, "passwordFrom": from}));
+        let pods = json!({"selector": format!("{CLUSTER_LABEL}={}", self.names.cluster), "port": CLIENT_PORT});
+        let body = json!({"type": "etcd", "pods": pods, "logins": Value::from_iter(logins)});
+        Action::apply(self.names.own(&Kind::SOURCE), body)
+    }
+
+    /// Makes the root Secret if there is none. A new password would not open data that is already there.
+    pub(crate) fn first_secret(&self, has_data: bool) -> Result<Option<Action>, Fault> {
+        match (&self.in_force, &self.named) {
+            (Some(_), _) => Ok(None),
+            (None, None) if has_data => {
+                let secret = self.names.root_secret().name;
+                let message =
+                    format!("the Secret {secret} with the key {PASSWORD_KEY} is gone, and only it opens the volumes");
+                Err(Fault::new("MissingSecret", message))
+            }
+            (None, _) => Ok(Some(self.secret())),
+        }
+    }
+
+    /// Gives root its password and switches authentication on. Returns the action that comes last.
+    pub(crate) fn secure(&self, answer: &mut Answer, is_secured: bool) -> Option<ActionId> {
+        let password = self.in_force.as_ref().map(|in_force| self.named.as_ref().unwrap_or(in_force))?;
+        let user = json!({"roles": [ROOT], "passwordFrom": password});
+        let mut last = answer.push(Action::apply(self.names.inside(&USER, ROOT), user).adopt().retain());
+        if self.named.as_ref().is_some_and(|named| named.secret() != self.names.root_secret()) {
+            last = answer.push(self.secret().after(last));
+        }
+        if !is_secured {
+            last = answer.push(Action::create(self.names.auth(), json!({})).after(last));
+        }
+        Some(last)
+    }
+
+    fn secret(&self) -> Action {
+        let password = self.named.clone().map_or(Placeholder::Generated {}, Placeholder::From);
+        let mut body = json!({"metadata": {"labels": self.names.labels()}, "data": {PASSWORD_KEY: password}});
+        if let Some(named) = &self.named {
+            body["metadata"]["annotations"] = json!({ORIGIN_ANNOTATION: json!(named).to_string()});
+        }
+        Action::apply(self.names.root_secret(), body).retain()
+    }
+}

@@ -1,0 +1,52 @@
+//! Which members the cluster has, as a pod with an empty volume must be told.
+//!
+//! They are in a ConfigMap and not in the pod template, so that resizing restarts no member. It is
+//! also the record of whether the cluster has ever had a quorum: from then on, no pod starts a new one.
+
+use std::collections::BTreeSet;
+
+use reeve_sdk::prelude::*;
+
+use crate::names::{Names, Ordinal};
+
+const MEMBERS: &str = "ETCD_INITIAL_CLUSTER";
+const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE";
+const TOKEN: &str = "ETCD_INITIAL_CLUSTER_TOKEN";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Seats {
+    pub ordinals: BTreeSet<Ordinal>,
+    pub formed: bool,
+}
+
+impl Seats {
+    pub(crate) fn recorded(names: Names, config_map: &Value) -> Option<Self> {
+        let members = config_map["data"][MEMBERS].as_str()?.split(',');
+        let ordinals = members.map(|member| names.ordinal_of_peer(member.split_once('=')?.1)).collect::<Option<_>>()?;
+        Some(Self { ordinals, formed: config_map["data"][STATE] != "new" })
+    }
+
+    /// Volumes that an earlier EtcdCluster left decide the size. Where some are missing, the pods that
+    /// lack one could outvote those that have the data, so they may only join.
+    pub(crate) fn first(replicas: Ordinal, volumes: &BTreeSet<Ordinal>) -> Self {
+        let count = volumes.last().map_or(replicas, |last| last.saturating_add(1));
+        Self { ordinals: (0..count).collect(), formed: !volumes.is_empty() && volumes.len() < usize::from(count) }
+    }
+
+    /// The StatefulSet's replicas.
+    pub(crate) fn pods(&self) -> Ordinal {
+        self.ordinals.last().map_or(0, |last| last.saturating_add(1))
+    }
+
+    pub(crate) fn quorum(&self) -> usize {
+        self.ordinals.len() / 2 + 1
+    }
+
+    /// etcd makes its IDs from the token, so members of two clusters of one name never mix.
+    pub(crate) fn apply(&self, names: Names, token: &str) -> Action {
+        let member = |ordinal: &Ordinal| format!("{}={}", names.pod(*ordinal), names.peer_url(*ordinal));
+        let members = self.ordinals.iter().map(member).collect::<Vec<_>>().join(",");
+        let data = json!({MEMBERS: members, STATE: if self.formed { "existing" } else { "new" }, TOKEN: token});
+        Action::apply(names.seats(), json!({"metadata": {"labels": names.labels()}, "data": data}))
+    }
+}

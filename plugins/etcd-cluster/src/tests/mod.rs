@@ -1,0 +1,107 @@
+//! The fine-grained rules, under the engine's own controller. Each `settle` also checks that a restart writes nothing.
+
+mod clusters;
+mod resizing;
+mod users;
+mod whisks;
+
+use std::ops::{Deref, DerefMut};
+
+use reeve_sdk::{prelude::*, testing::World};
+
+use crate::{
+    EtcdClusters,
+    names::{CLAIM, ETCD_CLUSTER, MEMBER, Names, Ordinal, STATEFUL_SET},
+};
+
+const DB: Names = Names { namespace: "shop", cluster: "db" };
+
+/// A world in which the test plays the StatefulSet's controller and etcd.
+struct Site(World<EtcdClusters>);
+
+impl Site {
+    fn new() -> Self {
+        Self(World::new(json!({})))
+    }
+
+    /// With the cluster `db` ready.
+    fn running(replicas: Ordinal) -> Self {
+        let mut site = Self::new();
+        site.edit(json!({"replicas": replicas}));
+        for ordinal in 0..replicas {
+            site.put(&member(ordinal), json!({"learner": false, "leader": ordinal == 0}));
+            site.start(ordinal);
+        }
+        site.settle();
+        site
+    }
+
+    #[track_caller]
+    fn edit(&mut self, spec: Value) -> &mut Self {
+        self.put(&DB.own(&ETCD_CLUSTER), json!({"spec": spec})).settle();
+        self
+    }
+
+    /// The member's pod gets its volume, and joins.
+    fn start(&mut self, ordinal: Ordinal) -> &mut Self {
+        self.give_volume(ordinal).put(&member(ordinal), json!({"name": DB.pod(ordinal), "healthy": true}));
+        self
+    }
+
+    fn give_volume(&mut self, ordinal: Ordinal) -> &mut Self {
+        let spec = json!({"resources": {"requests": {"storage": "5Gi"}}});
+        self.put(
+            &claim(ordinal),
+            json!({"metadata": {"labels": DB.labels()}, "spec": spec, "status": {"phase": "Bound"}}),
+        );
+        self
+    }
+
+    /// `REASON: MESSAGE` of a condition.
+    fn said(&self, target: &ObjectRef, name: &str) -> String {
+        let object = self.get(target);
+        let found = object["status"]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == name).unwrap();
+        format!("{}: {}", found["reason"].as_str().unwrap(), found["message"].as_str().unwrap())
+    }
+
+    #[track_caller]
+    fn assert_synced(&self, start: &str) {
+        let said = self.said(&DB.own(&ETCD_CLUSTER), "Synced");
+        assert!(said.starts_with(start), "{said}");
+    }
+
+    /// The last writes as `KIND NAME`, less statuses and Events.
+    fn changes(&self) -> Vec<String> {
+        let written = self.written().into_iter().filter(|it| it.kind.group != "reeve.dev" && it.kind != Kind::EVENT);
+        let name = |name: String| DB.ordinal_of_peer(&name).map_or(name, |ordinal| DB.pod(ordinal));
+        written.map(|target| format!("{} {}", target.kind.name, name(target.name))).collect()
+    }
+
+    fn replicas(&self) -> Value {
+        self.get(&DB.own(&STATEFUL_SET))["spec"]["replicas"].take()
+    }
+}
+
+const NONE: [&str; 0] = [];
+
+fn member(ordinal: Ordinal) -> ObjectRef {
+    DB.inside(&MEMBER, &DB.peer_url(ordinal))
+}
+
+fn claim(ordinal: Ordinal) -> ObjectRef {
+    CLAIM.at("shop", format!("data-db-{ordinal}"))
+}
+
+impl Deref for Site {
+    type Target = World<EtcdClusters>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Site {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}

@@ -1,0 +1,70 @@
+use reeve_sdk::prelude::*;
+
+use super::{DB, NONE, Site, claim, member};
+use crate::names::{MEMBER, STATEFUL_SET};
+
+fn without_budget(site: &Site) -> Vec<String> {
+    site.changes().into_iter().filter(|change| !change.starts_with("PodDisruptionBudget")).collect()
+}
+
+#[test]
+fn a_member_is_added_as_a_learner_before_its_pod_and_promoted_before_the_next() {
+    let mut site = Site::running(1);
+    site.edit(json!({"replicas": 3})).assert_synced("Resizing: waiting for db-1 to join");
+    assert_eq!(without_budget(&site), ["Member db-1", "ConfigMap db-members", "StatefulSet db"]);
+    assert_eq!(site.get(&member(1))["learner"], true);
+    site.start(1).settle();
+    assert_eq!(without_budget(&site), ["Member db-1", "Member db-2", "ConfigMap db-members", "StatefulSet db"]);
+    site.start(2).settle();
+    site.assert_synced("Synced");
+}
+
+#[test]
+fn a_member_is_removed_before_its_pod_and_its_volume() {
+    let mut site = Site::running(3);
+    let template = site.get(&DB.own(&STATEFUL_SET))["spec"]["template"].take();
+    site.edit(json!({"replicas": 2})).assert_synced("Synced");
+    let expected = ["Member db-2", "ConfigMap db-members", "StatefulSet db", "PersistentVolumeClaim data-db-2"];
+    assert_eq!(without_budget(&site), expected);
+    assert_eq!(site.get(&DB.own(&STATEFUL_SET))["spec"]["template"], template);
+}
+
+#[test]
+fn a_learner_that_never_joins_is_withdrawn() {
+    let mut site = Site::running(1);
+    site.edit(json!({"replicas": 3})).edit(json!({"replicas": 1})).assert_synced("Synced");
+    assert_eq!((site.list(&MEMBER).len(), site.replicas()), (1, json!(1)));
+}
+
+#[test]
+fn only_the_member_that_is_down_may_be_changed() {
+    let mut site = Site::running(3);
+    site.put(&member(2), json!({"healthy": false}));
+    site.edit(json!({"replicas": 5})).assert_synced("Unsafe: cannot add db-3 while db-2");
+    assert_eq!(site.changes(), NONE);
+    site.edit(json!({"replicas": 1})).assert_synced("Synced");
+}
+
+#[test]
+fn with_no_quorum_no_member_pod_or_volume_goes() {
+    let mut site = Site::running(3);
+    (0..3).for_each(|ordinal| _ = site.put(&member(ordinal), json!({"healthy": false})));
+    site.give_volume(3).edit(json!({"replicas": 1})).assert_synced("NoQuorum");
+    assert_eq!(site.changes(), NONE);
+}
+
+#[test]
+fn a_member_that_was_removed_by_hand_is_added_again_and_keeps_its_claim() {
+    let mut site = Site::running(3);
+    site.delete(&member(1)).settle();
+    site.assert_synced("Resizing: waiting for db-1 to join");
+    assert_eq!((site.replicas(), site.get(&claim(1)).is_object()), (json!(3), true));
+}
+
+#[test]
+fn a_member_that_is_none_of_the_pods_stops_all_changes() {
+    let mut site = Site::running(1);
+    site.put(&DB.inside(&MEMBER, "http://elsewhere:2380"), json!({"learner": false}));
+    site.edit(json!({"replicas": 3})).assert_synced("Unsafe: the member at http://elsewhere");
+    assert_eq!(site.changes(), NONE);
+}

@@ -1,0 +1,87 @@
+use reeve_sdk::prelude::*;
+
+use super::{DB, NONE, Site, member};
+use crate::names::{ETCD_CLUSTER, ETCD_USER, ROLE, USER};
+
+fn user(name: &str) -> ObjectRef {
+    ETCD_USER.at("shop", name)
+}
+
+fn edit(site: &mut Site, name: &str, spec: Value) -> String {
+    site.put(&user(name), json!({"spec": {"clusterRef": {"name": "db"}}}));
+    site.put(&user(name), json!({"spec": spec})).settle();
+    site.said(&user(name), "Ready")
+}
+
+/// Returns whether it was let go.
+fn delete(site: &mut Site, name: &str) -> bool {
+    site.put(&user(name), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})).settle();
+    site.get(&user(name))["metadata"]["finalizers"] == json!([])
+}
+
+#[test]
+fn a_new_name_replaces_the_user_and_the_role_and_keeps_the_password() {
+    let mut site = Site::running(1);
+    assert_eq!(edit(&mut site, "app", json!({"prefix": "a/"})), "Ready: app has the keys under a/");
+    let password = site.get(&Kind::SECRET.at("shop", "app-etcd"))["data"]["password"].take();
+    edit(&mut site, "app", json!({"username": "new"}));
+    assert_eq!((site.get(&DB.inside(&USER, "app")), site.list(&ROLE).len()), (Value::Null, 1));
+    assert_eq!(site.get(&DB.inside(&USER, "new"))["roles"], json!(["new_role"]));
+    assert_eq!(site.get(&Kind::SECRET.at("shop", "app-etcd"))["data"]["password"], password);
+}
+
+#[test]
+fn a_bad_edit_leaves_the_user_as_it_was() {
+    for (spec, start) in [
+        (json!({"prefix": "//"}), "Invalid: spec.prefix"),
+        (json!({"prefix": null}), "Invalid: spec.prefix"),
+        (json!({"prefix": "/reeve"}), "Invalid: spec.prefix"),
+        (json!({"prefix": "a".repeat(1025)}), "Invalid: spec.prefix"),
+        (json!({"username": "root"}), "Invalid: spec.username"),
+        (json!({"access": "all"}), "Invalid: spec.access"),
+        (json!({"clusterRef": {"name": "typo"}}), "NoCluster"),
+        (json!({"passwordSecretRef": {"name": "db-root", "key": "typo"}}), "MissingSecret"),
+    ] {
+        let mut site = Site::running(1);
+        edit(&mut site, "app", json!({"prefix": "a"}));
+        let said = edit(&mut site, "app", spec);
+        assert!(said.starts_with(start), "{said}");
+        assert_eq!(site.changes(), NONE);
+    }
+}
+
+#[test]
+fn a_name_that_is_taken_is_refused_and_its_deletion_touches_nothing() {
+    let mut site = Site::running(1);
+    edit(&mut site, "app", json!({"prefix": "a"}));
+    let said = edit(&mut site, "rival", json!({"username": "app", "prefix": "a", "adopt": true, "deleteData": true}));
+    assert_eq!((&*said, site.changes().len()), ("Foreign: the role app_role belongs to the EtcdUser app", 0));
+
+    site.put(&DB.inside(&USER, "old"), json!({"roles": []}));
+    assert!(edit(&mut site, "old", json!({"prefix": "o"})).starts_with("Foreign: the user old was not made"));
+    assert!(edit(&mut site, "old", json!({"adopt": true})).starts_with("Ready"));
+    site.delete(&user("rival")).settle();
+    assert_eq!(site.changes(), NONE);
+}
+
+#[test]
+fn deletion_waits_for_the_cluster_and_purges_last_the_prefix_that_applied() {
+    let mut site = Site::running(1);
+    edit(&mut site, "app", json!({"prefix": "a", "deleteData": true}));
+    site.put(&member(0), json!({"healthy": false})).settle();
+    assert!(!site.written().contains(&user("app")));
+    edit(&mut site, "app", json!({"prefix": "never-applied"}));
+    assert!(!delete(&mut site, "app"));
+    site.put(&member(0), json!({"healthy": true}));
+    assert!(delete(&mut site, "app"));
+    assert_eq!(site.changes().last().unwrap(), "Purge a/");
+    assert_eq!((site.list(&USER).len(), site.list(&ROLE).len()), (1, 0));
+}
+
+#[test]
+fn a_user_of_a_cluster_that_has_gone_can_be_deleted() {
+    let mut site = Site::running(1);
+    edit(&mut site, "app", json!({"prefix": "a"}));
+    site.delete(&DB.own(&ETCD_CLUSTER)).settle();
+    assert!(delete(&mut site, "app"));
+}

@@ -1,0 +1,168 @@
+//! One EtcdUser: its password, its user and its role. What an edit leaves behind, the host prunes.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reeve_sdk::{Placeholder, ReadError, finalizer, prelude::*};
+
+use crate::{
+    fault::{Fault, STARTING, Stop},
+    names::{ETCD_CLUSTER, ETCD_USER, Names, PASSWORD_KEY, ROLE, USER},
+    resource::{Resource, conclude, password_in, report},
+    user_spec::{UserSpec, role_of},
+};
+
+const FINALIZER: &str = "reeve.dev/etcd-user";
+/// On a user and a role in etcd: the name of their EtcdUser.
+const OWNER_ANNOTATION: &str = "reeve.dev/etcd-user";
+
+/// What was last seen to hold in etcd. Deletion goes by this, since the spec may never have applied.
+#[derive(Serialize, Deserialize)]
+struct Applied {
+    cluster: String,
+    username: String,
+    prefix: String,
+}
+
+struct Pass<'a> {
+    cx: &'a Context<'a>,
+    user: &'a Resource,
+    answer: Answer,
+}
+
+pub(crate) fn reconcile(cx: &Context, work: &Work, user: &Resource) -> Result<Answer> {
+    let mut pass = Pass { cx, user, answer: Answer::partial() };
+    let result = if user.metadata.is_deleting() { pass.remove().map(|()| None) } else { pass.converge() };
+    let standing = match result {
+        Ok(applied) => Fault::of_last_writes(work).map(Err).or(applied.map(Ok)),
+        Err(stop) => Some(Err(stop.into_fault()?)),
+    };
+    if let Some(standing) = standing {
+        let mut status = user.new_status(cx);
+        if let Ok(applied) = &standing {
+            status.set("applied", json!(applied));
+        }
+        report(&mut status, "Ready", &standing.map(|it| format!("{} has the keys under {}", it.username, it.prefix)));
+        status.set("observedGeneration", user.generation().clone());
+        conclude(status, &mut pass.answer, work);
+    }
+    Ok(pass.answer)
+}
+
+impl Pass<'_> {
+    /// None while there is no news for the status.
+    fn converge(&mut self) -> Result<Option<Applied>, Stop> {
+        let (cx, user) = (self.cx, self.user);
+        let spec = UserSpec::parse(user)?;
+        let names = Names { namespace: &user.metadata.namespace, cluster: spec.cluster };
+        let named = user.password(cx, "passwordSecretRef")?;
+        let targets = [names.inside(&ROLE, &role_of(spec.username)), names.inside(&USER, spec.username)];
+        let live = match self.read_etcd(names, &targets) {
+            // A cluster's outage is for its own status to tell, and not for that of each user.
+            Err(Stop::Fault(Fault { reason: STARTING, .. }))
+                if user.is_ready() && user.status()["observedGeneration"] == *user.generation() =>
+            {
+                return Ok(None);
+            }
+            read => read?,
+        };
+        let Some(live) = live else { return Ok(None) };
+        live.iter().zip(&targets).try_for_each(|(live, target)| self.check_owner(live, target, spec.adopt))?;
+
+        let secret = Kind::SECRET.at(names.namespace, format!("{}-etcd", user.metadata.name));
+        if named.is_none() {
+            let plain = [("username", spec.username), ("prefix", &*spec.prefix), ("endpoints", &*names.endpoint())];
+            let mut data = Value::from_iter(plain.map(|(key, value)| (key, BASE64_STANDARD.encode(value))));
+            data[PASSWORD_KEY] = Placeholder::Generated {}.into();
+            self.answer.push(Action::apply(secret.clone(), json!({"data": data})));
+        }
+        if let Some(hold) = finalizer::add(&ETCD_USER, &user.metadata, FINALIZER) {
+            self.answer.push(hold);
+            return Ok(None);
+        }
+        let password = match named {
+            Some(named) => named,
+            // Someone else's Secret of that name holds no password of this user's.
+            None if cx.metadata(&secret)?.is_none_or(|secret| !secret.is_marked()) => return Ok(None),
+            None => match password_in(cx, &secret, PASSWORD_KEY)? {
+                Some(generated) => generated,
+                None => return Ok(None),
+            },
+        };
+
+        let wanted = [
+            json!({"permissions": [{"access": spec.access, "prefix": spec.prefix}]}),
+            json!({"roles": [role_of(spec.username)], "passwordFrom": password}),
+        ];
+        let holds = |(live, wanted): (&Value, &Value)| {
+            self.owns(live) && wanted.as_object().into_iter().flatten().all(|(field, value)| live[field] == *value)
+        };
+        let is_applied = live.iter().zip(&wanted).all(holds);
+        for (target, mut body) in targets.into_iter().zip(wanted) {
+            body["metadata"] = json!({"annotations": {OWNER_ANNOTATION: user.metadata.name}});
+            let mut action = Action::apply(target, body);
+            action.options.adopt = spec.adopt;
+            action.options.after.extend((0..self.answer.actions.len()).map(reeve_sdk::ActionId));
+            self.answer.push(action);
+        }
+        self.answer.complete = true;
+        Ok(is_applied.then(|| Applied {
+            cluster: spec.cluster.into(),
+            username: spec.username.into(),
+            prefix: spec.prefix,
+        }))
+    }
+
+    /// Each is null if absent. None while the source of a ready cluster is being opened, as after a restart.
+    fn read_etcd(&self, names: Names, targets: &[ObjectRef; 2]) -> Result<Option<[Value; 2]>, Stop> {
+        let waiting = || Fault::new(STARTING, format!("waiting for the EtcdCluster {} to be ready", names.cluster));
+        if self.cx.metadata(&names.own(&Kind::SOURCE))?.is_none() {
+            return match Resource::read(self.cx, &names.own(&ETCD_CLUSTER))? {
+                None => Err(Fault::new("NoCluster", format!("there is no EtcdCluster {}", names.cluster)).into()),
+                Some(cluster) if cluster.is_ready() => Ok(None),
+                Some(_) => Err(waiting().into()),
+            };
+        }
+        let get = |target: &ObjectRef| self.cx.get::<Value>(target).map(Option::unwrap_or_default);
+        match get(&names.auth()).and_then(|auth| Ok((auth, [get(&targets[0])?, get(&targets[1])?]))) {
+            Ok((Value::Null, _)) | Err(ReadError::Unavailable(_)) => Err(waiting().into()),
+            Ok((_, live)) => Ok(Some(live)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn owns(&self, live: &Value) -> bool {
+        live["metadata"]["annotations"][OWNER_ANNOTATION] == *self.user.metadata.name
+    }
+
+    fn check_owner(&self, live: &Value, target: &ObjectRef, adopt: bool) -> Result<(), Fault> {
+        let whose = match live["metadata"]["annotations"][OWNER_ANNOTATION].as_str() {
+            _ if live.is_null() || self.owns(live) => return Ok(()),
+            None if adopt => return Ok(()),
+            None => "was not made by Reeve; set spec.adopt to take it over".to_owned(),
+            Some(other) => format!("belongs to the EtcdUser {other}"),
+        };
+        Err(Fault::new("Foreign", format!("the {} {} {whose}", target.kind.name.to_lowercase(), target.name)))
+    }
+
+    /// The keys go after the user, who could otherwise write more.
+    fn remove(&mut self) -> Result<(), Stop> {
+        let metadata = &self.user.metadata;
+        let Some(mut release) = finalizer::release(&ETCD_USER, metadata, &[FINALIZER]) else { return Ok(()) };
+        self.answer.complete = true;
+        if let Ok(Applied { cluster, username, prefix }) = Applied::deserialize(&self.user.status()["applied"]) {
+            let names = Names { namespace: &metadata.namespace, cluster: &cluster };
+            match self.read_etcd(names, &[names.inside(&ROLE, &role_of(&username)), names.inside(&USER, &username)]) {
+                Ok(Some(live)) if !live.iter().any(|live| self.owns(live)) => {
+                    if *self.user.spec().get("deleteData") == true {
+                        let purge = Action::create(names.inside(&Kind::PURGE, &prefix), json!({}));
+                        release = release.after(self.answer.push(purge));
+                    }
+                }
+                Ok(_) => return Ok(()),
+                Err(Stop::Fault(Fault { reason: "NoCluster", .. })) => {}
+                Err(stop) => return Err(stop),
+            }
+        }
+        self.answer.push(release);
+        Ok(())
+    }
+}

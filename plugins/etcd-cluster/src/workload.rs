@@ -1,0 +1,121 @@
+//! The Kubernetes objects that run a cluster.
+
+use reeve_sdk::{ActionId, prelude::*};
+
+use crate::{
+    names::{BUDGET, CLIENT_PORT, Names, PEER_PORT, SERVICE, STATEFUL_SET, VOLUME},
+    seats::Seats,
+    spec::Spec,
+};
+
+const MOUNT: &str = "/var/lib/etcd";
+/// The image's `nonroot`.
+const USER_ID: u32 = 65532;
+
+/// Returns the StatefulSet's action, which comes after all that its pods need.
+pub(crate) fn apply(
+    answer: &mut Answer,
+    names: Names,
+    spec: &Spec,
+    seats: &Seats,
+    live: Option<&Value>,
+    needs: impl IntoIterator<Item = ActionId>,
+) -> ActionId {
+    let object = |spec: Value| json!({"metadata": {"labels": names.labels()}, "spec": spec});
+    let [client, peer] = [("client", CLIENT_PORT), ("peer", PEER_PORT)]
+        .map(|(name, port)| json!({"name": name, "port": port, "targetPort": name}));
+    answer.push(Action::apply(names.own(&SERVICE), object(json!({"selector": names.labels(), "ports": [client]}))));
+    // Members must find each other before any of them can be ready.
+    let headless = json!({
+        "selector": names.labels(), "ports": [client, peer], "clusterIP": "None", "publishNotReadyAddresses": true,
+    });
+    let headless = answer.push(Action::apply(names.headless(), object(headless)));
+    let selector = json!({"matchLabels": names.labels()});
+    if seats.ordinals.len() > 1 {
+        let budget = json!({"selector": selector, "minAvailable": seats.quorum()});
+        answer.push(Action::apply(names.own(&BUDGET), object(budget)));
+    }
+    let set = json!({
+        "replicas": seats.pods(),
+        "serviceName": names.headless().name,
+        "podManagementPolicy": "Parallel",
+        "selector": selector,
+        "template": {"metadata": {"labels": names.labels()}, "spec": pod(names, spec)},
+        "volumeClaimTemplates": [claim(names, spec, live)],
+    });
+    let set = Action::apply(names.own(&STATEFUL_SET), object(without_nulls(set)));
+    answer.push(needs.into_iter().fold(set.after(headless), Action::after))
+}
+
+/// A StatefulSet's template can't change, so a larger size goes to the claims themselves.
+fn claim(names: Names, spec: &Spec, live: Option<&Value>) -> Value {
+    let first_size =
+        live.map(|set| &set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"]);
+    json!({
+        "metadata": {"name": VOLUME, "labels": names.labels()},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": spec.class,
+            "resources": {"requests": {"storage": first_size.and_then(Value::as_str).unwrap_or(&spec.size)}},
+        },
+    })
+}
+
+/// The image has no shell, so the kubelet does all the expanding.
+fn pod(names: Names, spec: &Spec) -> Value {
+    let settings = [
+        ("ETCD_DATA_DIR", format!("{MOUNT}/data")),
+        ("ETCD_LISTEN_CLIENT_URLS", format!("http://0.0.0.0:{CLIENT_PORT}")),
+        ("ETCD_LISTEN_PEER_URLS", format!("http://0.0.0.0:{PEER_PORT}")),
+        ("ETCD_ADVERTISE_CLIENT_URLS", names.url("$(ETCD_NAME)", CLIENT_PORT)),
+        ("ETCD_INITIAL_ADVERTISE_PEER_URLS", names.url("$(ETCD_NAME)", PEER_PORT)),
+        ("ETCD_QUOTA_BACKEND_BYTES", spec.quota.to_string()),
+        ("ETCD_AUTO_COMPACTION_MODE", "periodic".into()),
+        ("ETCD_AUTO_COMPACTION_RETENTION", spec.retention.clone()),
+        // A member that comes back does not unseat the leader. etcd 3.4 has this off.
+        ("ETCD_PRE_VOTE", "true".into()),
+    ];
+    let name = json!({"name": "ETCD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let env = [name].into_iter().chain(settings.map(|(name, value)| json!({"name": name, "value": value})));
+    let container = json!({
+        "name": "etcd",
+        "image": spec.image,
+        "command": ["/usr/local/bin/etcd"],
+        "envFrom": [{"configMapRef": {"name": names.seats().name}}],
+        "env": Value::from_iter(env),
+        "ports": [{"name": "client", "containerPort": CLIENT_PORT}, {"name": "peer", "containerPort": PEER_PORT}],
+        "volumeMounts": [{"name": VOLUME, "mountPath": MOUNT}],
+        "resources": spec.resources,
+        // A full database still serves the reads and deletes that make room.
+        "readinessProbe": {
+            "httpGet": {"path": "/health?exclude=NOSPACE", "port": "client"}, "periodSeconds": 5, "timeoutSeconds": 5,
+        },
+        // Restarting a member that waits for a quorum would only put the quorum off.
+        "livenessProbe": {"tcpSocket": {"port": "peer"}, "periodSeconds": 10, "failureThreshold": 6},
+        "securityContext": {
+            "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+        },
+    });
+    json!({
+        "containers": [container],
+        "affinity": spec.affinity,
+        "tolerations": spec.tolerations,
+        "automountServiceAccountToken": false,
+        // etcd would take the variables of a Service named `etcd` for its own settings.
+        "enableServiceLinks": false,
+        "securityContext": {
+            "runAsNonRoot": true, "runAsUser": USER_ID, "runAsGroup": USER_ID, "fsGroup": USER_ID,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    })
+}
+
+pub(crate) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(map) => {
+            map.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, it)| (key, without_nulls(it))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}

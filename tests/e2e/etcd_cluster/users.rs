@@ -1,0 +1,95 @@
+use anyhow::{Result, ensure};
+use etcd_client::{Client, GetOptions, Permission};
+use reeve_harness::{
+    Kind,
+    etcd_cluster::{ETCD_USER, Site},
+    secret,
+};
+use serde_json::json;
+
+use super::{reeve, set_password};
+
+/// For each key, `rw`, `r` or nothing.
+async fn access(client: &mut Client, keys: &[&str]) -> Result<Vec<&'static str>> {
+    fn allowed<T>(reply: Result<T, etcd_client::Error>) -> Result<bool> {
+        match reply {
+            Err(error) if error.to_string().contains("permission denied") => Ok(false),
+            reply => Ok(reply.map(|_| true)?),
+        }
+    }
+    let mut found = Vec::new();
+    for key in keys {
+        found.push(match (allowed(client.get(*key, None).await)?, allowed(client.put(*key, "v", None).await)?) {
+            (true, true) => "rw",
+            (true, false) => "r",
+            (false, true) => "w",
+            (false, false) => "",
+        });
+    }
+    Ok(found)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_user_has_its_prefix_through_edits_drift_and_deletion() -> Result<()> {
+    const KEYS: [&str; 3] = ["a/x", "ab/x", "b/x"];
+    let site = Site::start(reeve()).await?;
+    let users = site.objects(ETCD_USER);
+    let until_access = async |user: &str, password: &str, expected: [&str; 3]| {
+        site.until("the right access", async || {
+            let found = access(&mut site.log_in("db-0", user, password).await?, &KEYS).await?;
+            ensure!(found == expected, "it is {found:?}");
+            Ok(())
+        })
+        .await
+    };
+    users.create("app", json!({"spec": {"clusterRef": {"name": "db"}, "prefix": "a"}})).await?;
+    site.verdict(&users, "app", "NoCluster", "db").await?;
+    site.create_cluster("db", json!({})).await?;
+    site.verdict(&users, "app", "Ready", "").await?;
+    let generated = site.objects(Kind::SECRET).get("app-etcd").await?;
+    assert_eq!(secret::value(&generated, "endpoints")?, "http://db.default.svc:2379");
+    let first = secret::value(&generated, "password")?;
+    assert_eq!(access(&mut site.log_in("db-0", "app", &first).await?, &KEYS).await?, ["rw", "", ""]);
+
+    set_password(&site, "chosen", "second").await?;
+    users
+        .patch("app", json!({"spec": {"passwordSecretRef": {"name": "chosen"}, "prefix": "b", "access": "read"}}))
+        .await?;
+    until_access("app", "second", ["", "", "r"]).await?;
+    set_password(&site, "chosen", "third").await?;
+    until_access("app", "third", ["", "", "r"]).await?;
+    assert!(site.log_in("db-0", "app", "second").await.is_err());
+
+    let mut root = site.as_root("db").await?;
+    root.role_grant_permission("app_role", Permission::read_write("a").with_prefix()).await?;
+    root.user_grant_role("app", "root").await?;
+    root.user_change_password("app", "by hand").await?;
+    until_access("app", "third", ["", "", "r"]).await?;
+    root.role_delete("app_role").await?;
+    until_access("app", "third", ["", "", "r"]).await?;
+    root.user_delete("app").await?;
+    until_access("app", "third", ["", "", "r"]).await?;
+
+    let (name, prefix, password) = ("o'brien \"zoë\"; 猫", "my \"ké'ys\" $(x)", " pä\"ss 'wörd' `id` ");
+    set_password(&site, "odd", password).await?;
+    let spec = json!({
+        "clusterRef": {"name": "db"}, "username": name, "prefix": prefix, "passwordSecretRef": {"name": "odd"},
+        "deleteData": true,
+    });
+    users.create("odd", json!({"spec": spec})).await?;
+    site.verdict(&users, "odd", "Ready", "").await?;
+    let keys = [format!("{prefix}/x"), format!("{prefix}x")];
+    assert_eq!(access(&mut site.log_in("db-0", name, password).await?, &[&keys[0], &keys[1]]).await?, ["rw", ""]);
+
+    for key in [&*keys[1], "b/x"] {
+        root.put(key, "v", None).await?;
+    }
+    tokio::try_join!(users.delete("app"), users.delete("odd"))?;
+    site.until("both to go", async || Ok(users.list().await?.is_empty())).await?;
+    assert_eq!(root.user_list().await?.users(), ["root"]);
+    assert!(root.role_list().await?.roles().is_empty());
+    let left = root.get("a", Some(GetOptions::new().with_from_key())).await?;
+    assert_eq!(left.kvs().iter().map(|it| it.key_str().unwrap()).collect::<Vec<_>>(), ["a/x", "b/x", &keys[1]]);
+    assert!(!site.engine.log().contains("wörd"));
+    Ok(())
+}
