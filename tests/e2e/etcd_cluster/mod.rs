@@ -1,8 +1,10 @@
 //! `etcd-cluster`, with each pod's own command running as a real etcd.
 
+mod faults;
 mod lifecycle;
 mod resizing;
 mod users;
+mod whisk;
 
 use std::path::Path;
 

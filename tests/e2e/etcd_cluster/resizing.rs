@@ -20,6 +20,14 @@ async fn resizing_loses_no_acknowledged_write() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn resizing_loses_no_acknowledged_write_with_the_engine_killed_at_each_step() -> Result<()> {
+    // Four members are added, promoted and removed.
+    let kills = resize_under_a_writer(true).await?;
+    assert!(kills >= 12, "{kills}");
+    Ok(())
+}
+
 /// Returns how often the engine was killed.
 async fn resize_under_a_writer(is_killed: bool) -> Result<usize> {
     let mut site = Site::start(reeve()).await?;

@@ -93,3 +93,21 @@ async fn a_user_has_its_prefix_through_edits_drift_and_deletion() -> Result<()> 
     assert!(!site.engine.log().contains("wörd"));
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn five_hundred_users_converge_and_then_cause_no_writes() -> Result<()> {
+    let site = Site::start(reeve()).await?;
+    site.create_cluster("db", json!({})).await?;
+    site.create_users("db", 500).await?;
+    let (writes, mut root) = (site.settled_writes().await?, site.as_root("db").await?);
+    assert_eq!(root.user_list().await?.users().len(), 501);
+    let mut last = site.log_in("db-0", "user-499", &site.password("user-499-etcd").await?).await?;
+    assert_eq!(access(&mut last, &["user-499/x", "user-49/x"]).await?, ["rw", ""]);
+
+    // Each read of an account is an entry in etcd's log, so these are some rounds of polls.
+    let before = root.status().await?;
+    site.until("some polls", async || Ok(root.status().await?.raft_index() > before.raft_index() + 60)).await?;
+    let revision = |status: etcd_client::StatusResponse| status.header().map(|header| header.revision());
+    assert_eq!((site.settled_writes().await?, revision(root.status().await?)), (writes, revision(before)));
+    Ok(())
+}

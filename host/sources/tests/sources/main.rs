@@ -2,6 +2,7 @@
 
 mod cluster;
 mod etcd_access;
+mod etcd_polled;
 mod etcd_watch;
 mod etcd_write;
 mod files;

@@ -4,6 +4,7 @@ mod api;
 mod apply;
 mod chaos;
 mod decide;
+mod etcd_users;
 mod fan_out;
 mod in_process;
 mod large_set;
@@ -45,6 +46,8 @@ enum Benchmark {
     Apply,
     /// 200 chaos experiments at once: the time until each has its Pod, and the writes
     Chaos,
+    /// 500 EtcdUsers on one cluster: the time until all are ready, and the load once they are
+    EtcdUsers,
 }
 
 impl Benchmark {
@@ -54,6 +57,7 @@ impl Benchmark {
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Chaos => render(&chaos::run(reeve).await?, json),
+            Self::EtcdUsers => render(&etcd_users::run(reeve).await?, json),
             Self::Decide => render(&decide::run(reeve).await?, json),
         }
     }

@@ -1,0 +1,80 @@
+use std::fs;
+
+use anyhow::Result;
+use reeve_harness::etcd_cluster::{ETCD_CLUSTER, ETCD_USER, NAMESPACE, PLUGIN, Site};
+use serde_json::json;
+
+use super::{STATEFUL_SET, parts, reeve};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_input_and_a_lost_quorum_are_reported_and_change_nothing() -> Result<()> {
+    let mut site = Site::prepare(reeve()).await?;
+    let sidecar = site.engine.plugin_path(PLUGIN).with_extension("yaml");
+    let narrowed =
+        fs::read_to_string(&sidecar)?.replace("source: opened", "source: opened\n      namespaces: [default]");
+    site.engine.write(sidecar, narrowed)?;
+    site.start_engine().await?;
+    let (clusters, users) = (site.objects(ETCD_CLUSTER), site.objects(ETCD_USER));
+    tokio::try_join!(site.create_cluster("db", json!({"replicas": 3})), site.create_cluster("other", json!({})))?;
+    site.verdict(&clusters, "db", "Ready", "3 of 3").await?;
+    site.as_root("db").await?.put("kept", "yes", None).await?;
+    let state = async || -> Result<_> {
+        let generation = site.objects(STATEFUL_SET).get("db").await?["metadata"]["generation"].take();
+        Ok((generation, parts(&site, NAMESPACE, "db").await?, site.password("db-root").await?))
+    };
+    let before = state().await?;
+
+    // Each comes with a change that would be made, were it not for the fault.
+    for (field, value, reason, words) in [
+        ("replicas", json!(0), "Invalid", "spec.replicas"),
+        ("storage", json!({"size": "5 gigs"}), "Invalid", "spec.storage.size"),
+        ("storage", json!({"size": "1Gi"}), "Invalid", "cannot shrink"),
+        ("quotaBackendBytes", json!(-1), "Invalid", "spec.quotaBackendBytes"),
+        ("autoCompactionRetention", json!("weekly"), "Invalid", "spec.autoCompactionRetention"),
+        ("rootPasswordSecretRef", json!({"name": "absent"}), "MissingSecret", "absent"),
+    ] {
+        let mut spec = json!({"replicas": 5, "image": "other"});
+        spec[field] = value;
+        clusters.patch("db", json!({"spec": spec})).await?;
+        site.verdict(&clusters, "db", reason, words).await?;
+        site.verdict(&clusters, "db", "Ready", "").await?;
+        spec = json!({"replicas": 3, "image": null});
+        spec[field] = if field == "replicas" { json!(3) } else { json!(null) };
+        clusters.patch("db", json!({"spec": spec})).await?;
+    }
+    for (name, mut spec, reason, words) in [
+        ("empty", json!({"prefix": ""}), "Invalid", "spec.prefix"),
+        ("root", json!({"prefix": "a"}), "Invalid", "spec.username"),
+        ("lost", json!({"prefix": "a", "passwordSecretRef": {"name": "absent"}}), "MissingSecret", "absent"),
+    ] {
+        spec["clusterRef"] = json!({"name": "db"});
+        users.create(name, json!({"spec": spec})).await?;
+        site.verdict(&users, name, reason, words).await?;
+    }
+    assert_eq!(site.as_root("db").await?.user_list().await?.users(), ["root"]);
+
+    site.cluster.create_namespace("elsewhere").await?;
+    let outside = site.cluster.objects(ETCD_CLUSTER).within("elsewhere");
+    outside.create("db", json!({"spec": {}})).await?;
+    site.verdict(&outside, "db", "NotGranted", "elsewhere").await?;
+    assert_eq!(parts(&site, "elsewhere", "db").await?, [""; 0]);
+
+    site.members.halt("db-1");
+    site.verdict(&clusters, "db", "Ready", "2 of 3").await?;
+    clusters.patch("db", json!({"spec": {"replicas": 1}})).await?;
+    site.verdict(&clusters, "db", "Unsafe", "db-1 is not healthy").await?;
+    site.members.halt("db-2");
+    site.verdict(&clusters, "db", "NoQuorum", "2 of its 3").await?;
+    assert_eq!(state().await?, before);
+
+    // The engine starts and serves other clusters while this one is out of reach.
+    site.start_engine().await?;
+    site.create_users("other", 1).await?;
+    clusters.patch("db", json!({"spec": {"replicas": 3}})).await?;
+    site.verdict(&clusters, "db", "NoQuorum", "").await?;
+    ["db-1", "db-2"].into_iter().for_each(|pod| site.members.resume(pod));
+    site.verdict(&clusters, "db", "Ready", "3 of 3").await?;
+    assert_eq!(site.as_root("db").await?.get("kept", None).await?.kvs()[0].value(), b"yes");
+    assert_eq!(site.members.starts("db-0"), 1);
+    Ok(())
+}
