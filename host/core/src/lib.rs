@@ -10,6 +10,7 @@ mod controller;
 mod disclosure;
 mod guest;
 mod index;
+mod intent;
 mod mark;
 mod object;
 mod order;
@@ -17,6 +18,7 @@ mod queue;
 mod reader;
 mod reads;
 mod redact;
+mod reference;
 mod secret_use;
 pub mod simulation;
 mod snapshot;
@@ -29,11 +31,15 @@ mod write;
 
 pub use access::{Grant, GrantError, Powers, Resource, Rights, RightsError, Rule, SecretFields};
 pub use batch::{Batch, BatchId, Effect, Fetch, Step, StepResult};
-pub use controller::{Controller, Handover, Progress, Readiness, Time};
+pub use controller::{
+    Controller, DeletionLimits, Explanation, Handover, Hold, Progress, Readiness, Relation, Time, Waking,
+};
 pub use guest::{Guest, SharedHost};
+pub use intent::{Change, Field, Intent, Tally};
 pub use mark::Owner;
 pub use object::{Meta, Name, Object, Unnamed};
 pub use order::{Cycle, Fetcher, Graph, Schedule, Turn, Waiting};
+pub use reference::Reference;
 pub use secret_use::placeholders;
 pub use snapshot::Snapshot;
 pub use table::{Collection, Event, SyncState, Table};

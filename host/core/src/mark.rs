@@ -40,6 +40,9 @@ pub(crate) struct Mark {
     fields: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// Stands for the version and settings that last wrote the object. No write is made to change it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<String>,
 }
 
 /// Whose an object is, seen from one plugin.
@@ -61,6 +64,7 @@ impl Owner {
             object: identity(target),
             fields: compare::shape(body),
             retain,
+            edition: None,
         };
         body["metadata"]["annotations"][OWNER_ANNOTATION] = serde_json::to_string(&mark).unwrap_or_default().into();
         body["metadata"]["labels"][PLUGIN_LABEL] = self.plugin.as_str().into();
@@ -77,6 +81,17 @@ impl Owner {
                 Ownership::Theirs(format!("belongs to the plugin {plugin:?} of the installation {installation:?}"))
             }
         }
+    }
+}
+
+/// Sets the edition in a body's mark, or takes it out.
+pub(crate) fn sign(body: &mut Value, edition: Option<&str>) {
+    let Some(text) = body.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(OWNER_ANNOTATION)) else {
+        return;
+    };
+    if let Some(mark) = text.as_str().and_then(|text| serde_json::from_str::<Mark>(text).ok()) {
+        let mark = Mark { edition: edition.map(str::to_owned), ..mark };
+        *text = serde_json::to_string(&mark).unwrap_or_default().into();
     }
 }
 
@@ -112,6 +127,16 @@ mod tests {
             owner("reeve", "mirror").stamp(&mut body, &Kind::SECRET.at("team-a", "db"), &unit, false);
             assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], STORED);
         }
+    }
+
+    #[test]
+    fn an_edition_is_stored_last_and_comes_off_again() {
+        let mut body = json!({"metadata": {"annotations": {OWNER_ANNOTATION: STORED}}});
+        sign(&mut body, Some("0123456789abcdef"));
+        let signed = STORED.replace('}', r#","edition":"0123456789abcdef"}"#);
+        assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], signed);
+        sign(&mut body, None);
+        assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], STORED);
     }
 
     #[test]

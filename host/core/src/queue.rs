@@ -5,7 +5,22 @@ use std::{
     time::Duration,
 };
 
-use crate::units::UnitId;
+use crate::{access::TableId, reads::Read, units::UnitId, view::Address};
+
+/// What woke a unit.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Cause {
+    Named,
+    Payload,
+    Changed(Address),
+    /// Something other than an object changed.
+    Read(Read),
+    /// A watch was lost, or came back.
+    Watch(TableId),
+    OwnWrite,
+    FailedWrite,
+    Timer,
+}
 
 /// Times are measured from any fixed start.
 #[derive(Default)]
@@ -25,6 +40,8 @@ struct Slot {
     dirty: bool,
     /// From the start of a run until its writes have ended and are in the view.
     held: bool,
+    /// The first reason since then. A retry or a revisit has none.
+    cause: Option<Cause>,
     turn: Option<u64>,
     timer: Option<Duration>,
     rests_until: Duration,
@@ -51,7 +68,7 @@ impl Queue {
 
     pub(crate) fn add(&mut self, unit: UnitId, depth: usize) {
         self.slots.insert(unit, Slot { depth, ..Slot::default() });
-        self.wake(unit);
+        self.wake_for(unit, Cause::Named);
     }
 
     pub(crate) fn remove(&mut self, unit: UnitId) {
@@ -64,6 +81,26 @@ impl Queue {
     pub(crate) fn wake(&mut self, unit: UnitId) {
         self.turns += 1;
         self.enqueue(unit, self.turns);
+    }
+
+    pub(crate) fn wake_for(&mut self, unit: UnitId, cause: Cause) {
+        self.note_cause(unit, cause);
+        self.wake(unit);
+    }
+
+    pub(crate) fn note_cause(&mut self, unit: UnitId, cause: Cause) {
+        if let Some(slot) = self.slots.get_mut(&unit) {
+            slot.cause.get_or_insert(cause);
+        }
+    }
+
+    pub(crate) fn take_cause(&mut self, unit: UnitId) -> Option<Cause> {
+        self.slots.get_mut(&unit)?.cause.take()
+    }
+
+    /// Whether no unit is running or has a reason to, retries and revisits aside.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.slots.values().all(|slot| !slot.dirty && !slot.held && slot.cause.is_none())
     }
 
     /// Wakes a unit that has already had its turn, ahead of those that are waiting for theirs.

@@ -1,6 +1,6 @@
 //! Which unit read what. Reading is subscribing: this is how a change finds the units to run.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use reeve_contract::{Filter, Selector, SelectorError};
 
@@ -14,6 +14,8 @@ pub(crate) enum Read {
     Body(Address),
     /// An object that the unit wants, and another unit of the plugin has.
     Contested(Address),
+    /// An object that the unit would delete, and the deletion guard spares.
+    Held(Address),
     List(TableId, Arc<Query>),
     Index(Arc<str>),
     /// Whether the index is whole.
@@ -26,7 +28,7 @@ impl Read {
         match self {
             Self::Object(address) | Self::Body(address) | Self::Contested(address) => Some(address.table),
             Self::List(table, _) => Some(*table),
-            Self::Index(_) | Self::IndexHealth | Self::Children => None,
+            Self::Held(_) | Self::Index(_) | Self::IndexHealth | Self::Children => None,
         }
     }
 }
@@ -37,6 +39,8 @@ pub(crate) struct Query {
     namespace: String,
     prefix: String,
     labels: Selector,
+    /// The labels, as the plugin spelt them.
+    selector: String,
 }
 
 impl Query {
@@ -45,6 +49,7 @@ impl Query {
             namespace: filter.namespace.clone(),
             prefix: filter.name_prefix.clone(),
             labels: filter.labels.parse()?,
+            selector: filter.labels.clone(),
         })
     }
 
@@ -68,6 +73,18 @@ impl Query {
         (self.namespace.is_empty() || object.name().namespace() == self.namespace)
             && object.name().name().starts_with(&self.prefix)
             && (self.labels.is_empty() || self.labels.matches(&object.meta().labels))
+    }
+}
+
+/// Reads on from a kind's name.
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            (" in ", &self.namespace),
+            (" whose name starts with ", &self.prefix),
+            (" with the labels ", &self.selector),
+        ];
+        parts.into_iter().filter(|(_, text)| !text.is_empty()).try_for_each(|(words, text)| write!(f, "{words}{text}"))
     }
 }
 

@@ -54,6 +54,19 @@ impl Needles {
         }
     }
 
+    /// Whether any string in the value quotes one, plainly or in base64.
+    pub(crate) fn are_in(&self, value: &Value) -> bool {
+        let quotes = |text: &str| self.0.iter().any(|needle| text.contains(needle));
+        match value {
+            Value::Object(map) => map.iter().any(|(key, value)| quotes(key) || self.are_in(value)),
+            Value::Array(items) => items.iter().any(|value| self.are_in(value)),
+            Value::String(text) => {
+                quotes(text) || STANDARD.decode(text.trim()).is_ok_and(|bytes| quotes(&String::from_utf8_lossy(&bytes)))
+            }
+            other => quotes(&other.to_string()),
+        }
+    }
+
     pub(crate) fn redact(&self, text: &mut String) {
         let mut found: Vec<_> = self.0.iter().filter(|needle| text.contains(*needle)).collect();
         // A value that holds another must go first, or the rest of it would stay.

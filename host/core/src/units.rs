@@ -8,7 +8,14 @@ use std::{
 
 use reeve_contract::{Child, ChildState, ObjectRef, Outcome};
 
-use crate::{Failure, compare::Digest, mark::UnitPath, queue::Backoff, reads::Read, view::Address};
+use crate::{
+    Failure,
+    compare::Digest,
+    mark::UnitPath,
+    queue::{Backoff, Cause},
+    reads::Read,
+    view::Address,
+};
 
 /// Keys are stored in every ownership mark, which must stay a small annotation.
 const MAX_KEY_BYTES: usize = 512;
@@ -54,6 +61,12 @@ pub(crate) struct Penalty {
     pub backoff: Backoff,
 }
 
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub cause: Cause,
+    pub unix_ms: u64,
+}
+
 pub(crate) struct Unit {
     pub path: UnitPath,
     pub parent: Option<UnitId>,
@@ -68,7 +81,12 @@ pub(crate) struct Unit {
     pub claims: Vec<Address>,
     /// The bodies being fetched for it.
     pub awaited: Vec<Address>,
+    /// Its last call lacked something that is on its way.
+    pub suspended: bool,
     pub last: Vec<Outcome>,
+    pub last_run: Option<Run>,
+    /// The last run that sent a write.
+    pub last_write: Option<Run>,
     pub call_backoff: Backoff,
     /// By target, and by how many of the answer's actions on that target come earlier.
     pub penalties: BTreeMap<(ObjectRef, usize), Penalty>,
@@ -94,6 +112,14 @@ impl Units {
 
     pub(crate) fn get_mut(&mut self, id: UnitId) -> Option<&mut Unit> {
         self.units.get_mut(&id)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (UnitId, &Unit)> {
+        self.units.iter().map(|(id, unit)| (*id, unit))
+    }
+
+    pub(crate) fn any_is_suspended(&self) -> bool {
+        self.units.values().any(|unit| unit.suspended)
     }
 
     pub(crate) fn root(&self, key: &str) -> Option<UnitId> {
@@ -125,7 +151,10 @@ impl Units {
             reads: Vec::new(),
             claims: Vec::new(),
             awaited: Vec::new(),
+            suspended: false,
             last: Vec::new(),
+            last_run: None,
+            last_write: None,
             call_backoff: Backoff::default(),
             penalties: BTreeMap::new(),
             paced_until: None,

@@ -10,7 +10,7 @@ use std::{
 
 use reeve_formats::{Folder, MAX_SETTINGS_BYTES, Scan};
 
-use crate::{Paths, Refusal, Sidecar, version::Recipe};
+use crate::{CANDIDATE, Paths, Refusal, Sidecar, promotion, version::Recipe};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Part of a module never loads, so there is little to wait for.
@@ -61,7 +61,10 @@ impl Files {
 }
 
 pub(crate) struct Directory {
+    path: PathBuf,
     folder: Folder,
+    /// The names of the candidates' own files.
+    on_trial: BTreeSet<String>,
     settled: BTreeMap<String, Files>,
     /// What differs from `settled`, and since when it has been just so.
     changing: BTreeMap<String, (Option<Files>, Instant)>,
@@ -75,12 +78,14 @@ impl Directory {
     pub(crate) fn new(path: PathBuf, max_module_bytes: u64) -> Self {
         let limit_for = move |file: &str| match file.rsplit_once('.')?.1 {
             "wasm" => Some(max_module_bytes),
-            "yaml" | "yml" => Some(MAX_SETTINGS_BYTES),
+            "yaml" | "yml" | promotion::EXTENSION => Some(MAX_SETTINGS_BYTES),
             _ => None,
         };
-        let folder = Folder::new(path, false, limit_for);
+        let folder = Folder::new(path.clone(), false, limit_for);
         Self {
+            path,
             folder,
+            on_trial: BTreeSet::new(),
             settled: BTreeMap::new(),
             changing: BTreeMap::new(),
             expected: BTreeSet::new(),
@@ -92,6 +97,18 @@ impl Directory {
     pub(crate) fn first_look(&mut self) -> io::Result<BTreeMap<String, Files>> {
         self.settled = self.scan()?;
         Ok(self.settled.clone())
+    }
+
+    /// Like [`Directory::first_look`], less the candidates.
+    pub(crate) fn plugins(&mut self) -> io::Result<BTreeMap<String, Files>> {
+        Ok(self.first_look()?.into_iter().filter(|(name, _)| !name.ends_with(CANDIDATE)).collect())
+    }
+
+    /// Of a plugin, or of `NAME.candidate`.
+    pub(crate) fn paths(&self, label: &str) -> Paths {
+        let own = |extension: &str| self.on_trial.contains(&format!("{label}.{extension}"));
+        let candidate = label.strip_suffix(CANDIDATE).map(|name| Paths::of_candidate(&self.path, name, own));
+        candidate.unwrap_or_else(|| Paths::new(&self.path, label))
     }
 
     /// Counts these as being there, so that they are reported gone if they are not.
@@ -130,6 +147,8 @@ impl Directory {
 
     fn scan(&mut self) -> io::Result<BTreeMap<String, Files>> {
         let mut scan: Scan = self.folder.scan()?;
+        promotion::complete(&mut scan);
+        self.lend_to_candidates(&mut scan);
         let modules: Vec<_> = scan.extract_if(.., |file, _| file.ends_with(".wasm")).collect();
         let plugins = modules.into_iter().filter_map(|(file, module)| {
             let name = file.strip_suffix(".wasm")?;
@@ -155,6 +174,19 @@ impl Directory {
         });
         self.strays = scan.keys().map(|file| format!("{file} is not used, since no .wasm file has its name")).collect();
         Ok(plugins)
+    }
+
+    /// A candidate may be a new module, new settings or both. The file that it lacks is the plugin's.
+    fn lend_to_candidates(&mut self, scan: &mut Scan) {
+        let name_of = |file: &str| Some(file.rsplit_once('.')?.0.strip_suffix(CANDIDATE)?.to_owned());
+        self.on_trial = scan.keys().filter(|file| name_of(file).is_some()).cloned().collect();
+        for name in self.on_trial.iter().filter_map(|file| name_of(file)) {
+            for extension in ["wasm", "yaml"] {
+                if let Some(lent) = scan.get(&format!("{name}.{extension}")).cloned() {
+                    scan.entry(format!("{name}{CANDIDATE}.{extension}")).or_insert(lent);
+                }
+            }
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     pub fn new(environment: Environment) -> Result<Self, StartError> {
-        let engine = Shared::new(environment)?;
+        let engine = Shared::new(environment, None)?;
         engine.describing.close();
         Ok(Self { engine, versions: Vec::new() })
     }
@@ -30,7 +30,7 @@ impl Inquiry {
     /// Loads the plugins that have this hook. One that would be refused is an error, since it
     /// might have changed the answer.
     pub async fn load_directory(&mut self, directory: &Path, hook: Hook) -> Result<(), Refusal> {
-        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).first_look();
+        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).plugins();
         let found = found.map_err(|error| Refusal::Broken(error.to_string()))?;
         self.load(found.into_iter().map(|(name, files)| (Paths::new(directory, &name), files)).collect(), hook).await
     }

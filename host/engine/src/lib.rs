@@ -4,9 +4,10 @@
 //! [`version`] aside and swaps it in. A version's [`worker`] drives the core's controller with
 //! tables from the [`hub`], and hands its writes to the [`executor`], which has the [`orderers`] put them in order.
 //! [`Decisions`] read the
-//! snapshots that workers publish.
+//! snapshots that workers publish. A [`candidate`] runs beside its plugin's slot, and changes nothing.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod candidate;
 mod crds;
 mod decisions;
 mod directory;
@@ -17,15 +18,19 @@ mod inquiry;
 mod last_good;
 mod metrics;
 mod one_shot;
+mod operations;
 mod orderers;
 mod plugin_files;
 mod plugin_log;
+mod promotion;
 mod roster;
+mod settled;
 mod sidecar;
 mod slot;
 mod standing;
 mod status;
 mod version;
+mod why;
 mod worker;
 
 use std::{
@@ -35,19 +40,24 @@ use std::{
     time::Duration,
 };
 
-pub use decisions::{Decision, Decisions, Interest, NotReady, Opinion, Panel, Phase, Served, Stance, apply_patch};
+pub use decisions::{
+    Decision, Decisions, Interest, NotReady, Opinion, Overheard, Panel, Phase, Served, Stance, apply_patch,
+};
 pub use executor::{End, Progress, Rollout};
 pub use hub::Sources;
 pub use inquiry::Inquiry;
 pub use one_shot::OneShot;
+pub use operations::{Declined, Differences, Held};
 pub use orderers::{OrderFault, Orderers};
 pub use plugin_files::{Paths, Refusal};
+pub use promotion::{CANDIDATE, promote};
 use reeve_core::{Collection, SecretFields, Table};
 use reeve_sandbox::Sandbox;
 pub use sidecar::{Mode, OnError, Sidecar};
-pub use status::{PluginStatus, SourceStatus, State, Status, WatchStatus};
+pub use status::{Disagreement, PluginStatus, Said, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
+pub use why::{Account, Finding, Sought};
 
 use crate::{directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, orderers::Orderer, roster::Roster};
 
@@ -79,6 +89,8 @@ pub enum StartError {
 
 /// What every part of a running engine uses.
 struct Shared {
+    /// None when plugins are loaded for one command.
+    state: Option<PathBuf>,
     installation: String,
     reserved_keys: Vec<String>,
     stale_after: Duration,
@@ -95,7 +107,7 @@ struct Shared {
 }
 
 impl Shared {
-    fn new(environment: Environment) -> Result<Arc<Self>, StartError> {
+    fn new(environment: Environment, state: Option<&Path>) -> Result<Arc<Self>, StartError> {
         let Environment {
             installation,
             compiled,
@@ -114,6 +126,7 @@ impl Shared {
             metrics: Metrics::default(),
             secret_fields: watch::Sender::default(),
             describing: TaskTracker::new(),
+            state: state.map(Path::to_owned),
             installation,
             reserved_keys,
             stale_after,
@@ -147,7 +160,7 @@ pub struct Engine {
 impl Engine {
     /// Starts every plugin in the background. It needs a multi-threaded runtime, and blocks briefly.
     pub fn start(environment: Environment, plugins: &Path, state: &Path) -> Result<Self, StartError> {
-        let shared = Shared::new(environment)?;
+        let shared = Shared::new(environment, Some(state))?;
         let mut directory = Directory::new(plugins.into(), shared.max_plugin_bytes);
         let roster = Roster::start(shared.clone(), LastGood::new(state), plugins.into(), &mut directory);
         let roster = Arc::new(roster.map_err(StartError::Directory)?);
@@ -177,7 +190,7 @@ impl Engine {
     }
 
     pub fn status(&self) -> Status {
-        let (plugins, mut problems) = self.roster.status();
+        let (plugins, candidates, mut problems) = self.roster.status();
         let held = self.held.borrow().clone();
         let ready = held.is_none() && !self.roster.is_stopped() && plugins.iter().all(|plugin| plugin.ready);
         problems.extend(held);
@@ -187,6 +200,7 @@ impl Engine {
             ready,
             sources: self.shared.hub.status(),
             plugins,
+            candidates,
             problems,
         }
     }

@@ -9,7 +9,7 @@ use reeve_contract::Code;
 use reeve_core::{Operation, StepResult};
 use reeve_sandbox::{Call, Hook};
 
-use crate::Status;
+use crate::{ShadowStatus, Status};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -71,6 +71,7 @@ impl Metrics {
                 gauge.get_or_create(&vec![plugin_label(&plugin.name)]).set(count.try_into().unwrap_or(i64::MAX));
             }
         }
+        register_changes(&mut registry, status);
         registry.register("ready", "Whether /readyz is 200", ready);
         registry.register("plugin_state", "1 for the state that each plugin is in", state);
         registry.register("plugin_units", "Units of work", units);
@@ -80,6 +81,31 @@ impl Metrics {
         let mut text = String::new();
         encode(&mut text, &registry).map(|()| text).unwrap_or_default()
     }
+}
+
+/// What the deletion guard holds, and where versions in shadow differ.
+fn register_changes(registry: &mut Registry, status: &Status) {
+    let [held, actions] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+    let verdicts = Family::<Labels, Counter>::default();
+    let gauge = |count: usize| count.try_into().unwrap_or(i64::MAX);
+    for plugin in &status.plugins {
+        let deletions = plugin.held.as_ref().map_or(0, |hold| hold.deletions);
+        held.get_or_create(&vec![plugin_label(&plugin.name)]).set(gauge(deletions));
+    }
+    for plugin in status.plugins.iter().chain(&status.candidates) {
+        let Some(ShadowStatus { verdicts: counts, actions: tally }) = plugin.shadow else { continue };
+        let labels = |key, value: &str| vec![plugin_label(&plugin.name), (key, value.into())];
+        let same = counts.compared.saturating_sub(counts.differing);
+        for (result, count) in [("same", same), ("different", counts.differing), ("dropped", counts.dropped)] {
+            verdicts.get_or_create(&labels("result", result)).inc_by(count);
+        }
+        for (change, count) in [("create", tally.create), ("update", tally.update), ("delete", tally.delete)] {
+            actions.get_or_create(&labels("change", change)).set(gauge(count));
+        }
+    }
+    registry.register("plugin_held_deletions", "Deletions that wait for `reeve plugin release`", held);
+    registry.register("shadow_verdicts", "Requests put to a version in shadow, by how its verdict compared", verdicts);
+    registry.register("shadow_actions", "Writes that a version in shadow would make now", actions);
 }
 
 /// The encoder escapes nothing, and a file that is refused for its name can have any.

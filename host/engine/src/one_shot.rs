@@ -18,7 +18,7 @@ pub struct OneShot {
 
 impl OneShot {
     pub fn new(environment: Environment) -> Result<Self, StartError> {
-        Ok(Self { engine: Shared::new(environment)?, plugins: BTreeMap::new() })
+        Ok(Self { engine: Shared::new(environment, None)?, plugins: BTreeMap::new() })
     }
 
     /// Adds a plugin that is in no directory.
@@ -29,7 +29,7 @@ impl OneShot {
 
     /// Each takes the place of one that was added under its name.
     pub fn add_directory(&mut self, directory: &Path) -> Result<(), Refusal> {
-        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).first_look();
+        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).plugins();
         for (name, files) in found.map_err(|error| Refusal::Broken(error.to_string()))? {
             self.plugins.insert(name.clone(), (Paths::new(directory, &name), files));
         }
@@ -53,8 +53,8 @@ impl OneShot {
                 Err(Refusal::NeedsGrant(_)) if description.orders.is_empty() => continue,
                 rights => rights?,
             };
-            engine.mark_secret(&rights.marked_fields());
             if recipe.sidecar.mode == Mode::Enforce {
+                engine.mark_secret(&rights.marked_fields());
                 engine.seat_orderer(&name, Orderer::new(&engine, &name, &plugin, &description, &rights));
             }
         }

@@ -6,7 +6,7 @@ use reeve_contract::Description;
 use reeve_core::{Rights, RightsError};
 use reeve_sandbox::{CallError, Hook, Plugin, Sandbox};
 
-use crate::{Sidecar, sidecar::locate};
+use crate::{CANDIDATE, Sidecar, sidecar::locate};
 
 /// Why a version does not serve, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,8 @@ pub enum Refusal {
 #[derive(Clone)]
 pub struct Paths {
     pub name: String,
+    /// In logs, status and metrics: the name, or `NAME.candidate`.
+    pub label: String,
     pub module: String,
     pub sidecar: String,
     directory: String,
@@ -34,9 +36,21 @@ impl Paths {
         let file = |extension| directory.join(format!("{name}.{extension}")).display().to_string();
         Self {
             name: name.to_owned(),
+            label: name.to_owned(),
             module: file("wasm"),
             sidecar: file("yaml"),
             directory: directory.display().to_string(),
+        }
+    }
+
+    /// Of a plugin's candidate, which borrows the plugin's file for each extension that is not its `own`.
+    pub fn of_candidate(directory: &Path, name: &str, own: impl Fn(&str) -> bool) -> Self {
+        let (plugin, candidate) = (Self::new(directory, name), Self::new(directory, &format!("{name}{CANDIDATE}")));
+        Self {
+            label: candidate.label,
+            module: if own("wasm") { candidate.module } else { plugin.module },
+            sidecar: if own("yaml") { candidate.sidecar } else { plugin.sidecar },
+            ..plugin
         }
     }
 
@@ -80,16 +94,21 @@ impl Paths {
         Ok((plugin, description))
     }
 
-    pub(crate) fn rights(&self, description: &Description, sidecar: &Sidecar) -> Result<Rights, Refusal> {
+    pub fn rights(&self, description: &Description, sidecar: &Sidecar) -> Result<Rights, Refusal> {
         Rights::new(description, &sidecar.grant).map_err(|error| match error {
             RightsError::Description(_) => self.broken(error),
             RightsError::Missing(_) => {
-                let Self { name, module, directory, .. } = self;
+                let Self { name, label, module, sidecar, directory } = self;
                 let is_plain = directory.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
                 let directory =
                     if is_plain { directory.clone() } else { format!("'{}'", directory.replace('\'', r"'\''")) };
+                let borrowed = [(module, "wasm"), (sidecar, "yaml")]
+                    .into_iter()
+                    .find(|(file, extension)| !file.ends_with(&format!("{label}.{extension}")));
+                let first =
+                    borrowed.map(|(_, it)| format!("copy {name}.{it} to {label}.{it} and ")).unwrap_or_default();
                 Refusal::NeedsGrant(format!(
-                    "{module}: {error}. To allow that, run `reeve plugin grant {name} --plugins {directory}`"
+                    "{module}: {error}. To allow that, {first}run `reeve plugin grant {label} --plugins {directory}`"
                 ))
             }
         })

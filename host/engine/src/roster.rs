@@ -14,15 +14,15 @@ use tracing::{info, warn};
 
 use crate::{
     Paths, PluginStatus, Shared,
+    candidate::Candidate,
     directory::{Directory, Files},
     last_good::LastGood,
     slot::Slot,
-    standing::Standing,
+    standing::{Serving, Standing},
 };
 
 pub(crate) struct Roster {
     engine: Arc<Shared>,
-    path: PathBuf,
     store: LastGood,
     tasks: TaskTracker,
     state: Mutex<State>,
@@ -31,13 +31,14 @@ pub(crate) struct Roster {
 #[derive(Default)]
 struct State {
     /// A slot outlives its files, so that a plugin which is put back waits for its own last writes.
-    slots: BTreeMap<String, Entry>,
+    slots: BTreeMap<String, Entry<Files>>,
+    candidates: BTreeMap<String, Entry<(Paths, Files)>>,
     problems: Vec<String>,
     stopped: bool,
 }
 
-struct Entry {
-    files: watch::Sender<Option<Files>>,
+struct Entry<T> {
+    files: watch::Sender<Option<T>>,
     standing: watch::Receiver<Standing>,
 }
 
@@ -61,8 +62,8 @@ impl Roster {
         if plugins.is_empty() {
             info!("there are no plugins in {} yet", path.display());
         }
-        let roster = Self { engine, path, store, tasks: TaskTracker::new(), state: Mutex::default() };
-        plugins.into_iter().for_each(|(name, files)| roster.offer(name, Some(files), true));
+        let roster = Self { engine, store, tasks: TaskTracker::new(), state: Mutex::default() };
+        plugins.into_iter().for_each(|(name, files)| roster.offer(directory.paths(&name), Some(files), true));
         roster.engine.describing.close();
         Ok(roster)
     }
@@ -71,7 +72,7 @@ impl Roster {
     pub(crate) fn poll(&self, directory: &mut Directory) -> bool {
         let problems = match directory.poll(Instant::now()) {
             Ok(changes) => {
-                changes.into_iter().for_each(|(name, files)| self.offer(name, files, false));
+                changes.into_iter().for_each(|(name, files)| self.offer(directory.paths(&name), files, false));
                 directory.strays.clone()
             }
             Err(error) => vec![format!("{error}; the plugins stay as they are")],
@@ -82,25 +83,47 @@ impl Roster {
         !state.stopped
     }
 
-    fn offer(&self, name: String, files: Option<Files>, since_start: bool) {
+    fn offer(&self, paths: Paths, files: Option<Files>, since_start: bool) {
         let mut state = self.state();
-        if let Some(entry) = state.slots.get(&name) {
+        if state.stopped {
+            return;
+        }
+        if paths.label != paths.name {
+            let start = || {
+                let ((files, receiver), (sender, standing)) =
+                    (watch::channel(None), watch::channel(Standing::default()));
+                self.tasks.spawn(Candidate::run(self.engine.clone(), receiver, sender));
+                Entry { files, standing }
+            };
+            let entry = state.candidates.entry(paths.label.clone()).or_insert_with(start);
+            entry.files.send_replace(files.map(|files| (paths, files)));
+        } else if let Some(entry) = state.slots.get(&paths.name) {
             entry.files.send_replace(files);
-        } else if !state.stopped {
-            let slot = Slot::new(self.engine.clone(), self.store.clone(), Paths::new(&self.path, &name), since_start);
+        } else {
+            let name = paths.name.clone();
+            let slot = Slot::new(self.engine.clone(), self.store.clone(), paths, since_start);
             let (files, receiver) = watch::channel(files);
             state.slots.insert(name, Entry { files, standing: slot.standing() });
             self.tasks.spawn(slot.run(receiver));
         }
     }
 
-    pub(crate) fn status(&self) -> (Vec<PluginStatus>, Vec<String>) {
+    /// Of the plugins, of the candidates, and of the directory.
+    pub(crate) fn status(&self) -> (Vec<PluginStatus>, Vec<PluginStatus>, Vec<String>) {
+        fn of<T>(entries: &BTreeMap<String, Entry<T>>) -> Vec<PluginStatus> {
+            let standings = entries.iter().map(|(name, entry)| (name, entry.standing.borrow()));
+            standings.filter(|(_, standing)| !standing.removed).map(|(name, standing)| standing.status(name)).collect()
+        }
         let state = self.state();
-        let status = |(name, entry): (&String, &Entry)| {
-            let standing = entry.standing.borrow();
-            (!standing.removed).then(|| standing.status(name))
-        };
-        (state.slots.iter().filter_map(status).collect(), state.problems.clone())
+        (of(&state.slots), of(&state.candidates), state.problems.clone())
+    }
+
+    /// The versions that are running, candidates too, by label.
+    pub(crate) fn running(&self) -> BTreeMap<String, Serving> {
+        let state = self.state();
+        let plugins = state.slots.iter().map(|(name, entry)| (name, &entry.standing));
+        let all = plugins.chain(state.candidates.iter().map(|(label, entry)| (label, &entry.standing)));
+        all.filter_map(|(label, standing)| Some((label.clone(), standing.borrow().serving.clone()?))).collect()
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

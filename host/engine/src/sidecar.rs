@@ -1,6 +1,6 @@
 //! `NAME.yaml`: the operator's say over one plugin.
 
-use reeve_core::Grant;
+use reeve_core::{DeletionLimits, Grant};
 use reeve_sandbox::Limits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,6 +13,8 @@ pub struct Sidecar {
     pub config: Map<String, Value>,
     pub grant: Grant,
     pub limits: Limits,
+    #[serde(skip_serializing_if = "DeletionLimits::is_default")]
+    pub guard: DeletionLimits,
     pub on_error: OnError,
     /// The engine is not ready while no version of the plugin loads.
     pub required: bool,
@@ -25,7 +27,7 @@ pub struct Sidecar {
 pub enum Mode {
     #[default]
     Enforce,
-    /// It runs, and its writes are logged and not made.
+    /// It runs, and changes nothing.
     Shadow,
     Off,
 }
@@ -54,6 +56,9 @@ impl Sidecar {
                 bytes,
                 &format!("{path}: it has no value; write [] for none, or remove the key for all"),
             ));
+        }
+        if sidecar.guard.percent > 100 {
+            return Err(locate(file, bytes, "guard.percent: it must be from 0 to 100"));
         }
         let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
         if sidecar.digest.as_ref().is_some_and(|digest| !digest.strip_prefix("sha256:").is_some_and(is_digest)) {

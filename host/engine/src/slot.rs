@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// A refusal that may pass by itself is tried again after this long, doubling up to the second.
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LAST_RETRY: Duration = Duration::from_secs(300);
+pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(2);
+pub(crate) const LAST_RETRY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Slot {
     engine: Arc<Shared>,
@@ -79,12 +79,7 @@ impl Slot {
             self.take_up(files.clone()).await;
             self.describing = None;
             let may_pass = matches!(self.standing.borrow().refusal, Some(Refusal::Passing(_)));
-            // A field that another plugin marks must be masked in all that this one has indexed.
-            let is_outdated = |fields: &SecretFields| {
-                self.serving
-                    .as_ref()
-                    .is_some_and(|serving| serving.rights.clone().with_secret_fields(fields) != serving.rights)
-            };
+            let is_outdated = |fields: &SecretFields| self.serving.as_ref().is_some_and(|it| it.is_outdated_by(fields));
             tokio::select! {
                 Ok(()) = async { secret_fields.wait_for(is_outdated).await.map(drop) } => {}
                 () = sleep(retry), if may_pass => retry = (retry * 2).min(LAST_RETRY),
@@ -109,12 +104,12 @@ impl Slot {
         };
         let off = in_force.mode == Mode::Off;
         self.tell(|standing| {
-            (standing.removed, standing.off) = (false, off);
+            (standing.removed, standing.off, standing.in_shadow) = (false, off, in_force.mode == Mode::Shadow);
             (standing.required, standing.on_error) = (in_force.required, in_force.on_error);
         });
-        self.obey(in_force).await;
+        let newest = sidecar.and_then(|sidecar| files.recipe(&self.paths, sidecar));
+        self.obey(in_force, newest.as_ref().ok()).await;
         if !off {
-            let newest = sidecar.and_then(|sidecar| files.recipe(&self.paths, sidecar));
             fault = self.serve_newest_or_last_good(newest, text).await.err();
         }
         let required = self.last_good.as_ref().filter(|_| fault.is_none()).map(|recipe| recipe.sidecar.required);
@@ -132,15 +127,24 @@ impl Slot {
     }
 
     /// Puts the last good version under what the operator says now, whatever becomes of the newest
-    /// module. One that has more than it now may is rebuilt, or else stopped.
-    async fn obey(&mut self, sidecar: Sidecar) {
+    /// module. One that has more than it now may is rebuilt or replaced, or else stopped.
+    async fn obey(&mut self, sidecar: Sidecar, newest: Option<&Recipe>) {
         let Some(recipe) = self.last_good.clone().map(|recipe| Recipe { sidecar, ..recipe }) else { return };
         self.keep(Some(recipe.clone()));
         let Some(serving) = &self.serving else { return };
         let (mode, has_too_much) = (recipe.sidecar.mode, self.has_too_much(serving, &recipe.sidecar));
         let refusal = match self.paths.rights(&serving.description, &recipe.sidecar) {
             _ if mode == Mode::Off => None,
-            Err(refusal) => Some(refusal),
+            // The right may have been withdrawn because the next version has no need of it. Then there must be no gap.
+            Err(refusal) => match newest.filter(|newest| mode == Mode::Enforce && **newest != recipe) {
+                Some(next) => {
+                    match timeout(self.engine.stale_after, self.serve(next.clone(), Arc::default(), false)).await {
+                        Ok(Ok(())) => return,
+                        _ => Some(refusal),
+                    }
+                }
+                None => Some(refusal),
+            },
             Ok(_) if !has_too_much => return,
             // Aside, so that no request fails; but not for longer than a stale view is borne.
             Ok(_) => match timeout(self.engine.stale_after, self.serve(recipe, Arc::default(), false)).await {
@@ -229,8 +233,8 @@ impl Slot {
     fn would_be_the_same(&self, serving: &Version, recipe: &Recipe) -> bool {
         let Recipe { digest, sidecar: old, .. } = &serving.recipe;
         *digest == recipe.digest
-            && (old.mode, &old.config, &old.limits)
-                == (recipe.sidecar.mode, &recipe.sidecar.config, &recipe.sidecar.limits)
+            && (old.mode, &old.config, &old.limits, old.guard)
+                == (recipe.sidecar.mode, &recipe.sidecar.config, &recipe.sidecar.limits, recipe.sidecar.guard)
             && self.rights_under(serving, &recipe.sidecar).as_ref() == Some(&serving.rights)
     }
 

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use reeve_contract::Description;
 use reeve_core::Readiness;
 use reeve_sandbox::Hook;
 use tokio::sync::watch;
 
 use crate::{
-    Mode, OnError, PluginStatus, Refusal, State,
-    decisions::{Decider, NotReady, Seat},
+    Mode, OnError, PluginStatus, Refusal, ShadowStatus, State,
+    decisions::{Decider, NotReady, Seat, Shadow},
     version::Version,
-    worker::Report,
+    worker::{Remote, Report},
 };
 
 #[derive(Clone, Default)]
@@ -27,30 +28,40 @@ pub(crate) struct Standing {
     pub loaded: bool,
     pub removed: bool,
     pub off: bool,
+    /// Its sidecar says so, and so nothing waits for it.
+    pub in_shadow: bool,
     pub required: bool,
     pub on_error: OnError,
 }
 
 #[derive(Clone)]
 pub(crate) struct Serving {
-    digest: String,
-    version: String,
+    pub digest: String,
+    pub description: Arc<Description>,
     hooks: Vec<String>,
     mode: Mode,
     report: watch::Receiver<Report>,
     decider: Option<Arc<Decider>>,
+    pub shadow: Option<Arc<Shadow>>,
+    pub remote: Remote,
 }
 
 impl Serving {
     pub(crate) fn of(version: &Version) -> Self {
         Self {
             digest: version.recipe.digest.clone(),
-            version: version.description.version.clone(),
+            description: version.description.clone().into(),
             hooks: version.hooks.iter().map(ToString::to_string).collect(),
             mode: version.recipe.sidecar.mode,
             report: version.worker.report.clone(),
             decider: version.decider.clone(),
+            shadow: version.shadow.clone(),
+            remote: version.worker.remote(),
         }
+    }
+
+    pub(crate) fn is_shadow(&self) -> bool {
+        self.mode == Mode::Shadow
     }
 }
 
@@ -63,7 +74,7 @@ impl Standing {
     fn is_awaited(&self) -> bool {
         // Not while a new one merely compiles, or dropping it in would fail requests.
         let is_stuck = self.refusal.is_some() || self.waiting.is_some();
-        self.serving.is_none() && !self.off && (self.is_starting() || (self.required && is_stuck))
+        self.serving.is_none() && !self.off && !self.in_shadow && (self.is_starting() || (self.required && is_stuck))
     }
 
     pub(crate) fn seat(&self, name: &str) -> Option<Seat> {
@@ -72,7 +83,8 @@ impl Standing {
                 if self.refusal.is_some() { "is required, and no version of it loads" } else { "is still loading" };
             return Some(Seat::Awaited(NotReady(format!("the plugin {name} {why}")), self.hooks.clone()));
         }
-        Some(Seat::Taken(self.serving.as_ref()?.decider.clone()?, self.on_error))
+        let Serving { decider, shadow, .. } = self.serving.as_ref()?;
+        shadow.clone().map(Seat::Shadow).or_else(|| Some(Seat::Taken(decider.clone()?, self.on_error)))
     }
 
     pub(crate) fn status(&self, name: &str) -> PluginStatus {
@@ -98,20 +110,26 @@ impl Standing {
             _ if serving.is_some() && self.waiting.is_some() => self.waiting.clone(),
             refusal => refusal.as_ref().map(Refusal::to_string),
         };
-        let progress = report.map(|report| report.progress).unwrap_or_default();
+        let (progress, held, unmade) = report.map(|it| (it.progress, it.hold, it.unmade)).unwrap_or_default();
+        let verdicts = serving.and_then(|serving| serving.shadow.as_ref()).map(|shadow| shadow.verdicts());
+        // One in shadow is waited for only until it has loaded, so that it hears the first requests.
+        let is_needed = !self.in_shadow && (self.since_start || self.required);
+        let is_loading = self.is_awaited() || (self.in_shadow && self.is_starting() && self.refusal.is_none());
         PluginStatus {
             name: name.to_owned(),
             state,
             digest: serving.map(|serving| serving.digest.clone()),
             error,
             waiting,
-            ready: !self.is_awaited() && (is_synced || !(self.since_start || self.required)),
-            version: serving.map(|serving| serving.version.clone()),
+            ready: !is_loading && (is_synced || !is_needed),
+            version: serving.map(|serving| serving.description.version.clone()),
             hooks: serving.map(|serving| serving.hooks.clone()).unwrap_or_default(),
             units: progress.units,
             pending: progress.pending,
             failing: progress.failing,
             problems: progress.problems,
+            shadow: unmade.map(|actions| ShadowStatus { verdicts: verdicts.unwrap_or_default(), actions }),
+            held,
         }
     }
 }

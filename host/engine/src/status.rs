@@ -1,6 +1,9 @@
 //! What `/status` says. Scripts read these fields, so they are only ever added to.
 
+use reeve_core::{Hold, Tally};
 use serde::{Deserialize, Serialize};
+
+use crate::Stance;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -9,6 +12,9 @@ pub struct Status {
     pub leader: bool,
     pub ready: bool,
     pub plugins: Vec<PluginStatus>,
+    /// The versions on trial, each named `NAME.candidate`.
+    #[serde(default)]
+    pub candidates: Vec<PluginStatus>,
     pub sources: Vec<SourceStatus>,
     /// With the plugin directory itself, or the start of the object API.
     pub problems: Vec<String>,
@@ -35,6 +41,40 @@ pub struct PluginStatus {
     pub failing: usize,
     /// Why the first few of those failed.
     pub problems: Vec<String>,
+    /// What the deletion guard holds.
+    pub held: Option<Hold>,
+    /// For a version in shadow, how far it differs from the one that serves, or from no plugin at all.
+    pub shadow: Option<ShadowStatus>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ShadowStatus {
+    pub verdicts: Verdicts,
+    /// What it would write to the world as it now is.
+    pub actions: Tally,
+}
+
+/// Since the version started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Verdicts {
+    pub compared: u64,
+    pub differing: u64,
+    /// Requests that it was too slow to be asked about.
+    pub dropped: u64,
+}
+
+/// One request on which a version in shadow differed. It is not in `/status`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disagreement {
+    pub request: String,
+    pub serving: Said,
+    pub shadow: Said,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Said {
+    pub verdict: Stance,
+    pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

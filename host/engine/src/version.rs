@@ -4,11 +4,16 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use reeve_contract::{Description, Kind, ObjectRef};
-use reeve_core::{Readiness, Rights, SyncState, Table};
+use reeve_core::{Readiness, Rights, SecretFields, SyncState, Table};
 use reeve_sandbox::{Hook, Plugin};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use crate::{Mode, Paths, Refusal, Shared, Sidecar, crds, decisions::Decider, orderers::Orderer, worker::Worker};
+use crate::{
+    Mode, Paths, Refusal, Shared, Sidecar, crds,
+    decisions::{Decider, Shadow},
+    orderers::Orderer,
+    worker::Worker,
+};
 
 /// Discovery lists a new CRD's kind a moment after it is established.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,11 +54,14 @@ pub(crate) struct Version {
     pub rights: Rights,
     pub worker: Worker,
     pub decider: Option<Arc<Decider>>,
+    /// Asks the decider, if its word does not count.
+    pub shadow: Option<Arc<Shadow>>,
     pub orderer: Option<Arc<Orderer>>,
 }
 
 impl Checked {
-    /// Tells the engine of the fields that the plugin marks as secret.
+    /// Tells the engine of the fields that the plugin marks as secret, unless it is in shadow: they
+    /// would change what other plugins see.
     pub(crate) async fn new(
         engine: &Arc<Shared>,
         paths: &Paths,
@@ -66,7 +74,9 @@ impl Checked {
         });
         let ((plugin, description), recipe) = described.await.map_err(|error| paths.broken(error))??;
         let rights = paths.rights(&description, &recipe.sidecar)?;
-        engine.mark_secret(&rights.marked_fields());
+        if recipe.sidecar.mode == Mode::Enforce {
+            engine.mark_secret(&rights.marked_fields());
+        }
         Ok(Self { recipe, plugin, description, rights })
     }
 
@@ -112,19 +122,27 @@ impl Checked {
             engine.describing.wait().await;
         }
         let rights = rights.with_secret_fields(&engine.secret_fields.borrow());
-        let worker = Worker::start(engine, &paths.name, plugin.clone(), rights.clone(), mode);
+        let worker = Worker::start(engine, paths, &recipe, plugin.clone(), rights.clone(), mode);
         let (worker, hooks) = (worker.map_err(|error| paths.broken(error))?, plugin.hooks().to_vec());
         let orderer =
             Orderer::new(engine, &paths.name, &plugin, &description, &rights).filter(|_| mode == Mode::Enforce);
         let decider = worker
             .published
             .clone()
-            .map(|published| Decider::new(engine, &paths.name, &recipe, plugin, published).into());
-        Ok(Version { recipe, description, hooks, rights, worker, decider, orderer })
+            .map(|published| Arc::new(Decider::new(engine, &paths.label, &recipe, plugin, published)));
+        let shadow = decider.clone().filter(|decider| decider.mode == Mode::Shadow);
+        let shadow = shadow.map(|decider| engine.decisions.shadow(&paths.name, decider)).transpose();
+        let shadow = shadow.map_err(|error| paths.broken(error))?;
+        Ok(Version { recipe, description, hooks, rights, worker, decider, shadow, orderer })
     }
 }
 
 impl Version {
+    /// A field that another plugin marks must be masked in all that this one has indexed.
+    pub(crate) fn is_outdated_by(&self, fields: &SecretFields) -> bool {
+        self.rights.clone().with_secret_fields(fields) != self.rights
+    }
+
     /// Waits until it has its index. `observe` may fail only on objects that the serving version
     /// fails on too. With no one to tell of its `waiting`, a watch that is failing refuses it.
     pub(crate) async fn indexed(

@@ -11,7 +11,8 @@ use std::{
 use futures::{FutureExt, future::select_all};
 use reeve_contract::{Level, ObjectRef};
 use reeve_core::{
-    BatchId, Controller, Effect, Fetch, Handover, Owner, Progress, Readiness, Rights, StepResult, Table, Time,
+    BatchId, Controller, Effect, Fetch, Handover, Hold, Owner, Progress, Readiness, Rights, StepResult, Table, Tally,
+    Time,
 };
 use reeve_sandbox::Plugin;
 use tokio::{
@@ -20,16 +21,20 @@ use tokio::{
 };
 
 use crate::{
-    Shared,
+    Paths, Shared,
     decisions::{Published, Publisher, unix_ms},
     executor::Executor,
     guest::Sandboxed,
     plugin_log::PluginLog,
+    settled::{Settled, edition},
     sidecar::Mode,
+    version::Recipe,
 };
 
 /// Guests run on this thread's stack.
-const STACK_BYTES: usize = 4 << 20;
+pub(crate) const STACK_BYTES: usize = 4 << 20;
+/// A version in shadow keeps the fields of this many units' writes, as examples.
+const DETAILED_UNITS: usize = 100;
 /// How far a busy worker's report may lag.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -51,11 +56,31 @@ pub(crate) struct Report {
     /// The objects on which `observe` fails, each with the reason.
     pub unobserved: BTreeMap<ObjectRef, String>,
     pub progress: Progress,
+    pub hold: Option<Hold>,
+    /// In shadow, what it would write.
+    pub unmade: Option<Tally>,
+}
+
+/// Reaches a worker's controller between its calls.
+#[derive(Clone)]
+pub(crate) struct Remote(mpsc::UnboundedSender<Message>);
+
+impl Remote {
+    /// None if the worker has ended.
+    pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Controller) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Message::Ask(Box::new(|controller| drop(reply.send(question(controller)))))).ok()?;
+        answer.await.ok()
+    }
 }
 
 enum Message {
     Activate(Handover),
     Stop,
+    Ask(Box<dyn FnOnce(&mut Controller) + Send>),
     Fetched(Fetch, StepResult),
     Finished(BatchId, Vec<StepResult>),
 }
@@ -64,7 +89,8 @@ impl Worker {
     /// It indexes at once, and reconciles once it is activated.
     pub(crate) fn start(
         engine: &Arc<Shared>,
-        name: &str,
+        Paths { name, label, .. }: &Paths,
+        recipe: &Recipe,
         plugin: Plugin,
         rights: Rights,
         mode: Mode,
@@ -72,23 +98,30 @@ impl Worker {
         let mut tables: Vec<_> =
             rights.collections().map(|collection| engine.hub.subscribe_for(name, collection)).collect();
         tables.iter_mut().for_each(watch::Receiver::mark_changed);
-        let controller =
+        let edition = edition(recipe, &rights);
+        let mut controller =
             Controller::new(Owner { installation: engine.installation.clone(), plugin: name.to_owned() }, rights);
+        let settled = engine.state.as_ref().filter(|_| mode == Mode::Enforce).map(|state| Settled::new(state, name));
+        match &settled {
+            Some(settled) => controller.guard(&edition, settled.load().as_deref(), recipe.sidecar.guard),
+            None => controller.rehearse(if engine.state.is_some() { DETAILED_UNITS } else { usize::MAX }),
+        }
         let publisher = decides(&controller).then(|| Publisher::new(&controller));
         let published = publisher.as_ref().map(|publisher| publisher.0.clone());
         let (inbox, messages) = mpsc::unbounded_channel();
         let (reports, report) = watch::channel(Report::of(&controller, false));
         let (retired, handover) = oneshot::channel();
         let run = Loop {
-            guest: Sandboxed::new(&engine.metrics, name, plugin.clone()),
+            guest: Sandboxed::new(&engine.metrics, label, plugin.clone()),
             executor: Arc::new(Executor::new(engine.clone(), name.to_owned())),
-            guest_log: PluginLog::new(name.to_owned()),
-            log: PluginLog::new(name.to_owned()),
+            guest_log: PluginLog::new(label.clone()),
+            log: PluginLog::new(label.clone()),
             runtime: Handle::current(),
             inbox: inbox.clone(),
             started: Instant::now(),
             reported: Instant::now(),
             stopping: false,
+            unsettled: settled.filter(|_| controller.is_on_probation()).map(|settled| (settled, edition)),
             publisher,
             controller,
             mode,
@@ -96,9 +129,13 @@ impl Worker {
             messages,
             reports,
         };
-        let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+        let thread = std::thread::Builder::new().name(label.clone()).stack_size(STACK_BYTES);
         thread.spawn(move || retired.send(run.run()).is_ok())?;
         Ok(Self { plugin, inbox, handover: Some(handover), report, published })
+    }
+
+    pub(crate) fn remote(&self) -> Remote {
+        Remote(self.inbox.clone())
     }
 
     pub(crate) fn activator(&self) -> impl FnOnce(Handover) + use<> {
@@ -129,6 +166,8 @@ impl Report {
                 || (controller.is_indexed() && matches!(readiness, Readiness::Ready | Readiness::Idle(_))),
             unobserved: controller.unobserved().map(|(object, why)| (object, why.to_owned())).collect(),
             progress: controller.progress(),
+            hold: controller.hold().cloned(),
+            unmade: controller.tally(),
             readiness,
         }
     }
@@ -155,6 +194,8 @@ struct Loop {
     started: Instant,
     reported: Instant,
     stopping: bool,
+    /// Where to put its edition on record, once the deletion guard lets it pass.
+    unsettled: Option<(Settled, String)>,
 }
 
 impl Loop {
@@ -210,10 +251,14 @@ impl Loop {
     fn handle(&mut self, message: Message) {
         match message {
             Message::Activate(handover) => {
-                self.executor.confine(self.controller.rights());
+                // A candidate shares what the serving version has opened, and must not narrow it.
+                if self.mode == Mode::Enforce {
+                    self.executor.confine(self.controller.rights());
+                }
                 self.controller.activate(handover);
             }
             Message::Stop => self.stopping = true,
+            Message::Ask(question) => question(&mut self.controller),
             Message::Fetched(fetch, result) => self.controller.fetched(fetch, result),
             Message::Finished(batch, results) => self.controller.finished(batch, results),
         }
@@ -224,6 +269,9 @@ impl Loop {
             self.controller.step(&mut self.guest, Time { elapsed: self.started.elapsed(), unix_ms: unix_ms() });
         for (level, message) in self.guest.logs.drain(..) {
             self.guest_log.write(level, || self.controller.redact(message));
+        }
+        if let Some((settled, edition)) = self.unsettled.take_if(|_| !self.controller.is_on_probation()) {
+            settled.save(edition);
         }
         stepped
     }

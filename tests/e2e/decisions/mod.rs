@@ -11,6 +11,7 @@ mod judge;
 mod registration;
 mod reviews;
 mod secrecy;
+mod shadow;
 mod tls;
 mod views;
 mod wire;

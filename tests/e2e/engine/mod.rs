@@ -10,4 +10,5 @@ mod mischief;
 mod reloading;
 mod rig;
 mod sidecars;
+mod socket;
 mod sources;

@@ -12,3 +12,4 @@ mod sources;
 mod takeover;
 mod upstream;
 mod writes;
+mod wrong_version;

@@ -12,6 +12,7 @@ mod plugin;
 mod run;
 mod status;
 mod who_can;
+mod why;
 
 use std::{fmt, process::ExitCode};
 
@@ -25,6 +26,8 @@ pub(crate) enum Command {
     Run(Box<run::Run>),
     /// Show what a running engine's plugins and sources are doing
     Status(status::ShowStatus),
+    /// Show which plugin and unit own an object, what the unit read, and how it ended
+    Why(why::Why),
     /// Install manifests in the order that they need, and wait until they work
     Apply(apply::Apply),
     /// Delete manifests' objects, or a named set, in the reverse order
@@ -50,6 +53,7 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run().await,
+            Self::Why(command) => command.run().await,
             Self::Apply(command) => command.run().await,
             Self::Delete(command) => command.run().await,
             Self::CanI(command) => command.run().await,
@@ -57,7 +61,7 @@ impl Command {
             Self::Audit(command) => command.run().await,
             Self::AuthorizationConfig(command) => command.run().await,
             Self::Login(command) => command.run().await,
-            Self::Plugin(command) => command.run(),
+            Self::Plugin(command) => command.run().await,
         }
     }
 }

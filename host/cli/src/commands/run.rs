@@ -3,7 +3,7 @@ use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc,
 use anyhow::{Context, Result};
 use reeve_engine::{Engine, StartError};
 use reeve_local::{ControlPlane, Options, raise_file_limit};
-use reeve_serve::decision_log::DecisionLog;
+use reeve_serve::{admin::socket::AdminSocket, decision_log::DecisionLog};
 use tokio::{
     net::TcpListener,
     signal::unix::{Signal, SignalKind, signal},
@@ -106,6 +106,9 @@ async fn serve(
             StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
             error => error.into(),
         })?);
+    log.clone().listen_to_shadows(engine.decisions());
+    let socket = AdminSocket::start(settings.state(), engine.clone()).await;
+    let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));
     let cluster = cluster.map(|cluster| cluster as _);
     let registration = webhooks.map(|webhooks| webhooks.serve(settings, &engine, log.clone(), cluster)).transpose()?;
     let api =
@@ -124,7 +127,7 @@ async fn serve(
         error = server_exit => Err(error.into()),
     };
     info!("stopping");
-    drop((registration, api));
+    drop((registration, api, socket));
     tokio::select! {
         _ = tokio::time::timeout(STOP_TIMEOUT, engine.stop()) => {}
         () = signals.next() => {}

@@ -4,12 +4,15 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use reeve_engine::{PluginStatus, Status, WatchStatus};
+use reeve_engine::{Differences, Disagreement, PluginStatus, Said, ShadowStatus, Status, Verdicts, WatchStatus};
+use reeve_serve::admin::socket::Order;
 
-use super::Misuse;
+use super::{Misuse, plugin::release};
 use crate::{
-    settings::{ConfigFile, Settings},
-    terminal::{Output, Plain, print, table},
+    intents,
+    running::Whereabouts,
+    settings::Settings,
+    terminal::{Output, Plain, note, print, table},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,7 +24,7 @@ const SHORT_DIGEST: usize = 19;
 #[derive(clap::Args)]
 pub(crate) struct ShowStatus {
     #[command(flatten)]
-    file: ConfigFile,
+    engine: Whereabouts,
     /// The engine's admin address [default: 127.0.0.1:9440]
     #[arg(long, env = "REEVE_ADMIN_LISTEN", value_name = "ADDR")]
     admin_listen: Option<String>,
@@ -29,15 +32,34 @@ pub(crate) struct ShowStatus {
     output: Output,
 }
 
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    status: &'a Status,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    differences: Vec<Differences>,
+}
+
 impl ShowStatus {
     pub(crate) async fn run(self) -> Result<ExitCode> {
-        let settings = self.file.under(Settings { admin_listen: self.admin_listen, ..Settings::default() })?;
+        let settings = self.engine.under(Settings { admin_listen: self.admin_listen, ..Settings::default() })?;
         let address = settings.admin_listen().trim_start_matches("http://").trim_end_matches('/');
         let reply = tokio::time::timeout(TIMEOUT, fetch(address)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let status = reply.and_then(|reply| Ok(serde_json::from_slice::<Status>(&reply)?));
         let status = status
             .with_context(|| format!("no engine answers at {address}; start `reeve run`, or give --admin-listen"))?;
-        print(&if self.output.is_json() { serde_json::to_string_pretty(&status)? + "\n" } else { render(&status)? })?;
+        let mut examples: Vec<Differences> = Vec::new();
+        if shadows(&status).next().is_some() {
+            let asked = self.engine.ask(&Order::Differences).await;
+            examples =
+                asked.inspect_err(|error| note(format!("no examples of differences: {error}"))).unwrap_or_default();
+        }
+        if self.output.is_json() {
+            let report = Report { status: &status, differences: examples };
+            print(&(serde_json::to_string_pretty(&report)? + "\n"))?;
+        } else {
+            print(&(render(&status)? + &render_shadows(&status, &examples)?))?;
+        }
         Ok(if status.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
@@ -71,20 +93,15 @@ fn render(status: &Status) -> Result<String> {
 
     let mut text =
         format!("Reeve {} is {}.\n\n", Plain(&status.version), if status.ready { "ready" } else { "not ready" });
-    text += &table(
-        ["PLUGIN", "STATE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"],
-        status.plugins.iter().map(plugin),
-    );
+    text +=
+        &table(["PLUGIN", "STATE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"], versions(status).map(plugin));
     text += "\n";
     text += &table(["SOURCE", "WATCH", "SYNCED", "OBJECTS"], watches);
 
-    let of_plugins = status.plugins.iter().flat_map(|plugin| {
-        plugin
-            .error
-            .iter()
-            .chain(&plugin.waiting)
-            .chain(&plugin.problems)
-            .map(|note| format!("{}: {note}", plugin.name))
+    let of_plugins = versions(status).flat_map(|plugin| {
+        let held = plugin.held.as_ref().map(|hold| release::explain(&plugin.name, hold));
+        let notes = plugin.error.iter().chain(&plugin.waiting).chain(&plugin.problems).cloned().chain(held);
+        notes.map(|note| format!("{}: {note}", plugin.name))
     });
     let of_sources = status.sources.iter().flat_map(|source| {
         let watches =
@@ -93,6 +110,40 @@ fn render(status: &Status) -> Result<String> {
     });
     for (position, note) in of_plugins.chain(of_sources).chain(status.problems.clone()).enumerate() {
         writeln!(text, "{}{}", if position == 0 { "\n" } else { "" }, Plain(&note))?;
+    }
+    Ok(text)
+}
+
+fn versions(status: &Status) -> impl Iterator<Item = &PluginStatus> {
+    status.plugins.iter().chain(&status.candidates)
+}
+
+fn shadows(status: &Status) -> impl Iterator<Item = (&str, ShadowStatus)> {
+    versions(status).filter_map(|plugin| Some((&*plugin.name, plugin.shadow?)))
+}
+
+fn render_shadows(status: &Status, examples: &[Differences]) -> Result<String> {
+    let said = |Said { verdict, reason }: &Said| match reason.as_str() {
+        "" => verdict.to_string(),
+        reason => format!("{verdict} ({reason})"),
+    };
+    let mut text = String::new();
+    for (name, ShadowStatus { verdicts: Verdicts { compared, differing, dropped }, actions }) in shadows(status) {
+        let examples = examples.iter().find(|examples| examples.plugin == name);
+        writeln!(text, "\n{} in shadow:", Plain(name))?;
+        if compared + dropped > 0 {
+            let missed = if dropped > 0 { format!("; it was too slow for {dropped} more") } else { String::new() };
+            writeln!(text, "  {differing} of {compared} verdicts differ{missed}")?;
+        }
+        for Disagreement { request, serving, shadow } in examples.iter().flat_map(|examples| &examples.verdicts) {
+            writeln!(text, "    {}", Plain(&format!("{request}: {} -> {}", said(serving), said(shadow))))?;
+        }
+        writeln!(text, "  {actions}")?;
+        let shown = examples.map_or(&[][..], |examples| &examples.actions);
+        text.extend(shown.iter().map(|intent| intents::render(intent, "    ")));
+        if shown.len() < actions.create + actions.update + actions.delete {
+            writeln!(text, "    `reeve plan {}` lists them all", Plain(name))?;
+        }
     }
     Ok(text)
 }

@@ -109,6 +109,15 @@ impl Rights {
         self.powers == older.powers && self.kinds.iter().zip(&older.kinds).all(includes)
     }
 
+    /// Stands for what it may do to which objects, and changes only when that does.
+    pub fn reach(&self) -> impl serde::Serialize {
+        let scopes = self.kinds.iter().flat_map(|rights| {
+            let granted = rights.granted.iter().flat_map(|(right, scopes)| scopes.iter().map(move |one| (right, one)));
+            granted.map(|(right, scope)| (rights.kind.to_string(), right, &scope.namespaces, &scope.prefixes))
+        });
+        scopes.collect::<Vec<_>>()
+    }
+
     pub fn powers(&self) -> &Powers {
         &self.powers
     }

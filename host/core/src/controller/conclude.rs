@@ -11,6 +11,7 @@ use super::{
 use crate::{
     BatchId, Object, StepResult,
     compare::Digest,
+    queue::Cause,
     redact::Needles,
     units::{Penalty, Report, UnitId},
     view::{Address, View},
@@ -95,7 +96,7 @@ impl Controller {
     pub(super) fn conclude(&mut self, mut pass: Pass, results: Vec<StepResult>) {
         let (id, now) = (pass.unit, self.queue.now());
         let mut penalties = self.units.get_mut(id).map(|unit| std::mem::take(&mut unit.penalties)).unwrap_or_default();
-        let mut fences = Vec::new();
+        let (mut fences, mut was_cut_short) = (Vec::new(), false);
         for (sent, result) in pass.sent.iter().zip(results) {
             fences.extend(self.remember(id, sent, &result));
             let outcome = &mut pass.outcomes[sent.action];
@@ -103,6 +104,7 @@ impl Controller {
             sent.needles.redact(&mut failure.message);
             failure.message = self.redact(failure.message);
             (outcome.code, outcome.message) = (failure.code, failure.message.clone());
+            was_cut_short |= failure.code == Code::Skipped;
             if failure.code != Code::Skipped {
                 let key = (outcome.target.clone(), pass.repeats[sent.action]);
                 let before = penalties.get(&key).map(|penalty| penalty.backoff).unwrap_or_default();
@@ -135,8 +137,10 @@ impl Controller {
             {
                 self.queue.wake_at(id, retry);
             }
-            // The plugin gets to see each new failure, which it may want to put in a status.
-            if !failures.is_empty() && unit.last != pass.outcomes {
+            // The plugin gets to see each new failure, which it may want to put in a status. And a
+            // write that was ordered after a failing one gets out only while that one is backed off.
+            if was_cut_short || (!failures.is_empty() && unit.last != pass.outcomes) {
+                self.queue.note_cause(id, Cause::FailedWrite);
                 self.queue.wake_at(id, now + PACE);
             }
             if !pass.sent.is_empty() {
@@ -167,7 +171,8 @@ impl Controller {
         let fence = Fence::Reaches(address.clone(), written.revision());
         // The change would wake it anyway, unless someone undoes it between two snapshots.
         if sent.revision != Some(written.revision()) {
-            self.queue.wake(unit);
+            let cause = self.queue.take_cause(unit).filter(|cause| *cause != Cause::Changed(address.clone()));
+            self.queue.wake_for(unit, cause.unwrap_or(Cause::OwnWrite));
         }
         if let Some(wanted) = sent.wanted {
             self.settled.insert(address, Settled { revision: written.revision(), wanted });

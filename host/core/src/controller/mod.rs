@@ -5,10 +5,13 @@
 
 mod bodies;
 mod conclude;
+mod explain;
+mod guard;
 mod observe;
 mod plan;
 mod prune;
 mod reconcile;
+mod rehearsal;
 mod snapshot;
 mod tree;
 
@@ -22,13 +25,19 @@ use reeve_contract::Right;
 
 use self::{
     conclude::{Fenced, Pass},
+    guard::Probation,
     observe::Observations,
     plan::Settled,
     prune::Orphan,
+    rehearsal::Rehearsal,
+};
+pub use self::{
+    explain::{Explanation, Relation, Waking},
+    guard::{DeletionLimits, Hold},
 };
 use crate::{
     Batch, BatchId, Collection, Effect, Guest, Name, Owner, Rights, Step, SyncState, Table,
-    queue::Queue,
+    queue::{Cause, Queue},
     reads::{Read, Subscriptions},
     redact::Needles,
     units::{UnitId, Units},
@@ -106,6 +115,10 @@ pub struct Controller {
     needles: Vec<Option<Needles>>,
     effects: Vec<Effect>,
     active: bool,
+    /// Goes into the marks that it writes.
+    edition: Option<String>,
+    probation: Option<Probation>,
+    rehearsal: Option<Rehearsal>,
 }
 
 impl Controller {
@@ -130,6 +143,9 @@ impl Controller {
             failing: BTreeMap::new(),
             effects: Vec::new(),
             active: false,
+            edition: None,
+            probation: None,
+            rehearsal: None,
         }
     }
 
@@ -168,16 +184,18 @@ impl Controller {
             self.needles[table] = None;
             self.forget_older_than(&address, change.new);
             self.review_orphan(&address);
-            self.wake(self.subscriptions.readers_of_change(&address, [change.old, change.new]));
+            self.review_suspect(&address, change.old.is_none());
+            let readers = self.subscriptions.readers_of_change(&address, [change.old, change.new]);
+            self.wake(readers, &Cause::Changed(address.clone()));
             if watched && self.view.allows(Right::Read, &address) {
                 self.observations.due.insert(address);
             }
         }
         for namespace in old.parts_changed_in(new) {
-            self.wake(self.subscriptions.readers_of_namespace(table, namespace).collect());
+            self.wake(self.subscriptions.readers_of_namespace(table, namespace).collect(), &Cause::Watch(table));
         }
         if old.sync() != new.sync() {
-            self.wake(self.subscriptions.readers_of_table(table).collect());
+            self.wake(self.subscriptions.readers_of_table(table).collect(), &Cause::Watch(table));
             if watched {
                 self.wake_readers(Read::IndexHealth);
             }
@@ -209,7 +227,7 @@ impl Controller {
             }
             // Pruning comes last, after the units that wait for a body too, so that an object which
             // moves between units is kept.
-            if self.fetches == 0 && self.prune() {
+            if self.fetches == 0 && (self.prune() || self.judge()) {
                 return true;
             }
         }
@@ -262,11 +280,17 @@ impl Controller {
 
     /// Blanks each secret value that the plugin can see, wherever it appears in the text.
     pub fn redact(&mut self, mut text: String) -> String {
-        self.view.fetched_needles().redact(&mut text);
-        for (table, needles) in self.needles.iter_mut().enumerate() {
-            needles.get_or_insert_with(|| self.view.needles(table)).redact(&mut text);
-        }
+        self.gather_needles().redact(&mut text);
+        self.needles.iter().flatten().for_each(|needles| needles.redact(&mut text));
         text
+    }
+
+    /// Brings those of the tables up to date, and returns those of the fetched bodies.
+    fn gather_needles(&mut self) -> Needles {
+        for (table, needles) in self.needles.iter_mut().enumerate() {
+            needles.get_or_insert_with(|| self.view.needles(table));
+        }
+        self.view.fetched_needles()
     }
 
     fn view_mut(&mut self) -> &mut View {
@@ -277,12 +301,12 @@ impl Controller {
         self.active && self.in_flight.len() + self.fetches < MAX_IN_FLIGHT && self.readiness() == Readiness::Ready
     }
 
-    fn wake(&mut self, units: Vec<UnitId>) {
-        units.into_iter().for_each(|unit| self.queue.wake(unit));
+    fn wake(&mut self, units: Vec<UnitId>, cause: &Cause) {
+        units.into_iter().for_each(|unit| self.queue.wake_for(unit, cause.clone()));
     }
 
     fn wake_readers(&mut self, read: Read) {
-        self.subscriptions.readers(read).for_each(|unit| self.queue.wake(unit));
+        self.subscriptions.readers(read.clone()).for_each(|unit| self.queue.wake_for(unit, Cause::Read(read.clone())));
     }
 
     fn send(&mut self, steps: Vec<Step>, purpose: InFlight) {

@@ -44,6 +44,11 @@ impl Observations {
         self.failed.values().map(|(problem, _)| problem.as_str())
     }
 
+    /// The keys of the root units that an object names.
+    pub(super) fn roots_of(&self, address: &Address) -> &[Arc<str>] {
+        self.implied.get(address).map_or(&[], |implied| &implied.units)
+    }
+
     fn payload(&self, key: &Arc<str>) -> Option<Arc<[u8]>> {
         let (found, payload) = self.sponsors.range((key.clone(), Address::first())..).next()?;
         (found.0 == *key).then(|| payload.clone())
@@ -113,6 +118,9 @@ impl Controller {
         }
         for key in old.units.iter().chain(&units) {
             self.set_root(key, self.observations.payload(key));
+            if self.view.object(address).is_none() && self.units.root(key).is_none() {
+                self.excuse_root(key);
+            }
         }
         if !entries.is_empty() || !units.is_empty() {
             self.observations.implied.insert(address.clone(), Implied { entries, units });

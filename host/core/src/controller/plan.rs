@@ -9,7 +9,8 @@ use super::{Controller, conclude::Sent};
 use crate::{
     Failure, Guard, Name, Object, Operation, Step, SyncState, Write,
     compare::{self, Digest},
-    mark::Ownership,
+    intent::Draft,
+    mark::{self, Ownership},
     reader::Record,
     reads::Read,
     redact::Needles,
@@ -41,6 +42,8 @@ pub(super) struct Plan {
     pub steps: Vec<Step>,
     /// One for each step.
     pub sent: Vec<Sent>,
+    /// In a rehearsal, one for each step.
+    pub drafts: Vec<Draft>,
     pub claims: Vec<Address>,
     pub settled: Vec<(Address, Settled)>,
 }
@@ -153,9 +156,22 @@ impl<'a> Planner<'a> {
         }
         let after = earlier().filter_map(|at| self.step_of[at]).collect();
         let needles = self.secrets_in(&write, action.verb);
+        let step = Step { write, after, exact: action.options.exact };
+        if self.controller.rehearsal.is_some() {
+            let whole = address.as_ref().and_then(|address| view.body(address).ok());
+            self.plan.drafts.push(self.draft(&step, action.verb, live.map(|live| whole.unwrap_or(live))));
+        }
         self.plan.sent.push(Sent { action: self.plan.outcomes.len(), digest, address, revision, wanted, needles });
-        self.plan.steps.push(Step { write, after, exact: action.options.exact });
+        self.plan.steps.push(step);
         Ok(())
+    }
+
+    fn draft(&self, step: &Step, verb: Verb, live: Option<&Object>) -> Draft {
+        let (name, rights) = (Name::of(&step.write.target), self.controller.rights());
+        match rights.on(&step.write.target.kind, verb.into()).ok().filter(|_| self.controller.wants_details(self.id)) {
+            Some(rights) => Draft::detailed(step, live, &rights.secret_paths(&name).collect::<Vec<_>>()),
+            None => Draft::bare(step, live.is_some()),
+        }
     }
 
     fn secrets_in(&self, write: &Write, verb: Verb) -> Needles {
@@ -181,6 +197,10 @@ impl<'a> Planner<'a> {
             *self.controller.view.table_at(address.table, address.name.namespace())?.sync() == SyncState::Absent;
         match (action.verb, live) {
             (Verb::Delete, _) if live.is_none_or(|live| live.meta().deleting) => Err(Unsent::Unchanged),
+            (Verb::Delete, _) if self.record.doubt.is_none() && self.controller.is_suspect(address) => {
+                self.record.reads.insert(Read::Held(address.clone()));
+                Err(failed(Code::Skipped, "held back by the deletion guard"))
+            }
             (Verb::Delete, _) => self.unless_in_doubt(Operation::Delete),
             _ if is_absent => {
                 Err(failed(Code::Missing, format!("the source or the CRD of {} is absent", action.target.kind)))
@@ -248,22 +268,32 @@ impl<'a> Planner<'a> {
     ) -> Result<Operation, Unsent> {
         let (body, options) = (action.body.take(), &action.options);
         let supersede = if adopting { options.supersede.clone() } else { Vec::new() };
-        let Some(live) = live else { return Ok(Operation::Apply { body, supersede }) };
+        let Controller { edition, rehearsal, .. } = self.controller;
+        // Only now, since the edition is never a reason to write.
+        let signed = |mut body| {
+            mark::sign(&mut body, edition.as_deref());
+            body
+        };
+        let Some(live) = live else { return Ok(Operation::Apply { body: signed(body), supersede }) };
         match self.controller.settled.get(address).filter(|settled| settled.revision == live.revision()) {
             Some(settled) if settled.wanted == wanted => return Err(Unsent::Unchanged),
-            Some(settled) if settled.wanted.fixed == wanted.fixed => return Ok(Operation::Apply { body, supersede }),
+            // A rehearsal needs the live body, to show what would change.
+            Some(settled) if settled.wanted.fixed == wanted.fixed && rehearsal.is_none() => {
+                return Ok(Operation::Apply { body: signed(body), supersede });
+            }
             _ => {}
         }
         let whole = self.whole(address, live)?;
-        let current = whole.value();
+        let mut current = whole.value();
+        mark::sign(&mut current, None);
         if options.recreate.iter().any(|path| compare::differs_at(&current, &body, path)) {
-            return self.unless_in_doubt(Operation::Recreate { body });
+            return self.unless_in_doubt(Operation::Recreate { body: signed(body) });
         }
         if compare::holds(&current, &body) && compare::surplus(&current, &body, &options.exact).is_none() {
             self.plan.settled.push((address.clone(), Settled { revision: whole.revision(), wanted }));
             return Err(Unsent::Unchanged);
         }
-        Ok(Operation::Apply { body, supersede })
+        Ok(Operation::Apply { body: signed(body), supersede })
     }
 
     fn patch(&mut self, patch: Value, address: &Address, live: &'a Object) -> Result<Operation, Unsent> {

@@ -8,7 +8,7 @@ use reeve_contract::{Code, OWNER_ANNOTATION, Right};
 use super::{Controller, InFlight, MAX_IN_FLIGHT};
 use crate::{
     Effect, Failure, Operation, Step, Write,
-    mark::{Ownership, UnitPath},
+    mark::{Mark, Ownership, UnitPath},
     queue::Backoff,
     reads::Read,
     view::Address,
@@ -37,10 +37,16 @@ impl Controller {
         if self.claims.contains_key(address) || !self.view.allows(Right::Apply, address) {
             return None;
         }
+        let (mark, is_deleting) = self.own_mark(address)?;
+        let kept = mark.retain || is_deleting;
+        Some(Orphan { unit: mark.unit, kept, sent: false, backoff: Backoff::default(), problem: None })
+    }
+
+    /// The object's mark if it is ours, and whether the object is being deleted.
+    pub(super) fn own_mark(&self, address: &Address) -> Option<(Mark, bool)> {
         let meta = self.view.object(address).filter(|object| object.body().contains(OWNER_ANNOTATION))?.meta();
         let Ownership::Ours(mark) = self.owner.ownership(&self.view.reference(address), &meta) else { return None };
-        let kept = mark.retain || meta.deleting;
-        Some(Orphan { unit: mark.unit, kept, sent: false, backoff: Backoff::default(), problem: None })
+        Some((mark, meta.deleting))
     }
 
     /// Whether a unit is known not to want the objects that it does not claim: it, or the ancestor
@@ -55,20 +61,37 @@ impl Controller {
         }
     }
 
-    /// Returns whether it did anything.
-    pub(super) fn prune(&mut self) -> bool {
-        let is_contested =
-            |address: &Address| self.subscriptions.readers(Read::Contested(address.clone())).next().is_some();
+    /// Whether the object would be pruned, but for the deletion guard.
+    pub(super) fn is_unwanted(&self, address: &Address) -> bool {
+        self.orphans.get(address).is_some_and(|orphan| !orphan.kept && self.has_let_go(&orphan.unit))
+    }
+
+    fn is_contested(&self, address: &Address) -> bool {
+        self.subscriptions.readers(Read::Contested(address.clone())).next().is_some()
+    }
+
+    pub(super) fn due_prunes(&self) -> impl Iterator<Item = &Address> {
         let due = self.orphans.iter().filter(|(address, orphan)| {
-            (!orphan.kept || is_contested(address))
-                && !orphan.sent
+            !orphan.sent
+                && (!(orphan.kept || self.is_suspect(address)) || self.is_contested(address))
                 && orphan.backoff.until <= self.queue.now()
                 && self.view.table_at(address.table, address.name.namespace()).is_ok()
                 && self.has_let_go(&orphan.unit)
         });
+        due.map(|(address, _)| address)
+    }
+
+    /// In a rehearsal, a prune that was sent leaves its object where it is.
+    pub(super) fn unmade_prunes(&self) -> impl Iterator<Item = (&Address, &UnitPath)> {
+        let orphans = self.orphans.iter().take_while(|_| self.rehearsal.is_some());
+        orphans.filter(|(_, orphan)| orphan.sent).map(|(address, orphan)| (address, &orphan.unit))
+    }
+
+    /// Returns whether it did anything.
+    pub(super) fn prune(&mut self) -> bool {
         let room = MAX_IN_FLIGHT - self.in_flight.len();
         let (contested, unwanted): (Vec<_>, Vec<_>) =
-            due.map(|(address, _)| address.clone()).take(room).partition(is_contested);
+            self.due_prunes().take(room).cloned().partition(|address| self.is_contested(address));
         // The unit that wants one takes it as it is.
         contested.into_iter().for_each(|address| self.wake_readers(Read::Contested(address)));
         let busy = !unwanted.is_empty() || self.queue.ready() > 0;

@@ -7,9 +7,10 @@ use reeve_contract::{Answer, ChildState, Work};
 use super::{Controller, InFlight, conclude::Pass, plan::Plan};
 use crate::{
     Guest,
+    queue::Cause,
     reader::{Reader, Record},
     reads::Read,
-    units::{MAX_DEPTH, Report, UnitId, check_named},
+    units::{MAX_DEPTH, Report, Run, UnitId, check_named},
     vet::{Vetted, vet},
     view::Body,
 };
@@ -24,12 +25,17 @@ impl Controller {
     pub(super) fn reconcile(&mut self, guest: &mut dyn Guest, id: UnitId, now_ms: u64) {
         let Some(unit) = self.units.get_mut(id) else { return };
         unit.complete = false;
+        let cause = self.queue.take_cause(id);
+        // A call that is made again, with what it lacked, is still the same run.
+        let resumed = unit.last_run.take().filter(|_| unit.suspended).map(|run| run.cause);
+        unit.last_run = Some(Run { cause: resumed.or(cause).unwrap_or(Cause::Timer), unix_ms: now_ms });
         let is_fetching = |address: &_| matches!(self.view.bodies.get(address), Some(Body::Fetching(_)));
         while unit.awaited.pop_if(|address| !is_fetching(address)).is_some() {}
         if !unit.awaited.is_empty() {
             return self.queue.release(id);
         }
 
+        unit.suspended = false;
         let (payload, depth) = (unit.payload.clone(), unit.path.0.len());
         let mut parents: Vec<_> = unit.path.0.iter().map(|key| key.to_string()).collect();
         let key = parents.pop().unwrap_or_default();
@@ -66,12 +72,16 @@ impl Controller {
         if let Some(delay) = answer.revisit_after {
             self.queue.wake_at(id, now.saturating_add(delay.max(SOONEST_REVISIT)));
         }
+        self.note_unmade(id, plan.drafts);
         self.set_reads(id, record.reads.into_iter().collect());
         self.set_claims(id, plan.claims);
         self.set_children(id, answer.children, complete);
         self.settled.extend(plan.settled);
         if let Some(unit) = self.units.get_mut(id) {
             (unit.complete, unit.call_backoff) = (complete, Default::default());
+            if !plan.steps.is_empty() {
+                unit.last_write.clone_from(&unit.last_run);
+            }
         }
         let Plan { outcomes, repeats, steps, sent, .. } = plan;
         let pass = Pass { unit: id, payload, summary: answer.summary, outcomes, repeats, sent };
@@ -90,7 +100,7 @@ impl Controller {
         let awaited = bodies.filter(|address| self.fetch(address)).cloned().collect();
         self.set_reads(id, record.reads.into_iter().collect());
         if let Some(unit) = self.units.get_mut(id) {
-            unit.awaited = awaited;
+            (unit.awaited, unit.suspended) = (awaited, true);
         }
         self.queue.release(id);
     }
@@ -98,6 +108,7 @@ impl Controller {
     /// Nothing is written or pruned for a failed call, and the unit keeps its children.
     fn fail_call(&mut self, id: UnitId, payload: &Arc<[u8]>, error: String, record: Record) {
         let error = self.redact(error);
+        self.note_unmade(id, Vec::new());
         self.set_reads(id, record.reads.into_iter().collect());
         if let Some(unit) = self.units.get_mut(id) {
             unit.call_backoff = unit.call_backoff.after_failure(self.queue.now());

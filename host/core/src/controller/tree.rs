@@ -7,6 +7,7 @@ use reeve_contract::ChildState;
 use super::Controller;
 use crate::{
     Effect,
+    queue::Cause,
     reads::Read,
     units::{ChildSlot, Report, UnitId},
     view::Address,
@@ -78,7 +79,7 @@ impl Controller {
     fn set_payload(&mut self, id: UnitId, payload: Arc<[u8]>) {
         if let Some(unit) = self.units.get_mut(id).filter(|unit| unit.payload != payload) {
             unit.payload = payload;
-            self.queue.wake(id);
+            self.queue.wake_for(id, Cause::Payload);
         }
     }
 
@@ -86,6 +87,7 @@ impl Controller {
         for (id, unit) in self.units.remove(id) {
             self.queue.remove(id);
             self.failing.remove(&id);
+            self.note_unmade(id, Vec::new());
             self.swap_reads(id, &unit.reads, &[]);
             unit.claims.iter().for_each(|address| self.drop_claim(address));
         }
@@ -114,6 +116,7 @@ impl Controller {
         }
         for address in claims {
             self.orphans.remove(&address);
+            self.clear_suspect(&address);
             self.claims.insert(address, id);
         }
     }
@@ -149,6 +152,7 @@ impl Controller {
     fn tell_of_children(&mut self, id: UnitId) {
         if let Some(parent) = self.units.get(id).filter(|_| self.subscriptions.has(id, Read::Children)) {
             let delay = if parent.pending_children == 0 { CHILDREN_SETTLED } else { CHILDREN_BUSY };
+            self.queue.note_cause(id, Cause::Read(Read::Children));
             self.queue.wake_at(id, self.queue.now() + delay);
         }
     }

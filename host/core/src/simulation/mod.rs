@@ -72,6 +72,10 @@ impl<G: Guest> Simulation<G> {
         &self.controller
     }
 
+    pub fn controller_mut(&mut self) -> &mut Controller {
+        &mut self.controller
+    }
+
     pub fn sync(&self, table: usize) -> &SyncState {
         self.feeds[table].table.sync()
     }

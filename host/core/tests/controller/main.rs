@@ -3,6 +3,7 @@
 mod actions;
 mod convergence;
 mod grants;
+mod guard;
 mod opened;
 mod ownership;
 mod reading;

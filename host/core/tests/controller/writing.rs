@@ -260,3 +260,23 @@ fn a_fan_out_has_a_bounded_number_of_writes_under_way() {
     assert_eq!(world.guest.calls.len(), 64);
     assert_eq!(world.settled_writes().len(), 200);
 }
+
+#[test]
+fn a_write_that_is_ordered_after_one_that_keeps_failing_still_gets_out() {
+    let mut world = world(|_, _| Ok(Answer::complete().action(apply(map("bad"))).action(apply(map("good")))));
+    world.set_job("job", json!({}));
+    // As the executor does under an ordering plugin's edge, which binds only the writes of one batch.
+    let has_failed = Cell::new(false);
+    world.refusal = Rc::new(move |write| match write.target.name.as_str() {
+        "bad" => {
+            has_failed.set(true);
+            Some(Failure::new(Code::Refused, "no"))
+        }
+        _ => has_failed.take().then(reeve_core::Step::skipped),
+    });
+    world.deliver_all();
+    world.work_blind();
+    // The pass that tells the plugin of the failure comes too late to fall within the backoff.
+    world.pass_time(Duration::from_secs(1));
+    assert_eq!(world.settled_writes(), ["apply good"]);
+}

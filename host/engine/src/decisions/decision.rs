@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use reeve_contract::{Ruling, Verdict};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Decider;
 use crate::{Mode, OnError};
 
 /// The later a case, the more it weighs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stance {
     NoOpinion,
@@ -45,6 +46,26 @@ pub struct Decision {
 impl Stance {
     pub fn refuses(self) -> bool {
         self >= Self::Failed
+    }
+
+    /// With its reason.
+    pub(super) fn of(verdict: Result<Verdict, String>) -> (Self, String) {
+        match verdict {
+            Ok(Verdict::Allow(reason)) => (Self::Allow, reason),
+            Ok(Verdict::Deny(reason)) => (Self::Deny, reason),
+            Ok(Verdict::NoOpinion(reason)) => (Self::NoOpinion, reason),
+            Err(error) => (Self::Failed, error),
+        }
+    }
+
+    /// Of a ruling, and the object as it patched it.
+    pub(super) fn of_ruling(ruled: &Result<(Ruling, Option<String>), String>) -> (Self, String) {
+        match ruled {
+            Ok((Ruling { denial: Some(reason), .. }, _)) => (Self::Deny, reason.clone()),
+            Ok((_, Some(_))) => (Self::Mutate, String::new()),
+            Ok((_, None)) => (Self::Allow, String::new()),
+            Err(error) => (Self::Failed, error.clone()),
+        }
     }
 }
 

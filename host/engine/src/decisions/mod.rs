@@ -9,12 +9,13 @@ mod moment;
 mod panel;
 mod patch;
 mod published;
+mod shadow;
 mod streak;
 
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use arc_swap::ArcSwap;
@@ -27,6 +28,8 @@ pub(crate) use published::{Published, Publisher};
 use reeve_contract::{Admits, Question, Review};
 use reeve_core::{Resource, SecretFields};
 use reeve_sandbox::Hook;
+pub use shadow::Overheard;
+pub(crate) use shadow::Shadow;
 use tokio::sync::watch;
 
 use crate::{Mode, OnError};
@@ -50,17 +53,35 @@ pub struct Interest {
     pub rules: Vec<Admits>,
     /// Some plugin wants a write refused when it can't be asked.
     pub fails_closed: bool,
+    /// What versions in shadow want to hear of, for [`Decisions::overhear`].
+    pub shadow_rules: Vec<Admits>,
 }
 
 pub struct Decisions {
     panel: ArcSwap<Panel>,
     /// Held by whoever changes the panel, who then tells the receivers.
     changes: Mutex<watch::Sender<()>>,
+    listener: shadow::Listener,
 }
 
 impl Decisions {
     pub(crate) fn new() -> Self {
-        Self { panel: ArcSwap::default(), changes: Mutex::default() }
+        Self { panel: ArcSwap::default(), changes: Mutex::default(), listener: Arc::default() }
+    }
+
+    pub(crate) fn shadow(&self, plugin: &str, decider: Arc<Decider>) -> std::io::Result<Arc<Shadow>> {
+        Shadow::start(plugin, decider, self.listener.clone()).map(Arc::new)
+    }
+
+    /// The first listener gets each decision on which a version in shadow differs, with that opinion
+    /// last, and how long its call took.
+    pub fn listen_to_shadows(&self, listener: impl Fn(&Overheard, &Decision, Duration) + Send + Sync + 'static) {
+        drop(self.listener.set(Box::new(listener)));
+    }
+
+    /// See [`Panel::overhear`].
+    pub fn overhear(&self, review: &Review, resource: &Resource) {
+        self.panel.load().overhear(review, resource);
     }
 
     pub(crate) fn seat(&self, name: &str, seat: Option<Seat>) {
@@ -113,6 +134,10 @@ impl Decisions {
                 interest.rules.push(rule.clone());
                 interest.fails_closed |= decider.mode == Mode::Enforce && on_error == OnError::Deny;
             }
+        }
+        for shadow in panel.shadows().filter(|_| phase == Phase::Validate) {
+            let rules = shadow.decider.rights.powers().admission_rules(domain);
+            interest.shadow_rules.extend(rules.filter(|rule| !interest.rules.contains(rule)).cloned());
         }
         Ok(interest)
     }

@@ -2,17 +2,19 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use reeve_contract::{Kind, ObjectRef, Question, Request, Review, ServedKind, Verdict};
+use reeve_contract::{KUBERNETES, Kind, ObjectRef, Question, Request, Review, ServedKind};
 use reeve_core::{Handled, Resource, Rights, SecretFields};
 use reeve_sandbox::Hook;
 
-use super::{Decider, Decision, NotReady, Phase, Stance, unix_ms};
+use super::{Decider, Decision, NotReady, Overheard, Phase, Shadow, Stance, shadow::Case, unix_ms};
 use crate::{Mode, OnError};
 
 /// One plugin's place on the panel.
 #[derive(Clone)]
 pub(crate) enum Seat {
     Taken(Arc<Decider>, OnError),
+    /// It hears of each request once that has been decided.
+    Shadow(Arc<Shadow>),
     /// It must be heard, and can't be. Its hooks are none if they are not known.
     Awaited(NotReady, Option<Vec<Hook>>),
 }
@@ -61,13 +63,11 @@ impl Panel {
         for (decider, on_error) in
             self.seated().filter(|(decider, _)| decider.rights.powers().authorizes(&question.domain))
         {
-            let (stance, reason) = match decider.authorize(now_ms, question) {
-                Ok(Verdict::Allow(reason)) => (Stance::Allow, reason),
-                Ok(Verdict::Deny(reason)) => (Stance::Deny, reason),
-                Ok(Verdict::NoOpinion(reason)) => (Stance::NoOpinion, reason),
-                Err(error) => (Stance::Failed, error),
-            };
+            let (stance, reason) = Stance::of(decider.authorize(now_ms, question));
             decision.hear(decider, on_error, stance, reason);
+        }
+        for shadow in self.shadows().filter(|shadow| shadow.decider.rights.powers().authorizes(&question.domain)) {
+            shadow.offer(self.case(Overheard::Question(question.clone()), now_ms, &decision));
         }
         Ok(decision)
     }
@@ -82,36 +82,66 @@ impl Panel {
         content: &[Arc<str>],
     ) -> Result<Decision, NotReady> {
         self.check(Some(Hook::Admit))?;
-        let (mut decision, mut review, now_ms) = (Decision::default(), Cow::Borrowed(review), unix_ms());
+        let (mut decision, mut current, now_ms) = (Decision::default(), Cow::Borrowed(review), unix_ms());
+        let (has_shadows, mut patches) = (self.shadows().next().is_some(), Vec::new());
         for (decider, on_error) in self.seated() {
-            let is_asked = phase == Phase::Validate || decider.rights.may_mutate(&review.target);
-            if !is_asked || content.contains(&decider.name) || !decider.rights.powers().admits(&review, resource) {
+            if content.contains(&decider.name) || !is_asked(decider, phase, review, resource) {
                 continue;
             }
-            let (ruling, patched) = match decider.admit(now_ms, phase, &review, &self.secret_fields) {
-                Ok(ruled) => ruled,
-                Err(error) => {
-                    decision.hear(decider, on_error, Stance::Failed, error);
-                    continue;
-                }
-            };
-            match (ruling.denial, &patched) {
-                (Some(reason), _) => decision.hear(decider, on_error, Stance::Deny, reason),
-                (None, Some(_)) => decision.hear(decider, on_error, Stance::Mutate, String::new()),
-                (None, None) => decision.hear(decider, on_error, Stance::Allow, String::new()),
-            }
-            if decider.mode == Mode::Enforce {
-                decision.warnings.extend(ruling.warnings.iter().map(|warning| format!("{}: {warning}", decider.name)));
-                if let Some(patched) = patched {
-                    review.to_mut().object = Some(patched);
-                    decision.patch.extend(ruling.patch);
-                }
+            let ruled = decider.admit(now_ms, phase, &current, &self.secret_fields);
+            let (stance, reason) = Stance::of_ruling(&ruled);
+            decision.hear(decider, on_error, stance, reason);
+            let Some((ruling, patched)) = ruled.ok().filter(|_| decider.mode == Mode::Enforce) else { continue };
+            decision.warnings.extend(ruling.warnings.iter().map(|warning| format!("{}: {warning}", decider.name)));
+            if let Some(patched) = patched {
+                patches.extend(has_shadows.then(|| (&decider.name, patched.clone())));
+                current.to_mut().object = Some(patched);
+                decision.patch.extend(ruling.patch);
             }
         }
-        if let Cow::Owned(review) = review {
+        self.tell_shadows(phase, review, resource, (&decision, now_ms), &patches);
+        if let Cow::Owned(review) = current {
             decision.patched = review.object;
         }
         Ok(decision)
+    }
+
+    /// Tells the versions in shadow of a write that no plugin whose word counts is asked about.
+    pub fn overhear(&self, review: &Review, resource: &Resource) {
+        if !self.seated().any(|(decider, _)| is_asked(decider, Phase::Validate, review, resource)) {
+            self.tell_shadows(Phase::Validate, review, resource, (&Decision::default(), unix_ms()), &[]);
+        }
+    }
+
+    /// `patches` are the object as each plugin left it, in name order.
+    fn tell_shadows(
+        &self,
+        phase: Phase,
+        review: &Review,
+        resource: &Resource,
+        (decision, now_ms): (&Decision, u64),
+        patches: &[(&Arc<str>, String)],
+    ) {
+        for shadow in self.shadows().filter(|shadow| is_asked(&shadow.decider, phase, review, resource)) {
+            // No mutating webhook is registered for a shadow, so its patch may have to be tried now.
+            let mutates = |decider: &Decider| is_asked(decider, Phase::Mutate, review, resource);
+            let missed_its_turn = review.domain == KUBERNETES
+                && mutates(&shadow.decider)
+                && !self.seated().any(|(decider, _)| mutates(decider));
+            // It gets the object as it stood at its plugin's turn.
+            let (earlier, later) = patches.split_at(patches.partition_point(|(name, _)| **name < shadow.plugin));
+            let mut review = review.clone();
+            review.object = earlier.last().map(|(_, object)| object.clone()).or(review.object);
+            let request =
+                Overheard::Review(if missed_its_turn { Phase::Mutate } else { phase }, review, resource.clone());
+            let patched = later.first().filter(|(name, _)| **name == shadow.plugin).map(|(_, object)| object.clone());
+            shadow.offer(Case { patched, ..self.case(request, now_ms, decision) });
+        }
+    }
+
+    fn case(&self, request: Overheard, now_ms: u64, decision: &Decision) -> Case {
+        let decision = Decision { opinions: decision.opinions.clone(), ..Decision::default() };
+        Case { request, now_ms, decision, patched: None, secret_fields: self.secret_fields.clone() }
     }
 
     /// Blocks while the plugin runs. The error says why the call failed. If the body is an
@@ -156,7 +186,16 @@ impl Panel {
     pub(super) fn seated(&self) -> impl Iterator<Item = (&Decider, OnError)> {
         self.seats.values().filter_map(|seat| match seat {
             Seat::Taken(decider, on_error) => Some((&**decider, *on_error)),
-            Seat::Awaited(..) => None,
+            Seat::Shadow(_) | Seat::Awaited(..) => None,
         })
     }
+
+    pub(super) fn shadows(&self) -> impl Iterator<Item = &Shadow> {
+        self.seats.values().filter_map(|seat| if let Seat::Shadow(shadow) = seat { Some(&**shadow) } else { None })
+    }
+}
+
+fn is_asked(decider: &Decider, phase: Phase, review: &Review, resource: &Resource) -> bool {
+    (phase == Phase::Validate || decider.rights.may_mutate(&review.target))
+        && decider.rights.powers().admits(review, resource)
 }

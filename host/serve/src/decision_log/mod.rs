@@ -5,12 +5,13 @@ mod output;
 use std::{
     io,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use reeve_contract::{API, Question, Review};
 use reeve_core::Resource;
-use reeve_engine::{Decision, Opinion, Phase, Stance};
+use reeve_engine::{Decision, Decisions, Opinion, Overheard, Phase, Stance};
 use serde::{Deserialize, Serialize};
 
 use self::output::Output;
@@ -61,6 +62,9 @@ struct Line<'a> {
     digest: Option<&'a str>,
     reason: String,
     micros: u128,
+    /// The line repeats a decision, to add the last opinion: that of a version in shadow, which differs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shadow: bool,
     opinions: &'a [Opinion],
 }
 
@@ -106,7 +110,22 @@ impl DecisionLog {
         Ok(Self { logged, output: Output::start(file)? })
     }
 
+    /// Logs what versions in shadow would have decided otherwise.
+    pub fn listen_to_shadows(self: Arc<Self>, decisions: &Decisions) {
+        decisions.listen_to_shadows(move |request, decision, took| {
+            let asked = || match request {
+                Overheard::Question(question) => Asked::question(question),
+                Overheard::Review(phase, review, resource) => Asked::review(*phase, review, resource),
+            };
+            self.write(asked, decision, took, true);
+        });
+    }
+
     pub(crate) fn record<'a>(&self, asked: impl FnOnce() -> Asked<'a>, decision: &Decision, took: Duration) {
+        self.write(asked, decision, took, false);
+    }
+
+    fn write<'a>(&self, asked: impl FnOnce() -> Asked<'a>, decision: &Decision, took: Duration, shadow: bool) {
         let is_denial = decision.opinions.iter().any(|opinion| opinion.verdict.refuses());
         let is_wanted = self.logged == Logged::All || (self.logged == Logged::Denials && is_denial);
         if self.logged == Logged::None || !(is_wanted || decision.stance() == Stance::NoOpinion) {
@@ -127,6 +146,7 @@ impl DecisionLog {
             micros: took.as_micros(),
             opinions: &decision.opinions,
             asked,
+            shadow,
         };
         let mut line = serde_json::to_vec(&line).unwrap_or_default();
         line.push(b'\n');

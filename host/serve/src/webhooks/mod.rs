@@ -15,7 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use reeve_engine::{Engine, NotReady, Phase};
+use reeve_engine::{Decision, Engine, NotReady, Phase};
 use tokio::sync::Semaphore;
 
 use self::{access_review::AccessReview, admission_review::AdmissionReview};
@@ -84,6 +84,12 @@ pub fn start(
         )
         .route("/validate", admit(Phase::Validate))
         .route("/mutate", admit(Phase::Mutate))
+        .route(
+            "/shadow",
+            post(|State(hooks): State<Arc<Webhooks>>, body| {
+                hooks.handle(body, MAX_ADMISSION_REVIEW_BYTES, Webhooks::overhear)
+            }),
+        )
         .with_state(Arc::new(Webhooks { engine, log, limits, in_flight: Semaphore::new(limits.in_flight).into() }));
     listener.set_nonblocking(true)?;
     let serve = move || {
@@ -135,6 +141,13 @@ impl Webhooks {
         let decision = self.engine.decisions().admit(phase, &request.review, &request.resource)?;
         self.log.record(|| Asked::review(phase, &request.review, &request.resource), &decision, started.elapsed());
         Ok(request.reply(&decision))
+    }
+
+    /// For the webhook that only plugins in shadow need. It allows everything.
+    fn overhear(&self, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let request = AdmissionReview::parse(body).map_err(Refusal::malformed)?;
+        self.engine.decisions().overhear(&request.review, &request.resource);
+        Ok(request.reply(&Decision::default()))
     }
 }
 

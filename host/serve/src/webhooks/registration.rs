@@ -26,6 +26,9 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(250);
 /// Far above what the plugins may take.
 const TIMEOUT_SECONDS: u32 = 10;
+const SHADOW: &str = "shadow";
+/// The least that the API server takes. The reply waits for no plugin.
+const SHADOW_TIMEOUT_SECONDS: u32 = 1;
 
 /// How the API server reaches this listener.
 #[derive(Clone, Debug)]
@@ -142,19 +145,25 @@ impl Registration {
 
     /// As the API server stores them, defaults and all. None if no plugin wants this phase.
     fn webhooks(&self, phase: Phase, interest: &Interest) -> Option<Value> {
-        // The API server converts an object only for a webhook that has no rule for it as it was sent. So
-        // beside another version's rules, a plugin's own would be passed by. A second call would repeat
-        // mutations, but every plugin is asked again to validate.
-        let mut by_version = BTreeMap::<_, Vec<_>>::new();
-        for rule in &interest.rules {
-            by_version.entry((phase == Phase::Validate).then_some(&rule.version)).or_default().push(rule);
+        let path = if phase == Phase::Mutate { "mutate" } else { "validate" };
+        // Plugins in shadow have webhooks of their own, which refuse nothing even while Reeve is down.
+        let kinds = [(path, &interest.rules, interest.fails_closed), (SHADOW, &interest.shadow_rules, false)];
+        let mut webhooks = Vec::new();
+        for (path, rules, fails_closed) in kinds {
+            // The API server converts an object only for a webhook that has no rule for it as it was sent. So
+            // beside another version's rules, a plugin's own would be passed by. A second call would repeat
+            // mutations, but every plugin is asked again to validate.
+            let mut by_version = BTreeMap::<_, Vec<_>>::new();
+            for rule in rules {
+                by_version.entry((phase == Phase::Validate).then_some(&rule.version)).or_default().push(rule);
+            }
+            let webhook = |(position, rules): (_, Vec<_>)| self.webhook(phase, path, position, &rules, fails_closed);
+            webhooks.extend(by_version.into_values().enumerate().map(webhook));
         }
-        let webhook = |(position, rules): (_, Vec<_>)| self.webhook(phase, position, &rules, interest.fails_closed);
-        (!by_version.is_empty()).then(|| by_version.into_values().enumerate().map(webhook).collect())
+        (!webhooks.is_empty()).then(|| webhooks.into())
     }
 
-    fn webhook(&self, phase: Phase, position: usize, rules: &[&Admits], fails_closed: bool) -> Value {
-        let path = if phase == Phase::Mutate { "mutate" } else { "validate" };
+    fn webhook(&self, phase: Phase, path: &str, position: usize, rules: &[&Admits], fails_closed: bool) -> Value {
         let mut client = match &self.address {
             Address::Url(url) => json!({"url": format!("{url}/{path}")}),
             Address::Service { namespace, name, port } => {
@@ -176,7 +185,7 @@ impl Registration {
             "failurePolicy": if fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
             "sideEffects": "None",
-            "timeoutSeconds": TIMEOUT_SECONDS,
+            "timeoutSeconds": if path == SHADOW { SHADOW_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS },
             "admissionReviewVersions": ["v1"],
         });
         if phase == Phase::Mutate {

@@ -1,4 +1,7 @@
 //! Health, readiness, metrics and status. None of them changes anything or shows an object's content.
+//! What does is on the [`socket`].
+
+pub mod socket;
 
 use std::{fmt::Write, sync::Arc};
 

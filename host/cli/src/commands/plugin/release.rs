@@ -1,0 +1,58 @@
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use reeve_core::Hold;
+use reeve_engine::Held;
+use reeve_serve::admin::socket::Order;
+use serde_json::json;
+
+use crate::{
+    running::Whereabouts,
+    terminal::{Output, Plain, print},
+};
+
+/// It lists the deletions and frees those, and no others. It exits with 1 if none are held.
+#[derive(clap::Args)]
+pub(crate) struct Release {
+    name: String,
+    /// Only list them
+    #[arg(long)]
+    dry_run: bool,
+    /// Release nothing unless the deletions are still those that were shown with this id
+    #[arg(long, value_name = "ID", conflicts_with = "dry_run")]
+    id: Option<String>,
+    #[command(flatten)]
+    engine: Whereabouts,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Release {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let Self { name, dry_run, id, engine, output } = self;
+        let held: Option<Held> = engine.ask(&Order::Held { plugin: name.clone() }).await?;
+        let held = held.with_context(|| format!("the deletion guard holds nothing for {name}"))?;
+        if !dry_run {
+            let id = id.unwrap_or_else(|| held.hold.id.clone());
+            let released = engine.ask::<()>(&Order::Release { plugin: name.clone(), id }).await;
+            released.map_err(|error| anyhow::anyhow!("{error:#}; look again with --dry-run"))?;
+        }
+        if output.is_json() {
+            print(&format!("{:#}\n", json!({"plugin": name, "released": !dry_run, "held": held})))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let objects: String = held.objects.iter().map(|object| format!("- {}\n", Plain(&object.to_string()))).collect();
+        let end =
+            if dry_run { explain(&name, &held.hold) } else { format!("Released {} deletions.", held.hold.deletions) };
+        print(&format!("{objects}\n{}\n", Plain(&end)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub(crate) fn explain(plugin: &str, Hold { id, deletions, undecided, owned }: &Hold) -> String {
+    let more = if *undecided > 0 { format!(", and has yet to account for {undecided} more") } else { String::new() };
+    format!(
+        "This version would delete {deletions} of the {owned} objects that it owns{more}. The deletion guard holds \
+         that until you put the old version back, or run `reeve plugin release {plugin} --id {id}`"
+    )
+}

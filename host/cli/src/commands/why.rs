@@ -1,0 +1,92 @@
+use std::{
+    fmt::Write,
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, bail};
+use reeve_core::{Explanation, Relation, Waking};
+use reeve_engine::{Account, Finding, Sought};
+use reeve_serve::admin::socket::Order;
+
+use super::Misuse;
+use crate::{
+    resources::Resources,
+    running::Whereabouts,
+    terminal::{Output, Plain, print},
+};
+
+/// It exits with 1 if no plugin has anything to do with the object.
+#[derive(clap::Args)]
+pub(crate) struct Why {
+    /// As for kubectl: secret/db, or a kind that the name follows
+    #[arg(value_name = "KIND[/NAME]")]
+    kind: String,
+    name: Option<String>,
+    /// [default: none, or else default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// For a kind that several sources have [default: kubernetes]
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    #[command(flatten)]
+    engine: Whereabouts,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Why {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let (kind, name) = match (&self.name, self.kind.split_once('/')) {
+            (Some(name), None) => (&*self.kind, &**name),
+            (None, Some((kind, name))) if !name.is_empty() => (kind, name),
+            _ => bail!(Misuse("name one object, as in `reeve why secret/db -n shop`".into())),
+        };
+        let built_in = Resources::offline([].into_iter());
+        let is_short = |known: &&reeve_sources::ResourceType| !known.kind.eq_ignore_ascii_case(kind);
+        let kind =
+            built_in.named(kind).filter(is_short).map_or(kind.into(), |known| crate::inquiry::kind(known).qualified());
+        let sought = Sought { source: self.source, kind, namespace: self.namespace, name: name.into() };
+        let account: Account = self.engine.ask(&Order::Why(sought)).await?;
+        print(&if self.output.is_json() { serde_json::to_string_pretty(&account)? + "\n" } else { render(&account)? })?;
+        Ok(if account.findings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn render(Account { object, whose, findings }: &Account) -> Result<String> {
+    let mut text = Plain(&object.to_string()).to_string();
+    match whose {
+        Some(whose) => writeln!(text, " {}.", Plain(whose))?,
+        None if findings.is_empty() => writeln!(text, " is not there, or no plugin sees it.")?,
+        None => writeln!(text)?,
+    }
+    for Finding { plugin, version, digest, explanation } in findings {
+        let Explanation { relation, unit, outcome, last_run, last_write, reads, actions, lingers } = explanation;
+        let relation = match relation {
+            Relation::Owns => "Owned by",
+            Relation::WorksFor => "Worked on by",
+            Relation::ActsOn => "Acted on by",
+        };
+        let rows = [
+            (relation, vec![format!("{plugin} {version} ({digest})")]),
+            ("Unit", vec![unit.join(" > ")]),
+            ("Last woken", last_run.iter().map(waking).collect()),
+            ("Last wrote", last_write.iter().map(waking).collect()),
+            ("Ended", vec![outcome.clone()]),
+            ("Still there", Vec::from_iter(lingers.clone())),
+            ("Read", reads.clone()),
+            ("Actions", actions.clone()),
+        ];
+        text.push('\n');
+        for (heading, lines) in rows {
+            for (position, line) in lines.iter().enumerate() {
+                writeln!(text, "{:14}{}", if position == 0 { heading } else { "" }, Plain(line))?;
+            }
+        }
+    }
+    Ok(text)
+}
+
+fn waking(Waking { unix_ms, cause }: &Waking) -> String {
+    format!("{}: {cause}", humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(*unix_ms)))
+}

@@ -1,0 +1,24 @@
+//! Writes that were not made, as `plan` and `status` show them.
+
+use reeve_core::{Change, Field, Intent};
+
+use crate::terminal::Plain;
+
+/// A line for the object, and under it one for each field.
+pub(crate) fn render(Intent { change, object, fields, note, .. }: &Intent, indent: &str) -> String {
+    let sign = match change {
+        Change::Create => '+',
+        Change::Update => '~',
+        Change::Replace => '!',
+        Change::Delete => '-',
+    };
+    let field = |Field { path, before, after }: &Field| match (before, after) {
+        (Some(before), Some(after)) if before == after => format!("    ~ {path}: {after} (changed)"),
+        (Some(before), Some(after)) => format!("    ~ {path}: {before} -> {after}"),
+        (Some(before), None) => format!("    - {path}: {before}"),
+        (None, after) => format!("    + {path}: {}", after.as_deref().unwrap_or("null")),
+    };
+    let lines = [format!("{sign} {change} {object}")].into_iter().chain(fields.iter().map(field));
+    let lines = lines.chain(note.iter().map(|note| format!("    # {note}")));
+    lines.map(|line| format!("{indent}{}\n", Plain(&line))).collect()
+}

@@ -1,0 +1,73 @@
+//! What an operator may ask of a running engine. The answers show objects, so they are not for everyone.
+
+use reeve_core::{Controller, Hold, Intent, Reference};
+use serde::{Deserialize, Serialize};
+
+use crate::{Engine, standing::Serving, status::Disagreement};
+
+const EXAMPLES: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Declined {
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Changed(String),
+}
+
+/// Some of the places where a version in shadow differs from the one that serves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Differences {
+    /// `NAME`, or `NAME.candidate`.
+    pub plugin: String,
+    pub verdicts: Vec<Disagreement>,
+    pub actions: Vec<Intent>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Held {
+    #[serde(flatten)]
+    pub hold: Hold,
+    pub objects: Vec<Reference>,
+}
+
+impl Engine {
+    pub async fn differences(&self) -> Vec<Differences> {
+        let mut all = Vec::new();
+        for (plugin, serving) in self.roster.running().into_iter().filter(|(_, serving)| serving.is_shadow()) {
+            let actions = serving.remote.ask(|controller| controller.intents().take(EXAMPLES).collect()).await;
+            let verdicts = serving.shadow.as_ref().map(|shadow| shadow.examples()).unwrap_or_default();
+            all.push(Differences { plugin, verdicts, actions: actions.unwrap_or_default() });
+        }
+        all
+    }
+
+    /// None if the deletion guard holds nothing.
+    pub async fn held(&self, plugin: &str) -> Result<Option<Held>, Declined> {
+        Ok(self.ask(plugin, Controller::held).await?.map(|(hold, objects)| Held { hold, objects }))
+    }
+
+    /// Frees the deletions that the hold with this id stands for.
+    pub async fn release(&self, plugin: &str, id: &str) -> Result<(), Declined> {
+        let shown = id.to_owned();
+        if self.ask(plugin, move |controller| controller.release(&shown)).await? {
+            tracing::info!(%plugin, hold = %id, "its held deletions are released");
+            return Ok(());
+        }
+        Err(Declined::Changed(format!("what is held for {plugin} is not {id}, so nothing was released")))
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        plugin: &str,
+        question: impl FnOnce(&mut Controller) -> T + Send + 'static,
+    ) -> Result<T, Declined> {
+        let answer = self.running(plugin)?.remote.ask(question).await;
+        answer.ok_or_else(|| Declined::Changed(format!("{plugin} has just been replaced; try again")))
+    }
+
+    fn running(&self, plugin: &str) -> Result<Serving, Declined> {
+        let unknown = || Declined::Unknown(format!("no plugin named {plugin} is running; see `reeve status`"));
+        self.roster.running().remove(plugin).ok_or_else(unknown)
+    }
+}

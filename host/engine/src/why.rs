@@ -1,0 +1,118 @@
+//! Finds an object by a name as loose as kubectl takes, and asks each plugin what it has to do with it.
+
+use std::collections::BTreeSet;
+
+use reeve_contract::{Description, KUBERNETES, Kind, ObjectRef};
+use reeve_core::{Controller, Explanation, Reference, Relation};
+use serde::{Deserialize, Serialize};
+
+use crate::{Declined, Engine};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sought {
+    pub source: Option<String>,
+    /// A kind, a plural or a CRD's short name, perhaps with its group.
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Account {
+    pub object: Reference,
+    /// Of an object that is there and that no running plugin owns.
+    pub whose: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub plugin: String,
+    pub version: String,
+    pub digest: String,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+impl Engine {
+    pub async fn why(&self, sought: &Sought) -> Result<Account, Declined> {
+        let kind = self.kind_named(sought)?;
+        let account = self.account_for(kind.at(sought.namespace.as_deref().unwrap_or_default(), &sought.name)).await;
+        // Whether the kind has namespaces is known only from its objects.
+        if account.is_blank() {
+            let other =
+                self.account_for(kind.at(if sought.namespace.is_some() { "" } else { "default" }, &sought.name)).await;
+            if !other.is_blank() {
+                return Ok(other);
+            }
+        }
+        Ok(account)
+    }
+
+    fn kind_named(&self, Sought { source, kind: name, .. }: &Sought) -> Result<Kind, Declined> {
+        let running = self.roster.running();
+        let descriptions = || running.values().map(|serving| &*serving.description);
+        let known: BTreeSet<_> = descriptions().flat_map(|it| &it.objects).map(|access| access.kind()).collect();
+        let fits = |kind: &&Kind| {
+            source.as_ref().is_none_or(|source| *source == kind.source) && is_named(kind, name, descriptions())
+        };
+        let found: Vec<_> = known.iter().filter(fits).collect();
+        let list = |kinds: &mut dyn Iterator<Item = &Kind>| kinds.map(Kind::to_string).collect::<Vec<_>>().join(", ");
+        let usual: Vec<_> =
+            found.iter().copied().filter(|kind| kind.source == KUBERNETES || kind.source == "etcd").collect();
+        match (&found[..], &usual[..]) {
+            ([only], _) | (_, [only]) => Ok((*only).clone()),
+            ([], _) => Err(Declined::Unknown(format!(
+                "no running plugin uses a kind {name:?}; they use {}",
+                list(&mut known.iter())
+            ))),
+            _ => Err(Declined::Unknown(format!(
+                "{name:?} may be {}; add its group, or give --source",
+                list(&mut found.into_iter())
+            ))),
+        }
+    }
+
+    async fn account_for(&self, target: ObjectRef) -> Account {
+        let mut account = Account { object: (&target).into(), whose: None, findings: Vec::new() };
+        for (plugin, serving) in self.roster.running().into_iter().filter(|(_, serving)| !serving.is_shadow()) {
+            let target = target.clone();
+            let ask = move |controller: &mut Controller| (controller.explain(&target), controller.whose(&target));
+            let (explanations, whose) = serving.remote.ask(ask).await.unwrap_or_default();
+            let (version, digest) = (&serving.description.version, &serving.digest);
+            let finding = |explanation| Finding {
+                plugin: plugin.clone(),
+                version: version.clone(),
+                digest: digest.clone(),
+                explanation,
+            };
+            account.findings.extend(explanations.into_iter().map(finding));
+            account.whose = account.whose.or(whose);
+        }
+        account.findings.sort_by_key(|finding| finding.explanation.relation);
+        account
+            .whose
+            .take_if(|_| account.findings.iter().any(|finding| finding.explanation.relation == Relation::Owns));
+        account
+    }
+}
+
+impl Account {
+    fn is_blank(&self) -> bool {
+        self.whose.is_none() && self.findings.is_empty()
+    }
+}
+
+fn is_named<'a>(kind: &Kind, name: &str, descriptions: impl Iterator<Item = &'a Description>) -> bool {
+    let name = name.to_ascii_lowercase();
+    let (name, group) = name.split_once('.').map_or((&*name, None), |(name, group)| (name, Some(group)));
+    let mut specs = descriptions.flat_map(|description| &description.crds).map(|crd| &crd["spec"]);
+    let spec = specs.find(|spec| spec["group"] == *kind.group && spec["names"]["kind"] == *kind.name);
+    let is_declared = spec.map(|spec| &spec["names"]).is_some_and(|names| {
+        names["plural"] == name || names["shortNames"].as_array().into_iter().flatten().any(|short| short == name)
+    });
+    // The group may come after a version.
+    let is_group =
+        |group: &str| group == kind.group || group.split_once('.').is_some_and(|(_, group)| group == kind.group);
+    (kind.name.eq_ignore_ascii_case(name) || kind.plural() == name || is_declared) && group.is_none_or(is_group)
+}

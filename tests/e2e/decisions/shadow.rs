@@ -1,0 +1,150 @@
+//! Versions in shadow: where they differ, that they change nothing, and their promotion.
+
+use std::{cell::Cell, fs};
+
+use anyhow::ensure;
+use reeve_harness::{Cluster, Kind, eventually, plugin::digest};
+use reeve_local::Options;
+use serde_json::{Value, json};
+
+use super::{
+    court::{Court, assert_says, exits_with, seat},
+    judge::{self, allowing, entitled, obedient, that, with},
+    reviews::{creation, patched},
+};
+
+impl Court {
+    fn try_out(&self, name: &str, sidecar: &Value) {
+        self.engine.write(format!("plugins/{name}.candidate.yaml"), sidecar.to_string()).unwrap();
+    }
+
+    async fn until_status(&self, pointer: &str, holds: impl Fn(&Value) -> bool) {
+        let has_it = async || {
+            let status: Value = serde_json::from_str(&self.engine.get("/status").await?)?;
+            ensure!(holds(status.pointer(pointer).unwrap_or(&Value::Null)), "it is {status}");
+            Ok(())
+        };
+        eventually(pointer, has_it).await.unwrap();
+    }
+
+    async fn until_on_trial(&self, version: &str) {
+        self.until_status("/candidates/0", |it| it["state"] == "shadow" && it["version"] == version).await;
+    }
+
+    async fn until_compared(&self, compared: u64, differing: u64) {
+        let expected = json!({"compared": compared, "differing": differing, "dropped": 0});
+        self.until_status("/candidates/0/shadow/verdicts", |verdicts| *verdicts == expected).await;
+    }
+}
+
+#[tokio::test]
+async fn a_candidates_differences_are_shown_and_it_is_promoted_with_no_gap() {
+    let mut court = Court::sitting(&[("a", allowing(obedient()))], &["--log-decisions", "none"]).await;
+    // It has no grant, so its promotion withdraws a right that the serving version needs.
+    court.try_out("a", &that("deny"));
+    court.engine.drop_plugin("a.candidate", &judge::module('2')).unwrap();
+    court.until_on_trial("2").await;
+    assert_eq!(court.verdict("allow").await, "allow: a: as ordered");
+    assert_eq!(court.verdict("deny").await, "deny: a: as ordered");
+    assert_eq!(court.validate(&creation("ann", "ConfigMap", "")).await["allowed"], true);
+    court.until_compared(3, 2).await;
+    let metrics = court.engine.get("/metrics").await.unwrap();
+    assert_says(&metrics, &[r#"reeve_shadow_verdicts_total{plugin="a.candidate",result="different"} 2"#]);
+    let status = exits_with(0, &court.engine, &format!("status --admin-listen {}", court.engine.admin_address())).await;
+    let examples = [
+        "allow: get pods shop/web: allow (as ordered) -> deny (as ordered)",
+        "ann: CREATE ConfigMap shop/web: allow -> deny",
+    ];
+    assert_says(&status.stdout, &examples);
+
+    let is_promoted = Cell::new(false);
+    let promote = async {
+        exits_with(0, &court.engine, "plugin promote a").await;
+        court.until_verdict("allow", "deny: a: as ordered").await;
+        court.until_status("/candidates", |candidates| *candidates == json!([])).await;
+        is_promoted.set(true);
+    };
+    let keep_asking = async {
+        while !is_promoted.get() {
+            assert_eq!(court.verdict("deny").await, "deny: a: as ordered");
+        }
+    };
+    tokio::join!(promote, keep_asking);
+    court.start().await;
+    court.engine.ensure_serving("a", &digest(&judge::module('2'))).await.unwrap();
+    assert_eq!(court.verdict("allow").await, "deny: a: as ordered");
+    assert_eq!(fs::read(court.engine.directory().join("plugins/a.wasm.previous")).unwrap(), judge::module('1'));
+}
+
+#[tokio::test]
+async fn a_candidate_gets_the_object_at_its_plugins_turn_and_differs_if_its_patch_does() {
+    let signing =
+        |mark: &str| entitled(with(that("sign"), json!({"config": {"mark": mark}})), "ConfigMap", &["mutate"]);
+    let court = Court::sitting(&[("a", signing("-a")), ("b", signing("-b")), ("c", signing("-c"))], &[]).await;
+    let review = creation("ann", "ConfigMap", "start");
+    for (mark, differing) in [("-b", 0), ("-x", 1)] {
+        court.try_out("b", &signing(mark));
+        court.until_on_trial(&format!("1{mark}")).await;
+        assert_eq!(patched(&review, &court.mutate(&review).await)["data"]["text"], "start-a-b-c");
+        court.until_compared(1, differing).await;
+    }
+}
+
+#[tokio::test]
+async fn shadows_that_spin_or_do_not_load_hold_up_no_request() {
+    let broken = json!({"mode": "shadow", "required": true, "config": {"does": []}});
+    let court = Court::sitting(&[("a", allowing(that("allow"))), ("b", broken)], &[]).await;
+    // It is still in its first call when the last request has been answered.
+    court.try_out("a", &with(that("spin"), json!({"limits": {"decisionTime": "10m"}})));
+    court.until_on_trial("1").await;
+    for _ in 0..1030 {
+        assert_eq!(court.verdict("ann").await, "allow: a: as ordered");
+    }
+    court.until_status("/candidates/0/shadow/verdicts", |it| it["compared"] == 0 && it["dropped"] != 0).await;
+}
+
+#[tokio::test]
+async fn promote_replaces_nothing_that_it_should_not_and_says_what_to_do() {
+    let court = Court::new(&[("a", obedient())], &[]);
+    let (engine, plugins) = (&court.engine, court.engine.directory().join("plugins"));
+    assert_says(&exits_with(2, engine, "plugin promote ../a").await.stderr, &["a plugin's name is"]);
+    assert_says(&exits_with(1, engine, "plugin promote a").await.stderr, &["has no candidate", "a.candidate.wasm"]);
+    engine.drop_plugin("a.candidate", b"garbage").unwrap();
+    assert_says(&exits_with(1, engine, "plugin promote a").await.stderr, &["nothing was promoted", "a.candidate.wasm"]);
+    engine.drop_plugin("a.candidate", &judge::module('2')).unwrap();
+    court.try_out("a", &with(allowing(obedient()), json!({"grant": null})));
+    assert_says(&exits_with(1, engine, "plugin promote a").await.stderr, &["reeve plugin grant a.candidate"]);
+    court.try_out("a", &json!({"mode": "shadow"}));
+    assert_says(&exits_with(1, engine, "plugin promote a").await.stderr, &["a would stop working"]);
+    court.try_out("a", &obedient());
+    fs::create_dir(plugins.join("..data")).unwrap();
+    assert_says(&exits_with(1, engine, "plugin promote a").await.stderr, &["read-only", "ConfigMap", "rename"]);
+    assert_eq!(fs::read(plugins.join("a.wasm")).unwrap(), judge::module('1'));
+
+    fs::remove_dir(plugins.join("..data")).unwrap();
+    engine.drop_plugin("b", &judge::module('1')).unwrap();
+    engine.write("plugins/b.yaml", "# in shadow since May\nmode: shadow # for now\n").unwrap();
+    exits_with(0, engine, "plugin promote b").await;
+    assert_eq!(fs::read_to_string(plugins.join("b.yaml")).unwrap(), "# in shadow since May\nmode: enforce # for now\n");
+}
+
+#[tokio::test]
+async fn a_shadow_hears_of_writes_through_a_webhook_that_refuses_nothing_while_reeve_is_down() {
+    let cluster = Cluster::start_with(Options { controller_manager: false, ..Options::default() }).await.unwrap();
+    let on = |resource: &str, sidecar| with(sidecar, json!({"config": {"admits": [{"resources": [resource]}]}}));
+    let mut court = Court::new(&[("a", on("secrets", obedient()))], &["--manage-webhooks"]);
+    seat(&court.engine, "b", &on("configmaps", with(that("deny"), json!({"mode": "shadow"}))));
+    court.engine.connect_to(&cluster);
+    court.start().await;
+    let create = async |kind| {
+        cluster.objects(kind).within("default").create("", json!({"metadata": {"generateName": "a-"}})).await
+    };
+    let is_heard = async || {
+        create(Kind::CONFIG_MAP).await.unwrap();
+        Ok(court.engine.plugin_status("b").await?.details["shadow"]["verdicts"]["differing"] != 0)
+    };
+    eventually("the shadow to hear of a write", is_heard).await.unwrap();
+    court.engine.kill();
+    create(Kind::CONFIG_MAP).await.unwrap();
+    assert!(create(Kind::SECRET).await.is_err());
+}
