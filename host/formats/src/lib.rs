@@ -1,6 +1,8 @@
 //! Reads settings and manifests however they were saved, and writes files whole.
 
 mod atomic;
+mod data;
+mod edit;
 mod encoding;
 mod error;
 mod folder;
@@ -13,6 +15,8 @@ mod settings;
 mod tree;
 
 pub use atomic::write_atomically;
+pub use data::Data;
+pub use edit::{Change, edited, to_yaml};
 pub use encoding::{EncodingError, decode};
 pub use error::FileError;
 pub use folder::{Folder, Scan};

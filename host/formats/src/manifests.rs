@@ -108,7 +108,7 @@ impl Found<'_> {
         if let Some((item_kind, items)) = item_kind.zip(node.get("items")) {
             return self.add_items(node, item_kind, items);
         }
-        let mut fields = object(entries)?;
+        let mut fields = object(entries, Nulls::Drop)?;
         implied.iter().for_each(|(key, value)| _ = fields.entry(key).or_insert_with(|| value.clone()));
         let mut manifest = Manifest { line: node.position.line, value: fields.into() };
         let stem = manifest.text(&["metadata", "generateName"]);
@@ -167,7 +167,14 @@ fn check(node: &Node, manifest: &Manifest) -> Result<(), Fault> {
     Ok(())
 }
 
-fn value(node: &Node) -> Result<Value, Fault> {
+/// What becomes of a key whose value is null.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Nulls {
+    Drop,
+    Keep,
+}
+
+pub(crate) fn value(node: &Node, nulls: Nulls) -> Result<Value, Fault> {
     Ok(match &node.shape {
         Shape::Null => Value::Null,
         Shape::Text(text) => text.as_ref().into(),
@@ -177,22 +184,22 @@ fn value(node: &Node) -> Result<Value, Fault> {
             typed.unwrap_or_else(|| word.as_ref().into())
         }
         Shape::List(items) => {
-            let item = |(index, item)| value(item).map_err(|fault| fault.under_index(index));
+            let item = |(index, item)| value(item, nulls).map_err(|fault| fault.under_index(index));
             items.iter().enumerate().map(item).collect::<Result<_, _>>()?
         }
-        Shape::Map(entries) => object(entries)?.into(),
+        Shape::Map(entries) => object(entries, nulls)?.into(),
     })
 }
 
-fn object(entries: &[(Node, Node)]) -> Result<Map<String, Value>, Fault> {
+fn object(entries: &[(Node, Node)], nulls: Nulls) -> Result<Map<String, Value>, Fault> {
     let mut fields = Map::new();
-    for (key, field) in entries.iter().filter(|(_, field)| !field.is_null()) {
+    for (key, field) in entries.iter().filter(|(_, field)| nulls == Nulls::Keep || !field.is_null()) {
         // Keys are typed too: `on` becomes "true", and `010` becomes "8".
-        let name = match value(key)? {
+        let name = match value(key, nulls)? {
             Value::String(name) => name,
             typed => typed.to_string(),
         };
-        let field = value(field).map_err(|fault| fault.under_key(&name))?;
+        let field = value(field, nulls).map_err(|fault| fault.under_key(&name))?;
         if fields.insert(name, field).is_some() {
             return Err(key.fault("this key means the same as an earlier one; put both in quotes"));
         }

@@ -7,8 +7,9 @@ use serde::{
 };
 
 use crate::{
-    FileError,
+    FileError, data,
     error::{Fault, Position},
+    manifests::{self, Nulls},
     scalar,
     tree::{Node, Shape, each_document},
 };
@@ -71,7 +72,10 @@ impl<'de> Deserializer<'de> for &Node {
         if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
+        if name == data::NAME {
+            return visitor.visit_newtype_struct(manifests::value(self, Nulls::Keep)?).map_err(de::Error::custom);
+        }
         visitor.visit_newtype_struct(self)
     }
 
