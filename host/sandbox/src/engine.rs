@@ -62,7 +62,9 @@ impl Runtime {
     pub(crate) fn compile(&self, component: &[u8]) -> wasmtime::Result<Component> {
         let mut config = self.engine.config().clone();
         config.allocation_strategy(InstanceAllocationStrategy::OnDemand);
-        let code = Engine::new(&config)?.precompile_component(component)?;
+        // In a shared pool, a small plugin would wait until all of an interpreter had been compiled.
+        let threads = rayon::ThreadPoolBuilder::new().thread_name(|_| "reeve-compile".into()).build()?;
+        let code = threads.install(|| Engine::new(&config)?.precompile_component(component))?;
         // SAFETY: wasmtime has just produced these bytes.
         #[expect(unsafe_code)]
         unsafe {

@@ -29,7 +29,12 @@ const MAX_WARNINGS: usize = 32;
 
 pub(crate) fn description(json: String, limits: &Limits) -> Result<Description, CallError> {
     check_size(json.len(), [json.as_str()], limits)?;
-    parse(&json).map_err(|why| CallError::Malformed(format!("description: {why}")))
+    parse(&json).map_err(|why| {
+        // The description is the part of the contract that grows without a new import or hook.
+        let is_new = why.contains("unknown field") || why.contains("unknown variant");
+        let advice = if is_new { "; if the plugin was built for a newer contract, upgrade Reeve" } else { "" };
+        CallError::Malformed(format!("description: {why}{advice}"))
+    })
 }
 
 pub(crate) fn observation(observation: observe::Observation, limits: &Limits) -> Result<Observation, CallError> {

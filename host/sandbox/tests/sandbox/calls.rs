@@ -145,6 +145,7 @@ fn a_malformed_action_is_named_by_position_and_its_body_is_never_quoted() {
 fn a_malformed_description_names_the_field() {
     let described = |text: &str| failure(misbehaving(json!({"description": text})).describe());
     assert_snapshot!(described("version: 1"), @"returned malformed output: description: not JSON: expected value at line 1 column 1");
+    assert!(described(r#"{"version": "1", "later": []}"#).ends_with("built for a newer contract, upgrade Reeve"));
     assert_snapshot!(described("{}"), @"returned malformed output: description: missing field `version` at line 1 column 2");
     assert_snapshot!(described(r#"{"version": "1", "objects": [{"watch": "yes"}]}"#), @r#"returned malformed output: description: objects[0].watch: invalid type: string "yes", expected a boolean at line 1 column 44"#);
 }
