@@ -82,7 +82,7 @@ pub(crate) fn report(status: &mut Status, name: &str, standing: &Result<String, 
     match standing {
         Ok(message) => status.condition(&Condition::new(name, true, name, message)),
         Err(fault) if Fault::is_progress(fault.reason) => status.condition(&fault.condition(name)),
-        Err(fault) => status.expect(&fault.condition(name)),
+        Err(fault) => status.report(&fault.condition(name)),
     }
 }
 

@@ -102,7 +102,7 @@ impl<'a> Status<'a> {
     }
 
     /// Sets the condition, and warns when it is news that it does not hold.
-    pub fn expect(&mut self, condition: &Condition) {
+    pub fn report(&mut self, condition: &Condition) {
         if !condition.holds && !condition.is_in(self.old) {
             self.warn(&condition.reason, &condition.message);
         }

@@ -68,6 +68,6 @@ pub(crate) fn report_fault(mut answer: Answer, cx: &Context, parent: &ClusterSec
 
 fn status_of<'a>(cx: &'a Context, parent: &'a ClusterSecret, ready: &Condition) -> Status<'a> {
     let mut status = Status::new(cx, "clustersecret.io/v1", &CLUSTER_SECRET, &parent.metadata, &parent.status);
-    status.expect(ready);
+    status.report(ready);
     status
 }
