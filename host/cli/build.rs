@@ -14,8 +14,8 @@ const PLUGINS: [&str; 8] = [
     "api-schemas",
     "pod-security",
 ];
-/// All that the plugins are built from.
-const INPUTS: [&str; 6] = ["Cargo.lock", "Cargo.toml", "contract", "plugins", "policies/pod-security", "wit"];
+/// What the plugins are built from, beside their own sources and the SDK's.
+const SHARED_INPUTS: [&str; 4] = ["Cargo.lock", "Cargo.toml", "contract", "wit"];
 
 fn main() -> ExitCode {
     build().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -24,7 +24,10 @@ fn main() -> ExitCode {
 fn build() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in INPUTS {
+    let sources = ["plugins", "policies"].into_iter().flat_map(|folder| PLUGINS.map(|name| format!("{folder}/{name}")));
+    let sources = sources.chain(["plugins/sdk".into()]).filter(|package| workspace.join(package).is_dir());
+    let sources = sources.flat_map(|package| ["Cargo.toml", "src"].map(|part| format!("{package}/{part}")));
+    for input in sources.chain(SHARED_INPUTS.map(String::from)) {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     let modules = Toolchain::find()?.build(&workspace, &PLUGINS, &shared_target_dir(&workspace))?;

@@ -69,7 +69,7 @@ impl Query {
         candidates.filter(|object| self.matches(object))
     }
 
-    fn matches(&self, object: &Object) -> bool {
+    pub(crate) fn matches(&self, object: &Object) -> bool {
         (self.namespace.is_empty() || object.name().namespace() == self.namespace)
             && object.name().name().starts_with(&self.prefix)
             && (self.labels.is_empty() || self.labels.matches(&object.meta().labels))

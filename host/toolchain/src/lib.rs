@@ -11,7 +11,7 @@ use std::{
     process::Command,
 };
 
-const TARGET: &str = "wasm32-unknown-unknown";
+pub const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: &str = "plugin";
 
 /// Prefixes of the variables by which an outer cargo, clippy or coverage tool steers its own build.
@@ -58,7 +58,7 @@ pub struct Toolchain {
 impl Toolchain {
     /// The user's own Rust if it has the Wasm target, and otherwise the one that `./dev` cached.
     pub fn find() -> Result<Self, Error> {
-        let cached = cache_dir(variable).map(|cache| cache.join("rust-wasm/bin"));
+        let cached = cache().map(|cache| cache.join("rust-wasm/bin"));
         [PathBuf::new()].into_iter().chain(cached).find_map(Self::at).ok_or(Error::NoWasmTarget)
     }
 
@@ -79,11 +79,10 @@ impl Toolchain {
         let workspace = workspace.canonicalize().map_err(cannot_start)?;
         let target_dir = path::absolute(target_dir).map_err(cannot_start)?;
 
-        let output = isolated(self.bin.join("cargo"))
+        let output = self
+            .build_command(Some(&workspace))
             .current_dir(&workspace)
-            .env("RUSTC", self.bin.join("rustc"))
-            .env("CARGO_ENCODED_RUSTFLAGS", self.path_remapping(&workspace))
-            .args(["build", "--quiet", "--locked", "--profile", PROFILE, "--target", TARGET, "--target-dir"])
+            .args(["--quiet", "--locked", "--target-dir"])
             .arg(&target_dir)
             .args(packages.iter().flat_map(|package| ["--package", package]))
             .output()
@@ -101,14 +100,22 @@ impl Toolchain {
         packages.iter().map(module).collect()
     }
 
+    /// `cargo build` for plugins, which leave out the path of `workspace` as well as the machine's own.
+    pub fn build_command(&self, workspace: Option<&Path>) -> Command {
+        let mut cargo = isolated(self.bin.join("cargo"));
+        cargo.env("RUSTC", self.bin.join("rustc")).env("CARGO_ENCODED_RUSTFLAGS", self.path_remapping(workspace));
+        cargo.args(["build", "--profile", PROFILE, "--target", TARGET]);
+        cargo
+    }
+
     /// Panic messages hold source paths, which would tell a module's readers who built it and where.
-    fn path_remapping(&self, workspace: &Path) -> OsString {
+    fn path_remapping(&self, workspace: Option<&Path>) -> OsString {
         // rustc applies the last prefix that matches, so the widest goes first.
         let prefixes = [
             (variable("HOME"), "~"),
             (variable("CARGO_HOME"), "~/.cargo"),
             (Some(self.sysroot.clone()), "/rust"),
-            (Some(workspace.to_owned()), "."),
+            (workspace.map(Path::to_owned), "."),
         ];
         let flags = prefixes.into_iter().filter_map(|(prefix, stand_in)| {
             Some(OsString::from_iter([
@@ -142,6 +149,10 @@ fn steers_outer_build(name: &OsStr) -> bool {
 }
 
 /// Where `./dev` keeps the tools that it installs.
+pub fn cache() -> Option<PathBuf> {
+    cache_dir(variable)
+}
+
 fn cache_dir(variable: impl Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
     let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     variable("REEVE_CACHE_DIR").or_else(|| Some(user_cache()?.join("reeve")))

@@ -1,5 +1,6 @@
 //! The real controller over objects in memory, with time and delivery in the caller's hands.
 
+mod alone;
 mod effects;
 mod store;
 
@@ -12,7 +13,7 @@ pub use self::{effects::Mishap, store::Store};
 use crate::{Controller, Event, Failure, Guest, Handover, Object, Owner, Rights, SyncState, Table, Time, Write};
 
 /// When a simulation starts, as plugins see it: the first moment of 2026.
-const START_MS: u64 = 1_767_225_600_000;
+pub const START_MS: u64 = 1_767_225_600_000;
 /// Longer than any backoff, so that whatever waits for a retry gets one.
 const QUIET: Duration = Duration::from_secs(31);
 const MAX_WRITES_TO_SETTLE: usize = 1_000_000;
@@ -36,6 +37,8 @@ pub struct Simulation<G> {
     feeds: Vec<Feed>,
     underway: Vec<Underway>,
     now: Duration,
+    /// What plugins would have been told when `now` was zero.
+    start_ms: u64,
 }
 
 #[derive(Default)]
@@ -56,7 +59,20 @@ impl<G: Guest> Simulation<G> {
         controller.activate(Handover::default());
         let (store, refusal) = (Store::default(), Rc::new(|_: &Write| None));
         let (writes, fetches, warnings, underway, now) = Default::default();
-        Self { store, guest, refusal, writes, fetches, warnings, owner, controller, feeds, underway, now }
+        Self {
+            store,
+            guest,
+            refusal,
+            writes,
+            fetches,
+            warnings,
+            owner,
+            controller,
+            feeds,
+            underway,
+            now,
+            start_ms: START_MS,
+        }
     }
 
     /// A fresh start on a copy of the store.
@@ -65,7 +81,13 @@ impl<G: Guest> Simulation<G> {
         G: Clone,
     {
         let fresh = Self::new(self.owner.clone(), self.controller.rights().clone(), self.guest.clone());
-        Self { store: self.store.clone(), refusal: self.refusal.clone(), now: self.now, ..fresh }
+        Self {
+            store: self.store.clone(),
+            refusal: self.refusal.clone(),
+            now: self.now,
+            start_ms: self.start_ms,
+            ..fresh
+        }
     }
 
     pub fn controller(&self) -> &Controller {
@@ -169,7 +191,7 @@ impl<G: Guest> Simulation<G> {
 
     /// Lets the controller make one call. Returns whether it had anything to do.
     pub fn step(&mut self) -> bool {
-        let unix_ms = START_MS.saturating_add(self.now.as_millis().try_into().unwrap_or(u64::MAX));
+        let unix_ms = self.start_ms.saturating_add(self.elapsed_ms());
         let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.now, unix_ms });
         self.take_effects();
         stepped
@@ -178,6 +200,16 @@ impl<G: Guest> Simulation<G> {
     pub fn pass_time(&mut self, time: Duration) {
         self.now += time;
         self.controller.advance(self.now);
+    }
+
+    /// Sets the time that plugins are told. If that is later than it was, the time between passes.
+    pub fn set_clock(&mut self, unix_ms: u64) {
+        self.pass_time(Duration::from_millis(unix_ms.saturating_sub(self.start_ms + self.elapsed_ms())));
+        self.start_ms = unix_ms.saturating_sub(self.elapsed_ms());
+    }
+
+    fn elapsed_ms(&self) -> u64 {
+        self.now.as_millis().try_into().unwrap_or(u64::MAX)
     }
 
     /// Runs, timers included, until half a minute has gone by with no write.

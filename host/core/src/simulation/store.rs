@@ -31,6 +31,15 @@ impl Store {
         self.objects.iter().filter(move |(target, _)| target.kind == *kind).map(|(_, stored)| &stored.object)
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = (&ObjectRef, &Object)> {
+        self.objects.iter().map(|(target, stored)| (target, &stored.object))
+    }
+
+    /// Holds the object just as it is, with its own UID and version, for a call that is made alone.
+    pub fn hold(&mut self, target: &ObjectRef, object: Object) {
+        self.objects.insert(target.clone(), Stored { object, applied: Value::Null });
+    }
+
     /// Merges a patch into the object as someone else would, making the object if it is absent.
     pub fn put(&mut self, target: &ObjectRef, patch: &Value) {
         let (mut body, applied) = self.current(target);
@@ -117,7 +126,8 @@ impl Store {
 
     fn save(&mut self, target: &ObjectRef, mut body: Value, applied: Value) {
         let revision = (self.revision() + 1).to_string();
-        let uid = self.get(target).map_or_else(|| revision.clone(), |object| object.meta().uid);
+        let given = body["metadata"]["uid"].as_str().unwrap_or(&revision);
+        let uid = self.get(target).map_or_else(|| given.to_owned(), |object| object.meta().uid);
         let namespace = Some(&target.namespace).filter(|namespace| !namespace.is_empty());
         let metadata = json!({"name": target.name, "namespace": namespace, "uid": uid, "resourceVersion": revision});
         json_patch::merge(&mut body, &json!({"kind": target.kind.name, "metadata": metadata}));

@@ -1,14 +1,19 @@
-use std::{fs, io::ErrorKind, os::unix::fs::PermissionsExt, path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use reeve_core::{Rights, RightsError};
+use anyhow::{Context, Result};
+use reeve_core::Grant;
 use reeve_engine::{Paths, Sidecar};
-use reeve_sandbox::Sandbox;
+use reeve_formats::Change;
+use reeve_project::Project;
+use serde_json::json;
 
-use super::grant_text;
+use super::{files, rights};
 use crate::{
     commands::Misuse,
-    settings::{ConfigFile, Settings, read_small},
+    settings::{ConfigFile, Settings},
     terminal::{Plain, print},
 };
 
@@ -19,7 +24,7 @@ pub(crate) struct GrantRights {
     /// Only show the rights
     #[arg(long)]
     dry_run: bool,
-    /// The plugin directory [default: plugins]
+    /// The plugin directory [default: plugins, or in the plugin's own folder, that folder]
     #[arg(long, env = "REEVE_PLUGINS", value_name = "DIR")]
     plugins: Option<PathBuf>,
     #[command(flatten)]
@@ -29,53 +34,89 @@ pub(crate) struct GrantRights {
 impl GrantRights {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let settings = self.file.under(Settings { plugins: self.plugins, ..Settings::default() })?;
-        let paths = Paths::new(settings.plugins(), &self.name);
+        let is_at_home = settings.plugins.is_none() && Project::open(".".as_ref()).is_ok_and(|it| it.name == self.name);
+        let paths = Paths::new(if is_at_home { Path::new("") } else { settings.plugins() }, &self.name);
         paths.check_name().map_err(Misuse::of)?;
-        let file = fs::metadata(&paths.module).with_context(|| Misuse(format!("can't read {}", paths.module)))?;
-        ensure!(
-            file.is_file() && file.len() <= settings.max_plugin_bytes(),
-            "{}: too large, or not a file",
-            paths.module
-        );
-        let module = fs::read(&paths.module).with_context(|| format!("can't read {}", paths.module))?;
-        let bytes = match read_small(paths.sidecar.as_ref()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.with_context(|| format!("can't read {}", paths.sidecar))?,
-        };
-        let parse = |bytes: &[u8]| {
-            Sidecar::parse(&paths.sidecar, bytes, &settings.reserved_keys()).map_err(|error| anyhow!(error))
-        };
-        let mut sidecar = parse(&bytes)?;
+        let module = files::read_module(&paths.module, &settings)?;
+        let (sidecar, bytes) = files::read_sidecar(&paths, &settings)?;
+        let (_, description) = paths.describe(&files::sandbox()?, &module, &sidecar, &bytes)?;
 
-        let (_, description) = paths.describe(&Sandbox::new(None)?, &module, &sidecar, &bytes)?;
-        let missing = match Rights::new(&description, &sidecar.grant) {
-            Ok(_) => {
-                return Ok(print(&format!("{} has all that it asks for.\n", self.name)).map(|()| ExitCode::SUCCESS)?);
-            }
-            Err(RightsError::Missing(missing)) => missing,
-            Err(error) => return Err(error).context(paths.module),
-        };
-        let phrases: String = missing.phrases().map(|phrase| format!("  {}\n", Plain(&phrase))).collect();
-        print(&format!("{} asks to:\n{phrases}", self.name))?;
-        sidecar.grant.extend(missing);
-        sidecar.grant.check(&settings.reserved_keys()).context("that can't be granted")?;
+        let missing = rights::beyond(&sidecar.grant, &description).context(paths.module.clone())?;
+        if missing.is_empty() {
+            let held = rights::listed(&sidecar.grant);
+            let more = if held.is_empty() { "" } else { " Its grant lets it:" };
+            print(&format!("{} has all that it asks for.{more}\n{held}", self.name))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        print(&format!("{} asks to:\n{}", self.name, rights::listed(&missing)))?;
+        let leaves_a_choice = missing.objects.iter().any(|rule| rule.prefixes.as_ref().is_some_and(Vec::is_empty));
+        let mut wanted = sidecar.clone();
+        wanted.grant.extend(missing);
+        wanted.grant.check(&settings.reserved_keys()).context("that can't be granted")?;
         if self.dry_run {
             return Ok(ExitCode::SUCCESS);
         }
 
-        let text = grant_text::with_grant(&reeve_formats::decode(&bytes)?, &sidecar.grant)?;
-        let reads_back = parse(text.as_bytes()).is_ok_and(|written| written == sidecar);
-        ensure!(
-            reads_back,
-            "{} is laid out in a way that this command can't edit; add the rights by hand",
-            paths.sidecar
-        );
-        // Through a link, to the file that it leads to.
-        let target = fs::canonicalize(&paths.sidecar).unwrap_or_else(|_| paths.sidecar.clone().into());
-        let mode = fs::metadata(&target).map_or(0o644, |file| file.permissions().mode() & 0o777);
-        reeve_formats::write_atomically(&target, text.as_bytes(), mode)
-            .with_context(|| format!("can't write {}", paths.sidecar))?;
-        print(&format!("Granted in {}.\n", Plain(&paths.sidecar)))?;
+        let reads_back = |text: &String| {
+            Sidecar::parse(&paths.sidecar, text.as_bytes(), &settings.reserved_keys()).is_ok_and(|read| read == wanted)
+        };
+        let text = with_grant(&reeve_formats::decode(&bytes)?, &sidecar.grant, &wanted.grant).filter(reads_back);
+        let text = text.with_context(|| {
+            format!("{} is laid out in a way that this command can't edit; add the rights by hand", paths.sidecar)
+        })?;
+        files::rewrite(paths.sidecar.as_ref(), &text)?;
+        let choice = if leaves_a_choice { " It gets no keys until you fill in `prefixes: []` there." } else { "" };
+        print(&format!("Granted in {}.{choice}\n", Plain(&paths.sidecar)))?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn with_grant(text: &str, old: &Grant, new: &Grant) -> Option<String> {
+    reeve_formats::edited(text, &[Change { path: String::new(), key: "grant", old: json!(old), new: json!(new) }])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn granted(text: &str) -> String {
+        let old = Sidecar::parse("a.yaml", text.as_bytes(), &[]).unwrap().grant;
+        let rule = json!({"source": "etcd", "kinds": ["Key"], "verbs": ["read"], "prefixes": ["/a/", "b:#c"]});
+        let mut new = old.clone();
+        new.extend(serde_json::from_value(json!({"objects": [rule], "allow": ["api"]})).unwrap());
+        let text = with_grant(text, &old, &new).unwrap();
+        assert_eq!(Sidecar::parse("a.yaml", text.as_bytes(), &[]).unwrap().grant, new, "{text}");
+        text
+    }
+
+    const RULE: &str = "    - source: etcd\n      kinds: [Key]\n      verbs: [read]\n      prefixes: [/a/, \"b:#c\"]\n";
+
+    #[test]
+    fn a_sidecar_with_no_grant_gets_one_at_its_end() {
+        let grant = format!("grant:\n  allow: [api]\n  objects:\n{RULE}");
+        for text in ["", "# only a comment\n", "mode: off # for now\n"] {
+            assert_eq!(granted(text), format!("{text}{grant}"));
+        }
+        assert_eq!(granted("grant: {} # none\n"), grant.trim_end().to_owned() + " # none\n");
+    }
+
+    #[test]
+    fn every_line_that_was_there_stays_as_it_was() {
+        let top = "# top\ngrant: # why\n  objects:\n    # these\n    - {kinds: [Secret], verbs: [read]} # so\n";
+        let rest = "\n# next\nmode: off\n";
+        assert_eq!(granted(&format!("{top}{rest}")), format!("{top}{RULE}  allow: [api]\n{rest}"));
+    }
+
+    #[test]
+    fn other_layouts_are_edited_too() {
+        for text in [
+            "{}",
+            "---\n",
+            "grant:\n",
+            r#"{"grant": {"allow": ["kubernetes"], "objects": []}}"#,
+            "grant:\r\n    allow:\r\n    - kubernetes\r\n    objects:\r\n    -   kinds: [Pod]\r\n        verbs:\r\n        - read",
+        ] {
+            granted(text);
+        }
     }
 }

@@ -1,7 +1,13 @@
+mod build;
+mod files;
 mod grant;
-mod grant_text;
+mod inspect;
+mod new;
+mod project;
 pub(super) mod promote;
 pub(super) mod release;
+mod rights;
+mod test;
 
 use std::process::ExitCode;
 
@@ -9,6 +15,16 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Make a folder with a working plugin, its settings and its cases
+    New(new::New),
+    /// Build NAME.wasm, and write a sidecar beside it if there is none
+    Build(build::Build),
+    /// Build, then run the YAML cases through the sandbox, with no cluster
+    Test(test::Test),
+    /// Write this release's SDK into the plugin's folder, as each build does
+    Sdk(project::Folder),
+    /// Show a module's hooks, watches, rights, size and digest
+    Inspect(inspect::Inspect),
     /// Show the rights that a plugin asks for and lacks, and add them to its sidecar
     Grant(grant::GrantRights),
     /// Swap in a plugin's candidate, or take a plugin out of shadow
@@ -20,6 +36,11 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self {
+            Self::New(command) => command.run(),
+            Self::Build(command) => command.run(),
+            Self::Test(command) => command.run(),
+            Self::Sdk(folder) => folder.write_sdk(),
+            Self::Inspect(command) => command.run(),
             Self::Grant(command) => command.run(),
             Self::Promote(command) => command.run(),
             Self::Release(command) => command.run().await,

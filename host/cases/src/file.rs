@@ -1,0 +1,179 @@
+//! A file of cases. It is a stored format: keys may be added, and none may change its meaning.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    iter,
+    time::SystemTime,
+};
+
+use reeve_formats::MAX_SETTINGS_BYTES;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Admit, Authorize, Bytes, Expect, Given, Health, Order, Reconcile, Request, is_default};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CaseFile {
+    pub version: Version,
+    /// For every case, keys that replace those of the sidecar's `config`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Map<String, Value>,
+    /// What every case starts with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given: Vec<Given>,
+    pub cases: Vec<Case>,
+}
+
+/// The version of the format that this Reeve reads and writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            VERSION => Ok(Self),
+            _ => Err(format!("this Reeve reads version {VERSION}; for a later one, upgrade Reeve")),
+        }
+    }
+}
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        VERSION
+    }
+}
+
+/// A step, and under `then` those that follow it. A step changes the world, lets the plugin settle,
+/// and makes at most one call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Case {
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub config: Map<String, Value>,
+    #[serde(with = "humantime_serde", skip_serializing_if = "is_default")]
+    pub at: Option<SystemTime>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub given: Vec<Given>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete: Vec<String>,
+    /// What the call's lookups of these keys return, in place of what `observe` filed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub index: BTreeMap<String, Vec<Bytes>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub admit: Option<Admit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub authorize: Option<Authorize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<Request>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<Order>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<Health>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reconcile: Option<Reconcile>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expect: Option<Expect>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub then: Vec<Case>,
+}
+
+impl CaseFile {
+    /// The error names the file, the line, the field and the cause.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, String> {
+        /// Read first, or a later version's new key would be taken for a misspelling.
+        #[derive(Deserialize)]
+        struct Head {
+            version: Option<Version>,
+        }
+        let head: Head = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
+        head.version.ok_or_else(|| format!("{file}:1: `version` is missing; start the file with `version: 1`"))?;
+        let parsed: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
+        parsed.check().map_err(|(path, cause)| {
+            format!("{file}:{}: {path}: {cause}", reeve_formats::line_of(bytes, &path).unwrap_or(1))
+        })?;
+        Ok(parsed)
+    }
+
+    /// Text that [`CaseFile::parse`] reads, or why there is none.
+    pub fn to_yaml(&self) -> Result<String, String> {
+        let text = reeve_formats::to_yaml(&serde_json::to_value(self).map_err(|error| error.to_string())?);
+        if text.len() as u64 > MAX_SETTINGS_BYTES {
+            return Err(format!("a file of cases may be at most {} MiB", MAX_SETTINGS_BYTES >> 20));
+        }
+        Self::parse("the case", text.as_bytes()).map(|_| text)
+    }
+
+    fn check(&self) -> Result<(), (String, &'static str)> {
+        if self.cases.is_empty() {
+            return Err(("cases".into(), "there are none"));
+        }
+        let mut names = HashSet::new();
+        for (position, case) in self.cases.iter().enumerate() {
+            for (number, step) in case.steps().enumerate() {
+                let fault = if number == 0 && step.name.is_empty() {
+                    "`name` is missing"
+                } else if number == 0 && !names.insert(&step.name) {
+                    "an earlier case has this name"
+                } else if number > 0 && !(step.then.is_empty() && step.config.is_empty()) {
+                    "`config` and `then` belong to the case, not to a later step"
+                } else if step.calls() > 1 {
+                    "a step makes one call; put the next under `then`"
+                } else if step.reconcile.is_some() && !case.then.is_empty() {
+                    "`reconcile` is a case's only step"
+                } else if step.calls() == 0 && !step.index.is_empty() {
+                    "`index` is for a step that makes a call"
+                } else if let Some(fault) = step.admit.as_ref().and_then(Admit::fault) {
+                    fault
+                } else {
+                    continue;
+                };
+                return Err((Self::path(position, number), fault));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a step is, as [`reeve_formats::line_of`] takes it. A case's own step is number 0.
+    pub fn path(case: usize, step: usize) -> String {
+        match step.checked_sub(1) {
+            None => format!("cases[{case}]"),
+            Some(later) => format!("cases[{case}].then[{later}]"),
+        }
+    }
+}
+
+impl Case {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(&self.then)
+    }
+
+    pub(crate) fn step_mut(&mut self, number: usize) -> &mut Self {
+        match number.checked_sub(1) {
+            None => self,
+            Some(later) => &mut self.then[later],
+        }
+    }
+
+    pub(crate) fn calls(&self) -> usize {
+        let Self { admit, authorize, request, order, health, reconcile, .. } = self;
+        [
+            admit.is_some(),
+            authorize.is_some(),
+            request.is_some(),
+            order.is_some(),
+            health.is_some(),
+            reconcile.is_some(),
+        ]
+        .into_iter()
+        .filter(|is_made| *is_made)
+        .count()
+    }
+}

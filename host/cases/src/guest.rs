@@ -1,0 +1,79 @@
+//! The sandboxed plugin as a case calls it.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, slice, sync::Arc};
+
+use reeve_contract::{
+    Answer, Child, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Observation, ReadError, Work,
+};
+use reeve_core::{Guest, SharedHost};
+use reeve_sandbox::{Call, Plugin};
+
+use crate::Bytes;
+
+/// A plugin that fails is retried many times before a step ends.
+const MAX_LOG_LINES: usize = 50;
+
+pub(crate) type Index = BTreeMap<String, Vec<Bytes>>;
+
+#[derive(Clone)]
+pub(crate) struct Sandboxed {
+    pub plugin: Plugin,
+    pub logs: Rc<RefCell<Vec<(Level, String)>>>,
+}
+
+impl Sandboxed {
+    pub(crate) fn account<T>(&self, call: Call<T>) -> Result<T, String> {
+        let mut logs = self.logs.borrow_mut();
+        if !logs.ends_with(&call.logs) {
+            logs.extend(call.logs);
+            logs.truncate(MAX_LOG_LINES);
+        }
+        call.result.map_err(|error| error.to_string())
+    }
+}
+
+impl Guest for Sandboxed {
+    fn observe(&mut self, object: Object) -> Result<Observation, String> {
+        self.account(self.plugin.observe(object))
+    }
+
+    fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
+        self.account(self.plugin.reconcile(host, work))
+    }
+}
+
+/// The host, with a step's `index` over its own.
+pub(crate) fn overlay(host: SharedHost, index: &Index) -> SharedHost {
+    Arc::new(Overlay { host, index: index.clone() })
+}
+
+struct Overlay {
+    host: SharedHost,
+    index: Index,
+}
+
+impl Host for Overlay {
+    fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
+        self.host.get(target, detail)
+    }
+
+    fn list(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<Object>, ReadError> {
+        self.host.list(kind, filter, detail)
+    }
+
+    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+        let values = |key| match self.index.get(key) {
+            Some(values) => Ok(values.iter().map(|value| value.0.clone()).collect()),
+            None => Ok(self.host.lookup(slice::from_ref(key))?.pop().unwrap_or_default()),
+        };
+        keys.iter().map(values).collect()
+    }
+
+    fn children(&self) -> Vec<Child> {
+        self.host.children()
+    }
+
+    fn now(&self) -> u64 {
+        self.host.now()
+    }
+}

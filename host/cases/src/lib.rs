@@ -1,0 +1,28 @@
+//! A plugin's cases: given these objects and this call, expect this verdict or these actions.
+//!
+//! A [`CaseFile`] is the stored format, which docs/cases.md describes. A [`Runner`] puts each case
+//! through the sandbox and the engine's own controller, and [`updated`] writes what happened back
+//! into the author's text.
+
+mod calls;
+mod expect;
+mod file;
+mod given;
+mod guest;
+mod matching;
+mod runner;
+mod stage;
+mod unit;
+mod update;
+
+pub use calls::{Admit, Authorize, Health, Order, Request};
+pub use expect::{Expect, Stance};
+pub use file::{Case, CaseFile, Version};
+pub use given::{Bytes, Given};
+pub use runner::{Fault, Miss, Runner};
+pub use unit::Reconcile;
+pub use update::updated;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

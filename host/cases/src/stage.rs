@@ -1,0 +1,228 @@
+//! One case's world: the sandboxed plugin under the engine's own controller, over objects in memory.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use reeve_contract::{KUBERNETES, Level, Member, Object, ObjectRef, Observation, Purpose, Review, Ruling, Set};
+use reeve_core::{
+    Fetcher, Guest, Owner, Resource,
+    simulation::{START_MS, Simulation},
+};
+use reeve_formats::Data;
+use reeve_sandbox::Hook;
+use serde_json::Value;
+
+use crate::{
+    Admit, Authorize, Case, Expect, Given, Health, Order, Request, Stance, expect,
+    guest::{Index, Sandboxed, overlay},
+    runner::Loaded,
+};
+
+pub(crate) struct Stage {
+    loaded: Loaded,
+    world: Simulation<Sandboxed>,
+    /// What a step's own call is told.
+    now_ms: u64,
+}
+
+/// Why a step has no result that could be expected of it.
+type Broken = String;
+
+impl Stage {
+    pub(crate) fn new(name: &str, loaded: Loaded) -> Self {
+        let owner = Owner { installation: "reeve".into(), plugin: name.into() };
+        let guest = Sandboxed { plugin: loaded.plugin.clone(), logs: Rc::default() };
+        Self { world: Simulation::new(owner, loaded.rights.clone(), guest), loaded, now_ms: START_MS }
+    }
+
+    pub(crate) fn take_logs(&self) -> Vec<(Level, String)> {
+        self.world.guest.logs.take()
+    }
+
+    pub(crate) fn play(&mut self, shared: &[Given], step: &Case) -> Result<Expect, Broken> {
+        self.world.writes.clear();
+        self.arrange(shared, step)?;
+        if let Some(call) = &step.reconcile {
+            let (work, children) = call.work();
+            let guest = &mut self.world.guest.clone();
+            let hook = |host| guest.reconcile(overlay(host, &step.index), work);
+            let answer = self.world.reconcile_alone(children, self.now_ms, hook);
+            return Ok(answer.map_or_else(|error| Expect::error(&error), |answer| Expect::answer(&answer)));
+        }
+        self.settle()?;
+        let said = match step {
+            Case { admit: Some(call), .. } => self.admit(call, &step.index)?,
+            Case { authorize: Some(call), .. } => self.authorize(call, &step.index),
+            Case { request: Some(call), .. } => self.request(call, &step.index)?,
+            Case { order: Some(call), .. } => self.order(call),
+            Case { health: Some(call), .. } => self.health(call),
+            _ => Ok(Expect::default()),
+        };
+        let objects = self.world.store.objects().map(|(target, object)| (target.to_string(), object.value()));
+        Ok(Expect {
+            objects: Some(Data(objects.collect())),
+            actions: Some(expect::actions(std::mem::take(&mut self.world.writes))),
+            problems: Some(self.world.controller().progress().problems),
+            ..said.unwrap_or_else(|error| Expect::error(&error))
+        })
+    }
+
+    fn arrange(&mut self, shared: &[Given], step: &Case) -> Result<(), Broken> {
+        if let Some(at) = step.at {
+            self.now_ms = unix_ms(at);
+            self.world.set_clock(self.now_ms);
+        }
+        for given in shared.iter().chain(&step.given) {
+            if given.target.name.is_empty() {
+                return Err(format!("given: a {} has no `metadata.name`", given.target.kind));
+            }
+            let is_new = self.world.store.get(&given.target).is_none();
+            let body = if is_new { self.whole(given) } else { given.body.clone() };
+            match reeve_core::Object::new(body.clone()) {
+                Ok(object) if is_new && step.reconcile.is_some() => self.world.store.hold(&given.target, object),
+                _ => self.world.store.put(&given.target, &body),
+            }
+        }
+        for name in &step.delete {
+            let found = self.world.store.objects().find(|(target, _)| target.to_string() == *name);
+            let target = found.ok_or_else(|| format!("delete: there is no {name}"))?.0.clone();
+            self.world.store.delete(&target);
+        }
+        Ok(())
+    }
+
+    /// Runs the plugin until it is done, and then again from a fresh start, which must write nothing.
+    fn settle(&mut self) -> Result<(), Broken> {
+        self.world.settle().map_err(|error| error.to_string())?;
+        let mut again = self.world.fork();
+        again.guest.logs = Rc::default();
+        again.settle().map_err(|error| format!("after a restart, {error}"))?;
+        again.writes.first().map_or(Ok(()), |write| Err(format!("a second pass should do nothing, but would {write}")))
+    }
+
+    /// As the API server does, it asks again about an object that was patched.
+    fn admit(&self, call: &Admit, index: &Index) -> Result<Result<Expect, String>, Broken> {
+        let mut review = call.review(|given| self.whole(given).to_string()).ok_or("`admit` has no object")?;
+        let resource = self.resource(call, &review);
+        if !self.loaded.rights.powers().admits(&review, &resource) {
+            let subresource = Some(&review.subresource).filter(|it| !it.is_empty()).map(|it| format!("/{it}"));
+            let what = format!("{}{}", resource.plural, subresource.unwrap_or_default());
+            let why = format!("its description does not admit a {} of {what}", review.operation);
+            return Ok(Ok(Expect::stance(Stance::NoOpinion, &why)));
+        }
+        let parse = |object: &Option<String>| object.as_deref().and_then(|it| serde_json::from_str::<Value>(it).ok());
+        let (mut ruling, patched) = match self.rule(&review, index) {
+            Ok(ruled) => ruled,
+            Err(error) => return Ok(Err(error)),
+        };
+        if patched.is_some() {
+            review.object = patched;
+            let (second, patched_again) =
+                self.rule(&review, index).map_err(|why| format!("on its own patch, {why}"))?;
+            if patched_again.is_some() && parse(&patched_again) != parse(&review.object) {
+                let patch = Value::from(second.patch);
+                return Err(format!("a second pass should do nothing, but would patch the object again: {patch}"));
+            }
+            ruling.denial = second.denial;
+        }
+        Ok(Ok(Expect { object: parse(&review.object).map(Data), ..Expect::ruling(&ruling) }))
+    }
+
+    /// The ruling, and the object as its patch leaves it.
+    fn rule(&self, review: &Review, index: &Index) -> Result<(Ruling, Option<String>), String> {
+        let (guest, rights, mut patched) = (&self.world.guest, &self.loaded.rights, None);
+        let hook = |host, review: &Review, _: &mut _| guest.account(guest.plugin.admit(overlay(host, index), review));
+        let try_patch = |ruling: &Ruling| {
+            if rights.may_mutate(&review.target) && ruling.denial.is_none() && !ruling.patch.is_empty() {
+                patched = Some(reeve_engine::apply_patch(review.object.as_deref(), &ruling.patch)?);
+            }
+            Ok(())
+        };
+        let snapshot = self.world.controller().snapshot();
+        let ruling = snapshot.admit(self.now_ms, review, &rights.marked_fields(), &mut Vec::new(), hook, try_patch)?;
+        Ok((ruling, patched))
+    }
+
+    fn resource(&self, call: &Admit, review: &Review) -> Resource {
+        let (kind, object) = (&review.target.kind, call.object.as_ref().or(call.old_object.as_ref()));
+        let object = object.map(|given| self.whole(given)).unwrap_or_default();
+        let version = object["apiVersion"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default();
+        let (plural, group) = call.resource.split_once('.').unwrap_or((&call.resource, &kind.group));
+        let plural = if plural.is_empty() { kind.plural() } else { plural.into() };
+        Resource { group: group.into(), version: version.into(), plural }
+    }
+
+    fn authorize(&self, call: &Authorize, index: &Index) -> Result<Expect, String> {
+        let question = call.question(self.loaded.description.authorizes.first().map_or(KUBERNETES, |it| &it.domain));
+        if !self.loaded.rights.powers().authorizes(&question.domain) {
+            return Ok(Expect::stance(
+                Stance::NoOpinion,
+                &format!("it is not asked in the domain {}", question.domain),
+            ));
+        }
+        let guest = &self.world.guest;
+        let hook = |host| guest.account(guest.plugin.authorize(overlay(host, index), &question));
+        self.world.controller().snapshot().authorize(self.now_ms, &question, hook).map(|it| Expect::verdict(&it))
+    }
+
+    fn request(&mut self, call: &Request, index: &Index) -> Result<Result<Expect, String>, Broken> {
+        let guest = &self.world.guest;
+        let hook = |host| guest.account(guest.plugin.request(overlay(host, index), &call.request()));
+        let handled = match self.world.controller().snapshot().request(self.now_ms, hook) {
+            Ok(handled) => handled,
+            Err(error) => return Ok(Err(error)),
+        };
+        for write in handled.writes {
+            self.world.store.write(&write).map_err(|failure| format!("{write}: {failure}"))?;
+            self.world.writes.push(write);
+        }
+        self.settle()?;
+        Ok(Ok(Expect { status: Some(handled.status), body: Some(Data(handled.body)), ..Expect::default() }))
+    }
+
+    fn order(&self, Order { objects, deleting }: &Order) -> Result<Expect, String> {
+        let mut guest = self.world.guest.clone();
+        let mut member = |given: &Given| {
+            let observes = guest.plugin.hooks().contains(&Hook::Observe);
+            let observed = if observes { guest.observe(self.shown(given)?)? } else { Observation::default() };
+            Ok(Member { reference: given.target.clone(), entries: observed.entries })
+        };
+        let members = objects.iter().map(&mut member).collect::<Result<_, String>>()?;
+        let edges = guest.account(guest.plugin.order(Set { members, purpose: Purpose { deleting: *deleting } }))?;
+        Ok(Expect::edges(edges, &objects.iter().map(|given| &given.target).collect::<Vec<_>>()))
+    }
+
+    fn health(&self, call: &Health) -> Result<Expect, String> {
+        let (Loaded { plugin, rights, .. }, store) = (&self.loaded, self.world.store.clone());
+        let host = Fetcher {
+            rights: rights.clone(),
+            secret_fields: rights.marked_fields(),
+            now_ms: self.now_ms,
+            fetch: move |target: &ObjectRef, _: Option<&str>| Ok(store.get(target).cloned()),
+        };
+        let assessment =
+            self.world.guest.account(plugin.health(Arc::new(host), call.probe(self.shown(&call.object)?)))?;
+        Ok(Expect::assessment(assessment.as_ref()))
+    }
+
+    /// As `order` and `health` get an object: with its secret fields masked.
+    fn shown(&self, given: &Given) -> Result<Object, String> {
+        let object = reeve_core::Object::new(self.whole(given)).map_err(|error| error.to_string())?;
+        Ok(self.loaded.rights.marked_fields().show(&given.target, &object))
+    }
+
+    /// In the API version that the plugin asks for, unless the case names one.
+    fn whole(&self, given: &Given) -> Value {
+        let (description, kind) = (&self.loaded.description, &given.target.kind);
+        let used = description.objects.iter().find(|access| access.kind() == *kind).and_then(|it| it.version.as_ref());
+        let admitted = description.admits.iter().find(|rule| rule.group == kind.group && rule.version != "*");
+        given.whole(used.or(admitted.map(|rule| &rule.version)).map(String::as_str))
+    }
+}
+
+fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,42 @@
+//! A plugin's module and sidecar, read and written as the engine would have them.
+
+use std::{fs, io::ErrorKind, os::unix::fs::PermissionsExt, path::Path};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reeve_engine::{Paths, Sidecar};
+use reeve_sandbox::Sandbox;
+
+use crate::{
+    commands::Misuse,
+    inquiry::user_cache,
+    settings::{Settings, read_small},
+};
+
+/// With the user's cache, so that a JavaScript or Python module is compiled once for all commands.
+pub(super) fn sandbox() -> Result<Sandbox> {
+    Ok(Sandbox::new(user_cache())?)
+}
+
+pub(super) fn read_module(path: &str, settings: &Settings) -> Result<Vec<u8>> {
+    let file = fs::metadata(path).with_context(|| Misuse(format!("can't read {path}")))?;
+    ensure!(file.is_file(), Misuse(format!("{path} is not a file")));
+    ensure!(file.len() <= settings.max_plugin_bytes(), "{path} is larger than a plugin may be (maxPluginSize)");
+    fs::read(path).with_context(|| format!("can't read {path}"))
+}
+
+/// The sidecar and its bytes, which are none if there is no such file.
+pub(super) fn read_sidecar(paths: &Paths, settings: &Settings) -> Result<(Sidecar, Vec<u8>)> {
+    let bytes = match read_small(paths.sidecar.as_ref()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("can't read {}", paths.sidecar))?,
+    };
+    Ok((Sidecar::parse(&paths.sidecar, &bytes, &settings.reserved_keys()).map_err(|error| anyhow!(error))?, bytes))
+}
+
+/// Replaces a person's file in one step. It keeps its mode, and a link to it stays a link.
+pub(super) fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let mode = fs::metadata(&target).map_or(0o644, |file| file.permissions().mode() & 0o777);
+    reeve_formats::write_atomically(&target, text.as_bytes(), mode)
+        .with_context(|| format!("can't write {}", path.display()))
+}

@@ -1,0 +1,114 @@
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use reeve_contract::{Access, Admits, Description};
+use reeve_core::Grant;
+use reeve_engine::Paths;
+use reeve_sandbox::Hook;
+use serde::Serialize;
+
+use super::{build::size, files, rights};
+use crate::{
+    settings::Settings,
+    terminal::{Output, Plain, print},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Inspect {
+    /// The module. Its settings and grant come from the sidecar beside it, if there is one
+    file: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Facts<'a> {
+    name: &'a str,
+    bytes: usize,
+    digest: String,
+    hooks: &'a [Hook],
+    /// None if it would not describe itself, as when it refuses its settings.
+    #[serde(flatten)]
+    asked: Option<Asked>,
+}
+
+#[derive(Serialize)]
+struct Asked {
+    description: Description,
+    /// The rights that need a grant.
+    needs: Grant,
+    /// Those of them that the sidecar does not give.
+    lacks: Grant,
+}
+
+impl Inspect {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let (name, settings) = (self.file.file_stem().unwrap_or_default().to_string_lossy(), Settings::default());
+        let mut paths = Paths::new(self.file.parent().unwrap_or(Path::new("")), &name);
+        paths.module = self.file.display().to_string();
+        let (module, sandbox) = (files::read_module(&paths.module, &settings)?, files::sandbox()?);
+        let loaded = sandbox.load(&module).context(paths.module.clone())?;
+
+        let described = files::read_sidecar(&paths, &settings).and_then(|(sidecar, text)| {
+            let (_, description) = paths.describe(&sandbox, &module, &sidecar, &text)?;
+            let beyond = |grant| rights::beyond(grant, &description).context(paths.module.clone());
+            Ok(Asked { needs: beyond(&Grant::default())?, lacks: beyond(&sidecar.grant)?, description })
+        });
+        let (asked, failure) = described.map_or_else(|error| (None, Some(error)), |asked| (Some(asked), None));
+        let digest = reeve_sandbox::digest(&module);
+        let facts = Facts { name: &name, bytes: module.len(), digest, hooks: loaded.hooks(), asked };
+        print(&if self.output.is_json() { serde_json::to_string_pretty(&facts)? + "\n" } else { facts.text() })?;
+        failure.map_or(Ok(ExitCode::SUCCESS), Err)
+    }
+}
+
+impl Facts<'_> {
+    fn text(&self) -> String {
+        let version = self.asked.iter().map(|asked| asked.description.version.clone());
+        let hooks: Vec<_> = self.hooks.iter().map(Hook::to_string).collect();
+        let mut rows = vec![
+            ("name", vec![self.name.to_owned()]),
+            ("version", version.collect()),
+            ("size", vec![size(self.bytes)]),
+            ("digest", vec![self.digest.clone()]),
+            ("hooks", vec![hooks.join(", ")]),
+        ];
+        rows.extend(self.asked.iter().flat_map(Asked::rows));
+        let lines = rows.iter().flat_map(|(heading, values)| {
+            let headings = [*heading].into_iter().chain(std::iter::repeat(""));
+            headings.zip(values).map(|(heading, value)| format!("{heading:12}{}\n", Plain(value)))
+        });
+        lines.collect()
+    }
+}
+
+impl Asked {
+    fn rows(&self) -> [(&'static str, Vec<String>); 6] {
+        let Self { description, needs, lacks } = self;
+        let kinds = |is_watched: bool| {
+            let read = description.objects.iter().filter(|access| access.verbs.contains(&reeve_contract::Right::Read));
+            read.filter(|access| access.watch == is_watched).map(kind).collect()
+        };
+        let or = |phrases: Vec<_>, none: &str| if phrases.is_empty() { vec![none.to_owned()] } else { phrases };
+        [
+            ("watches", kinds(true)),
+            ("reads", kinds(false)),
+            ("admits", description.admits.iter().map(admitted).collect()),
+            ("authorizes", description.authorizes.iter().map(|it| format!("in the domain {}", it.domain)).collect()),
+            ("asks to", or(rights::phrases(needs), "do nothing that needs a grant")),
+            ("not granted", rights::phrases(lacks)),
+        ]
+    }
+}
+
+fn kind(access: &Access) -> String {
+    format!("{}{}", access.kind(), if access.optional { " (optional)" } else { "" })
+}
+
+fn admitted(Admits { domain, group, resources, operations, .. }: &Admits) -> String {
+    let group = if group.is_empty() { String::new() } else { format!(" of the group {group}") };
+    format!("{} of {}{group}, in the domain {domain}", operations.join(", "), resources.join(", "))
+}

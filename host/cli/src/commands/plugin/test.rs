@@ -1,0 +1,165 @@
+use std::{
+    fmt::Write,
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reeve_cases::{CaseFile, Fault, Miss, Runner};
+use reeve_engine::Paths;
+
+use super::{
+    build::build,
+    files,
+    project::{Folder, shown},
+};
+use crate::{
+    commands::Misuse,
+    settings::{Settings, read_small},
+    terminal::{Plain, print},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Test {
+    #[command(flatten)]
+    folder: Folder,
+    /// Run only the cases whose file or name has this text
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+    /// Rewrite the expectations that differ, and fill in those that are missing. Comments are kept
+    #[arg(long)]
+    update: bool,
+    /// Test this module, and build nothing
+    #[arg(long, value_name = "FILE")]
+    module: Option<String>,
+}
+
+struct File {
+    path: PathBuf,
+    name: String,
+    bytes: Vec<u8>,
+    parsed: CaseFile,
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    failed: usize,
+    updated: usize,
+}
+
+impl Test {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let (project, settings) = (self.folder.open()?, Settings::default());
+        let directory = shown(&project.directory);
+        let mut paths = Paths::new(directory, &project.name);
+        // All that can be wrong with the files is found before the wait for a build.
+        let (files, (sidecar, text)) = (read_cases(&directory.join("cases"))?, files::read_sidecar(&paths, &settings)?);
+        let chosen = files.iter().any(|file| file.parsed.cases.iter().any(|case| self.chooses(file, &case.name)));
+        ensure!(chosen, Misuse("no case has the text of --only in its file or name".into()));
+        let module = match &self.module {
+            Some(module) => files::read_module(module, &settings)?,
+            None => build(&project, directory)?,
+        };
+        paths.module = self.module.clone().unwrap_or(paths.module);
+
+        let (sandbox, mut tally) = (files::sandbox()?, Tally::default());
+        let mut runner = Runner::new(&sandbox, &paths, &module, sidecar, &text).map_err(|error| anyhow!(error))?;
+        for file in &files {
+            self.run_file(file, &mut runner, &mut tally)?;
+        }
+        let Tally { passed, failed, updated } = tally;
+        let updated = if self.update { format!(", {updated} updated") } else { String::new() };
+        let is_fixable = failed > 0 && !self.update;
+        let hint = if is_fixable { "; where the plugin is right, --update rewrites what is expected" } else { "" };
+        print(&format!("{passed} passed, {failed} failed{updated}{hint}\n"))?;
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn chooses(&self, file: &File, case: &str) -> bool {
+        self.only.as_ref().is_none_or(|text| file.name.contains(text) || case.contains(text))
+    }
+
+    fn run_file(&self, file: &File, runner: &mut Runner, tally: &mut Tally) -> Result<()> {
+        let mut expectations = Vec::new();
+        for (position, case) in file.parsed.cases.iter().enumerate().filter(|(_, case)| self.chooses(file, &case.name))
+        {
+            let misses = runner.run(&file.parsed, case);
+            let is_updated = self.update && misses.iter().all(|miss| matches!(miss.fault, Fault::Differs { .. }));
+            let (label, count) = match misses.is_empty() {
+                true => ("ok     ", &mut tally.passed),
+                false if is_updated => ("updated", &mut tally.updated),
+                false => ("FAILED ", &mut tally.failed),
+            };
+            *count += 1;
+            let mut report = format!("{label} {}\n", Plain(&case.name));
+            for miss in misses {
+                explain(file, position, &miss, &mut report)?;
+                if let (true, Fault::Differs { actual, .. }) = (is_updated, miss.fault) {
+                    expectations.push((position, miss.step, *actual));
+                }
+            }
+            print(&report)?;
+        }
+        if expectations.is_empty() {
+            return Ok(());
+        }
+        let text = reeve_cases::updated(&file.name, &file.bytes, &expectations).map_err(|error| anyhow!(error))?;
+        let is_unchanged = read_small(&file.path).is_ok_and(|now| now == file.bytes);
+        ensure!(is_unchanged, "{} was saved while its cases ran, so it is not updated; run this again", file.name);
+        files::rewrite(&file.path, &text)
+    }
+}
+
+fn explain(file: &File, case: usize, Miss { step, fault, logs }: &Miss, report: &mut String) -> std::fmt::Result {
+    let line = reeve_formats::line_of(&file.bytes, &CaseFile::path(case, *step)).unwrap_or(1);
+    write!(report, "  {}:{line}: ", Plain(&file.name))?;
+    match fault {
+        Fault::Broken(why) => writeln!(report, "{}", Plain(why))?,
+        Fault::Differs { diff, .. } => {
+            writeln!(report, "- expected, + found")?;
+            diff.lines().try_for_each(|line| writeln!(report, "    {}", Plain(line)))?;
+        }
+    }
+    for (level, message) in logs {
+        writeln!(report, "    it logged, at {}:", format!("{level:?}").to_lowercase())?;
+        message.lines().try_for_each(|line| writeln!(report, "      {}", Plain(line)))?;
+    }
+    Ok(())
+}
+
+fn read_cases(folder: &Path) -> Result<Vec<File>> {
+    let mut paths = Vec::new();
+    match find_cases(folder, &mut paths) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).context(format!("can't read {}", folder.display()))?
+        }
+        _ => ensure!(!paths.is_empty(), "there are no cases; put them in {}", folder.join("NAME.yaml").display()),
+    }
+    paths.sort();
+    let read = |path: PathBuf| {
+        let name = path.display().to_string();
+        let bytes = read_small(&path).with_context(|| format!("can't read {name}"))?;
+        let parsed = CaseFile::parse(&name, &bytes).map_err(|error| anyhow!(error))?;
+        Ok(File { path, name, bytes, parsed })
+    };
+    paths.into_iter().map(read).collect()
+}
+
+fn find_cases(folder: &Path, found: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if name.starts_with('.') {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            find_cases(&entry.path(), found)?;
+        } else if [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension)) {
+            found.push(entry.path());
+        }
+    }
+    Ok(())
+}

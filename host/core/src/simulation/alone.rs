@@ -1,0 +1,71 @@
+//! One call of `reconcile` with no controller around it, as when a recorded call is made again.
+
+use std::sync::Arc;
+
+use reeve_contract::{Answer, Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
+
+use super::{Simulation, Store};
+use crate::{Guest, Object, Rights, SharedHost, reads::Query, redact, vet::vet};
+
+impl<G: Guest> Simulation<G> {
+    /// The hook reads the store, within its rights, and finds an empty index. Its actions are
+    /// checked, and not carried out.
+    pub fn reconcile_alone(
+        &self,
+        children: Vec<Child>,
+        now_ms: u64,
+        hook: impl FnOnce(SharedHost) -> Result<Answer, String>,
+    ) -> Result<Answer, String> {
+        let rights = self.controller.rights();
+        let answer = hook(Arc::new(Direct { store: self.store.clone(), rights: rights.clone(), children, now_ms }))?;
+        vet(answer.actions.clone(), rights).map(|_| answer)
+    }
+}
+
+struct Direct {
+    store: Store,
+    rights: Rights,
+    children: Vec<Child>,
+    now_ms: u64,
+}
+
+impl Direct {
+    fn present(&self, target: &ObjectRef, object: &Object, detail: Detail) -> Result<String, ReadError> {
+        let rights = self.rights.check(target, Right::Read).map_err(ReadError::Denied)?;
+        let mut body = object.cut(detail).value();
+        if !rights.allows(Right::Reveal, object.name()) {
+            redact::mask(&mut body, rights.secret_paths(object.name()));
+        }
+        Ok(body.to_string())
+    }
+}
+
+impl Host for Direct {
+    fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
+        self.rights.check(target, Right::Read).map_err(ReadError::Denied)?;
+        self.store.get(target).map(|object| self.present(target, object, detail)).transpose()
+    }
+
+    fn list(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<reeve_contract::Object>, ReadError> {
+        let rights = self.rights.on(kind, Right::Read).map_err(ReadError::Denied)?;
+        let query = Query::new(filter).map_err(|error| ReadError::Invalid(error.to_string()))?;
+        let chosen = self.store.list(kind).filter(|it| query.matches(it) && rights.allows(Right::Read, it.name()));
+        let show = |object: &Object| {
+            let reference = object.name().reference(kind);
+            Ok(reeve_contract::Object { body: self.present(&reference, object, detail)?, reference })
+        };
+        chosen.map(show).collect()
+    }
+
+    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+        Ok(vec![Vec::new(); keys.len()])
+    }
+
+    fn children(&self) -> Vec<Child> {
+        self.children.clone()
+    }
+
+    fn now(&self) -> u64 {
+        self.now_ms
+    }
+}

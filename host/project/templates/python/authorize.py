@@ -1,0 +1,22 @@
+"""Keeps shells out of some namespaces."""
+
+from dataclasses import dataclass
+
+from reeve import Authorizes, Context, Decision, Description, Question, deny, no_opinion
+
+
+@dataclass
+class Plugin:
+    """The fields are the `config` of the sidecar."""
+
+    namespaces: list[str]
+    except_group: str
+
+    def describe(self) -> Description:
+        return Description("0.1.0", authorizes=[Authorizes()])
+
+    def authorize(self, cx: Context, question: Question) -> Decision:
+        opens_shell = question.resource == "pods" and question.subresource in ("exec", "attach")
+        if opens_shell and question.namespace in self.namespaces and self.except_group not in question.groups:
+            return deny(f"only the group {self.except_group} may open a shell in {question.namespace}")
+        return no_opinion()
