@@ -1,18 +1,15 @@
 //! The body of a `Source`: the pods in which an etcd runs, and the Secrets that open it.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    num::NonZeroU16,
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use reeve_contract::{ObjectRef, SecretRef, Selector};
-use reeve_core::{Failure, Object, SyncState, Table};
+use reeve_contract::{ObjectRef, SecretRef};
+use reeve_core::{Failure, SyncState, Table};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 use tokio::sync::watch::Receiver;
 
+use super::pods::Pods;
 use crate::{
     Secrets,
     etcd::whereabouts::{Login, Whereabouts},
@@ -35,13 +32,6 @@ struct Body {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Pods {
-    selector: String,
-    port: NonZeroU16,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Credentials {
     user: String,
@@ -55,8 +45,7 @@ pub(super) fn secrets_of(body: &Value) -> Vec<ObjectRef> {
 
 pub(super) struct Declared {
     namespace: String,
-    selector: Selector,
-    port: NonZeroU16,
+    members: Pods,
     logins: Vec<Credentials>,
     pods: Receiver<Table>,
     secrets: Secrets,
@@ -74,24 +63,12 @@ impl Declared {
         if target.namespace.is_empty() || target.namespace.contains('/') {
             return Err(refused("a Source is in the namespace of its pods"));
         }
-        let Body { r#type, pods: Pods { selector, port }, logins, .. } =
+        let Body { r#type, pods: members, logins, .. } =
             serde_path_to_error::deserialize(body).map_err(|error| refused(error.to_string()))?;
         if r#type != "etcd" {
             return Err(refused("type: only `etcd` can be opened"));
         }
-        let selector: Selector = selector.parse().map_err(|error| refused(format!("pods.selector: {error}")))?;
-        if selector.is_empty() {
-            return Err(refused("pods.selector: it is empty, and would match every pod"));
-        }
-        Ok(Self { namespace: target.namespace.clone(), selector, port, logins, pods, secrets, found: Mutex::default() })
-    }
-
-    /// A pod on the host's network has the node's address, and one that has ended may have lost its own.
-    fn endpoint(&self, pod: &Object) -> Option<String> {
-        let pod = self.selector.matches(&pod.meta().labels).then(|| pod.value())?;
-        let address: IpAddr = pod["status"]["podIP"].as_str()?.parse().ok()?;
-        let is_its_own = pod["status"]["phase"] == "Running" && pod["spec"]["hostNetwork"] != true;
-        is_its_own.then(|| format!("http://{}", SocketAddr::new(address, self.port.get())))
+        Ok(Self { namespace: target.namespace.clone(), members, logins, pods, secrets, found: Mutex::default() })
     }
 }
 
@@ -107,7 +84,7 @@ impl Whereabouts for Declared {
         let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
         found.take_if(|(revision, _)| *revision != pods.revision());
         let (_, endpoints) = found.get_or_insert_with(|| {
-            (pods.revision(), pods.within(&self.namespace, "").filter_map(|pod| self.endpoint(pod)).collect())
+            (pods.revision(), pods.within(&self.namespace, "").filter_map(|pod| self.members.endpoint(pod)).collect())
         });
         if endpoints.is_empty() { Err(unavailable("none of its pods is running")) } else { Ok(endpoints.clone()) }
     }

@@ -5,6 +5,7 @@
 //! namespace, and each cluster is in or out of reach by itself.
 
 mod declaration;
+mod pods;
 mod watch;
 
 use std::{
