@@ -4,7 +4,7 @@ use reeve_sdk::{ReadError, prelude::*};
 
 use crate::{
     fault::{Fault, STARTING, Stop},
-    names::{MEMBER, Names, Ordinal, STATEFUL_SET, USER},
+    names::{CLUSTER_LABEL, MEMBER, Names, Ordinal, STATEFUL_SET, USER},
     resize::{Member, Members},
     resource::{Resource, conclude, report},
     root::{ROOT, Root},
@@ -53,8 +53,9 @@ impl Pass<'_> {
         spec::check_name(names.cluster)?;
         let is_open = cx.metadata(&names.own(&Kind::SOURCE))?.is_some();
         let set = cx.get::<Value>(&names.own(&STATEFUL_SET))?;
-        if cx.metadata(&names.own(&STATEFUL_SET))?.is_some_and(|set| !set.is_marked()) {
-            let message = format!("the StatefulSet {} was not made by Reeve, and is left alone", names.cluster);
+        let is_ours = |set: Metadata| set.is_marked() && set.labels.contains_key(CLUSTER_LABEL);
+        if !cx.metadata(&names.own(&STATEFUL_SET))?.is_none_or(is_ours) {
+            let message = format!("the StatefulSet {} is not this cluster's, and is left alone", names.cluster);
             return Err(Fault::new("Foreign", message).into());
         }
         let volumes = Volumes::read(cx, names)?;
@@ -82,24 +83,28 @@ impl Pass<'_> {
         let quorum = self.quorum.as_ref().and_then(|quorum| quorum.as_ref().ok());
         let members = quorum.map(|quorum| Members::new(names, &quorum.members)).transpose()?;
         let seats = members.as_ref().map(Members::seats).or(recorded);
-        let seats = seats.unwrap_or_else(|| Seats::first(spec.replicas, &volumes.ordinals()));
+        let seats = seats.unwrap_or_else(|| Seats::first(spec.replicas, &volumes));
+        let restarts = set.as_ref().is_some_and(|set| workload::would_restart(names, &spec, set));
+        let down = members.as_ref().and_then(Members::down_before_last).filter(|_| restarts);
+        let hold = down.is_some() || (members.is_none() && set.as_ref().is_some_and(workload::is_held));
 
         let answer = &mut self.answer;
         answer.complete = true;
         let needs = first_secret.into_iter().chain([seats.apply(names, &self.cluster.metadata.uid)]);
         let needs: Vec<_> = needs.map(|action| answer.push(action)).collect();
-        let scaled = workload::apply(answer, names, &spec, &seats, set.as_ref(), needs);
+        let scaled = workload::apply(answer, names, &spec, &seats, set.as_ref(), hold, needs);
         let Some((quorum, members)) = quorum.zip(members) else { return Ok(Some(self.lacking_quorum())) };
 
         let secured = root.secure(answer, quorum.is_secured);
         let stale = volumes.stale(&seats);
         answer.actions.extend(stale.iter().map(|claim| Action::delete(claim.clone()).after(scaled)));
-        answer.actions.extend(volumes.growth(&spec));
+        answer.actions.extend(volumes.upkeep(&spec, &seats));
         let Some(secured) = secured.filter(|_| quorum.is_secured) else { return Ok(Some(securing())) };
-        Ok(members.next(spec.replicas, &stale).map(|step| {
+        let resizing = members.next(spec.replicas, &stale).map(|step| {
             answer.actions.extend(step.action.map(|action| action.after(scaled).after(secured)));
             step.news
-        }))
+        });
+        Ok(resizing.or(down.map(|down| restarts_held(&names.pod(down)))))
     }
 
     fn ask_etcd(&self, seats: &Seats) -> Result<Result<Quorum, Fault>, Stop> {
@@ -111,9 +116,12 @@ impl Pass<'_> {
             Ok(Quorum { members, is_secured: self.cx.metadata(&self.names.auth())?.is_some() })
         };
         let quorum = format!("{} of its {} members", seats.quorum(), seats.ordinals.len());
+        // On the volumes of an earlier cluster, it has formed before its pods have started.
+        let ready = self.cluster.condition("Ready");
+        let has_started = seats.formed && !ready.is_null() && ready["reason"] != STARTING;
         match ask() {
             Ok(quorum) => Ok(Ok(quorum)),
-            Err(ReadError::Unavailable(why)) if seats.formed => {
+            Err(ReadError::Unavailable(why)) if has_started => {
                 Ok(Err(Fault::new("NoQuorum", format!("it needs {quorum}, and waits for them: {why}"))))
             }
             Err(ReadError::Unavailable(why)) => Ok(Err(Fault::new(STARTING, format!("waiting for {quorum}: {why}")))),
@@ -162,4 +170,11 @@ impl Pass<'_> {
 
 fn securing() -> Fault {
     Fault::new(STARTING, "switching authentication on")
+}
+
+fn restarts_held(down: &str) -> Fault {
+    Fault::new(
+        "Unsafe",
+        format!("cannot restart the members while {down} is not healthy; delete its pod to give it the edit"),
+    )
 }

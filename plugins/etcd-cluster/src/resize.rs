@@ -52,6 +52,11 @@ impl<'a> Members<'a> {
         Seats { ordinals: self.all.keys().copied().collect(), formed: true }
     }
 
+    /// Kubernetes restarts pods from the last down, and does not wait for an earlier one that is not serving.
+    pub(crate) fn down_before_last(&self) -> Option<Ordinal> {
+        (0..*self.all.keys().next_back()?).find(|ordinal| self.all.get(ordinal).is_none_or(|member| !member.healthy))
+    }
+
     /// None once it has the members that it should, and no stale volume.
     pub(crate) fn next(&self, wanted: Ordinal, stale: &[ObjectRef]) -> Option<Step> {
         let pod = |ordinal| self.names.pod(ordinal);

@@ -123,6 +123,13 @@ impl<'a> Fields<'a> {
         self.text(path)?.ok_or_else(|| Self::wrong(path, "it is empty"))
     }
 
+    pub(crate) fn flag(self, path: &str) -> Result<bool, Fault> {
+        match self.get(path) {
+            Value::Null => Ok(false),
+            value => value.as_bool().ok_or_else(|| Self::wrong(path, "it is not true or false")),
+        }
+    }
+
     pub(crate) fn text_or_number(self, path: &str) -> Result<Option<String>, Fault> {
         match self.get(path) {
             Value::Number(number) => Ok(Some(number.to_string())),

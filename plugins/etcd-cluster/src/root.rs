@@ -7,7 +7,7 @@ use reeve_sdk::{ActionId, Placeholder, SecretRef, prelude::*};
 
 use crate::{
     fault::{Fault, Stop},
-    names::{CLIENT_PORT, CLUSTER_LABEL, Names, PASSWORD_KEY, USER},
+    names::{CLIENT_PORT, CLUSTER_LABEL, Names, PASSWORD_KEY, STATEFUL_SET, USER},
     resource::password_in,
 };
 
@@ -32,7 +32,11 @@ impl<'a> Root<'a> {
         let own = SecretRef { namespace, name, key: PASSWORD_KEY.into(), resource_version: None };
         let named = self.named.clone().map(|named| SecretRef { resource_version: None, ..named });
         let logins = [own].into_iter().chain(named).map(|from| json!({"user": ROOT, "passwordFrom": from}));
-        let pods = json!({"selector": format!("{CLUSTER_LABEL}={}", self.names.cluster), "port": CLIENT_PORT});
+        let pods = json!({
+            "selector": format!("{CLUSTER_LABEL}={}", self.names.cluster),
+            "controller": {"kind": STATEFUL_SET.name, "name": self.names.cluster},
+            "port": CLIENT_PORT,
+        });
         let body = json!({"type": "etcd", "pods": pods, "logins": Value::from_iter(logins)});
         Action::apply(self.names.own(&Kind::SOURCE), body)
     }
@@ -51,18 +55,17 @@ impl<'a> Root<'a> {
         }
     }
 
-    /// Gives root its password and switches authentication on. Returns the action that comes last.
+    /// Gives root its password and switches authentication on. Returns the action that settles the password.
     pub(crate) fn secure(&self, answer: &mut Answer, is_secured: bool) -> Option<ActionId> {
         let password = self.in_force.as_ref().map(|in_force| self.named.as_ref().unwrap_or(in_force))?;
         let user = json!({"roles": [ROOT], "passwordFrom": password});
-        let mut last = answer.push(Action::apply(self.names.inside(&USER, ROOT), user).adopt().retain());
-        if self.named.as_ref().is_some_and(|named| named.secret() != self.names.root_secret()) {
-            last = answer.push(self.secret().after(last));
-        }
+        let set = answer.push(Action::apply(self.names.inside(&USER, ROOT), user).adopt().retain());
+        // It does not wait for the copy, which may fail for as long as the root Secret is someone else's.
         if !is_secured {
-            last = answer.push(Action::create(self.names.auth(), json!({})).after(last));
+            answer.push(Action::create(self.names.auth(), json!({})).after(set));
         }
-        Some(last)
+        let is_copied = self.named.as_ref().is_some_and(|named| named.secret() != self.names.root_secret());
+        Some(if is_copied { answer.push(self.secret().after(set)) } else { set })
     }
 
     fn secret(&self) -> Action {

@@ -7,7 +7,10 @@ use std::collections::BTreeSet;
 
 use reeve_sdk::prelude::*;
 
-use crate::names::{Names, Ordinal};
+use crate::{
+    names::{Names, Ordinal},
+    volumes::Volumes,
+};
 
 const MEMBERS: &str = "ETCD_INITIAL_CLUSTER";
 const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE";
@@ -26,11 +29,13 @@ impl Seats {
         Some(Self { ordinals, formed: config_map["data"][STATE] != "new" })
     }
 
-    /// Volumes that an earlier EtcdCluster left decide the size. Where some are missing, the pods that
-    /// lack one could outvote those that have the data, so they may only join.
-    pub(crate) fn first(replicas: Ordinal, volumes: &BTreeSet<Ordinal>) -> Self {
-        let count = volumes.last().map_or(replicas, |last| last.saturating_add(1));
-        Self { ordinals: (0..count).collect(), formed: !volumes.is_empty() && volumes.len() < usize::from(count) }
+    /// Volumes that an earlier EtcdCluster left decide the size. If it had data, or some are missing, pods
+    /// with an empty one could outvote those that have the data, so they may only join.
+    pub(crate) fn first(replicas: Ordinal, volumes: &Volumes) -> Self {
+        let left = volumes.ordinals();
+        let count = left.last().map_or(replicas, |last| last.saturating_add(1));
+        let has_gaps = !left.is_empty() && left.len() < usize::from(count);
+        Self { ordinals: (0..count).collect(), formed: has_gaps || volumes.have_served() }
     }
 
     /// The StatefulSet's replicas.

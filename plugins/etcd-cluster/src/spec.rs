@@ -42,7 +42,7 @@ impl<'a> Spec<'a> {
         let size = spec.text_or_number("storage.size")?.unwrap_or_else(|| SIZE.into());
         let bytes = quantity::parse(&size)
             .filter(|bytes| *bytes >= MIN_BYTES as f64)
-            .ok_or_else(|| Fields::wrong("storage.size", "it must be a quantity of 1Mi or more, such as 5Gi"))?;
+            .ok_or_else(|| Fields::wrong("storage.size", "it must come to a quantity of 1Mi or more, such as 5Gi"))?;
         let retention = spec.text_or_number("autoCompactionRetention")?.unwrap_or_else(|| RETENTION_HOURS.into());
         if !quantity::is_retention(&retention) {
             return Err(Fields::wrong("autoCompactionRetention", "it must be whole hours, or a duration such as 30m"));

@@ -1,7 +1,7 @@
 //! One EtcdUser: its password, its user and its role. What an edit leaves behind, the host prunes.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reeve_sdk::{Placeholder, ReadError, finalizer, prelude::*};
+use reeve_sdk::{ActionId, Placeholder, ReadError, finalizer, prelude::*};
 
 use crate::{
     fault::{Fault, STARTING, Stop},
@@ -10,8 +10,9 @@ use crate::{
     user_spec::{UserSpec, role_of},
 };
 
+const DELETE_DATA: &str = "deleteData";
 const FINALIZER: &str = "reeve.dev/etcd-user";
-/// On a user and a role in etcd: the name of their EtcdUser.
+/// On a user and a role in etcd, and on a generated Secret: the name of their EtcdUser.
 const OWNER_ANNOTATION: &str = "reeve.dev/etcd-user";
 
 /// What was last seen to hold in etcd. Deletion goes by this, since the spec may never have applied.
@@ -68,11 +69,17 @@ impl Pass<'_> {
         live.iter().zip(&targets).try_for_each(|(live, target)| self.check_owner(live, target, spec.adopt))?;
 
         let secret = Kind::SECRET.at(names.namespace, format!("{}-etcd", user.metadata.name));
+        let is_generated = cx
+            .metadata(&secret)?
+            .is_some_and(|secret| secret.annotations.get(OWNER_ANNOTATION) == Some(&user.metadata.name));
+        // Naming the generated Secret must not have it pruned, and the password lost.
+        let named = named.filter(|named| !is_generated || named.secret() != secret);
+        let metadata = json!({"annotations": {OWNER_ANNOTATION: user.metadata.name}});
         if named.is_none() {
             let plain = [("username", spec.username), ("prefix", &*spec.prefix), ("endpoints", &*names.endpoint())];
             let mut data = Value::from_iter(plain.map(|(key, value)| (key, BASE64_STANDARD.encode(value))));
             data[PASSWORD_KEY] = Placeholder::Generated {}.into();
-            self.answer.push(Action::apply(secret.clone(), json!({"data": data})));
+            self.answer.push(Action::apply(secret.clone(), json!({"metadata": metadata, "data": data})));
         }
         if let Some(hold) = finalizer::add(&ETCD_USER, &user.metadata, FINALIZER) {
             self.answer.push(hold);
@@ -81,7 +88,7 @@ impl Pass<'_> {
         let password = match named {
             Some(named) => named,
             // Someone else's Secret of that name holds no password of this user's.
-            None if cx.metadata(&secret)?.is_none_or(|secret| !secret.is_marked()) => return Ok(None),
+            None if !is_generated => return Ok(None),
             None => match password_in(cx, &secret, PASSWORD_KEY)? {
                 Some(generated) => generated,
                 None => return Ok(None),
@@ -97,10 +104,10 @@ impl Pass<'_> {
         };
         let is_applied = live.iter().zip(&wanted).all(holds);
         for (target, mut body) in targets.into_iter().zip(wanted) {
-            body["metadata"] = json!({"annotations": {OWNER_ANNOTATION: user.metadata.name}});
+            body["metadata"] = metadata.clone();
             let mut action = Action::apply(target, body);
             action.options.adopt = spec.adopt;
-            action.options.after.extend((0..self.answer.actions.len()).map(reeve_sdk::ActionId));
+            action.options.after.extend((0..self.answer.actions.len()).map(ActionId));
             self.answer.push(action);
         }
         self.answer.complete = true;
@@ -152,9 +159,8 @@ impl Pass<'_> {
             let names = Names { namespace: &metadata.namespace, cluster: &cluster };
             match self.read_etcd(names, &[names.inside(&ROLE, &role_of(&username)), names.inside(&USER, &username)]) {
                 Ok(Some(live)) if !live.iter().any(|live| self.owns(live)) => {
-                    if *self.user.spec().get("deleteData") == true {
-                        let purge = Action::create(names.inside(&Kind::PURGE, &prefix), json!({}));
-                        release = release.after(self.answer.push(purge));
+                    if self.user.spec().flag(DELETE_DATA)? {
+                        release = self.purge(names, &prefix)?.into_iter().fold(release, Action::after);
                     }
                 }
                 Ok(_) => return Ok(()),
@@ -165,4 +171,35 @@ impl Pass<'_> {
         self.answer.push(release);
         Ok(())
     }
+
+    /// Deletes the keys, unless someone else has any of them.
+    fn purge(&mut self, names: Names, prefix: &str) -> Result<Option<ActionId>, Stop> {
+        let filter = Filter { namespace: names.own(&Kind::SOURCE).inside(), ..Filter::default() };
+        for role in self.cx.list::<Value>(&ROLE, &filter)?.iter().filter(|role| overlaps(role, prefix)) {
+            let owner = role["metadata"]["annotations"][OWNER_ANNOTATION].as_str();
+            let owner =
+                owner.map(|owner| Resource::read(self.cx, &ETCD_USER.at(names.namespace, owner))).transpose()?;
+            let agrees = |owner: Resource| owner.metadata.is_deleting() && owner.spec().flag(DELETE_DATA) == Ok(true);
+            if !owner.flatten().is_some_and(agrees) {
+                let role = role["metadata"]["name"].as_str().unwrap_or_default();
+                let mut status = self.user.new_status(self.cx);
+                status.warn("KeysKept", &format!("the keys under {prefix} are kept, since the role {role} has some"));
+                status.write(&mut self.answer);
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.answer.push(Action::create(names.inside(&Kind::PURGE, prefix), json!({})))))
+    }
+}
+
+/// Whether a role has keys under a prefix. One that only reads a wider range, as for backups, has none of its own there.
+fn overlaps(role: &Value, prefix: &str) -> bool {
+    role["permissions"].as_array().into_iter().flatten().any(|rule| {
+        let start = rule["prefix"].as_str().or(rule["key"].as_str()).unwrap_or_default();
+        // To etcd, a range that ends at a zero byte has no end.
+        let is_within = |end: &str| start < prefix && (prefix < end || end == "\0");
+        let is_wider =
+            rule["rangeEnd"].as_str().map_or(rule["prefix"].is_string() && prefix.starts_with(start), is_within);
+        start.starts_with(prefix) || (is_wider && rule["access"] != "read")
+    })
 }

@@ -37,13 +37,7 @@ impl<'a> UserSpec<'a> {
         if !["readwrite", "read"].contains(&access) {
             return Err(Fields::wrong("access", "it must be `readwrite` or `read`"));
         }
-        Ok(Self {
-            cluster: spec.required("clusterRef.name")?,
-            username,
-            prefix,
-            access,
-            adopt: *spec.get("adopt") == true,
-        })
+        Ok(Self { cluster: spec.required("clusterRef.name")?, username, prefix, access, adopt: spec.flag("adopt")? })
     }
 }
 

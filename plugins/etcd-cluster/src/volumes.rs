@@ -13,6 +13,9 @@ use crate::{
     spec::Spec,
 };
 
+/// On the claims of a cluster that has had a quorum, since its other records go when it is deleted.
+const FORMED_ANNOTATION: &str = "reeve.dev/etcd-formed";
+
 pub(crate) struct Volumes(BTreeMap<Ordinal, Claim>);
 
 #[derive(Deserialize)]
@@ -32,6 +35,10 @@ impl Claim {
     fn target(&self) -> ObjectRef {
         CLAIM.at(&self.metadata.namespace, &self.metadata.name)
     }
+
+    fn has_served(&self) -> bool {
+        self.metadata.annotations.contains_key(FORMED_ANNOTATION)
+    }
 }
 
 impl Volumes {
@@ -45,6 +52,10 @@ impl Volumes {
 
     pub(crate) fn ordinals(&self) -> BTreeSet<Ordinal> {
         self.0.keys().copied().collect()
+    }
+
+    pub(crate) fn have_served(&self) -> bool {
+        self.0.values().any(Claim::has_served)
     }
 
     /// Refuses what would mount someone else's data, or can't be done to a volume.
@@ -66,11 +77,17 @@ impl Volumes {
         Ok(())
     }
 
-    /// Only a bound claim can grow.
-    pub(crate) fn growth(&self, spec: &Spec) -> Vec<Action> {
-        let small = self.0.values().filter(|claim| claim.status["phase"] == "Bound" && bytes(&claim.spec) < spec.bytes);
-        let patch = json!({"spec": {"resources": {"requests": {"storage": spec.size}}}});
-        small.map(|claim| Action::patch(claim.target(), patch.clone())).collect()
+    /// Notes on the members' claims that there has been a quorum, and grows them. Only a bound one can grow.
+    pub(crate) fn upkeep(&self, spec: &Spec, seats: &Seats) -> Vec<Action> {
+        let patch = |claim: &Claim| {
+            let is_small = claim.status["phase"] == "Bound" && bytes(&claim.spec) < spec.bytes;
+            let mut patch = json!({"metadata": {"annotations": {FORMED_ANNOTATION: "true"}}});
+            if is_small {
+                patch["spec"] = json!({"resources": {"requests": {"storage": spec.size}}});
+            }
+            (is_small || !claim.has_served()).then(|| Action::patch(claim.target(), patch))
+        };
+        self.0.range(..seats.pods()).filter_map(|(_, claim)| patch(claim)).collect()
     }
 
     /// Those of members that have been removed. The seats must be as a quorum has just listed them.

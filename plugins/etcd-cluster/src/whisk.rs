@@ -19,14 +19,17 @@ const RESOURCES: [(&str, [&str; 2], &str); 4] = [
     ("cpu-req", ["requests", "cpu"], "250m"),
     ("cpu-lim", ["limits", "cpu"], "375m"),
 ];
+/// The other fields that can be refused, each with its place in an EtcdCluster.
+const SETTINGS: [(&str, &str); 4] = [
+    ("replicas", "replicas"),
+    ("volume-size", "storage.size"),
+    ("quota-backend-bytes", "quotaBackendBytes"),
+    ("auto-compaction-retention", "autoCompactionRetention"),
+];
 
 pub(crate) fn reconcile(cx: &Context, work: &Work, whisk: &Resource) -> Result<Answer> {
-    let mut answer = Answer::complete();
-    let state = match *whisk.spec().get("components.etcd") == true {
-        true => converge(cx, whisk, &mut answer),
-        false => Ok("off"),
-    };
-    let state = match state {
+    let mut answer = Answer::partial();
+    let state = match converge(cx, whisk, &mut answer) {
         Ok(state) => Fault::of_last_writes(work).map_or(Ok(state), Err),
         Err(stop) => Err(stop.into_fault()?),
     };
@@ -42,11 +45,14 @@ pub(crate) fn reconcile(cx: &Context, work: &Work, whisk: &Resource) -> Result<A
 }
 
 fn converge(cx: &Context, whisk: &Resource, answer: &mut Answer) -> Result<&'static str, Stop> {
-    answer.complete = false;
+    if !whisk.spec().flag("components.etcd")? {
+        answer.complete = true;
+        return Ok("off");
+    }
     let brand = whisk.kind.group.split('.').next().unwrap_or_default();
     let names = Names { namespace: &whisk.metadata.namespace, cluster: &format!("{brand}-etcd") };
     let mut spec = cluster_spec(whisk.spec(), brand, names)?;
-    Spec::parse(Fields(&spec))?;
+    Spec::parse(Fields(&spec)).map_err(in_whisk_terms)?;
     // A namespace that is not granted is refused here, since a write to it would fail the whole call.
     let secret = names.suffixed(&Kind::SECRET, "whisk");
     cx.metadata(&secret)?;
@@ -71,6 +77,17 @@ fn converge(cx: &Context, whisk: &Resource, answer: &mut Answer) -> Result<&'sta
     Ok(if cluster.is_ready() { "on" } else { "off" })
 }
 
+/// Names the field that the user wrote, and not the one that it becomes.
+fn in_whisk_terms(fault: Fault) -> Fault {
+    let resources =
+        RESOURCES.map(|(field, place, _)| (format!("resources.{field}"), format!("resources.{}", place.join("."))));
+    let mut fields = SETTINGS.map(|(field, place)| (field.to_owned(), place.to_owned())).into_iter().chain(resources);
+    let renamed = fields.find_map(|(field, place)| {
+        Some(Fields::wrong(&format!("etcd.{field}"), fault.message.strip_prefix(&format!("spec.{place}: "))?))
+    });
+    renamed.unwrap_or(fault)
+}
+
 fn cluster_spec(whisk: Fields, brand: &str, names: Names) -> Result<Value, Fault> {
     let unless_zero = |path| Some(whisk.get(path)).filter(|value| !value.is_null() && **value != 0);
     let size = whisk.text_or_number("etcd.volume-size")?.filter(|size| size != "0").map(|size| format!("{size}Gi"));
@@ -86,7 +103,7 @@ fn cluster_spec(whisk: Fields, brand: &str, names: Names) -> Result<Value, Fault
         spec["resources"][bound][resource] = amount.unwrap_or_else(|| default.into()).into();
     }
     let role = format!("{brand}-role");
-    if *whisk.get(&format!("{brand}.affinity")) == true {
+    if whisk.flag(&format!("{brand}.affinity"))? {
         let prefer = |operator, value| json!({"weight": 100, "preference": {"matchExpressions": [{"key": role, "operator": operator, "values": [value]}]}});
         let apart = json!({"labelSelector": {"matchLabels": names.labels()}, "topologyKey": "kubernetes.io/hostname"});
         spec["affinity"] = json!({
@@ -96,7 +113,7 @@ fn cluster_spec(whisk: Fields, brand: &str, names: Names) -> Result<Value, Fault
             },
         });
     }
-    if *whisk.get(&format!("{brand}.tolerations")) == true {
+    if whisk.flag(&format!("{brand}.tolerations"))? {
         spec["tolerations"] = json!([{"key": role, "operator": "Equal", "value": "core", "effect": "NoSchedule"}]);
     }
     Ok(without_nulls(spec))

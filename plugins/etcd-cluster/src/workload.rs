@@ -12,6 +12,21 @@ const MOUNT: &str = "/var/lib/etcd";
 /// The image's `nonroot`.
 const USER_ID: u32 = 65532;
 
+/// On the StatefulSet: its pods as they were last applied, before the API server added defaults.
+const POD_ANNOTATION: &str = "reeve.dev/etcd-pod";
+const HELD: &str = "OnDelete";
+
+/// Whether an edit is in the pod template, and waits for its restarts.
+pub(crate) fn is_held(live: &Value) -> bool {
+    live["spec"]["updateStrategy"]["type"] == HELD
+}
+
+/// Whether applying the spec would restart the members.
+pub(crate) fn would_restart(names: Names, spec: &Spec, live: &Value) -> bool {
+    let applied = live["metadata"]["annotations"][POD_ANNOTATION].as_str().map(serde_json::from_str::<Value>);
+    is_held(live) || applied.and_then(Result::ok) != Some(pod(names, spec))
+}
+
 /// Returns the StatefulSet's action, which comes after all that its pods need.
 pub(crate) fn apply(
     answer: &mut Answer,
@@ -19,6 +34,7 @@ pub(crate) fn apply(
     spec: &Spec,
     seats: &Seats,
     live: Option<&Value>,
+    hold_restarts: bool,
     needs: impl IntoIterator<Item = ActionId>,
 ) -> ActionId {
     let object = |spec: Value| json!({"metadata": {"labels": names.labels()}, "spec": spec});
@@ -35,15 +51,20 @@ pub(crate) fn apply(
         let budget = json!({"selector": selector, "minAvailable": seats.quorum()});
         answer.push(Action::apply(names.own(&BUDGET), object(budget)));
     }
-    let set = json!({
+    let pod = pod(names, spec);
+    // With no partition, a pod that is deleted during an update would come back without it.
+    let rolling = json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 0}});
+    let mut set = object(without_nulls(json!({
         "replicas": seats.pods(),
         "serviceName": names.headless().name,
         "podManagementPolicy": "Parallel",
+        "updateStrategy": if hold_restarts { json!({"type": HELD}) } else { rolling },
         "selector": selector,
-        "template": {"metadata": {"labels": names.labels()}, "spec": pod(names, spec)},
+        "template": {"metadata": {"labels": names.labels()}, "spec": pod},
         "volumeClaimTemplates": [claim(names, spec, live)],
-    });
-    let set = Action::apply(names.own(&STATEFUL_SET), object(without_nulls(set)));
+    })));
+    set["metadata"]["annotations"] = json!({POD_ANNOTATION: pod.to_string()});
+    let set = Action::apply(names.own(&STATEFUL_SET), set);
     answer.push(needs.into_iter().fold(set.after(headless), Action::after))
 }
 

@@ -1,6 +1,6 @@
 use reeve_sdk::prelude::*;
 
-use super::{DB, NONE, Site, claim};
+use super::{DB, NONE, Site, claim, member};
 use crate::names::{ETCD_CLUSTER, STATEFUL_SET, USER};
 
 fn state(site: &Site) -> Value {
@@ -56,9 +56,12 @@ fn a_bad_spec_changes_nothing() {
 
 #[test]
 fn someone_elses_stateful_set_or_volume_is_left_alone() {
-    for theirs in [DB.own(&STATEFUL_SET), claim(4)] {
+    let another_plugins = json!({"metadata": {"annotations": {"reeve.dev/owner": "theirs"}}});
+    for (theirs, body) in
+        [(DB.own(&STATEFUL_SET), json!({})), (DB.own(&STATEFUL_SET), another_plugins), (claim(4), json!({}))]
+    {
         let mut site = Site::new();
-        site.put(&theirs, json!({}));
+        site.put(&theirs, body);
         site.edit(json!({})).assert_synced("Foreign");
         assert_eq!(site.changes(), NONE);
     }
@@ -82,4 +85,31 @@ fn the_root_secret_changes_only_after_etcd_has_the_new_password() {
     site.refuse(|_| false).settle();
     assert_eq!(site.changes(), ["User root", "Secret db-root"]);
     assert_eq!(site.get(&DB.root_secret())["data"]["password"], "bmV3");
+}
+
+#[test]
+fn a_cluster_that_had_data_is_not_founded_again_on_its_volumes() {
+    let mut site = Site::running(3);
+    site.delete(&DB.own(&ETCD_CLUSTER)).settle();
+    (0..3).for_each(|ordinal| _ = site.put(&member(ordinal), json!({"healthy": false})));
+    site.edit(json!({})).assert_synced("Starting: waiting for 2 of its 3");
+    assert_eq!(state(&site), "existing");
+}
+
+#[test]
+fn authentication_comes_on_though_the_root_secret_cannot_be_written() {
+    let mut site = Site::new();
+    for name in ["db-root", "chosen"] {
+        site.put(&Kind::SECRET.at("shop", name), json!({"data": {"password": "b2xk"}}));
+    }
+    site.edit(json!({"rootPasswordSecretRef": {"name": "chosen"}})).put(&member(0), json!({"learner": false}));
+    site.start(0).settle();
+    site.assert_synced("WriteFailed: cannot apply the Secret db-root");
+    assert!(site.get(&DB.auth()).is_object());
+}
+
+#[test]
+fn only_the_pods_of_its_stateful_set_are_sent_the_password() {
+    let source = Site::running(1).get(&DB.own(&Kind::SOURCE));
+    assert_eq!(source["pods"]["controller"], json!({"kind": "StatefulSet", "name": "db"}));
 }

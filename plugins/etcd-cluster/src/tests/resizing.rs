@@ -14,7 +14,9 @@ fn a_member_is_added_as_a_learner_before_its_pod_and_promoted_before_the_next() 
     assert_eq!(without_budget(&site), ["Member db-1", "ConfigMap db-members", "StatefulSet db"]);
     assert_eq!(site.get(&member(1))["learner"], true);
     site.start(1).settle();
-    assert_eq!(without_budget(&site), ["Member db-1", "Member db-2", "ConfigMap db-members", "StatefulSet db"]);
+    let expected =
+        ["PersistentVolumeClaim data-db-1", "Member db-1", "Member db-2", "ConfigMap db-members", "StatefulSet db"];
+    assert_eq!(without_budget(&site), expected);
     site.start(2).settle();
     site.assert_synced("Synced");
 }
@@ -62,9 +64,36 @@ fn a_member_that_was_removed_by_hand_is_added_again_and_keeps_its_claim() {
 }
 
 #[test]
+fn the_last_member_is_added_again_once_its_claim_has_gone() {
+    let mut site = Site::running(3);
+    site.delete(&member(2)).settle();
+    site.assert_synced("Resizing: waiting for db-2 to join");
+    assert_eq!(without_budget(&site)[2..4], ["PersistentVolumeClaim data-db-2", "Member db-2"]);
+}
+
+#[test]
 fn a_member_that_is_none_of_the_pods_stops_all_changes() {
     let mut site = Site::running(1);
     site.put(&DB.inside(&MEMBER, "http://elsewhere:2380"), json!({"learner": false}));
     site.edit(json!({"replicas": 3})).assert_synced("Unsafe: the member at http://elsewhere");
     assert_eq!(site.changes(), NONE);
+}
+
+#[test]
+fn an_edit_restarts_no_member_while_that_would_cost_the_quorum() {
+    let strategy = |site: &Site| site.get(&DB.own(&STATEFUL_SET))["spec"]["updateStrategy"]["type"].take();
+    let mut site = Site::running(3);
+    site.put(&member(0), json!({"healthy": false})).settle();
+    assert_eq!(site.changes(), NONE);
+    site.edit(json!({"image": "new"})).assert_synced("Unsafe: cannot restart the members while db-0");
+    assert_eq!(strategy(&site), "OnDelete");
+    (1..3).for_each(|ordinal| _ = site.put(&member(ordinal), json!({"healthy": false})));
+    site.settle();
+    assert_eq!(strategy(&site), "OnDelete");
+    site.start(0).start(1).settle();
+    assert_eq!(strategy(&site), "RollingUpdate");
+
+    // The last is restarted first, so a bad image that stopped it can be taken back.
+    site.edit(json!({"image": null})).assert_synced("Synced");
+    assert_eq!(strategy(&site), "RollingUpdate");
 }

@@ -85,3 +85,44 @@ fn a_user_of_a_cluster_that_has_gone_can_be_deleted() {
     site.delete(&DB.own(&ETCD_CLUSTER)).settle();
     assert!(delete(&mut site, "app"));
 }
+
+#[test]
+fn keys_that_someone_else_has_are_kept_with_a_warning() {
+    for (rule, is_kept) in [
+        (json!({"access": "read", "prefix": "a/b/"}), true),
+        (json!({"access": "read", "prefix": "a/b/c/"}), true),
+        (json!({"access": "read", "key": "a/b/c"}), true),
+        (json!({"access": "readwrite", "prefix": "a/"}), true),
+        (json!({"access": "write", "key": "a", "rangeEnd": "b"}), true),
+        (json!({"access": "write", "key": "a", "rangeEnd": "\0"}), true),
+        (json!({"access": "read", "prefix": "a/"}), false),
+        (json!({"access": "readwrite", "prefix": "a/bc/"}), false),
+        (json!({"access": "readwrite", "key": "a/"}), false),
+        (json!({"access": "readwrite", "key": "b", "rangeEnd": "c"}), false),
+    ] {
+        let mut site = Site::running(1);
+        edit(&mut site, "app", json!({"prefix": "a/b", "deleteData": true}));
+        site.put(&DB.inside(&ROLE, "theirs"), json!({"permissions": [rule]}));
+        assert!(delete(&mut site, "app"));
+        let is_warned = site.list(&Kind::EVENT).iter().any(|event| event["reason"] == "KeysKept");
+        assert_eq!((site.list(&Kind::PURGE).is_empty(), is_warned), (is_kept, is_kept), "{rule}");
+    }
+}
+
+#[test]
+fn keys_that_two_users_share_go_with_the_last() {
+    let mut site = Site::running(1);
+    for name in ["one", "two"] {
+        edit(&mut site, name, json!({"prefix": "a", "deleteData": true}));
+    }
+    assert!(delete(&mut site, "one") && site.list(&Kind::PURGE).is_empty());
+    assert!(delete(&mut site, "two") && site.list(&Kind::PURGE).len() == 1);
+}
+
+#[test]
+fn naming_the_generated_secret_keeps_it() {
+    let mut site = Site::running(1);
+    edit(&mut site, "app", json!({"prefix": "a"}));
+    assert!(edit(&mut site, "app", json!({"passwordSecretRef": {"name": "app-etcd"}})).starts_with("Ready"));
+    assert_eq!(site.changes(), NONE);
+}

@@ -42,9 +42,19 @@ fn zero_and_auto_mean_the_default() {
 
 #[test]
 fn a_bad_field_is_an_error_and_keeps_the_cluster() {
-    let mut site = Site::new();
-    let (_, before) = edit(&mut site, json!({}));
-    assert_eq!(edit(&mut site, json!({"etcd": {"replicas": "many"}})), (json!("error"), before));
+    for (field, spec) in [
+        ("etcd.replicas", json!({"etcd": {"replicas": "many"}})),
+        ("etcd.volume-size", json!({"etcd": {"volume-size": -1}})),
+        ("etcd.resources.mem-lim", json!({"etcd": {"resources": {"mem-lim": "1GB"}}})),
+        ("components.etcd", json!({"components": {"etcd": "true"}})),
+        ("nuvolaris.affinity", json!({"nuvolaris": {"affinity": "yes"}})),
+    ] {
+        let mut site = Site::new();
+        let (_, before) = edit(&mut site, json!({}));
+        assert_eq!(edit(&mut site, spec), (json!("error"), before));
+        let said = site.list(&Kind::EVENT)[0]["message"].to_string();
+        assert!(said.contains(&format!("spec.{field}: ")), "{said}");
+    }
 }
 
 #[test]
