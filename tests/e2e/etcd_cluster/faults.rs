@@ -4,7 +4,7 @@ use anyhow::Result;
 use reeve_harness::etcd_cluster::{ETCD_CLUSTER, ETCD_USER, NAMESPACE, PLUGIN, Site};
 use serde_json::json;
 
-use super::{STATEFUL_SET, parts, reeve};
+use super::{POD, STATEFUL_SET, parts, reeve};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_input_and_a_lost_quorum_are_reported_and_change_nothing() -> Result<()> {
@@ -76,5 +76,14 @@ async fn bad_input_and_a_lost_quorum_are_reported_and_change_nothing() -> Result
     site.verdict(&clusters, "db", "Ready", "3 of 3").await?;
     assert_eq!(site.as_root("db").await?.get("kept", None).await?.kvs()[0].value(), b"yes");
     assert_eq!(site.members.starts("db-0"), 1);
-    Ok(())
+
+    // With no quorum the update stalls at the last pod, and an edit reaches any other that is deleted.
+    ["db-0", "db-1", "db-2"].into_iter().for_each(|pod| site.members.halt(pod));
+    site.verdict(&clusters, "db", "NoQuorum", "").await?;
+    clusters.patch("db", json!({"spec": {"image": "cure"}})).await?;
+    let pods = site.objects(POD);
+    let is_cured = async |pod| Ok(pods.get(pod).await?["spec"]["containers"][0]["image"] == "cure");
+    site.until("the last pod to have the edit", async || is_cured("db-2").await).await?;
+    pods.delete("db-0").await?;
+    site.until("the first to have it", async || is_cured("db-0").await).await
 }

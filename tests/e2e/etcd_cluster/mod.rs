@@ -2,6 +2,7 @@
 
 mod faults;
 mod lifecycle;
+mod repairs;
 mod resizing;
 mod users;
 mod whisk;
@@ -14,6 +15,7 @@ use serde_json::json;
 
 const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+const POD: Kind = Kind::new("v1", "Pod", "pods");
 const SERVICE: Kind = Kind::new("v1", "Service", "services");
 const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", "statefulsets");
 

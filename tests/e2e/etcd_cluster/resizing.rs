@@ -68,7 +68,9 @@ async fn resize_under_a_writer(is_killed: bool) -> Result<usize> {
 async fn resize(site: &mut Site, size: usize, is_killed: bool) -> Result<usize> {
     let (clusters, mut kills) = (site.objects(ETCD_CLUSTER), 0);
     clusters.patch("db", json!({"spec": {"replicas": size}})).await?;
-    let patience = Patience { deadline: Duration::from_secs(240), interval: Duration::from_millis(20) };
+    // A kill must come between one step and the next.
+    let interval = Duration::from_millis(if is_killed { 20 } else { 200 });
+    let patience = Patience { deadline: Duration::from_secs(240), interval };
     let what = format!("{size} members");
     let resized = patience.until(&what, async || {
         let is_step = |line: &str| line.contains("INFO") && STEPS.iter().any(|step| line.contains(step));

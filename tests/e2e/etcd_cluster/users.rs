@@ -84,6 +84,14 @@ async fn a_user_has_its_prefix_through_edits_drift_and_deletion() -> Result<()> 
     for key in [&*keys[1], "b/x"] {
         root.put(key, "v", None).await?;
     }
+    users.create("guest", json!({"spec": {"clusterRef": {"name": "db"}, "prefix": "b", "deleteData": true}})).await?;
+    site.verdict(&users, "guest", "Ready", "").await?;
+    users.delete("guest").await?;
+    site.until("the guest to go, and leave the keys that app has too", async || {
+        let warnings = site.objects(Kind::EVENT).list_where("reason=KeysKept").await?;
+        Ok(!warnings.is_empty() && users.find("guest").await?.is_none())
+    })
+    .await?;
     tokio::try_join!(users.delete("app"), users.delete("odd"))?;
     site.until("both to go", async || Ok(users.list().await?.is_empty())).await?;
     assert_eq!(root.user_list().await?.users(), ["root"]);
@@ -97,6 +105,8 @@ async fn a_user_has_its_prefix_through_edits_drift_and_deletion() -> Result<()> 
 #[tokio::test(flavor = "multi_thread")]
 async fn five_hundred_users_converge_and_then_cause_no_writes() -> Result<()> {
     let site = Site::start(reeve()).await?;
+    // The least that etcd takes. At its default, hashing the passwords would be most of this test.
+    site.members.add_variable("ETCD_BCRYPT_COST", "4");
     site.create_cluster("db", json!({})).await?;
     site.create_users("db", 500).await?;
     let (writes, mut root) = (site.settled_writes().await?, site.as_root("db").await?);
@@ -109,5 +119,10 @@ async fn five_hundred_users_converge_and_then_cause_no_writes() -> Result<()> {
     site.until("some polls", async || Ok(root.status().await?.raft_index() > before.raft_index() + 60)).await?;
     let revision = |status: etcd_client::StatusResponse| status.header().map(|header| header.revision());
     assert_eq!((site.settled_writes().await?, revision(root.status().await?)), (writes, revision(before)));
-    Ok(())
+
+    // The polls would come to this password last of all.
+    root.user_change_password("user-99", "by hand").await?;
+    site.objects(Kind::SECRET).patch("user-99-etcd", json!({"metadata": {"annotations": {"check": "now"}}})).await?;
+    let password = site.password("user-99-etcd").await?;
+    site.until("the password to be set again", async || site.log_in("db-0", "user-99", &password).await.map(drop)).await
 }

@@ -1,14 +1,15 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
+use etcd_client::{Client, Permission};
 use reeve_harness::{
     Kind, Objects,
-    etcd_cluster::{ETCD_CLUSTER, NAMESPACE, Site},
+    etcd_cluster::{ETCD_CLUSTER, ETCD_USER, NAMESPACE, Site},
     upstream_data,
 };
 use serde_json::{Value, json};
 
-use super::{STATEFUL_SET, reeve, until_parts};
+use super::{CLAIM, POD, STATEFUL_SET, reeve, set_password, until_parts};
 
 const NUVOLARIS: Kind = Kind::new("nuvolaris.org/v1", "Whisk", "whisks");
 const OPENSERVERLESS: Kind = Kind::new("openserverless.org/v1", "Whisk", "whisks");
@@ -115,5 +116,59 @@ async fn each_of_openserverless_examples_gives_the_right_objects_until_etcd_is_s
         until_state(&site, whisks, "off").await?;
         until_parts(&site, namespace, "nuvolaris", &left).await?;
     }
+    Ok(())
+}
+
+/// The steps of docs/etcd-cluster.md, from an etcd with the accounts that OpenServerless makes.
+#[tokio::test(flavor = "multi_thread")]
+async fn moving_from_openserverless_keeps_the_keys_and_the_passwords() -> Result<()> {
+    let (mut site, folder) = (Site::prepare(reeve()).await?, tempfile::tempdir()?);
+    let old = reeve_local::Etcd::start(folder.path()).await?;
+    let mut client = Client::connect([old.url()], None).await?;
+    client.put("ann/kept", "yes", None).await?;
+    for (user, role) in [("root", "root"), ("ann", "ann_role")] {
+        client.user_add(user, format!("{user}-pass"), None).await?;
+        client.role_add(role).await?;
+        client.user_grant_role(user, role).await?;
+    }
+    client.role_grant_permission("ann_role", Permission::read_write("ann/").with_prefix()).await?;
+    client.auth_enable().await?;
+    let snapshot = folder.path().join("etcd.db").display().to_string();
+    site.members.etcdctl(&["--endpoints", old.url(), "--user=root:root-pass", "snapshot", "save", &snapshot]).await?;
+    drop(old);
+
+    let claim = json!({
+        "metadata": {
+            "labels": {"reeve.dev/etcd-cluster": "nuvolaris-etcd"}, "annotations": {"reeve.dev/etcd-formed": "true"},
+        },
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}},
+    });
+    let claim = site.objects(CLAIM).create("data-nuvolaris-etcd-0", claim).await?;
+    let peer = "http://nuvolaris-etcd-0.nuvolaris-etcd-headless.default.svc:2380";
+    let place = [
+        format!("--data-dir={}", site.members.volume(&claim).join("data").display()),
+        format!("--initial-cluster=nuvolaris-etcd-0={peer}"),
+        format!("--initial-advertise-peer-urls={peer}"),
+    ];
+    let restore = ["snapshot", "restore", &snapshot, "--name=nuvolaris-etcd-0", &place[0], &place[1], &place[2]];
+    site.members.etcdctl(&restore).await?;
+
+    install_crd(&site, "nuvolaris.org", NUVOLARIS).await?;
+    let spec = json!({"components": {"etcd": true}, "etcd": {"replicas": 2, "root": {"password": "root-pass"}}});
+    site.objects(NUVOLARIS).create("controller", json!({"spec": spec})).await?;
+    site.start_engine().await?;
+    until_state(&site, &site.objects(NUVOLARIS), "on").await?;
+    site.verdict(&site.objects(ETCD_CLUSTER), "nuvolaris-etcd", "Synced", "").await?;
+    // In etcd 3.4.16, a member that joined by a snapshot takes no login until it has restarted.
+    site.objects(POD).delete("nuvolaris-etcd-1").await?;
+    site.until("a new pod", async || Ok(site.members.starts("nuvolaris-etcd-1") > 1)).await?;
+    site.verdict(&site.objects(ETCD_CLUSTER), "nuvolaris-etcd", "Ready", "2 of 2").await?;
+
+    set_password(&site, "ann", "ann-pass").await?;
+    let (users, cluster) = (site.objects(ETCD_USER), json!({"name": "nuvolaris-etcd"}));
+    let spec = json!({"clusterRef": cluster, "prefix": "ann", "passwordSecretRef": {"name": "ann"}, "adopt": true});
+    users.create("ann", json!({"spec": spec})).await?;
+    site.verdict(&users, "ann", "Ready", "").await?;
+    assert_eq!(site.log_in("nuvolaris-etcd-1", "ann", "ann-pass").await?.get("ann/kept", None).await?.count(), 1);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! What a kubelet makes of a pod's one container: its command, its environment and its probe.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +22,7 @@ pub(super) async fn command(client: &kube::Client, pod: &Value, network: &Networ
         let volume = items(&pod["spec"]["volumes"]).find(|it| it["name"] == mount["name"]).context("no such volume")?;
         let claim = objects(CLAIM).get(text(&volume["persistentVolumeClaim"]["claimName"])).await?;
         ensure!(claim["metadata"]["deletionTimestamp"].is_null(), "its claim is being deleted");
-        let folder = volumes.join(text(&claim["metadata"]["uid"]));
+        let folder = self::volume(volumes, &claim);
         std::fs::create_dir_all(&folder)?;
         mounts.push((text(&mount["mountPath"]), folder.display().to_string()));
     }
@@ -30,11 +30,7 @@ pub(super) async fn command(client: &kube::Client, pod: &Value, network: &Networ
     let localize = |value: &str| {
         let value =
             mounts.iter().fold(value.replace("://0.0.0.0:", &own), |it, (path, folder)| it.replace(path, folder));
-        let mut bytes = value.into_bytes();
-        network.resolve(&mut bytes)?;
-        let value = String::from_utf8(bytes)?;
-        ensure!(value.split("://").skip(1).all(|rest| rest.starts_with("127.")), "{value} is not on loopback");
-        Ok(value)
+        network.localize(&value)
     };
 
     let mut words =
@@ -47,6 +43,10 @@ pub(super) async fn command(client: &kube::Client, pod: &Value, network: &Networ
         command.env(name, localize(value)?);
     }
     Ok(command)
+}
+
+pub(super) fn volume(volumes: &Path, claim: &Value) -> PathBuf {
+    volumes.join(text(&claim["metadata"]["uid"]))
 }
 
 /// In order, so a later variable replaces an earlier one.

@@ -9,11 +9,12 @@ mod relay;
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::FutureExt;
 use reeve_local::Process;
@@ -49,6 +50,7 @@ struct State {
     /// The name of each pod whose container was started, once for each start.
     starts: Vec<String>,
     halted: BTreeSet<String>,
+    variables: Vec<(String, String)>,
 }
 
 struct Pod {
@@ -94,6 +96,25 @@ impl Members {
         self.state().halted.remove(pod);
     }
 
+    /// Adds to the environment of the containers that start from now on.
+    pub fn add_variable(&self, name: &str, value: &str) {
+        self.state().variables.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// The folder that stands for a claim's volume.
+    pub fn volume(&self, claim: &Value) -> PathBuf {
+        container::volume(self.directory.path(), claim)
+    }
+
+    /// Runs `etcdctl` as if in the cluster, where the pods have their names.
+    pub async fn etcdctl(&self, arguments: &[&str]) -> Result<()> {
+        let arguments = arguments.iter().map(|word| self.network.localize(word)).collect::<Result<Vec<_>>>()?;
+        let mut command = tokio::process::Command::new(reeve_local::find_program("etcdctl")?);
+        let output = command.env_clear().args(arguments).kill_on_drop(true).output().await?;
+        ensure!(output.status.success(), "etcdctl failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -117,7 +138,8 @@ impl Members {
     }
 
     async fn start(&self, pod: &Value) -> Result<()> {
-        let command = container::command(&self.client, pod, &self.network, self.directory.path()).await?;
+        let mut command = container::command(&self.client, pod, &self.network, self.directory.path()).await?;
+        command.envs(self.state().variables.clone());
         let (server, path) = container::readiness_probe(pod, &self.network)?;
         let [uid, name] = ["uid", "name"].map(|field| text(&pod["metadata"][field]));
         let process = Process::spawn(command, &self.directory.path().join(format!("{uid}.log")))?;

@@ -63,6 +63,15 @@ impl Network {
         Ok(())
     }
 
+    /// Like [`Network::resolve`], for a setting, which may then name no other host.
+    pub(super) fn localize(&self, setting: &str) -> Result<String> {
+        let mut bytes = setting.as_bytes().to_vec();
+        self.resolve(&mut bytes)?;
+        let setting = String::from_utf8(bytes)?;
+        ensure!(setting.split("://").skip(1).all(|rest| rest.starts_with("127.")), "{setting} is not on loopback");
+        Ok(setting)
+    }
+
     /// Undoes [`Network::resolve`].
     pub(super) fn unresolve(&self, bytes: &mut [u8]) {
         for start in positions(bytes, b"://127.").into_iter().map(|at| at + 3) {
