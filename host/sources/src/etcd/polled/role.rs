@@ -81,12 +81,11 @@ impl Keeper for Roles {
     async fn put(&self, etcd: &Etcd, name: &str, old: Option<&Value>, new: &Value) -> Result<(), Failure> {
         let wanted = parse::<Role>(new, SHAPE)?.permissions.into_iter().map(Rule::permission);
         let wanted: Vec<_> = wanted.collect::<Option<_>>().ok_or_else(|| refused(SHAPE))?;
-        let mut held = Vec::new();
-        match old {
-            // A body does not show keys that are not UTF-8 exactly.
-            Some(_) => held = permissions(etcd, name).await?.unwrap_or_default(),
-            None => drop(etcd.connection.auth(|mut auth| async move { auth.role_add(name).await }).await?),
+        if old.is_none() {
+            etcd.connection.auth(|mut auth| async move { auth.role_add(name).await }).await?;
         }
+        // A body does not show keys that are not UTF-8 exactly.
+        let held = if old.is_some() { permissions(etcd, name).await?.unwrap_or_default() } else { Vec::new() };
         for surplus in held.iter().filter(|one| !is_among(one, &wanted)) {
             let revoke = |mut auth: etcd_client::AuthClient| async move {
                 let range = RoleRevokePermissionOptions::new().with_range_end(surplus.range_end());
