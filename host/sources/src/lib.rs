@@ -21,7 +21,7 @@ pub use files::Files;
 pub use fixed::Fixed;
 pub use kubernetes::{
     Exec, ExecInput, ExecOutput, Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, Pod,
-    Printed, ResourceType,
+    Printed, ResourceType, store_form,
 };
 pub use secrets::{Secrets, write_filled};
 pub use sighting::Sighting;

@@ -15,7 +15,8 @@ async fn a_failure_stops_only_what_depends_on_it() -> Result<()> {
     bad_files_stop_all(&site).await?;
     refusals(&site).await?;
     health_and_timeouts(&site).await?;
-    conflicts_and_diffs(&site).await
+    conflicts_and_diffs(&site).await?;
+    slips(&site).await
 }
 
 async fn bad_files_stop_all(site: &Site) -> Result<()> {
@@ -125,5 +126,29 @@ async fn conflicts_and_diffs(site: &Site) -> Result<()> {
     site.shell.write("set.yaml", config_map("shared", json!({})))?;
     site.reeve(0, "apply -f set.yaml").await.says(&["1 configured"]);
     assert!(maps.get("shared").await?["data"].is_null());
+    site.shell.write("set.yaml", manifest("v1", "Secret", "db", json!({"stringData": {"user": "postgres"}})))?;
+    site.reeve(0, "apply -f set.yaml").await.says(&["1 configured"]);
+    assert_eq!(site.cluster.secrets("default").get("db").await?["data"], json!({"user": "cG9zdGdyZXM="}));
+    Ok(())
+}
+
+async fn slips(site: &Site) -> Result<()> {
+    let misspelt = manifest("v1", "secret", "new/db", json!({"stringData": {"password": "correct-horse"}}));
+    site.shell.write("typo.yaml", manifest("v1", "Namespace", "new", json!({})) + &misspelt)?;
+    site.reeve(1, "apply -f typo.yaml --diff").await.omits("correct-horse").says(&["has no kind secret"]);
+    site.reeve(0, "delete -f typo.yaml").await.says(&["absent…secret new/db: the cluster has no kind secret"]);
+
+    site.shell.write("held.yaml", config_map("default/held", json!({})))?;
+    site.reeve(0, "apply -f held.yaml").await;
+    site.reeve(2, "delete -f held.yaml -n staging").await.says(&["held.yaml:1: …default/held is not in staging"]);
+
+    let maps = site.cluster.objects(Kind::CONFIG_MAP).within("default");
+    let old = maps.patch("held", json!({"metadata": {"finalizers": ["example.com/slow"]}})).await?;
+    site.reeve(0, "delete -f held.yaml --wait=false").await;
+    let mut apply = site.spawn("apply -f held.yaml --wait=false")?;
+    apply.until("it is being deleted").await?;
+    maps.patch("held", json!({"metadata": {"finalizers": null}})).await?;
+    apply.end(0).await?.says(&[r#""result":"created""#]);
+    assert_ne!(maps.get("held").await?["metadata"]["uid"], old["metadata"]["uid"]);
     Ok(())
 }

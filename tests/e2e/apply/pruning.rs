@@ -65,7 +65,17 @@ async fn a_prune_takes_only_what_its_own_set_has_dropped() -> Result<()> {
 
     site.reeve(1, "delete --name a").await.says(&["there is no such set…default/reeve-set-a"]);
     site.reeve(0, "delete --name a -n home").await.says(&["3 deleted, 4 kept"]);
-    assert!(site.has(Kind::CONFIG_MAP, "home/moves").await && !site.has(Kind::CONFIG_MAP, "home/reeve-set-a").await);
+    assert!(site.has(Kind::CONFIG_MAP, "home/moves").await && site.has(Kind::CONFIG_MAP, "home/reeve-set-a").await);
+    site.shell.write("vault.yaml", namespace("vault"))?;
+    site.reeve(0, "delete -f vault.yaml").await.says(&["kept…Namespace vault: it holds ConfigMap vault/precious"]);
+
+    // The inventory outlasts all else, so a delete that stops short can be finished.
+    for (name, code, is_left) in [("kube-public", 1, true), ("own", 0, false)] {
+        site.shell.write("own.yaml", namespace(name) + &config_map(&format!("{name}/map"), json!({})))?;
+        site.reeve(0, &format!("apply -f own.yaml -n {name} --name own")).await;
+        site.reeve(code, &format!("delete --name own -n {name}")).await.says(&["deleted…/map"]);
+        assert_eq!(site.has(Kind::CONFIG_MAP, &format!("{name}/reeve-set-own")).await, is_left);
+    }
 
     // A set in many namespaces is listed across them all.
     let spread = |name| (0..9).map(move |at| config_map(&format!("n{at}/{name}"), json!({}))).collect::<String>();

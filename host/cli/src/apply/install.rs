@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use reeve_contract::{Code, Purpose, Strength};
+use reeve_contract::{Code, Edge, Gate, Purpose, Strength};
 use reeve_core::{Failure, Graph, Object, StepResult};
 use reeve_sources::Manner;
 
@@ -35,6 +35,8 @@ struct Writes<'a> {
     set_id: Option<&'a str>,
     /// For each item, those that it can't exist without, such as its namespace.
     holders: Vec<Vec<usize>>,
+    /// For each item, those that may bring its kind: what must be ready before it.
+    definers: Vec<Vec<usize>>,
     outcomes: Vec<Cell<Option<Outcome>>>,
     changes: RefCell<Vec<Option<Change>>>,
 }
@@ -86,12 +88,16 @@ impl Install<'_> {
 
 impl<'a> Writes<'a> {
     fn new(install: &'a Install<'a>, items: &'a [Item], set_id: Option<&'a str>, graph: &Graph) -> Self {
-        let mut holders = vec![Vec::new(); items.len()];
-        for edge in graph.edges().iter().filter(|edge| edge.strength == Strength::Holds) {
-            holders[edge.then].extend(edge.first.member());
-        }
+        let firsts = |is_wanted: fn(&Edge) -> bool| {
+            let mut firsts = vec![Vec::new(); items.len()];
+            let wanted = graph.edges().iter().filter(|edge| is_wanted(edge));
+            wanted.for_each(|edge| firsts[edge.then].extend(edge.first.member()));
+            firsts
+        };
+        let holders = firsts(|edge| edge.strength == Strength::Holds);
+        let definers = firsts(|edge| edge.gate > Gate::Exists && edge.strength > Strength::Soft);
         let (outcomes, changes) = (vec![Cell::new(None); items.len()], items.iter().map(|_| None).collect());
-        Self { install, items, set_id, holders, outcomes, changes: RefCell::new(changes) }
+        Self { install, items, set_id, holders, definers, outcomes, changes: RefCell::new(changes) }
     }
 
     fn take_change(&self, member: usize) -> Change {
@@ -101,23 +107,26 @@ impl<'a> Writes<'a> {
     async fn write(&self, member: usize) -> StepResult {
         let (item, Install { session, manner, diff, .. }) = (&self.items[member], self.install);
         let Item { target, version, .. } = item;
-        let has_holder = |outcome| self.holders[member].iter().any(|it| self.outcomes[*it].get() == Some(outcome));
         let written = async {
-            let live =
-                if has_holder(Outcome::Created) { None } else { session.cluster.inspect(target, version).await? };
+            let is_new = self.any_is(&self.holders[member], &[Outcome::Created]);
+            let live = if is_new { None } else { session.cluster.inspect(target, version).await? };
             let body = self.body(item, live.as_ref().map(|live| &live.object));
             let manner = Manner { force: manner.force || matches!(item.source, Source::Inventory), ..*manner };
             let after = match live.as_ref().filter(|live| live.already_holds(&body)) {
                 Some(live) => live.object.clone(),
                 None => session.cluster.apply(target, version, &body, manner).await?,
             };
-            Ok::<_, Failure>((live.map(|live| live.object), after))
+            // The write is tried again for a while, and makes the object anew once it has gone.
+            if after.meta().deleting && !matches!(item.source, Source::Inventory) {
+                return Err(Failure::new(Code::Unavailable, "it is being deleted"));
+            }
+            Ok((live.map(|live| live.object), after))
         };
         let diff = diff.then(|| session.orderers.secret_fields());
         let (change, after) = match written.await {
             Ok((before, after)) => (Change::between(target, before.as_ref(), &after, diff), after),
             Err(Failure { code: Code::Missing, message })
-                if manner.dry_run && (has_holder(Outcome::Created) || has_holder(Outcome::Configured)) =>
+                if manner.dry_run && self.lacks_only_the_set(member).await =>
             {
                 let note = format!("the server can't check it yet: {message}");
                 (Change { note, ..Change::between(target, None, &item.object, diff) }, item.object.clone())
@@ -131,6 +140,18 @@ impl<'a> Writes<'a> {
         self.outcomes[member].set(Some(change.outcome));
         self.changes.borrow_mut()[member] = Some(change);
         Ok(Some(after))
+    }
+
+    fn any_is(&self, members: &[usize], outcomes: &[Outcome]) -> bool {
+        members.iter().any(|member| self.outcomes[*member].get().is_some_and(|it| outcomes.contains(&it)))
+    }
+
+    /// Whether what a dry run found missing is something that a real run would have made by then.
+    async fn lacks_only_the_set(&self, member: usize) -> bool {
+        let Item { target, version, .. } = &self.items[member];
+        let is_served = matches!(self.install.session.cluster.is_namespaced(&target.kind, version).await, Ok(Some(_)));
+        let makers = if is_served { &self.holders } else { &self.definers };
+        self.any_is(&makers[member], &[Outcome::Created, Outcome::Configured])
     }
 
     /// An object that is applied with no set's name stays in the set that it is in.

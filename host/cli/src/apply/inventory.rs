@@ -131,25 +131,23 @@ impl Inventory {
         members.dedup_by(|a, b| a.target == b.target);
         Ok(members)
     }
+}
 
-    /// The inventories and members of all other sets, with only their metadata.
-    pub(super) async fn strangers(&self, cluster: &Kubernetes) -> Result<Vec<Item>> {
-        let look = async {
-            let others = format!("{ID},{ID}!={}", self.id);
-            let mut found = find(cluster, [("ConfigMap", "")].into_iter(), &others, Detail::Whole).await?;
-            let kinds: BTreeSet<_> = found.iter().flat_map(|parent| listed(&parent.object, KINDS)).collect();
-            let (places, others) =
-                (kinds.iter().map(|kind| (&**kind, "")), format!("{PART_OF},{PART_OF}!={}", self.id));
-            found.extend(find(cluster, places, &others, Detail::Metadata).await?);
-            Ok::<_, Failure>(found)
-        };
-        match look.await {
-            Err(Failure { code: Code::Refused, message }) => {
-                note(format!("other sets' objects are not looked for: {message}"));
-                Ok(Vec::new())
-            }
-            found => found.context("can't look for the objects of other sets"),
+/// The inventories and members of all other sets, with only their metadata.
+pub(super) async fn strangers(cluster: &Kubernetes, own: Option<&Inventory>) -> Result<Vec<Item>> {
+    let others = |label: &str| own.map_or_else(|| label.to_owned(), |own| format!("{label},{label}!={}", own.id));
+    let look = async {
+        let mut found = find(cluster, [("ConfigMap", "")].into_iter(), &others(ID), Detail::Whole).await?;
+        let kinds: BTreeSet<_> = found.iter().flat_map(|parent| listed(&parent.object, KINDS)).collect();
+        found.extend(find(cluster, kinds.iter().map(|kind| (&**kind, "")), &others(PART_OF), Detail::Metadata).await?);
+        Ok::<_, Failure>(found)
+    };
+    match look.await {
+        Err(Failure { code: Code::Refused, message }) => {
+            note(format!("other sets' objects are not looked for: {message}"));
+            Ok(Vec::new())
         }
+        found => found.context("can't look for the objects of other sets"),
     }
 }
 

@@ -71,10 +71,11 @@ impl Manifests {
         };
         for path in paths {
             let before = items.len();
-            let take = |file: &Arc<str>, manifest: reeve_formats::Manifest| {
+            let take = |file: &Arc<str>, mut manifest: reeve_formats::Manifest| {
                 resources.0.extend(Resources::defined_by(&manifest));
                 let (group, name) = (manifest.group().to_owned().into(), manifest.kind().to_owned().into());
                 let target = Kind { source: KUBERNETES.into(), group, name }.at(manifest.namespace(), manifest.name());
+                reeve_sources::store_form(&target.kind, &mut manifest.value);
                 let (version, source) = (manifest.version().to_owned(), Source::File(file.clone(), manifest.line));
                 items.extend(Object::new(manifest.value).map(|object| Item { target, version, object, source }));
             };
@@ -111,6 +112,15 @@ impl Manifests {
             }
         }
         without_duplicates(items)
+    }
+}
+
+/// Whoever gives `-n staging` with manifests that all say `prod` has the wrong one in mind.
+pub(crate) fn check_namespace(items: &[Item], namespace: &str) -> Result<()> {
+    let elsewhere = items.iter().find(|item| !item.target.namespace.is_empty());
+    match elsewhere.filter(|_| items.iter().all(|item| item.target.namespace != namespace)) {
+        Some(item) => Err(Misuse(format!("{item} is not in {namespace}, and nor is any other; leave out -n")).into()),
+        None => Ok(()),
     }
 }
 

@@ -18,5 +18,6 @@ mod session;
 pub(crate) use drawing::Drawing;
 pub(crate) use install::Install;
 pub(crate) use inventory::SetName;
+pub(crate) use items::check_namespace;
 pub(crate) use options::{Intent, Options};
 pub(crate) use removal::Removal;

@@ -34,7 +34,7 @@ use crate::{
 pub(crate) struct Options {
     /// For objects that name none, and for a set's inventory [default: the context's]
     #[arg(short, long, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// Wait until the objects are ready, or gone; with false, only CRDs and existence hold anything up
     #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]

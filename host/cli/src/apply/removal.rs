@@ -4,14 +4,14 @@ use std::{cell::Cell, collections::HashSet};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use reeve_contract::{Code, ObjectRef, Purpose};
-use reeve_core::{Failure, Meta, Operation, StepResult, Write};
+use reeve_contract::{Code, Edge, ObjectRef, Purpose, Strength};
+use reeve_core::{Failure, Meta, Operation, Write};
 use reeve_sources::Source as _;
 
 use super::{
     SetName,
     change::Change,
-    inventory::{Inventory, PART_OF},
+    inventory::{Inventory, PART_OF, strangers},
     items::{Item, Source},
     order,
     progress::Outcome,
@@ -40,7 +40,10 @@ impl Removal<'_> {
                 item.object = live;
             }
         }
-        Ok(self.remove(items, Vec::new(), None).await?.is_some())
+        let named: HashSet<_> = items.iter().map(|item| &item.target).collect();
+        let mut marked = self.strangers(&items, None).await?;
+        marked.retain(|item| is_kept(&item.object.meta()) && !named.contains(&item.target));
+        Ok(self.remove(items, marked, None).await?.is_some())
     }
 
     pub(crate) async fn delete_set(&self, name: SetName) -> Result<bool> {
@@ -53,7 +56,8 @@ impl Removal<'_> {
         );
         let mut doomed = stop.unless(inventory.members(cluster)).await??;
         doomed.push(inventory.item()?);
-        Ok(self.remove(doomed, Vec::new(), Some(&inventory)).await?.is_some())
+        let strangers = self.strangers(&doomed, Some(&inventory)).await?;
+        Ok(self.remove(doomed, strangers, Some(&inventory)).await?.is_some())
     }
 
     /// If all went well, returns what is left of the set.
@@ -65,9 +69,19 @@ impl Removal<'_> {
         let (staying, mut doomed): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| names.contains(&it.target));
         let uids: HashSet<_> = staying.iter().map(|item| item.object.meta().uid).collect();
         doomed.retain(|item| !uids.contains(&item.object.meta().uid));
-        let Some(kept) = self.remove(doomed, wanted, Some(inventory)).await? else { return Ok(None) };
+        let mut staying = self.strangers(&doomed, Some(inventory)).await?;
+        staying.extend(wanted);
+        let Some(kept) = self.remove(doomed, staying, Some(inventory)).await? else { return Ok(None) };
         left.extend(kept);
         Ok(Some(left))
+    }
+
+    /// Only what is in no namespace, as a Namespace or a CRD is, can hold another set's objects.
+    async fn strangers(&self, doomed: &[Item], own: Option<&Inventory>) -> Result<Vec<Item>> {
+        if doomed.iter().all(|item| !item.target.namespace.is_empty()) {
+            return Ok(Vec::new());
+        }
+        self.0.stop.unless(strangers(&self.0.cluster, own)).await?
     }
 
     /// If all went well, returns those of the doomed that were kept.
@@ -82,14 +96,16 @@ impl Removal<'_> {
             return Ok(Some(Vec::new()));
         }
         let inventory = items.iter().position(|item| matches!(item.source, Source::Inventory));
-        // Only what is in no namespace, as a Namespace or a CRD is, can hold another set's objects.
-        if let Some(set) = set.filter(|_| items.iter().any(|item| item.target.namespace.is_empty())) {
-            items.extend(session.stop.unless(set.strangers(&session.cluster)).await??);
-        }
         items.extend(staying);
         let graph = order::graph(&session.orderers, &items, Purpose { deleting: true }, inventory)?;
-        let is_marked: Vec<_> = items[..count].iter().map(|item| is_kept(&item.object.meta())).collect();
-        let held = graph.holding(|member| is_marked.get(member).is_none_or(|is_marked| *is_marked));
+        let mut is_marked: Vec<_> = items[..count].iter().map(|item| is_kept(&item.object.meta())).collect();
+        let holding = |is_marked: &[bool]| graph.holding(|member| is_marked.get(member).is_none_or(|it| *it));
+        let mut held = holding(&is_marked);
+        // Without the inventory, no later command could know what is kept.
+        if let Some(inventory) = inventory.filter(|_| (0..count).any(|it| is_marked[it] || held[it].is_some())) {
+            is_marked[inventory] = true;
+            held = holding(&is_marked);
+        }
 
         let (kept, chosen): (Vec<_>, Vec<_>) = (0..count).partition(|it| is_marked[*it] || held[*it].is_some());
         let first_row = session.board.commit(&Vec::from_iter(kept.iter().map(|member| &items[*member])));
@@ -102,36 +118,43 @@ impl Removal<'_> {
         }
 
         let members: Vec<_> = chosen.iter().map(|member| &items[*member]).collect();
-        let outcomes = vec![Cell::new(Outcome::Absent); members.len()];
-        let delete = |member: usize| self.delete_one(members[member], set, &outcomes[member]);
-        let is_done =
-            session.roll_out(&graph.reversed(&chosen), &members, delete, |it| outcomes[it].get().into()).await?;
+        // It is left to go with its namespace, or an interrupted command could not find the namespace again.
+        let is_last = |edge: &Edge| edge.strength == Strength::Holds && Some(edge.then) == inventory;
+        let holder = graph.edges().iter().filter(|edge| is_last(edge)).find_map(|edge| edge.first.member());
+        let spared = inventory.filter(|_| holder.is_some_and(|holder| chosen.contains(&holder)));
+        let changes: Vec<_> = members.iter().map(|_| Cell::new(None)).collect();
+        let delete = async |member: usize| {
+            if Some(chosen[member]) != spared {
+                changes[member].set(Some(self.delete_one(members[member], set).await?));
+            }
+            Ok(None)
+        };
+        let change = |member: usize| changes[member].take().unwrap_or_else(|| Outcome::Deleted.into());
+        let is_done = session.roll_out(&graph.reversed(&chosen), &members, delete, change).await?;
         Ok(is_done.then(|| kept.iter().map(|member| items[*member].target.clone()).collect()))
     }
 
     /// Looks again, since much may have happened while it waited for its turn.
-    async fn delete_one(&self, item: &Item, set: Option<&Inventory>, outcome: &Cell<Outcome>) -> StepResult {
+    async fn delete_one(&self, item: &Item, set: Option<&Inventory>) -> Result<Change, Failure> {
         let (Item { target, version, source, .. }, cluster, mut races) = (item, &self.0.cluster, 0..RACES);
         loop {
-            let (live, version) = match cluster.peek(target, version).await {
+            let (live, version, note) = match cluster.peek(target, version).await {
                 // A kind that is served only in another version still has its objects.
-                Err(Failure { code: Code::Missing, .. }) => (cluster.get(target, None).await?, None),
-                live => (live?, Some(version.clone())),
+                Err(Failure { code: Code::Missing, message }) => (cluster.get(target, None).await?, None, message),
+                live => (live?, Some(version.clone()), String::new()),
             };
-            let Some(meta) = live.map(|live| live.meta()) else { return Ok(None) };
+            let Some(meta) = live.map(|live| live.meta()) else { return Ok(Change { note, ..Outcome::Absent.into() }) };
             let has_left = |set: &Inventory| meta.labels.get(PART_OF) != Some(&set.id);
             if is_kept(&meta) || (matches!(source, Source::Cluster) && set.is_some_and(has_left)) {
-                outcome.set(Outcome::Kept);
-                return Ok(None);
+                return Ok(Outcome::Kept.into());
             }
-            outcome.set(Outcome::Deleted);
             if self.0.is_dry() || meta.deleting {
-                return Ok(None);
+                return Ok(Outcome::Deleted.into());
             }
             let write = Write { target: target.clone(), version, guard: meta.into(), operation: Operation::Delete };
             match cluster.write(&write).await {
                 Err(Failure { code: Code::Stale, .. }) if races.next().is_some() => {}
-                result => return result,
+                result => return result.map(|_| Outcome::Deleted.into()),
             }
         }
     }

@@ -102,7 +102,7 @@ impl Session {
             write(member).await
         };
         let ends = tokio::select! {
-            ends = rollout.run(|member| in_turn(member), report, self.stop.0.clone().map(drop)) => ends,
+            ends = rollout.run(in_turn, report, self.stop.0.clone().map(drop)) => ends,
             never = board.animate() => match never {},
         };
         match self.stop.0.peek().filter(|_| ends.iter().any(Option::is_none)) {

@@ -2,7 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
-use crate::apply::{Intent, Options, Removal, SetName};
+use crate::apply::{Intent, Options, Removal, SetName, check_namespace};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["files", "name"]))]
@@ -19,7 +19,9 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) async fn run(self) -> Result<ExitCode> {
+        let namespace = self.options.namespace.clone();
         let (session, items) = self.options.open(&self.files, Intent::default()).await?;
+        namespace.map_or(Ok(()), |namespace| check_namespace(&items, &namespace))?;
         let outcome = match self.name {
             Some(name) => Removal(&session).delete_set(name).await,
             None => Removal(&session).delete(items).await,

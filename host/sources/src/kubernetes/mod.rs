@@ -10,6 +10,7 @@ mod object;
 mod ownership;
 mod pods;
 mod split;
+mod store_form;
 mod survey;
 mod unchanged;
 mod watch;
@@ -33,6 +34,7 @@ pub use self::{
     exec::{Exec, ExecInput, ExecOutput, Printed},
     manifests::{Labelled, Live, Manner},
     pods::Pod,
+    store_form::store_form,
     survey::{Identity, ResourceType},
 };
 use crate::{Sighting, Source, failure::refused, feed::Feed};
