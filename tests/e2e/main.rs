@@ -7,5 +7,6 @@ mod decisions;
 mod engine;
 mod etcd_cluster;
 mod policies;
+mod production;
 mod rbac;
 mod replication;

@@ -2,16 +2,21 @@
 
 mod apply;
 mod bundled;
+mod certificate;
 mod commands;
+mod election;
+mod https_client;
 mod inquiry;
 mod intents;
 mod logging;
 mod object_api;
+mod rbac;
 mod resources;
 mod running;
 mod settings;
 mod sources;
 mod terminal;
+mod traces;
 mod webhooks;
 
 use std::process::ExitCode;

@@ -5,18 +5,18 @@ use std::{collections::BTreeMap, env, net::TcpListener, sync::Arc, time::Duratio
 use anyhow::{Context, Result, ensure};
 use reeve_engine::Engine;
 use reeve_serve::{
+    Limits,
     api::{self, Admin, Options},
     decision_log::DecisionLog,
-    tls::Tls,
 };
 use reeve_sources::{Kubernetes, registry::Registry};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use crate::{
+    certificate::Certificate,
     commands::Misuse,
     settings::{Settings, read_secret},
-    webhooks::tls_files,
 };
 
 const DAY: Duration = Duration::from_hours(24);
@@ -25,7 +25,7 @@ const SAFE_SECRET_BYTES: usize = 32;
 
 pub(crate) struct ObjectApi {
     listener: TcpListener,
-    tls: Option<Arc<Tls>>,
+    tls: Option<Certificate>,
     token_secret: Option<String>,
     admin: Admin,
 }
@@ -42,7 +42,7 @@ impl ObjectApi {
         let wants_tls = settings.tls_cert.is_some() || settings.tls_key.is_some() || settings.tls_client_ca.is_some();
         let tls = if settings.api_tls.unwrap_or(wants_tls) {
             let host = listen.rsplit_once(':').unwrap_or_default().0;
-            Some(Tls::load(tls_files(settings, "api", host)?).map_err(Misuse::of)?)
+            Some(Certificate::load(settings, "api", host)?)
         } else {
             None
         };
@@ -62,6 +62,7 @@ impl ObjectApi {
         log: Arc<DecisionLog>,
         registry: Arc<Registry>,
         clusters: BTreeMap<String, Arc<Kubernetes>>,
+        limits: Limits,
     ) -> Result<JoinSet<()>> {
         let Self { listener, tls, token_secret, admin } = self;
         info!("the object API is at {}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
@@ -70,13 +71,16 @@ impl ObjectApi {
             token_lifetime: settings.token_lifetime.unwrap_or(30 * DAY),
             invite_lifetime: settings.invite_lifetime.unwrap_or(7 * DAY),
             allow_stale_writes: settings.allow_stale_writes.unwrap_or_default(),
-            limits: settings.limits(),
+            limits,
             registry,
             clusters,
             token_secret,
             admin,
         };
-        Ok(api::start(listener.try_into()?, tls, engine.clone(), log, options))
+        let served = tls.as_ref().map(|certificate| certificate.tls.clone());
+        let mut tasks = api::start(listener.try_into()?, served, engine.clone(), log, options);
+        tasks.extend(tls.map(Certificate::keep));
+        Ok(tasks)
     }
 }
 

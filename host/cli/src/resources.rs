@@ -1,7 +1,9 @@
 //! The names by which people know kinds: from a cluster, or offline from a list and the CRDs given.
 
+use reeve_contract::Kind;
 use reeve_formats::Manifest;
 use reeve_sources::ResourceType;
+use serde_json::Value;
 
 /// By group and version, each kind with its short name. `!` marks those that are in no namespace.
 const BUILT_IN: [(&str, &str); 17] = [
@@ -52,16 +54,29 @@ impl Resources {
     }
 
     /// The kind that a manifest defines, if it is a CRD.
-    pub(crate) fn defined_by(crd: &Manifest) -> Option<ResourceType> {
-        let text = |path| crd.value.pointer(path).and_then(|value| value.as_str()).unwrap_or_default().to_owned();
-        (crd.kind() == "CustomResourceDefinition").then(|| ResourceType {
+    pub(crate) fn defined_by(manifest: &Manifest) -> Option<ResourceType> {
+        (manifest.kind() == "CustomResourceDefinition").then(|| Self::defined_in(&manifest.value))
+    }
+
+    pub(crate) fn defined_in(crd: &Value) -> ResourceType {
+        let text = |path| crd.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
+        ResourceType {
             group: text("/spec/group"),
             kind: text("/spec/names/kind"),
             plural: text("/spec/names/plural"),
-            short_names: serde_json::from_value(crd.value["spec"]["names"]["shortNames"].clone()).unwrap_or_default(),
+            short_names: serde_json::from_value(crd["spec"]["names"]["shortNames"].clone()).unwrap_or_default(),
             namespaced: text("/spec/scope") != "Cluster",
             ..ResourceType::default()
-        })
+        }
+    }
+
+    pub(crate) fn find(&self, kind: &Kind) -> Option<&ResourceType> {
+        self.0.iter().find(|known| known.group == *kind.group && known.kind == *kind.name)
+    }
+
+    /// A kind that is not known is taken to be in a namespace.
+    pub(crate) fn of_kind(&self, kind: &Kind) -> ResourceType {
+        self.find(kind).cloned().unwrap_or_else(|| guess(&format!("{}/", kind.group), &kind.name, true))
     }
 
     /// As kubectl reads `pods`, `po`, `Pod`, `deployments.apps` or `deployments.v1.apps`.

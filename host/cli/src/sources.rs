@@ -22,6 +22,8 @@ const PASSWORD_VARIABLE: &str = "REEVE_ETCD_PASSWORD";
 pub(crate) struct Opened {
     pub sources: Sources,
     pub clusters: BTreeMap<String, Arc<Kubernetes>>,
+    /// The source `etcd`.
+    pub etcd: Option<Arc<Etcd>>,
     /// The source `api`, which exists where the object API is served.
     pub registry: Option<Arc<Registry>>,
 }
@@ -71,12 +73,15 @@ pub(crate) async fn open(settings: &Settings, local: Option<&ControlPlane>, stat
                     info!("there is no kubeconfig, so no source {name}; give --kubeconfig or --local for one");
                     continue;
                 };
-                let source = Arc::new(source);
+                let source = Arc::new(source.stale_after(settings.stale_after()));
                 opened.clusters.insert(name.clone(), source.clone());
                 source
             }
             SourceSettings::Etcd(etcd) => {
                 let source = Arc::new(open_etcd(&name, etcd, settings.etcd_root()).with_context(failed)?);
+                if name == "etcd" {
+                    opened.etcd = Some(source.clone());
+                }
                 if name == "etcd" && settings.api_listen.is_some() {
                     let registry = Arc::new(Registry::new(source.clone(), settings.api_root()));
                     opened.sources.insert(API.into(), opened.registry.insert(registry).clone());

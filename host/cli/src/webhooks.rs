@@ -9,8 +9,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use reeve_engine::Engine;
 use reeve_serve::{
+    Limits,
     decision_log::DecisionLog,
-    tls::{self, Tls, TlsFiles},
     webhooks::{
         self, authorizer,
         registration::{Address, Registration},
@@ -20,14 +20,12 @@ use reeve_sources::Source;
 use tokio::task::JoinSet;
 use tracing::info;
 
-use crate::{commands::Misuse, settings::Settings};
-
-const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+use crate::{certificate::Certificate, commands::Misuse, election::pod_namespace, settings::Settings};
 
 pub(crate) struct Webhooks {
     listener: TcpListener,
     address: Address,
-    tls: Arc<Tls>,
+    certificate: Certificate,
 }
 
 impl Webhooks {
@@ -44,8 +42,8 @@ impl Webhooks {
             TcpListener::bind(listen).with_context(|| format!("can't listen on {listen} (--webhook-listen)"))?;
         let address = address(settings, Some(listener.local_addr()?))?;
         let url: http::Uri = url(&address).parse().map_err(Misuse::of)?;
-        let tls = Tls::load(tls_files(settings, "tls", url.host().unwrap_or_default())?).map_err(Misuse::of)?;
-        Ok(Some(Self { listener, address, tls }))
+        let certificate = Certificate::load(settings, "tls", url.host().unwrap_or_default())?;
+        Ok(Some(Self { listener, address, certificate }))
     }
 
     /// Writes the files that make a private API server ask this listener, and returns its flag for them.
@@ -55,7 +53,7 @@ impl Webhooks {
         let (kubeconfig, configuration) = (std::path::absolute(kubeconfig)?, std::path::absolute(configuration)?);
         // Reeve's own user there is in system:masters, so it needs no exemption.
         let texts = [
-            (&kubeconfig, authorizer::kubeconfig(&url(&self.address), &self.tls.authority(), None)),
+            (&kubeconfig, authorizer::kubeconfig(&url(&self.address), &self.certificate.tls.authority(), None)),
             (&configuration, authorizer::configuration(&kubeconfig.to_string_lossy(), &[])),
         ];
         for (file, text) in texts {
@@ -72,19 +70,21 @@ impl Webhooks {
         engine: &Arc<Engine>,
         log: Arc<DecisionLog>,
         cluster: Option<Arc<dyn Source>>,
+        limits: Limits,
     ) -> Result<JoinSet<()>> {
-        let Self { listener, address, tls } = self;
-        let mut tasks = JoinSet::new();
+        let Self { listener, address, certificate } = self;
+        let (tls, mut tasks) = (certificate.tls.clone(), JoinSet::new());
+        tasks.spawn(certificate.keep());
         if settings.manages_webhooks() {
             let cluster =
                 cluster.ok_or_else(|| Misuse("--manage-webhooks needs a cluster; give --kubeconfig".into()))?;
             let (installation, exempt_namespaces) =
                 (settings.installation().to_owned(), exempt_namespaces(settings, &address));
-            let (tls, engine) = (tls.clone(), engine.clone());
-            tasks.spawn(Registration { installation, address, exempt_namespaces, tls, cluster, engine }.keep());
+            let (owner, tls, engine) = (settings.webhook_owner.clone(), tls.clone(), engine.clone());
+            tasks.spawn(Registration { installation, address, exempt_namespaces, owner, tls, cluster, engine }.keep());
         }
         info!("webhooks are at https://{}", listener.local_addr()?);
-        webhooks::start(listener, tls, engine.clone(), log, settings.limits())?;
+        webhooks::start(listener, tls, engine.clone(), log, limits)?;
         Ok(tasks)
     }
 }
@@ -124,31 +124,6 @@ pub(crate) fn url(address: &Address) -> String {
     }
 }
 
-/// The files that were given, or else a certificate made for the listener's host.
-pub(crate) fn tls_files(settings: &Settings, listener: &str, host: &str) -> Result<TlsFiles> {
-    let client_authority = settings.tls_client_ca.clone();
-    match (settings.tls_cert.clone(), settings.tls_key.clone()) {
-        (Some(certificate), Some(key)) => {
-            Ok(TlsFiles { certificate, key, client_authority, authority: settings.tls_ca.clone() })
-        }
-        (None, None) => {
-            let made = tls::issue(&settings.state().join("tls"), listener, &[host.trim_matches(['[', ']']).to_owned()])
-                .context("can't make a certificate; give --tls-cert and --tls-key")?;
-            Ok(TlsFiles { client_authority, ..made })
-        }
-        _ => Err(Misuse("--tls-cert and --tls-key go together".into()).into()),
-    }
-}
-
-/// The PEM that the API server should trust. A running engine's certificate is left as it is.
-pub(crate) fn authority(settings: &Settings) -> Result<String> {
-    let file = match &settings.tls_cert {
-        Some(certificate) => tls::authority_file(certificate, settings.tls_ca.as_deref()),
-        None => tls::own_authority(&settings.state().join("tls"))?,
-    };
-    Ok(tls::read_authority(&file)?)
-}
-
 fn exempt_namespaces(settings: &Settings, address: &Address) -> Vec<String> {
     let given = settings.exempt_namespaces.clone().map(|mut names| {
         names.retain(|name| !name.is_empty());
@@ -157,7 +132,7 @@ fn exempt_namespaces(settings: &Settings, address: &Address) -> Vec<String> {
     given.unwrap_or_else(|| {
         let own = match address {
             Address::Service { namespace, .. } => Some(namespace.clone()),
-            Address::Url(_) => std::fs::read_to_string(POD_NAMESPACE).ok().map(|name| name.trim().to_owned()),
+            Address::Url(_) => pod_namespace(),
         };
         ["kube-system".to_owned()].into_iter().chain(own.filter(|own| own != "kube-system")).collect()
     })

@@ -62,7 +62,9 @@ impl Files {
 
 pub(crate) struct Directory {
     path: PathBuf,
+    max_module_bytes: u64,
     folder: Folder,
+    bases: Vec<Folder>,
     /// The names of the candidates' own files.
     on_trial: BTreeSet<String>,
     settled: BTreeMap<String, Files>,
@@ -74,23 +76,32 @@ pub(crate) struct Directory {
     pub strays: Vec<String>,
 }
 
+fn folder(path: PathBuf, max_module_bytes: u64) -> Folder {
+    let limit_for = move |file: &str| match file.rsplit_once('.')?.1 {
+        "wasm" => Some(max_module_bytes),
+        "yaml" | "yml" | promotion::EXTENSION => Some(MAX_SETTINGS_BYTES),
+        _ => None,
+    };
+    Folder::new(path, false, limit_for)
+}
+
 impl Directory {
     pub(crate) fn new(path: PathBuf, max_module_bytes: u64) -> Self {
-        let limit_for = move |file: &str| match file.rsplit_once('.')?.1 {
-            "wasm" => Some(max_module_bytes),
-            "yaml" | "yml" | promotion::EXTENSION => Some(MAX_SETTINGS_BYTES),
-            _ => None,
-        };
-        let folder = Folder::new(path.clone(), false, limit_for);
         Self {
+            folder: folder(path.clone(), max_module_bytes),
+            bases: Vec::new(),
             path,
-            folder,
+            max_module_bytes,
             on_trial: BTreeSet::new(),
             settled: BTreeMap::new(),
             changing: BTreeMap::new(),
             expected: BTreeSet::new(),
             strays: Vec::new(),
         }
+    }
+
+    pub(crate) fn over(self, bases: &[PathBuf]) -> Self {
+        Self { bases: bases.iter().map(|base| folder(base.clone(), self.max_module_bytes)).collect(), ..self }
     }
 
     /// Takes the directory as it is, waiting for nothing to settle. Blocks.
@@ -148,6 +159,9 @@ impl Directory {
     fn scan(&mut self) -> io::Result<BTreeMap<String, Files>> {
         let mut scan: Scan = self.folder.scan()?;
         promotion::complete(&mut scan);
+        for base in &mut self.bases {
+            scan = base.scan()?.into_iter().chain(scan).collect();
+        }
         self.lend_to_candidates(&mut scan);
         let modules: Vec<_> = scan.extract_if(.., |file, _| file.ends_with(".wasm")).collect();
         let plugins = modules.into_iter().filter_map(|(file, module)| {
@@ -259,6 +273,22 @@ mod tests {
         fs::remove_file(case.root.path().join("b.yaml")).unwrap();
         assert_eq!(case.after(POLL_INTERVAL), []);
         assert_eq!(case.after(REMOVAL_QUIET), [("b".into(), None)]);
+    }
+
+    #[test]
+    fn a_file_hides_those_of_its_name_in_the_bases() {
+        let (case, bases) = (Case::new(), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+        for (base, file, text) in
+            [(0, "a.yaml", "first"), (1, "a.yaml", "second"), (1, "a.wasm", "two"), (1, "b.wasm", "")]
+        {
+            fs::write(bases[base].path().join(file), text).unwrap();
+        }
+        let mut directory = case.directory.over(&bases.each_ref().map(|base| base.path().into()));
+        let found = directory.first_look().unwrap();
+        assert_eq!(found["a"], Files { module: Ok(b"one"[..].into()), sidecar: Some(Ok(b"first"[..].into())) });
+        assert!(found.contains_key("b"));
+        drop(bases);
+        assert!(directory.first_look().is_err());
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use reeve_contract::{Answer, Level, Object, Observation, Work};
 use reeve_core::{Guest, SharedHost};
 use reeve_sandbox::{Call, Hook, Plugin};
+use tracing::{Span, field::Empty, info_span};
 
 use crate::metrics::{CallMeter, Metrics};
 
@@ -12,6 +13,7 @@ use crate::metrics::{CallMeter, Metrics};
 const MAX_REST_FACTOR: usize = 4;
 
 pub(crate) struct Sandboxed {
+    name: String,
     plugin: Plugin,
     observe_meter: CallMeter,
     reconcile_meter: CallMeter,
@@ -21,13 +23,24 @@ pub(crate) struct Sandboxed {
     pub logs: Vec<(Level, String)>,
     /// How long to leave the plugin alone after its last call.
     pub rest: Duration,
+    /// Of the last reconcile, for its writes to go under.
+    pub span: Option<Span>,
 }
 
 impl Sandboxed {
     pub(crate) fn new(metrics: &Metrics, name: &str, plugin: Plugin) -> Self {
         let [observe_meter, reconcile_meter] =
             [Hook::Observe, Hook::Reconcile].map(|hook| metrics.call_meter(name, hook));
-        Self { plugin, observe_meter, reconcile_meter, failed: HashSet::new(), logs: Vec::new(), rest: Duration::ZERO }
+        Self {
+            name: name.to_owned(),
+            span: None,
+            plugin,
+            observe_meter,
+            reconcile_meter,
+            failed: HashSet::new(),
+            logs: Vec::new(),
+            rest: Duration::ZERO,
+        }
     }
 
     /// One bad unit is backed off by itself. The whole plugin is, once several fail in a row.
@@ -51,6 +64,9 @@ impl Guest for Sandboxed {
 
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String> {
         let subject = work.parents.concat() + &work.unit.key;
-        self.account(Hook::Reconcile, subject, self.plugin.reconcile(host, work))
+        let span = self.span.insert(info_span!("reconcile", plugin = self.name, otel.status_code = Empty));
+        let call = span.in_scope(|| self.plugin.reconcile(host, work));
+        span.record("otel.status_code", if call.result.is_ok() { "ok" } else { "error" });
+        self.account(Hook::Reconcile, subject, call)
     }
 }

@@ -26,19 +26,21 @@ pub(crate) struct Hub {
     sources: Sources,
     stale_after: Duration,
     feeds: Mutex<BTreeMap<Collection, Feed>>,
+    /// By source.
+    events: Mutex<BTreeMap<String, u64>>,
     /// Each lasts while a version of its plugin watches it, and so through a reload.
     opened: Mutex<BTreeMap<String, Weak<Opened>>>,
 }
 
 struct Feed {
     table: watch::Sender<Table>,
-    /// Why the source is out of reach, from the first moment that it is.
-    lost: Option<String>,
+    /// Why the source is out of reach, and since when.
+    lost: Option<(String, Instant)>,
 }
 
 impl Hub {
     pub(crate) fn new(sources: Sources, stale_after: Duration) -> Self {
-        Self { sources, stale_after, feeds: Mutex::default(), opened: Mutex::default() }
+        Self { sources, stale_after, feeds: Mutex::default(), events: Mutex::default(), opened: Mutex::default() }
     }
 
     pub(crate) fn source(&self, kind: &Kind) -> Result<&Arc<dyn Source>, Failure> {
@@ -110,7 +112,10 @@ impl Hub {
             Some(source) => source.watch(collection.clone()),
             None => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
         };
-        let mut events = events.ready_chunks(EVENTS_AT_ONCE);
+        let count = |events: &Vec<_>| {
+            *self.events().entry(collection.kind.source.to_string()).or_default() += events.len() as u64
+        };
+        let mut events = events.ready_chunks(EVENTS_AT_ONCE).inspect(count);
         let mut table = Table::default();
         // A table that was synced is trusted through a short outage.
         let mut stale_at: Option<(Instant, String)> = None;
@@ -159,7 +164,7 @@ impl Hub {
             (Some(_), None) => info!("watching {} again", collection.kind),
             _ => {}
         }
-        feed.lost = lost;
+        feed.lost = lost.map(|why| (why, feed.lost.take().map_or_else(Instant::now, |(_, since)| since)));
     }
 
     pub(crate) fn status(&self) -> Vec<SourceStatus> {
@@ -174,12 +179,14 @@ impl Hub {
                 prefix: collection.prefix.clone(),
                 synced: *table.sync() == SyncState::Synced,
                 objects: table.count(),
-                error: feed.lost.clone(),
+                error: feed.lost.clone().map(|(why, _)| why),
+                stale_seconds: feed.lost.as_ref().map_or(0.0, |(_, since)| since.elapsed().as_secs_f64()),
             }
         };
         let source = |(name, source): (&String, &Arc<dyn Source>)| SourceStatus {
             name: name.clone(),
             watches: feeds.iter().filter(|(collection, _)| collection.kind.source == *name).map(watch).collect(),
+            events: self.events().get(name).copied().unwrap_or(0),
             problems: source.problems(),
         };
         self.sources.iter().chain(&opened).map(source).collect()
@@ -187,6 +194,10 @@ impl Hub {
 
     fn feeds(&self) -> MutexGuard<'_, BTreeMap<Collection, Feed>> {
         self.feeds.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn events(&self) -> MutexGuard<'_, BTreeMap<String, u64>> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn opened(&self) -> MutexGuard<'_, BTreeMap<String, Weak<Opened>>> {

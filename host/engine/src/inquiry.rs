@@ -8,7 +8,7 @@ use reeve_sandbox::Hook;
 use crate::{
     Decisions, Environment, Mode, Paths, Refusal, Shared, StartError,
     decisions::Seat,
-    directory::{Directory, Files},
+    directory::Files,
     version::{Checked, Version},
 };
 
@@ -30,7 +30,7 @@ impl Inquiry {
     /// Loads the plugins that have this hook. One that would be refused is an error, since it
     /// might have changed the answer.
     pub async fn load_directory(&mut self, directory: &Path, hook: Hook) -> Result<(), Refusal> {
-        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).plugins();
+        let found = self.engine.directory(directory).plugins();
         let found = found.map_err(|error| Refusal::Broken(error.to_string()))?;
         self.load(found.into_iter().map(|(name, files)| (Paths::new(directory, &name), files)).collect(), hook).await
     }

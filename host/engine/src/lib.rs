@@ -16,6 +16,7 @@ mod guest;
 mod hub;
 mod inquiry;
 mod last_good;
+mod leadership;
 mod metrics;
 mod one_shot;
 mod operations;
@@ -29,6 +30,7 @@ mod sidecar;
 mod slot;
 mod standing;
 mod status;
+mod trace;
 mod version;
 mod why;
 mod worker;
@@ -36,7 +38,10 @@ mod worker;
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -46,7 +51,8 @@ pub use decisions::{
 pub use executor::{End, Progress, Rollout};
 pub use hub::Sources;
 pub use inquiry::Inquiry;
-pub use one_shot::OneShot;
+pub use leadership::{Campaign, Leadership};
+pub use one_shot::{OneShot, Surveyed};
 pub use operations::{Declined, Differences, Held};
 pub use orderers::{OrderFault, Orderers};
 pub use plugin_files::{Paths, Refusal};
@@ -54,7 +60,9 @@ pub use promotion::{CANDIDATE, promote};
 use reeve_core::{Collection, SecretFields, Table};
 use reeve_sandbox::Sandbox;
 pub use sidecar::{Mode, OnError, Sidecar};
-pub use status::{Disagreement, PluginStatus, Said, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus};
+pub use status::{
+    Disagreement, ElectionStatus, PluginStatus, Said, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus,
+};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 pub use why::{Account, Finding, Sought};
@@ -75,6 +83,9 @@ pub struct Environment {
     pub max_plugin_bytes: u64,
     /// The operator's marks.
     pub secret_fields: SecretFields,
+    /// Their files count where the plugin directory, and those before them, have none of the name.
+    pub base_plugins: Vec<PathBuf>,
+    pub leadership: Leadership,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,6 +106,8 @@ struct Shared {
     reserved_keys: Vec<String>,
     stale_after: Duration,
     max_plugin_bytes: u64,
+    base_plugins: Vec<PathBuf>,
+    leadership: Leadership,
     sandbox: Sandbox,
     hub: Arc<Hub>,
     decisions: Decisions,
@@ -116,6 +129,8 @@ impl Shared {
             stale_after,
             max_plugin_bytes,
             secret_fields,
+            base_plugins,
+            leadership,
         } = environment;
         let hub = Arc::new(Hub::new(sources, stale_after));
         let shared = Self {
@@ -131,9 +146,15 @@ impl Shared {
             reserved_keys,
             stale_after,
             max_plugin_bytes,
+            base_plugins,
+            leadership,
         };
         shared.mark_secret(&secret_fields);
         Ok(shared.into())
+    }
+
+    fn directory(&self, path: &Path) -> Directory {
+        Directory::new(path.into(), self.max_plugin_bytes).over(&self.base_plugins)
     }
 
     fn mark_secret(&self, fields: &SecretFields) {
@@ -155,13 +176,14 @@ pub struct Engine {
     shared: Arc<Shared>,
     roster: Arc<Roster>,
     held: watch::Sender<Option<String>>,
+    is_leaving: AtomicBool,
 }
 
 impl Engine {
     /// Starts every plugin in the background. It needs a multi-threaded runtime, and blocks briefly.
     pub fn start(environment: Environment, plugins: &Path, state: &Path) -> Result<Self, StartError> {
         let shared = Shared::new(environment, Some(state))?;
-        let mut directory = Directory::new(plugins.into(), shared.max_plugin_bytes);
+        let mut directory = shared.directory(plugins);
         let roster = Roster::start(shared.clone(), LastGood::new(state), plugins.into(), &mut directory);
         let roster = Arc::new(roster.map_err(StartError::Directory)?);
         let (polled, runtime) = (roster.clone(), tokio::runtime::Handle::current());
@@ -172,11 +194,15 @@ impl Engine {
             }
         };
         std::thread::Builder::new().name("plugin-directory".into()).spawn(poll).map_err(StartError::Thread)?;
-        Ok(Self { shared, roster, held: watch::Sender::default() })
+        Ok(Self { shared, roster, held: watch::Sender::default(), is_leaving: AtomicBool::default() })
     }
 
     pub fn decisions(&self) -> &Decisions {
         &self.shared.decisions
+    }
+
+    pub fn leadership(&self) -> &Leadership {
+        &self.shared.leadership
     }
 
     /// Shares the plugins' watch of a collection.
@@ -191,12 +217,13 @@ impl Engine {
 
     pub fn status(&self) -> Status {
         let (plugins, candidates, mut problems) = self.roster.status();
-        let held = self.held.borrow().clone();
+        let held = self.is_leaving.load(Relaxed).then(|| "it is stopping".into()).or(self.held.borrow().clone());
         let ready = held.is_none() && !self.roster.is_stopped() && plugins.iter().all(|plugin| plugin.ready);
         problems.extend(held);
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
-            leader: true,
+            leader: self.shared.leadership.leads(),
+            election: self.shared.leadership.election(),
             ready,
             sources: self.shared.hub.status(),
             plugins,
@@ -207,6 +234,11 @@ impl Engine {
 
     pub fn metrics(&self) -> String {
         self.shared.metrics.render(&self.status())
+    }
+
+    /// Turns unready for good, and goes on working.
+    pub fn turn_unready(&self) {
+        self.is_leaving.store(true, Relaxed);
     }
 
     /// Turns unready, makes no more calls, and waits for the writes that are under way.

@@ -1,19 +1,26 @@
-//! Ordering plugins, loaded for one command. They watch nothing, and their other hooks are not called.
+//! Plugins loaded for one command, to order its writes or only to say what they need. They watch nothing.
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use reeve_contract::KUBERNETES;
+use reeve_contract::{Description, KUBERNETES};
+use reeve_core::Rights;
 
 use crate::{
-    Environment, Mode, Orderers, Paths, Refusal, Shared, StartError,
-    directory::{Directory, Files},
-    orderers::Orderer,
+    Environment, Mode, Orderers, Paths, Refusal, Shared, StartError, directory::Files, orderers::Orderer,
+    version::Recipe,
 };
 
 pub struct OneShot {
     engine: Arc<Shared>,
     /// By name.
     plugins: BTreeMap<String, (Paths, Files)>,
+}
+
+pub struct Surveyed {
+    pub name: String,
+    pub description: Description,
+    pub rights: Rights,
+    pub mode: Mode,
 }
 
 impl OneShot {
@@ -29,11 +36,27 @@ impl OneShot {
 
     /// Each takes the place of one that was added under its name.
     pub fn add_directory(&mut self, directory: &Path) -> Result<(), Refusal> {
-        let found = Directory::new(directory.into(), self.engine.max_plugin_bytes).plugins();
+        let found = self.engine.directory(directory).plugins();
         for (name, files) in found.map_err(|error| Refusal::Broken(error.to_string()))? {
             self.plugins.insert(name.clone(), (Paths::new(directory, &name), files));
         }
         Ok(())
+    }
+
+    /// Each plugin that is not off. One that would not load is an error. Blocks.
+    pub fn survey(self) -> Result<Vec<Surveyed>, Refusal> {
+        let mut surveyed = Vec::new();
+        for (name, (paths, files)) in self.plugins {
+            let sidecar = files.sidecar(&paths, &self.engine.reserved_keys)?;
+            if sidecar.mode == Mode::Off {
+                continue;
+            }
+            let Recipe { module, sidecar, .. } = files.recipe(&paths, sidecar)?;
+            let (_, description) = paths.describe(&self.engine.sandbox, &module, &sidecar, &files.sidecar_text())?;
+            let rights = paths.rights(&description, &sidecar)?;
+            surveyed.push(Surveyed { name, description, rights, mode: sidecar.mode });
+        }
+        Ok(surveyed)
     }
 
     /// One that does not load is an error, since it might have changed the order. The writes are the

@@ -10,6 +10,8 @@ pub struct Status {
     /// Reeve's own.
     pub version: String,
     pub leader: bool,
+    /// With `--leader-elect`.
+    pub election: Option<ElectionStatus>,
     pub ready: bool,
     pub plugins: Vec<PluginStatus>,
     /// The versions on trial, each named `NAME.candidate`.
@@ -18,6 +20,16 @@ pub struct Status {
     pub sources: Vec<SourceStatus>,
     /// With the plugin directory itself, or the start of the object API.
     pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ElectionStatus {
+    pub lease: String,
+    /// This process's.
+    pub identity: String,
+    pub holder: Option<String>,
+    /// Why the last claim got no answer.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +110,8 @@ impl std::fmt::Display for State {
 pub struct SourceStatus {
     pub name: String,
     pub watches: Vec<WatchStatus>,
+    /// From all its watches, since the start.
+    pub events: u64,
     pub problems: Vec<String>,
 }
 
@@ -110,4 +124,7 @@ pub struct WatchStatus {
     pub objects: usize,
     /// Why the watch is down.
     pub error: Option<String>,
+    /// For how long it has been known to be.
+    #[serde(rename = "staleSeconds")]
+    pub stale_seconds: f64,
 }

@@ -19,15 +19,17 @@ use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot, watch},
 };
+use tracing::Instrument;
 
 use crate::{
-    Paths, Shared,
+    Leadership, Paths, Shared,
     decisions::{Published, Publisher, unix_ms},
     executor::Executor,
     guest::Sandboxed,
     plugin_log::PluginLog,
     settled::{Settled, edition},
     sidecar::Mode,
+    trace::Trace,
     version::Recipe,
 };
 
@@ -121,6 +123,11 @@ impl Worker {
             started: Instant::now(),
             reported: Instant::now(),
             stopping: false,
+            is_activated: false,
+            label: label.clone(),
+            lead: engine.leadership.changes(),
+            leadership: engine.leadership.clone(),
+            trace: Trace::default(),
             unsettled: settled.filter(|_| controller.is_on_probation()).map(|settled| (settled, edition)),
             publisher,
             controller,
@@ -194,6 +201,12 @@ struct Loop {
     started: Instant,
     reported: Instant,
     stopping: bool,
+    /// The version before it has finished.
+    is_activated: bool,
+    label: String,
+    leadership: Leadership,
+    lead: watch::Receiver<bool>,
+    trace: Trace,
     /// Where to put its edition on record, once the deletion guard lets it pass.
     unsettled: Option<(Settled, String)>,
 }
@@ -229,10 +242,15 @@ impl Loop {
     fn take_news(&mut self) {
         self.controller.advance(self.started.elapsed());
         self.take_messages();
+        self.lead.mark_unchanged();
+        self.controller.set_active(self.is_activated && !self.is_following());
         let mut has_moved = false;
         for (position, table) in self.tables.iter_mut().enumerate() {
             if table.has_changed().unwrap_or(false) {
                 let snapshot = table.borrow_and_update().clone();
+                if let Some(collection) = self.controller.rights().collections().nth(position) {
+                    self.trace.note(&self.label, collection, &snapshot);
+                }
                 self.controller.update(position, &snapshot);
                 has_moved = true;
             }
@@ -240,6 +258,11 @@ impl Loop {
         if let Some(publisher) = &self.publisher {
             publisher.follow(&self.controller, has_moved);
         }
+    }
+
+    /// A follower indexes and decides. A version in shadow writes nothing, so it may run anywhere.
+    fn is_following(&self) -> bool {
+        self.mode == Mode::Enforce && !self.leadership.leads()
     }
 
     fn take_messages(&mut self) {
@@ -256,6 +279,7 @@ impl Loop {
                     self.executor.confine(self.controller.rights());
                 }
                 self.controller.activate(handover);
+                self.is_activated = true;
             }
             Message::Stop => self.stopping = true,
             Message::Ask(question) => question(&mut self.controller),
@@ -265,8 +289,8 @@ impl Loop {
     }
 
     fn step(&mut self) -> bool {
-        let stepped =
-            self.controller.step(&mut self.guest, Time { elapsed: self.started.elapsed(), unix_ms: unix_ms() });
+        let now = Time { elapsed: self.started.elapsed(), unix_ms: unix_ms() };
+        let stepped = self.trace.for_call().in_scope(|| self.controller.step(&mut self.guest, now));
         for (level, message) in self.guest.logs.drain(..) {
             self.guest_log.write(level, || self.controller.redact(message));
         }
@@ -277,6 +301,7 @@ impl Loop {
     }
 
     fn dispatch(&mut self) {
+        let span = self.guest.span.take().unwrap_or_else(|| self.trace.current());
         for effect in self.controller.take_effects() {
             let (executor, inbox) = (self.executor.clone(), self.inbox.clone());
             match effect {
@@ -291,22 +316,33 @@ impl Loop {
                     batch.steps.iter().for_each(|step| self.log.write(Level::Info, || format!("would {}", step.write)));
                     self.controller.discarded(batch.id);
                 }
-                Effect::Write(batch) => drop(self.runtime.spawn(async move {
-                    drop(inbox.send(Message::Finished(batch.id, executor.run(batch.steps).await)));
-                })),
+                Effect::Write(batch) => {
+                    let mandate = self.leadership.mandate();
+                    let run = async move {
+                        drop(inbox.send(Message::Finished(batch.id, executor.run(batch.steps, mandate).await)));
+                    };
+                    self.runtime.spawn(run.instrument(span.clone()));
+                }
             }
         }
     }
 
     fn report(&mut self) {
         let was_indexed = self.reports.borrow().indexed;
-        self.reports.send_replace(Report::of(&self.controller, was_indexed));
+        let mut report = Report::of(&self.controller, was_indexed);
+        if self.is_following() && self.controller.is_indexed() {
+            report.progress.pending = 0;
+        }
+        if report.progress.pending == 0 {
+            self.trace.end();
+        }
+        self.reports.send_replace(report);
         self.reported = Instant::now();
     }
 
-    /// Sleeps until a message comes, a table changes, or the deadline passes.
+    /// Sleeps until a message comes, a table or the lead changes, or the deadline passes.
     fn wait(&mut self, deadline: Option<Instant>) {
-        let Self { tables, messages, runtime, .. } = self;
+        let Self { tables, messages, lead, runtime, .. } = self;
         let message = runtime.block_on(async {
             let changes = tables.iter_mut().map(|table| {
                 async {
@@ -324,6 +360,7 @@ impl Loop {
             };
             tokio::select! {
                 message = messages.recv() => message,
+                Ok(()) = lead.changed() => None,
                 _ = select_all(changes.chain([timer])) => None,
             }
         });

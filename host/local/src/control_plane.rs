@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::directory::Directory;
 use crate::kubernetes::Component;
 use crate::users::{ADMIN, REEVE, kubeconfig_path};
-use crate::{Error, Etcd, port};
+use crate::{Error, Etcd, Process, port};
 
 /// How to run a [`ControlPlane`].
 #[derive(Clone, Debug)]
@@ -84,6 +84,11 @@ impl ControlPlane {
     /// Where etcd serves clients, without TLS or a password. The API server keeps its keys there under `/registry/`.
     pub fn etcd_url(&self) -> &str {
         self.etcd.url()
+    }
+
+    /// None while it is stopped.
+    pub fn api_server(&self) -> Option<&Process> {
+        self.api_server.process()
     }
 
     /// Stops one server and leaves the others running.

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::directory::Directory;
 use crate::service::Service;
 use crate::users::{self, ADMIN, CONTROLLER_MANAGER, connect, kubeconfig_path};
-use crate::{Certificates, Error, port};
+use crate::{Certificates, Error, Process, port};
 
 const SIGNING_KEY: &str = "service-accounts.key";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -94,6 +94,10 @@ impl Component {
     /// Neither server has state to save, and the API server would wait a minute for open watches to end.
     pub(crate) async fn stop(&mut self) {
         self.service.stop(Duration::ZERO).await;
+    }
+
+    pub(crate) fn process(&self) -> Option<&Process> {
+        self.service.process()
     }
 
     pub(crate) fn is_started(&self) -> bool {

@@ -88,9 +88,23 @@ impl Process {
         }
     }
 
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn thaw(&self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// Sends SIGTERM.
+    pub fn ask_to_stop(&self) {
+        self.signal(Signal::TERM);
+    }
+
     /// Sends SIGTERM, and SIGKILL if the program is still there after `grace`.
     pub async fn terminate(self, grace: Duration) -> ExitStatus {
-        self.signal(Signal::TERM);
+        self.ask_to_stop();
         if timeout(grace, self.wait()).await.is_err() {
             self.signal(Signal::KILL);
         }

@@ -43,6 +43,10 @@ impl Service {
         self.process.is_some()
     }
 
+    pub(crate) fn process(&self) -> Option<&Process> {
+        self.process.as_ref()
+    }
+
     /// Starts the server unless it is already started.
     pub(crate) fn start(&mut self) -> Result<&Process, Error> {
         let process = match self.process.take() {

@@ -7,7 +7,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use axum::{
     Router,
     body::{Body, Bytes, HttpBody},
-    http::StatusCode,
+    http::{HeaderValue, StatusCode, header::CONNECTION},
 };
 use futures::TryFutureExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -22,6 +22,7 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, sleep_until, timeout},
 };
+use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
 use crate::tls::Tls;
@@ -33,12 +34,29 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const IDLE_FACTOR: u32 = 10;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Limits {
     /// Past this many requests being read or decided, the answer is a 503.
     pub in_flight: usize,
     /// For a handshake, a connection's first request, and a body. A connection may idle ten times as long.
     pub timeout: Duration,
+    pub requests: Requests,
+}
+
+/// Those that have no reply yet. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub struct Requests(TaskTracker);
+
+impl Requests {
+    /// From now on each reply ends its connection, so that clients move to another replica.
+    pub fn send_away(&self) {
+        self.0.close();
+    }
+
+    /// Resolves when, after [`Requests::send_away`], there are none.
+    pub async fn answered(&self) {
+        self.0.wait().await;
+    }
 }
 
 pub(crate) async fn serve(listener: TcpListener, tls: Option<Arc<Tls>>, routes: Router, limits: Limits) {
@@ -47,9 +65,9 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Arc<Tls>>, routes: 
         match listener.accept().await {
             Ok((stream, peer)) => {
                 let Ok(place) = connections.clone().try_acquire_owned() else { continue };
-                let (tls, routes) = (tls.clone(), routes.clone());
+                let (tls, routes, limits) = (tls.clone(), routes.clone(), limits.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = open(stream, peer, tls, routes, limits.timeout).await {
+                    if let Err(error) = open(stream, peer, tls, routes, limits).await {
                         debug!("the connection from {peer} ended: {error}");
                     }
                     drop(place);
@@ -70,15 +88,15 @@ async fn open(
     peer: SocketAddr,
     tls: Option<Arc<Tls>>,
     routes: Router,
-    patience: Duration,
+    Limits { timeout: patience, requests, .. }: Limits,
 ) -> Result<(), Broken> {
     stream.set_nodelay(true)?;
     let stream = match tls {
         Some(tls) => {
             let stream = timeout(patience, tls.acceptor().accept(stream)).await??;
-            converse(stream, peer, routes, patience).await?.map(|stream| stream.into_inner().0)
+            converse(stream, peer, routes, patience, requests).await?.map(|stream| stream.into_inner().0)
         }
-        None => converse(stream, peer, routes, patience).await?,
+        None => converse(stream, peer, routes, patience, requests).await?,
     };
     // To close on a body that is still coming would reset the connection, and the client would never see why.
     if let Some(mut stream) = stream {
@@ -93,6 +111,7 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     peer: SocketAddr,
     routes: Router,
     patience: Duration,
+    Requests(requests): Requests,
 ) -> Result<Option<S>, Broken> {
     // One deadline, which each request and each piece of a reply moves, ends a client that sends
     // nothing, dribbles or never reads.
@@ -103,7 +122,13 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
         let extend = move || _ = deadline.send_replace(Instant::now() + patience * IDLE_FACTOR);
         extend();
         request.extensions_mut().insert(peer);
-        routes.call(request).map_ok(|response| response.map(|body| body.inspect_frame(move |_| extend())))
+        let is_last = requests.is_closed();
+        requests.track_future(routes.call(request)).map_ok(move |mut response| {
+            if is_last {
+                response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+            }
+            response.map(|body| body.inspect_frame(move |_| extend()))
+        })
     });
     let expiry = async {
         loop {

@@ -7,4 +7,4 @@ mod https;
 pub mod tls;
 pub mod webhooks;
 
-pub use https::Limits;
+pub use https::{Limits, Requests};

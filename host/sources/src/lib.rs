@@ -6,6 +6,7 @@ mod feed;
 mod files;
 mod fixed;
 mod kubernetes;
+mod lease;
 mod secrets;
 mod sighting;
 
@@ -16,13 +17,14 @@ use futures::stream::{self, BoxStream, StreamExt};
 use reeve_contract::{ObjectRef, Traits};
 use reeve_core::{Collection, Event, Failure, Object, Write};
 
-pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, Opened, registry};
+pub use etcd::{Etcd, EtcdConfig, EtcdConfigError, EtcdLease, Opened, registry};
 pub use files::Files;
 pub use fixed::Fixed;
 pub use kubernetes::{
-    Exec, ExecInput, ExecOutput, Identity, KubeconfigError, Kubernetes, KubernetesConfig, Labelled, Live, Manner, Pod,
-    Printed, ResourceType, store_form,
+    Exec, ExecInput, ExecOutput, Identity, KubeconfigError, Kubernetes, KubernetesConfig, KubernetesLease, Labelled,
+    Live, Manner, Pod, Printed, ResourceType, store_form,
 };
+pub use lease::{Holder, Lease};
 pub use secrets::{Secrets, write_filled};
 pub use sighting::Sighting;
 

@@ -7,7 +7,6 @@ mod connections;
 mod court;
 mod decision_log;
 mod inquiries;
-mod judge;
 mod registration;
 mod reviews;
 mod secrecy;
@@ -15,3 +14,5 @@ mod shadow;
 mod tls;
 mod views;
 mod wire;
+
+use reeve_harness::judge;

@@ -68,7 +68,7 @@ async fn status_and_metrics_tell_what_the_plugins_have_done() {
         r#"reeve_plugin_calls_total{plugin="subject",hook="observe",result="ok"} 1"#,
         r#"reeve_plugin_loads_total{plugin="subject",result="served"} 1"#,
         r#"reeve_plugin_loads_total{plugin="subject",result="refused"} 1"#,
-        r#"reeve_writes_total{plugin="subject",operation="apply",result="done"} 1"#,
+        r#"reeve_writes_total{plugin="subject",source="etcd",operation="apply",result="done"} 1"#,
     ];
     assert_says(&rig.engine.get("/metrics").await.unwrap(), &metrics);
 

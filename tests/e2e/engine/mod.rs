@@ -4,7 +4,6 @@ mod admin;
 mod bad_files;
 mod cluster;
 mod command_line;
-mod copier;
 mod local;
 mod mischief;
 mod reloading;
@@ -12,3 +11,5 @@ mod rig;
 mod sidecars;
 mod socket;
 mod sources;
+
+use reeve_harness::copier;

@@ -1,7 +1,7 @@
 //! The `reeve` binary, running against a [`Cluster`] or by itself.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output};
 use std::time::Duration;
@@ -24,6 +24,8 @@ pub struct Engine {
     pub variables: BTreeMap<String, OsString>,
     /// The etcd source, from the next start on. Empty for none.
     pub etcd_url: String,
+    /// A command that is given the engine's, and must become it. From the next start on.
+    pub wrapper: Vec<String>,
     binary: PathBuf,
     kubeconfig: Option<PathBuf>,
     admin_address: String,
@@ -44,9 +46,14 @@ impl Engine {
     pub async fn init(binary: &Path, cluster: &Cluster) -> Result<Self> {
         let mut engine = Self::empty(binary)?;
         engine.connect_to(cluster);
-        let output = engine.cli(&["init", ".", "--only", "secret-replication"]).await?;
+        engine.install("secret-replication").await.map(|()| engine)
+    }
+
+    /// Writes these bundled plugins, parted by commas, into the installation.
+    pub async fn install(&self, plugins: &str) -> Result<()> {
+        let output = self.cli(&["init", ".", "--only", plugins]).await?;
         ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
-        Ok(engine)
+        Ok(())
     }
 
     /// An installation with no files and no servers.
@@ -55,6 +62,7 @@ impl Engine {
             flags: Vec::new(),
             variables: BTreeMap::new(),
             etcd_url: String::new(),
+            wrapper: Vec::new(),
             binary: binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?,
             kubeconfig: None,
             admin_address: format!("127.0.0.1:{}", reeve_local::free_port()?),
@@ -129,6 +137,13 @@ impl Engine {
         admin::get(&self.admin_address, path).await
     }
 
+    /// The sum of the engine's samples of a metric whose labels hold this text.
+    pub async fn metric(&self, name: &str, labels: &str) -> Result<f64> {
+        let metrics = self.get("/metrics").await?;
+        let samples = metrics.lines().filter(|line| line.starts_with(name) && line.contains(labels));
+        samples.map(|line| Ok(line.rsplit(' ').next().context("a sample has no value")?.parse::<f64>()?)).sum()
+    }
+
     pub async fn status(&self) -> Result<Status> {
         serde_json::from_str(&self.get("/status").await?).context("cannot parse /status")
     }
@@ -191,6 +206,11 @@ impl Engine {
         self.memory_field("VmHWM:")
     }
 
+    pub fn open_files(&self) -> Result<usize> {
+        let path = format!("/proc/{}/fd", self.process()?.id());
+        Ok(fs::read_dir(&path).with_context(|| format!("cannot read {path}, which needs Linux"))?.count())
+    }
+
     fn memory_field(&self, field: &str) -> Result<u64> {
         let path = format!("/proc/{}/status", self.process()?.id());
         let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}, which needs Linux"))?;
@@ -204,7 +224,9 @@ impl Engine {
 
     /// With no inherited `KUBECONFIG`, `REEVE_*` or home, the engine can reach no cluster but its own.
     fn command(&self) -> Command {
-        let mut command = Command::new(&self.binary);
+        let mut words = self.wrapper.iter().map(OsStr::new).chain([self.binary.as_os_str()]);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words);
         command.current_dir(self.directory()).env_clear().env("HOME", self.home());
         command.envs(["PATH", "RUST_BACKTRACE"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.envs(&self.variables);

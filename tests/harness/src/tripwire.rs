@@ -1,9 +1,9 @@
-//! Stands between an engine and the API server, to stop the engine at a chosen write.
+//! Stands between an engine and the API server, to stop the engine at a chosen write, or to throttle it.
 
 use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use anyhow::{Error, Result};
 use http::{Method, Request, Response, header};
@@ -33,6 +33,7 @@ struct Wire {
     allowed: AtomicUsize,
     unanswered: AtomicUsize,
     held: AtomicUsize,
+    is_throttling: AtomicBool,
 }
 
 impl Tripwire {
@@ -45,7 +46,13 @@ impl Tripwire {
             "users": [{"name": "it", "user": {}}],
         });
         let client = reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?;
-        let wire = Arc::new(Wire { client, allowed: usize::MAX.into(), unanswered: 0.into(), held: 0.into() });
+        let wire = Arc::new(Wire {
+            client,
+            allowed: usize::MAX.into(),
+            unanswered: 0.into(),
+            held: 0.into(),
+            is_throttling: false.into(),
+        });
         let mut tasks = JoinSet::new();
         tasks.spawn(serve(listener, wire.clone()));
         let tripwire = Self { wire, directory: TempDir::with_prefix("reeve-tripwire-")?, _listener: tasks };
@@ -66,6 +73,11 @@ impl Tripwire {
 
     pub fn disarm(&self) {
         self.arm(usize::MAX);
+    }
+
+    /// Whether to answer each new request with a 429.
+    pub fn throttle(&self, is_throttling: bool) {
+        self.wire.is_throttling.store(is_throttling, SeqCst);
     }
 
     /// Waits until a write is held, and all before it are made.
@@ -89,6 +101,9 @@ impl Wire {
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
+        if self.is_throttling.load(SeqCst) {
+            return Ok(Response::builder().status(429).header(header::RETRY_AFTER, 1).body(Body::empty())?);
+        }
         if request.method() == Method::GET {
             return Ok(self.client.send(request).await?);
         }

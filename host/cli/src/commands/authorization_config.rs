@@ -64,7 +64,7 @@ impl AuthorizationConfig {
             self.exempt_users.push(user);
         }
 
-        let authority = webhooks::authority(&settings)?;
+        let authority = crate::certificate::authority(&settings)?;
         let client = self.client_cert.as_deref().zip(self.client_key.as_deref());
         let path = std::path::absolute(&self.write_kubeconfig)?;
         let kubeconfig = authorizer::kubeconfig(&webhooks::url(&address), &authority, client);

@@ -8,7 +8,9 @@ mod can_i;
 mod delete;
 mod init;
 mod login;
+mod manual;
 mod plugin;
+mod rbac;
 mod run;
 mod status;
 mod who_can;
@@ -40,11 +42,17 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     /// Print the configuration that makes an API server ask Reeve to authorize
     AuthorizationConfig(authorization_config::AuthorizationConfig),
+    /// Print the Kubernetes RBAC that the plugins' grants need
+    Rbac(rbac::Rbac),
     /// Get a token for the object API
     Login(login::Login),
     /// Work with one plugin
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Print the completions for a shell
+    Completions(manual::Completions),
+    /// Write the man pages into a directory
+    ManPages(manual::ManPages),
 }
 
 impl Command {
@@ -60,6 +68,9 @@ impl Command {
             Self::WhoCan(command) => command.run().await,
             Self::Audit(command) => command.run().await,
             Self::AuthorizationConfig(command) => command.run().await,
+            Self::Rbac(command) => tokio::task::block_in_place(|| command.run()),
+            Self::Completions(command) => command.run(),
+            Self::ManPages(command) => command.run(),
             Self::Login(command) => command.run().await,
             Self::Plugin(command) => command.run().await,
         }

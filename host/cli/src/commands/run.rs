@@ -1,21 +1,24 @@
 use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use reeve_engine::{Engine, StartError};
+use futures::future::OptionFuture;
+use reeve_engine::{Campaign, Engine, Environment, StartError};
 use reeve_local::{ControlPlane, Options, raise_file_limit};
 use reeve_serve::{admin::socket::AdminSocket, decision_log::DecisionLog};
 use tokio::{
     net::TcpListener,
     signal::unix::{Signal, SignalKind, signal},
+    time::{sleep, timeout},
 };
 use tracing::{info, warn};
 
 use super::Misuse;
 use crate::{
-    logging,
+    election, logging,
     object_api::ObjectApi,
     settings::{ConfigFile, Settings},
     sources,
+    traces::Traces,
     webhooks::Webhooks,
 };
 
@@ -40,7 +43,9 @@ struct Listeners {
 impl Run {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         let settings = self.file.under(self.settings)?;
-        logging::start(settings.log_level.unwrap_or_default());
+        let traces = settings.otlp_endpoint.as_deref().map(Traces::start).transpose()?;
+        let (level, format) = (settings.log_level.unwrap_or_default(), settings.log_format.unwrap_or_default());
+        logging::start_with(level, format, traces.as_ref().map(Traces::tracer));
         let mut signals = Signals::new()?;
         if !settings.plugins().exists() && !settings.state().exists() {
             let plugins = settings.plugins().display();
@@ -65,6 +70,7 @@ impl Run {
         if let Some(plane) = plane {
             plane.stop().await;
         }
+        OptionFuture::from(traces.map(Traces::flush)).await;
         result.map(|()| ExitCode::SUCCESS)
     }
 }
@@ -99,8 +105,12 @@ async fn serve(
     signals: &mut Signals,
 ) -> Result<()> {
     let opened = sources::open(settings, plane, Some(settings.state())).await?;
-    let (cluster, sources::Opened { sources, clusters, registry }) = (opened.cluster(), opened);
-    let environment = settings.environment(sources, Some(settings.state().join("compiled")));
+    let campaign = election::start(settings, &opened)?;
+    let (cluster, sources::Opened { sources, clusters, registry, .. }) = (opened.cluster(), opened);
+    let environment = Environment {
+        leadership: campaign.as_ref().map(Campaign::leadership).unwrap_or_default(),
+        ..settings.environment(sources, Some(settings.state().join("compiled")))
+    };
     let engine =
         Arc::new(Engine::start(environment, settings.plugins(), settings.state()).map_err(|error| match error {
             StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
@@ -109,10 +119,13 @@ async fn serve(
     log.clone().listen_to_shadows(engine.decisions());
     let socket = AdminSocket::start(settings.state(), engine.clone()).await;
     let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));
-    let cluster = cluster.map(|cluster| cluster as _);
-    let registration = webhooks.map(|webhooks| webhooks.serve(settings, &engine, log.clone(), cluster)).transpose()?;
-    let api =
-        api.zip(registry).map(|(api, registry)| api.serve(settings, &engine, log, registry, clusters)).transpose()?;
+    let (cluster, limits) = (cluster.map(|cluster| cluster as _), settings.limits());
+    let registration =
+        webhooks.map(|webhooks| webhooks.serve(settings, &engine, log.clone(), cluster, limits.clone())).transpose()?;
+    let api = api
+        .zip(registry)
+        .map(|(api, registry)| api.serve(settings, &engine, log, registry, clusters, limits.clone()))
+        .transpose()?;
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_serve::admin::serve(admin, engine.clone()));
 
@@ -127,9 +140,19 @@ async fn serve(
         error = server_exit => Err(error.into()),
     };
     info!("stopping");
-    drop((registration, api, socket));
+    engine.turn_unready();
+    limits.requests.send_away();
+    let drain = async {
+        tokio::join!(
+            OptionFuture::from(campaign.map(Campaign::resign)),
+            sleep(settings.shutdown_delay.unwrap_or_default())
+        );
+        drop(timeout(STOP_TIMEOUT, limits.requests.answered()).await);
+        drop((registration, api, socket));
+        drop(timeout(STOP_TIMEOUT, engine.stop()).await);
+    };
     tokio::select! {
-        _ = tokio::time::timeout(STOP_TIMEOUT, engine.stop()) => {}
+        () = drain => {}
         () = signals.next() => {}
     }
     result

@@ -4,7 +4,9 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use reeve_engine::{Differences, Disagreement, PluginStatus, Said, ShadowStatus, Status, Verdicts, WatchStatus};
+use reeve_engine::{
+    Differences, Disagreement, ElectionStatus, PluginStatus, Said, ShadowStatus, Status, Verdicts, WatchStatus,
+};
 use reeve_serve::admin::socket::Order;
 
 use super::{Misuse, plugin::release};
@@ -92,7 +94,16 @@ fn render(status: &Status) -> Result<String> {
     let watches = status.sources.iter().flat_map(|source| source.watches.iter().map(|one| watch(&source.name, one)));
 
     let mut text =
-        format!("Reeve {} is {}.\n\n", Plain(&status.version), if status.ready { "ready" } else { "not ready" });
+        format!("Reeve {} is {}.\n", Plain(&status.version), if status.ready { "ready" } else { "not ready" });
+    if let Some(ElectionStatus { lease, holder, error, .. }) = &status.election {
+        let role = match (holder, error) {
+            _ if status.leader => format!("It leads, and holds {lease}."),
+            (_, Some(error)) => format!("It follows, and can't claim {lease}: {error}"),
+            (holder, None) => format!("It follows {}, which holds {lease}.", holder.as_deref().unwrap_or("another")),
+        };
+        writeln!(text, "{}", Plain(&role))?;
+    }
+    text += "\n";
     text +=
         &table(["PLUGIN", "STATE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"], versions(status).map(plugin));
     text += "\n";

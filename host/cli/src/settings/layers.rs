@@ -82,6 +82,7 @@ impl Settings {
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
             webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
             manage_webhooks max_requests request_timeout decision_log log_decisions
+            base_plugins log_format otlp_endpoint leader_elect lease_duration lease_namespace shutdown_delay webhook_owner
             api_listen api_tls api_root api_admin jwt_secret_file token_lifetime invite_lifetime allow_stale_writes
         }
     }
@@ -110,6 +111,6 @@ impl Settings {
             }
             SourceSettings::Files { directory } => vec![directory],
         });
-        own.into_iter().flatten().chain(of_sources)
+        own.into_iter().flatten().chain(of_sources).chain(self.base_plugins.iter_mut().flatten())
     }
 }

@@ -12,9 +12,9 @@ use std::{
 use clap::{Args, builder::BoolishValueParser};
 use reeve_contract::Kind;
 use reeve_core::SecretFields;
-use reeve_engine::{Environment, Sources};
+use reeve_engine::{Environment, Leadership, Sources};
 use reeve_sandbox::Size;
-use reeve_serve::{Limits, api::LONGEST_LIFETIME, decision_log::Logged};
+use reeve_serve::{Limits, Requests, api::LONGEST_LIFETIME, decision_log::Logged};
 use reeve_sources::registry::USERS;
 use serde::{
     Deserialize,
@@ -22,7 +22,7 @@ use serde::{
 };
 
 pub(crate) use self::layers::{ConfigFile, FILE_NAME, read_secret, read_small};
-use crate::logging::LogLevel;
+use crate::logging::{LogFormat, LogLevel};
 
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -30,6 +30,10 @@ pub(crate) struct Settings {
     /// The plugin directory [default: plugins]
     #[arg(long, env = "REEVE_PLUGINS", value_name = "DIR")]
     pub plugins: Option<PathBuf>,
+    /// Directories whose files count where the plugin directory, and those before them, have none of the name
+    #[arg(long, env = "REEVE_BASE_PLUGINS", value_name = "DIR,DIR", value_delimiter = ',')]
+    #[serde(alias = "base-plugins")]
+    pub base_plugins: Option<Vec<PathBuf>>,
     /// Manifests that plugins read as the source `files` [default: policies]
     #[arg(long, env = "REEVE_POLICIES", value_name = "DIR")]
     pub policies: Option<PathBuf>,
@@ -51,6 +55,32 @@ pub(crate) struct Settings {
     #[arg(long, env = "REEVE_LOG_LEVEL", value_name = "LEVEL")]
     #[serde(alias = "log-level")]
     pub log_level: Option<LogLevel>,
+    /// How the log is written [default: text]
+    #[arg(long, env = "REEVE_LOG_FORMAT", value_name = "FORMAT")]
+    #[serde(alias = "log-format")]
+    pub log_format: Option<LogFormat>,
+    /// An OpenTelemetry collector that takes traces over HTTP [default: none]
+    #[arg(long, env = "REEVE_OTLP_ENDPOINT", value_name = "URL")]
+    #[serde(alias = "otlp-endpoint")]
+    pub otlp_endpoint: Option<String>,
+
+    /// Write only while holding a lease, so that several replicas can run
+    #[arg(long, env = "REEVE_LEADER_ELECT", help_heading = "Replicas", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[serde(alias = "leader-elect")]
+    pub leader_elect: Option<bool>,
+    /// How long the others wait for a leader that has gone without a word [default: 12s]
+    #[arg(long, env = "REEVE_LEASE_DURATION", value_name = "TIME", help_heading = "Replicas", value_parser = humantime::parse_duration)]
+    #[serde(alias = "lease-duration", with = "humantime_serde")]
+    pub lease_duration: Option<Duration>,
+    /// Where the Lease is [default: the pod's namespace, else the context's]
+    #[arg(long, env = "REEVE_LEASE_NAMESPACE", value_name = "NS", help_heading = "Replicas")]
+    #[serde(alias = "lease-namespace")]
+    pub lease_namespace: Option<String>,
+    /// How long to go on answering, unready, after SIGTERM [default: 0s]
+    #[arg(long, env = "REEVE_SHUTDOWN_DELAY", value_name = "TIME", help_heading = "Replicas", value_parser = humantime::parse_duration)]
+    #[serde(alias = "shutdown-delay", with = "humantime_serde")]
+    pub shutdown_delay: Option<Duration>,
 
     /// Start a private etcd, kube-apiserver and kube-controller-manager on loopback, and use those
     #[arg(long, env = "REEVE_LOCAL", help_heading = "Sources")]
@@ -128,6 +158,10 @@ pub(crate) struct Settings {
     #[arg(long, env = "REEVE_WEBHOOK_SERVICE", value_name = "NS/NAME[:PORT]", help_heading = "Webhooks")]
     #[serde(alias = "webhook-service")]
     pub webhook_service: Option<String>,
+    /// A ClusterRole with which the webhook configurations are to be deleted [default: none]
+    #[arg(long, env = "REEVE_WEBHOOK_OWNER", value_name = "NAME", help_heading = "Webhooks")]
+    #[serde(alias = "webhook-owner")]
+    pub webhook_owner: Option<String>,
     /// Namespaces whose writes are never sent for admission [default: kube-system and Reeve's own]
     #[arg(long, env = "REEVE_EXEMPT_NAMESPACES", value_name = "A,B", help_heading = "Webhooks", value_delimiter = ',')]
     #[serde(alias = "exempt-namespaces")]
@@ -232,6 +266,15 @@ impl Settings {
         if !is_name(self.installation()) {
             return Err(format!("installation: {:?} {rule}", self.installation()));
         }
+        if let Some(name) = self.lease_namespace.as_ref().filter(|name| !is_name(name)) {
+            return Err(format!("leaseNamespace: {name:?} {rule}"));
+        }
+        if !(Duration::from_secs(3)..=Duration::from_hours(1)).contains(&self.lease_duration()) {
+            return Err("leaseDuration: it must be from 3s to 1h".into());
+        }
+        if self.shutdown_delay > Some(Duration::from_hours(1)) {
+            return Err("shutdownDelay: it must be at most 1h".into());
+        }
         if let Some(name) = self.sources.keys().find(|name| !is_name(name)) {
             return Err(format!("sources: {name:?} {rule}"));
         }
@@ -276,6 +319,18 @@ impl Settings {
         self.manage_webhooks.unwrap_or(self.is_local())
     }
 
+    pub(crate) fn elects_leader(&self) -> bool {
+        self.leader_elect == Some(true)
+    }
+
+    pub(crate) fn lease_duration(&self) -> Duration {
+        self.lease_duration.unwrap_or(Duration::from_secs(12))
+    }
+
+    pub(crate) fn stale_after(&self) -> Duration {
+        self.stale_after.unwrap_or(Duration::from_secs(30))
+    }
+
     pub(crate) fn plugins(&self) -> &Path {
         self.plugins.as_deref().unwrap_or(Path::new("plugins"))
     }
@@ -310,6 +365,7 @@ impl Settings {
         Limits {
             in_flight: self.max_requests.map_or(256, |count| count.get().into()),
             timeout: self.request_timeout.unwrap_or(Duration::from_secs(10)),
+            requests: Requests::default(),
         }
     }
 
@@ -326,7 +382,9 @@ impl Settings {
         Environment {
             installation: self.installation().to_owned(),
             reserved_keys: self.reserved_keys(),
-            stale_after: self.stale_after.unwrap_or(Duration::from_secs(30)),
+            stale_after: self.stale_after(),
+            base_plugins: self.base_plugins.clone().unwrap_or_default(),
+            leadership: Leadership::default(),
             max_plugin_bytes: self.max_plugin_bytes(),
             secret_fields,
             sources,

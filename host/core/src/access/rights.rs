@@ -146,6 +146,16 @@ impl Rights {
         self.kinds.iter().any(|rights| rights.granted.contains_key(&Right::Reveal))
     }
 
+    /// Each right on each kind, with the namespaces in which it is granted, unless it is in all.
+    pub fn each(&self) -> impl Iterator<Item = (&Kind, Right, Option<Vec<&str>>)> {
+        self.kinds.iter().flat_map(|KindRights { kind, granted, .. }| {
+            granted.iter().map(move |(right, scopes)| {
+                let lists: Option<Vec<_>> = scopes.iter().map(|scope| scope.namespaces.as_ref()).collect();
+                (kind, *right, lists.map(|lists| lists.into_iter().flatten().map(String::as_str).collect()))
+            })
+        })
+    }
+
     /// What must be watched for this plugin.
     pub fn collections(&self) -> impl ExactSizeIterator<Item = &Collection> {
         self.tables.iter().map(|(collection, _)| collection)

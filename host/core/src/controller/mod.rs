@@ -162,6 +162,11 @@ impl Controller {
         self.active = true;
     }
 
+    /// While it is not active it goes on indexing, and what falls due waits.
+    pub fn set_active(&mut self, active: bool) {
+        self.active = active;
+    }
+
     /// Whether every write has ended and is in the view.
     pub fn is_drained(&self) -> bool {
         self.in_flight.is_empty() && self.fenced.is_empty()

@@ -9,11 +9,11 @@ use std::{future::pending, sync::Arc, time::Duration};
 use reeve_core::{Fetch, Rights, Step, StepResult, Waiting, Write};
 use reeve_sources::write_filled;
 use tokio::{sync::Semaphore, time::Instant};
-use tracing::info;
+use tracing::{Instrument, field::Empty, info, info_span};
 
 use self::batch_order::BatchOrder;
 pub use self::rollout::{End, Progress, Rollout};
-use crate::Shared as Engine;
+use crate::{Shared as Engine, leadership::Mandate};
 
 /// How long a batch waits at gates. Its unit is held meanwhile, and so is a reload.
 const GATE_TIME: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ impl Executor {
     }
 
     /// Each step starts as soon as those that it comes after have passed their gates.
-    pub(crate) async fn run(&self, steps: Vec<Step>) -> Vec<StepResult> {
+    pub(crate) async fn run(&self, steps: Vec<Step>, mandate: Mandate) -> Vec<StepResult> {
         let (steps, orderers): (Arc<[Step]>, _) = (steps.into(), self.engine.orderers());
         let targets: Vec<_> = steps.iter().map(|step| (&step.write.target, step.write.version.as_deref())).collect();
         let rollout = Rollout {
@@ -55,7 +55,7 @@ impl Executor {
             retries: false,
             gates_open_at: Some(Instant::now() + GATE_TIME),
         };
-        let ends = rollout.run(|member| self.step(&steps[member]), |_, _| (), pending()).await;
+        let ends = rollout.run(|member| mandate.covering(self.step(&steps[member])), |_, _| (), pending()).await;
         let result = |end| match end {
             Some(End::Written(written) | End::Unhealthy(written, _)) => Ok(written),
             Some(End::Failed(failure)) => Err(failure),
@@ -74,8 +74,11 @@ impl Executor {
 
     pub(crate) async fn write(&self, write: &Write) -> StepResult {
         let _turn = self.requests.acquire().await;
-        let result = write_filled(&*self.engine.hub.source_for(&self.plugin, &write.target.kind)?, write).await;
-        self.engine.metrics.count_write(&self.plugin, &write.operation, &result);
+        let source = self.engine.hub.source_for(&self.plugin, &write.target.kind)?;
+        let span = info_span!("write", operation = ?write.operation, object = %write.target, result = Empty);
+        let result = write_filled(&*source, write).instrument(span.clone()).await;
+        span.record("result", result.as_ref().map_or_else(|failure| failure.code.as_str(), |_| "done"));
+        self.engine.metrics.count_write(&self.plugin, write, &result);
         // A failure is logged by the controller, which can redact it and knows whether it is news.
         if result.is_ok() {
             info!(plugin = %self.plugin, "{write}");

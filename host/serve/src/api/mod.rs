@@ -82,7 +82,7 @@ pub fn start(
     options: Options,
 ) -> JoinSet<()> {
     engine.hold_readiness(Some("the object API is starting".into()));
-    let limits = options.limits;
+    let limits = options.limits.clone();
     let api = Arc::new(Api {
         accounts: Accounts::new(&engine),
         in_flight: Semaphore::new(limits.in_flight),

@@ -12,12 +12,13 @@ use rcgen::{
 
 use super::{TlsError, TlsFiles};
 
+const AUTHORITY: &str = "ca.crt";
 const AUTHORITY_KEY: &str = "ca.key";
 
 /// The file of the authority in `directory`. It is made once and kept, so that a client which trusts
 /// it goes on doing so when Reeve's names change.
 pub fn own_authority(directory: &Path) -> Result<PathBuf, TlsError> {
-    let file = directory.join("ca.crt");
+    let file = directory.join(AUTHORITY);
     if !file.exists() {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(TlsError::of(directory))?;
         let key = KeyPair::generate().map_err(TlsError::of(&file))?;
@@ -30,8 +31,8 @@ pub fn own_authority(directory: &Path) -> Result<PathBuf, TlsError> {
 
 /// Has that authority sign a certificate for these names and loopback, into `LISTENER.pem`.
 pub fn issue(directory: &Path, listener: &str, names: &[String]) -> Result<TlsFiles, TlsError> {
-    let (authority, key_file, file) =
-        (own_authority(directory)?, directory.join(AUTHORITY_KEY), directory.join(format!("{listener}.pem")));
+    own_authority(directory)?;
+    let (key_file, files) = (directory.join(AUTHORITY_KEY), issued(directory, listener));
     let key = KeyPair::from_pem(&fs::read_to_string(&key_file).map_err(TlsError::of(&key_file))?);
     let key = key.map_err(|_| TlsError::of(&key_file)("it is damaged; remove its folder to get a new authority"))?;
     let issuer = Issuer::new(authority_params(), key);
@@ -46,8 +47,14 @@ pub fn issue(directory: &Path, listener: &str, names: &[String]) -> Result<TlsFi
         Ok::<_, rcgen::Error>(params.signed_by(&key, &issuer)?.pem() + &key.serialize_pem())
     };
     // One file, so that no reader ever pairs a certificate with another's key.
-    write(&file, &sign().map_err(TlsError::of(&file))?, 0o600)?;
-    Ok(TlsFiles { key: file.clone(), certificate: file, client_authority: None, authority: Some(authority) })
+    write(&files.key, &sign().map_err(TlsError::of(&files.key))?, 0o600)?;
+    Ok(files)
+}
+
+/// The files that [`issue`] writes.
+pub fn issued(directory: &Path, listener: &str) -> TlsFiles {
+    let (file, authority) = (directory.join(format!("{listener}.pem")), directory.join(AUTHORITY));
+    TlsFiles { key: file.clone(), certificate: file, client_authority: None, authority: Some(authority) }
 }
 
 fn authority_params() -> CertificateParams {

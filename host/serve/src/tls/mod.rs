@@ -11,7 +11,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use issue::{issue, own_authority};
+pub use issue::{issue, issued, own_authority};
 use rustls::{
     RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},

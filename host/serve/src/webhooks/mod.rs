@@ -90,7 +90,12 @@ pub fn start(
                 hooks.handle(body, MAX_ADMISSION_REVIEW_BYTES, Webhooks::overhear)
             }),
         )
-        .with_state(Arc::new(Webhooks { engine, log, limits, in_flight: Semaphore::new(limits.in_flight).into() }));
+        .with_state(Arc::new(Webhooks {
+            engine,
+            log,
+            limits: limits.clone(),
+            in_flight: Semaphore::new(limits.in_flight).into(),
+        }));
     listener.set_nonblocking(true)?;
     let serve = move || {
         runtime.block_on(async {

@@ -47,6 +47,8 @@ pub struct Registration {
     pub address: Address,
     /// Writes in these never come to Reeve, so that it can't keep itself or the cluster from starting.
     pub exempt_namespaces: Vec<String>,
+    /// A ClusterRole, with which the configurations are deleted.
+    pub owner: Option<String>,
     pub tls: Arc<Tls>,
     pub cluster: Arc<dyn Source>,
     pub engine: Arc<Engine>,
@@ -71,16 +73,18 @@ impl Registration {
             detail: Detail::Whole,
         });
         let (mut changes, mut table) = (self.engine.decisions().changes(), Table::default());
-        let (mut reported, mut written) = (None, None);
+        let (mut reported, mut written, mut lead) = (None, None, self.engine.leadership().changes());
         loop {
             tokio::select! {
                 Some(event) = events.next() => table.apply(event),
                 Ok(()) = changes.changed() => {}
+                Ok(()) = lead.changed() => {}
                 () = tokio::time::sleep(RECHECK_INTERVAL) => {}
             }
             // While a plugin is still loading, its rules must stay as they were.
             let Ok(interest) = self.engine.decisions().interest(KUBERNETES, phase) else { continue };
             let fault = match table.sync() {
+                _ if !self.engine.leadership().leads() => None,
                 SyncState::Synced => {
                     let wanted = self.webhooks(phase, &interest);
                     self.converge(&target, &mut table, wanted, &mut written).await.err().map(|failure| failure.message)
@@ -122,14 +126,15 @@ impl Registration {
             (Some(_), Some(wanted)) => Operation::Patch { patch: json!({"webhooks": wanted}) },
             (None, Some(wanted)) => {
                 let labels = json!({INSTALLATION_LABEL: self.installation});
-                Operation::Create { body: json!({"metadata": {"labels": labels}, "webhooks": wanted}) }
+                let metadata = json!({"labels": labels, "ownerReferences": self.owners().await?});
+                Operation::Create { body: json!({"metadata": metadata, "webhooks": wanted}) }
             }
             (Some(_), None) if is_ours => Operation::Delete,
             (_, None) => return Ok(()),
         };
         let guard = meta.map_or(Guard::Absent, Guard::from);
         let write = Write { target: target.clone(), version: Some("v1".into()), guard, operation };
-        let after = match self.cluster.write(&write).await {
+        let after = match self.engine.leadership().while_leading(self.cluster.write(&write)).await {
             Ok(after) => after,
             // The watch is about to bring what this lost to.
             Err(failure) if matches!(failure.code, Code::Stale | Code::Exists) => return Ok(()),
@@ -141,6 +146,14 @@ impl Registration {
         table.apply(after.map_or(Event::Delete { name, revision: 0 }, Event::Put));
         tokio::time::sleep(PAUSE_AFTER_WRITE).await;
         Ok(())
+    }
+
+    async fn owners(&self) -> Result<Value, Failure> {
+        let Some(name) = &self.owner else { return Ok(json!([])) };
+        let role = Kind::kubernetes("rbac.authorization.k8s.io", "ClusterRole").named(name);
+        let absent = || Failure::new(Code::Missing, format!("its owner, {role}, does not exist"));
+        let uid = self.cluster.get(&role, Some("v1")).await?.ok_or_else(absent)?.meta().uid;
+        Ok(json!([{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": name, "uid": uid}]))
     }
 
     /// As the API server stores them, defaults and all. None if no plugin wants this phase.

@@ -3,6 +3,7 @@
 mod config;
 mod connection;
 mod key;
+mod lease;
 mod marks;
 mod opened;
 mod polled;
@@ -21,6 +22,7 @@ use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
 
 pub use self::{
     config::{EtcdConfig, EtcdConfigError},
+    lease::EtcdLease,
     opened::Opened,
 };
 use self::{

@@ -1,7 +1,10 @@
 //! HTTP to the API server. kube gives TLS and credentials only: its typed calls log the bodies that
 //! they fail to parse.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{HeaderName, Method, Response, StatusCode, header};
@@ -18,10 +21,15 @@ const APPLY: &str = "application/apply-patch+yaml";
 const THROTTLED_RETRIES: usize = 5;
 const LONGEST_RETRY_AFTER: u64 = 5;
 const LONGEST_MESSAGE: usize = 2000;
+/// Many watches lose their connections together, and one new client serves them all.
+const SHORTEST_CLIENT_LIFE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub(super) struct Api {
-    client: kube::Client,
+    /// With when it was made.
+    client: Arc<Mutex<(kube::Client, Instant)>>,
+    config: Option<Arc<kube::Config>>,
+    default_namespace: Arc<str>,
 }
 
 pub(super) struct Request {
@@ -133,11 +141,35 @@ impl From<ApiError> for Failure {
 
 impl Api {
     pub(super) fn new(client: kube::Client) -> Self {
-        Self { client }
+        let default_namespace = client.default_namespace().into();
+        Self { client: Mutex::new((client, Instant::now())).into(), config: None, default_namespace }
+    }
+
+    pub(super) fn connect(config: kube::Config) -> Result<Self, kube::Error> {
+        Ok(Self { config: Some(config.clone().into()), ..Self::new(config.try_into()?) })
     }
 
     pub(super) fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.default_namespace
+    }
+
+    /// Gives up the idle connections. When one has gone silent they all may have, and each would cost a timeout.
+    pub(super) async fn hang_up(&self) {
+        let Some(config) = self.config.clone().filter(|_| self.client().1.elapsed() > SHORTEST_CLIENT_LIFE) else {
+            return;
+        };
+        let client = self.client.clone();
+        self.client().1 = Instant::now();
+        // It may run a credential plugin.
+        let renew = move || {
+            let fresh = kube::Client::try_from((*config).clone()).ok()?;
+            client.lock().ok().map(|mut client| client.0 = fresh)
+        };
+        drop(tokio::task::spawn_blocking(renew).await);
+    }
+
+    fn client(&self) -> MutexGuard<'_, (kube::Client, Instant)> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The reply to a request for another protocol, if the server has switched to it.
@@ -192,7 +224,12 @@ impl Api {
             .header(header::USER_AGENT, concat!("reeve/", env!("CARGO_PKG_VERSION")))
             .body(request.body.clone().into())
             .map_err(|error| refused(format!("cannot form the request: {error}")))?;
-        within(REQUEST_TIMEOUT, SERVER, self.client.send(request)).await?.map_err(|error| unreachable(&error))
+        let client = self.client().0.clone();
+        let reply = within(REQUEST_TIMEOUT, SERVER, client.send(request)).await;
+        if reply.is_err() {
+            self.hang_up().await;
+        }
+        reply?.map_err(|error| unreachable(&error))
     }
 }
 

@@ -3,11 +3,11 @@
 use std::{env, path::PathBuf};
 
 use kube::{
-    Client, Config,
+    Config,
     config::{self, KubeConfigOptions, Kubeconfig},
 };
 
-use super::api::explain;
+use super::api::{Api, explain};
 
 #[derive(Clone, Debug, Default)]
 pub struct KubernetesConfig {
@@ -29,7 +29,7 @@ pub enum KubeconfigError {
 }
 
 impl KubernetesConfig {
-    pub(super) async fn client(self) -> Result<Option<Client>, KubeconfigError> {
+    pub(super) async fn api(self) -> Result<Option<Api>, KubeconfigError> {
         let files = self.kubeconfig.map_or_else(default_files, |file| vec![file]);
         if !files.is_empty() {
             return from_files(&files, self.context).await.map(Some);
@@ -60,7 +60,7 @@ fn default_files() -> Vec<PathBuf> {
     if existing.is_empty() { listed } else { existing }
 }
 
-async fn from_files(files: &[PathBuf], context: Option<String>) -> Result<Client, KubeconfigError> {
+async fn from_files(files: &[PathBuf], context: Option<String>) -> Result<Api, KubeconfigError> {
     let blame = |files: &[PathBuf], cause| {
         let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
         KubeconfigError::File { files: files.join(", "), cause }
@@ -81,13 +81,13 @@ async fn from_files(files: &[PathBuf], context: Option<String>) -> Result<Client
     build(config).map_err(|cause| blame(files, cause))
 }
 
-fn build(mut config: Config) -> Result<Client, String> {
+fn build(mut config: Config) -> Result<Api, String> {
     // kube would retry 5xx for minutes, while a watch should report them at once.
     config.default_retry = false;
     if config.proxy_url.is_some() {
         return Err("`proxy-url` is not supported".into());
     }
-    Client::try_from(config).map_err(|error| explain(&error))
+    Api::connect(config).map_err(|error| explain(&error))
 }
 
 fn describe(error: config::KubeconfigError) -> String {
@@ -120,7 +120,7 @@ users: [{name: a, user: {token: hunter2}}]
         let file = directory.path().join("my.kubeconfig");
         std::fs::write(&file, content).unwrap();
         let config = KubernetesConfig { kubeconfig: Some(file), context: context.map(str::to_owned) };
-        config.client().await.map(|client| assert!(client.is_some())).map_err(|error| format!("{error} {error:?}"))
+        config.api().await.map(|api| assert!(api.is_some())).map_err(|error| format!("{error} {error:?}"))
     }
 
     #[tokio::test]

@@ -5,18 +5,20 @@ mod config;
 mod discovery;
 mod exec;
 mod follow;
+mod lease;
 mod manifests;
 mod object;
 mod ownership;
 mod pods;
 mod split;
+mod splitter;
 mod store_form;
 mod survey;
 mod unchanged;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -32,6 +34,7 @@ use self::{
 pub use self::{
     config::{KubeconfigError, KubernetesConfig},
     exec::{Exec, ExecInput, ExecOutput, Printed},
+    lease::KubernetesLease,
     manifests::{Labelled, Live, Manner},
     pods::Pod,
     store_form::store_form,
@@ -44,14 +47,22 @@ pub struct Kubernetes {
     discovery: Discovery,
     /// Those of single objects.
     watches: Semaphore,
+    /// The server ends each watch after this long, so a longer silence means a dead connection.
+    watch_time: Duration,
 }
 
 impl Kubernetes {
     /// Loads credentials, and sends nothing. None if no cluster is configured anywhere.
     pub async fn connect(config: KubernetesConfig) -> Result<Option<Self>, KubeconfigError> {
-        let api = config.client().await?.map(Api::new);
+        let api = config.api().await?;
         let watches = Semaphore::new(follow::WATCHES_AT_ONCE);
-        Ok(api.map(|api| Self { discovery: Discovery::new(api.clone()), api, watches }))
+        Ok(api.map(|api| Self { discovery: Discovery::new(api.clone()), api, watches, watch_time: watch::LONGEST }))
+    }
+
+    /// Has a silent connection noticed in about a third of this time, and 5 s.
+    #[must_use]
+    pub fn stale_after(self, time: Duration) -> Self {
+        Self { watch_time: (time / 3).clamp(watch::SHORTEST, watch::LONGEST), ..self }
     }
 
     /// Runs a request on the target's resource, or gives none if the cluster has no such kind.

@@ -1,6 +1,10 @@
 //! Lists a kind, then follows its changes, and lists again whenever one might have been missed.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http::StatusCode;
 use reeve_contract::Detail;
@@ -10,18 +14,23 @@ use serde_json::value::RawValue;
 
 use super::{
     Kubernetes,
-    api::{Api, ApiError, JSON, Request, parse},
+    api::{Api, ApiError, JSON, Request, SERVER, parse},
     discovery::{Resource, encode},
     object,
     split::Objects,
 };
-use crate::{failure::REQUEST_TIMEOUT, feed::Feed};
+use crate::{
+    failure::{REQUEST_TIMEOUT, within},
+    feed::Feed,
+};
 
 pub(super) const PAGE_SIZE: usize = 500;
 const ABSENT_POLL: Duration = Duration::from_secs(1);
-/// The server ends each watch after this long, so a longer silence means a dead connection.
-const WATCH_SECONDS: u64 = 30;
-const WATCH_PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// How long a watch may last.
+pub(super) const SHORTEST: Duration = Duration::from_secs(2);
+pub(super) const LONGEST: Duration = Duration::from_secs(30);
+/// How late the server may be in opening or ending one.
+const GRACE: Duration = Duration::from_secs(5);
 // Plain JSON comes second, for aggregated APIs that cannot cut an object down.
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(super) const METADATA_LIST: &str =
@@ -39,7 +48,12 @@ pub(super) async fn follow(cluster: Arc<Kubernetes>, collection: Collection, mut
         };
         let error = match found {
             Ok(Some(resource)) => {
-                let watch = Watch { api: &cluster.api, resource: &resource, detail: collection.detail };
+                let watch = Watch {
+                    api: &cluster.api,
+                    resource: &resource,
+                    detail: collection.detail,
+                    time: cluster.watch_time,
+                };
                 let Err(error) = watch.run(&mut feed).await;
                 error
             }
@@ -60,6 +74,7 @@ struct Watch<'a> {
     api: &'a Api,
     resource: &'a Resource,
     detail: Detail,
+    time: Duration,
 }
 
 /// A list without its items, or any object of a watch, bookmarks included.
@@ -101,19 +116,24 @@ impl Watch<'_> {
         // Opened first, so that a kind which may be listed but not watched never seems synced.
         let mut changes = self.open(&version).await?;
         feed.send(Event::Reset { objects, revision: version.parse().unwrap_or(0) }).await;
+        let mut opened = Instant::now();
         loop {
             match changes.next().await {
                 Ok(Some(json)) => {
                     version = self.report(&json, feed).await?;
                     continue;
                 }
-                Ok(None) => {}
-                Err(failure) => feed.send(Event::Lost(failure.message)).await,
+                Ok(None) if opened.elapsed() > self.time / 2 => {}
+                Ok(None) => feed.pause().await,
+                Err(failure) => {
+                    feed.send(Event::Lost(failure.message)).await;
+                    self.api.hang_up().await;
+                    feed.pause().await;
+                }
             }
             // One try to go on from here. After a longer outage the server may have been restored
             // from a backup, and would accept a version that it has not yet reached.
-            feed.pause().await;
-            changes = self.open(&version).await?;
+            (changes, opened) = (self.open(&version).await?, Instant::now());
             feed.send(Event::Resumed).await;
         }
     }
@@ -137,12 +157,16 @@ impl Watch<'_> {
 
     async fn open(&self, version: &str) -> Result<Objects, ApiError> {
         let path = format!(
-            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
             self.resource.collection_path(),
+            self.time.as_secs(),
             encode(version)
         );
-        let body = self.api.open(Request::get(path).accepting(self.accept(METADATA))).await?;
-        Ok(Objects::of_watch(body, WATCH_PATIENCE))
+        let body = within(GRACE, SERVER, self.api.open(Request::get(path).accepting(self.accept(METADATA)))).await;
+        if body.is_err() {
+            self.api.hang_up().await;
+        }
+        Ok(Objects::of_watch(body??, self.time + GRACE))
     }
 
     /// Passes one change on, and gives the version that the watch has then reached.

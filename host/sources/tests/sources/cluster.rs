@@ -9,12 +9,13 @@ use std::{
 
 use kube::config::Kubeconfig;
 use reeve_contract::{Kind, ObjectRef};
+use reeve_harness::Relay;
 use reeve_local::{ControlPlane, Options};
 use reeve_sources::{Kubernetes, KubernetesConfig, Source};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::{relay::Relay, view::eventually, writing::Writing};
+use crate::{view::eventually, writing::Writing};
 
 pub(crate) async fn start(directory: &Path) -> ControlPlane {
     let options = Options { controller_manager: false, ..Options::default() };
@@ -37,7 +38,7 @@ pub(crate) async fn connect_with(kubeconfig: &Path, change: impl FnOnce(&mut Val
 
 pub(crate) async fn connect_by_relay(kubeconfig: &Path) -> (Arc<Kubernetes>, Relay) {
     let cluster = Kubeconfig::read_from(kubeconfig).unwrap().clusters.remove(0).cluster.unwrap();
-    let relay = Relay::to(&cluster.server.unwrap()).await;
+    let relay = Relay::to(&cluster.server.unwrap()).await.unwrap();
     (connect_with(kubeconfig, |config| config["clusters"][0]["cluster"]["server"] = json!(relay.url)).await, relay)
 }
 

@@ -3,12 +3,12 @@ use std::fs;
 use etcd_client::{Txn, TxnOp};
 use reeve_contract::{Detail, Kind};
 use reeve_core::{Collection, Event};
+use reeve_harness::Relay;
 use reeve_sources::EtcdConfig;
 use serde_json::json;
 
 use crate::{
     keys::{Server, config, key, owned, source, under},
-    relay::Relay,
     view::{View, all},
     writing::Writing,
 };
@@ -54,7 +54,7 @@ async fn many_keys_and_large_values_arrive_by_list_and_by_watch() {
 #[tokio::test]
 async fn a_delete_during_a_disconnect_is_reported_though_its_history_was_compacted() {
     let (server, etcd, mut client) = Server::start().await;
-    let relay = Relay::to(server.process.url()).await;
+    let relay = Relay::to(server.process.url()).await.unwrap();
     etcd.put(&key("/doomed"), owned("1")).await;
     let mut view = View::synced(&source(config(&relay.url)), under("/")).await;
     assert_eq!(view.names(), ["/doomed"]);
@@ -87,7 +87,7 @@ async fn a_watch_follows_a_server_that_comes_back_at_an_earlier_revision() {
 #[tokio::test]
 async fn a_dead_endpoint_is_passed_over_and_alone_is_lost() {
     let (server, ..) = Server::start().await;
-    let dead = Relay::to(server.process.url()).await;
+    let dead = Relay::to(server.process.url()).await.unwrap();
     dead.cut();
     let endpoints = vec![dead.url.clone(), server.process.url().into()];
     source(EtcdConfig { endpoints, ..EtcdConfig::default() }).put(&key("/a"), owned("1")).await;

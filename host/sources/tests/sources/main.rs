@@ -9,6 +9,5 @@ mod files;
 mod keys;
 mod kubernetes_watch;
 mod kubernetes_write;
-mod relay;
 mod view;
 mod writing;

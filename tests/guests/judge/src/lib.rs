@@ -50,6 +50,9 @@ impl Judge {
             "spin" => loop {
                 black_box(());
             },
+            "allocate" => loop {
+                black_box(Vec::<u8>::with_capacity(1 << 20)).leak();
+            },
             "fail" => return Err(format!("it choked on {shown}").into()),
             "quote" => {
                 log(Level::Warn, &format!("it saw {shown}"));

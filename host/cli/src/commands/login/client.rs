@@ -1,23 +1,17 @@
 //! The two requests that `reeve login` makes.
 
-use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::TokioExecutor,
-};
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
 use serde_json::Value;
 
-use crate::commands::Misuse;
+use crate::{
+    commands::Misuse,
+    https_client::{self, HttpsClient},
+};
 
 /// A login may wait behind many others.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,7 +19,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub(super) struct Client {
     url: Uri,
-    http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: HttpsClient,
 }
 
 impl Client {
@@ -40,18 +34,7 @@ impl Client {
         let url =
             url.ok().filter(is_plain).ok_or_else(|| Misuse("expected a URL such as http://127.0.0.1:50051".into()))?;
 
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match authority {
-            Some(file) => {
-                let pem = reeve_serve::tls::read_authority(file).map_err(Misuse::of)?;
-                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect()
-            }
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        Ok(Self { url, http: legacy::Client::builder(TokioExecutor::new()).build(connector) })
+        Ok(Self { url, http: https_client::trusting(authority)? })
     }
 
     pub(super) fn is_https(&self) -> bool {

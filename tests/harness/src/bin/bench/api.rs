@@ -8,13 +8,12 @@ use bytes::Bytes;
 use etcd_client::{Client, Compare, CompareOp, Txn, TxnOp};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http_body_util::BodyExt;
+use reeve_harness::machine::Machine;
+use reeve_harness::report::{Figure, Report, Target, Unit};
 use reeve_harness::{Api, Engine, api::Watch};
 use reeve_local::Etcd;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::machine::Machine;
-use crate::report::{Figure, Report, Target, Unit};
 
 const ROUNDS: usize = 7;
 const GETS: usize = 2000;

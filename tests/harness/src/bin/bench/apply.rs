@@ -6,15 +6,15 @@ use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use reeve_harness::machine::Machine;
+use reeve_harness::report::Target::{AtLeast, AtMost, Under};
+use reeve_harness::report::Unit::{Ratio, Seconds};
+use reeve_harness::report::{Figure, Report, table};
 use reeve_harness::{Cluster, Cues, Node, Shell, bundle, upstream_data};
 use serde::Serialize;
 use tokio::process::Command;
 
 use crate::large_set;
-use crate::machine::Machine;
-use crate::report::Target::{AtLeast, AtMost, Under};
-use crate::report::Unit::{Ratio, Seconds};
-use crate::report::{Figure, Report, table};
 
 const ROUNDS: usize = 3;
 /// kubectl is given up on once it has said the same for this long.

@@ -12,16 +12,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
 use reeve_harness::chaos::{self, ACCOUNT, BINDING, EXPERIMENT, HOME, POD, RECORD, ROLE, RUN};
+use reeve_harness::machine::Machine;
+use reeve_harness::report::Target::{AtMost, Exactly};
+use reeve_harness::report::Unit::{Count, Ratio, Seconds};
+use reeve_harness::report::{Figure, Report};
 use reeve_harness::{Cluster, Engine, Kind, Objects, eventually};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::fan_out::CONCURRENCY;
-use crate::machine::Machine;
 use crate::replicate::YOUNG_CRD;
-use crate::report::Target::{AtMost, Exactly};
-use crate::report::Unit::{Count, Ratio, Seconds};
-use crate::report::{Figure, Report};
 
 const EXPERIMENTS: usize = 200;
 const ROUNDS: usize = 3;

@@ -8,13 +8,13 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use reeve_contract::Question;
+use reeve_harness::machine::Machine;
+use reeve_harness::report::table;
 use reeve_harness::{Engine, Webhook};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::in_process::InProcess;
-use crate::machine::Machine;
-use crate::report::table;
 use crate::roles;
 
 const SIZES: [usize; 3] = [10, 1000, 100_000];

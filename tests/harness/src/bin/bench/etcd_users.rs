@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reeve_harness::etcd_cluster::Site;
+use reeve_harness::machine::Machine;
+use reeve_harness::report::Target::Exactly;
+use reeve_harness::report::Unit::{Count, Mebibytes, Milliseconds, Seconds};
+use reeve_harness::report::{Figure, Report};
 use serde_json::json;
 use tokio::time::sleep;
-
-use crate::machine::Machine;
-use crate::report::Target::Exactly;
-use crate::report::Unit::{Count, Mebibytes, Milliseconds, Seconds};
-use crate::report::{Figure, Report};
 
 const USERS: usize = 500;
 /// Hashing a password is most of the work, so a bare client's time for these few stands for all.

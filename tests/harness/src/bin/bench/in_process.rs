@@ -63,6 +63,8 @@ impl InProcess {
         let (changes, receiver) = unbounded();
         let source: Arc<dyn Source> = Arc::new(Roles { count: roles, changes: Mutex::new(Some(receiver)) });
         let mut inquiry = Inquiry::new(Environment {
+            base_plugins: Vec::new(),
+            leadership: Default::default(),
             installation: "bench".into(),
             compiled: None,
             sources: [(KUBERNETES.into(), source)].into(),

@@ -8,9 +8,7 @@ mod etcd_users;
 mod fan_out;
 mod in_process;
 mod large_set;
-mod machine;
 mod replicate;
-mod report;
 mod roles;
 
 use std::fmt::Display;

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use reeve_harness::machine::Machine;
+use reeve_harness::report::Target::{AtMost, Exactly, Under};
+use reeve_harness::report::Unit::{Count, Mebibytes, Ratio, Seconds};
+use reeve_harness::report::{Figure, Report, highest};
 use reeve_harness::{Cluster, Engine, Kind, Patience, eventually, plugin, secret};
 use serde_json::json;
 use tokio::time::sleep;
 
 use crate::fan_out::{self, CONCURRENCY, NAME, NAMESPACES};
-use crate::machine::Machine;
-use crate::report::Target::{AtMost, Exactly, Under};
-use crate::report::Unit::{Count, Mebibytes, Ratio, Seconds};
-use crate::report::{Figure, Report, highest};
 
 const PLUGIN: &str = "secret-replication";
 const ROUNDS: u32 = 5;

@@ -3,11 +3,12 @@
 use std::{env, fmt, fs, thread};
 
 use anyhow::Result;
-use reeve_harness::Cluster;
 use serde::Serialize;
 
+use crate::Cluster;
+
 #[derive(Serialize)]
-pub(crate) struct Machine {
+pub struct Machine {
     processor: String,
     cores: usize,
     memory_gib: Option<f64>,
@@ -17,7 +18,7 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) async fn hosting(cluster: &Cluster) -> Result<Self> {
+    pub async fn hosting(cluster: &Cluster) -> Result<Self> {
         let kubernetes = Some(cluster.client().apiserver_version().await?.git_version);
         Ok(Self {
             kubernetes,
@@ -26,7 +27,7 @@ impl Machine {
         })
     }
 
-    pub(crate) fn alone() -> Result<Self> {
+    pub fn alone() -> Result<Self> {
         let memory_kib = field("/proc/meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse().ok());
         Ok(Self {
             processor: field("/proc/cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.to_owned()),

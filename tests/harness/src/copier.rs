@@ -3,16 +3,16 @@
 use std::sync::LazyLock;
 
 /// It also asks to read ConfigMaps.
-pub(super) const GREEDY: char = 'g';
+pub const GREEDY: char = 'g';
 /// Its `observe` traps.
-pub(super) const TRAPPING: char = 't';
+pub const TRAPPING: char = 't';
 /// Its `observe` traps on a masked value.
-pub(super) const PRYING: char = 'p';
+pub const PRYING: char = 'p';
 
-static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| reeve_harness::plugin::build("copier").unwrap());
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| crate::plugin::build("copier").unwrap());
 
 /// The module that puts this character before each value that it copies.
-pub(super) fn module(version: char) -> Vec<u8> {
+pub fn module(version: char) -> Vec<u8> {
     const MARKER: &[u8] = b"copier-version-";
     let mut module = BUILT.clone();
     let start = module.windows(MARKER.len()).position(|bytes| bytes == MARKER).unwrap();
@@ -21,12 +21,12 @@ pub(super) fn module(version: char) -> Vec<u8> {
 }
 
 /// For a plugin that copies the keys under `/in/` to `/NAME/`.
-pub(super) fn sidecar(name: &str) -> String {
+pub fn sidecar(name: &str) -> String {
     sidecar_for(name, "", "source: etcd, kinds: [Key], verbs: [read], prefixes: [/in/]")
 }
 
 /// With more settings, each after a comma, and the rule that lets it read.
-pub(super) fn sidecar_for(name: &str, settings: &str, rule: &str) -> String {
+pub fn sidecar_for(name: &str, settings: &str, rule: &str) -> String {
     format!(
         "\
 config: {{to: /{name}/{settings}}}

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| reeve_harness::plugin::build("judge").unwrap());
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| crate::plugin::build("judge").unwrap());
 
 /// The module whose stamps start with this character.
-pub(super) fn module(version: char) -> Vec<u8> {
+pub fn module(version: char) -> Vec<u8> {
     const MARKER: &[u8] = b"judge-version-";
     let mut module = BUILT.clone();
     let start = module.windows(MARKER.len()).position(|bytes| bytes == MARKER).unwrap();
@@ -16,34 +16,34 @@ pub(super) fn module(version: char) -> Vec<u8> {
 }
 
 /// The sidecar with a merge patch applied.
-pub(super) fn with(mut sidecar: Value, changes: Value) -> Value {
+pub fn with(mut sidecar: Value, changes: Value) -> Value {
     json_patch::merge(&mut sidecar, &changes);
     sidecar
 }
 
 /// It does what the user's name says, has no grant, and has time enough on the busiest machine.
-pub(super) fn obedient() -> Value {
+pub fn obedient() -> Value {
     json!({"limits": {"decisionTime": "30s"}})
 }
 
 /// It always does this.
-pub(super) fn that(does: &str) -> Value {
+pub fn that(does: &str) -> Value {
     with(obedient(), json!({"config": {"does": does}}))
 }
 
 /// It asks to allow, and may.
-pub(super) fn allowing(sidecar: Value) -> Value {
+pub fn allowing(sidecar: Value) -> Value {
     with(sidecar, json!({"config": {"authorizes": {"allows": true}}, "grant": {"allow": ["kubernetes"]}}))
 }
 
 /// It asks for these verbs on a kind, and has them.
-pub(super) fn entitled(sidecar: Value, kind: &str, verbs: &[&str]) -> Value {
+pub fn entitled(sidecar: Value, kind: &str, verbs: &[&str]) -> Value {
     let grant = json!({"objects": [{"kinds": [kind], "verbs": verbs}]});
     with(sidecar, json!({"config": {"uses": [{"kind": kind, "verbs": verbs}]}, "grant": grant}))
 }
 
 /// It allows everything, with a count of the etcd keys under `/in/` that it has indexed.
-pub(super) fn counting(mark: &str) -> Value {
+pub fn counting(mark: &str) -> Value {
     let uses = json!([{"source": "etcd", "kind": "Key", "verbs": ["read"], "watch": true}]);
     let rules = json!([{"source": "etcd", "kinds": ["Key"], "verbs": ["read"], "prefixes": ["/in/"]}]);
     with(allowing(that("count")), json!({"config": {"mark": mark, "uses": uses}, "grant": {"objects": rules}}))

@@ -7,14 +7,14 @@ use serde::Serialize;
 use crate::machine::Machine;
 
 #[derive(Serialize)]
-pub(crate) struct Report {
-    pub(crate) benchmark: &'static str,
-    pub(crate) machine: Machine,
-    pub(crate) figures: Vec<Figure>,
+pub struct Report {
+    pub benchmark: &'static str,
+    pub machine: Machine,
+    pub figures: Vec<Figure>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Figure {
+pub struct Figure {
     /// For scripts: it stays when the description is reworded.
     id: &'static str,
     description: String,
@@ -30,7 +30,7 @@ pub(crate) struct Figure {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Unit {
+pub enum Unit {
     Seconds,
     Milliseconds,
     Mebibytes,
@@ -40,7 +40,7 @@ pub(crate) enum Unit {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Target {
+pub enum Target {
     AtLeast(f64),
     AtMost(f64),
     Under(f64),
@@ -48,16 +48,16 @@ pub(crate) enum Target {
 }
 
 impl Figure {
-    pub(crate) fn new(id: &'static str, description: impl Into<String>, unit: Unit, value: f64) -> Self {
+    pub fn new(id: &'static str, description: impl Into<String>, unit: Unit, value: f64) -> Self {
         Self { id, description: description.into(), value, unit, samples: Vec::new(), target: None, met: None }
     }
 
-    pub(crate) fn median(id: &'static str, description: impl Into<String>, unit: Unit, samples: Vec<f64>) -> Self {
+    pub fn median(id: &'static str, description: impl Into<String>, unit: Unit, samples: Vec<f64>) -> Self {
         let value = median(&samples);
         Self { samples, ..Self::new(id, description, unit, value) }
     }
 
-    pub(crate) fn with_target(self, target: Target) -> Self {
+    pub fn with_target(self, target: Target) -> Self {
         let met = match target {
             Target::AtLeast(limit) => self.value >= limit,
             Target::AtMost(limit) => self.value <= limit,
@@ -67,7 +67,11 @@ impl Figure {
         Self { target: Some(target), met: Some(met), ..self }
     }
 
-    pub(crate) fn value(&self) -> f64 {
+    pub fn is_missed(&self) -> bool {
+        self.met == Some(false)
+    }
+
+    pub fn value(&self) -> f64 {
         self.value
     }
 
@@ -87,7 +91,7 @@ impl Figure {
 }
 
 impl Unit {
-    pub(crate) fn show(self, value: f64) -> String {
+    pub fn show(self, value: f64) -> String {
         match self {
             Self::Seconds => format!("{value:.2} s"),
             Self::Milliseconds => format!("{value:.2} ms"),
@@ -102,12 +106,16 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let heading = [self.benchmark, "Result", "Range", "Target"].map(String::from);
         let rows = [heading].into_iter().chain(self.figures.iter().map(Figure::cells)).map(Vec::from).collect();
-        writeln!(f, "{}\nA result with a range is the median of its rounds.\n{}", table(rows), self.machine)
+        writeln!(f, "{}", table(rows))?;
+        if self.figures.iter().any(|figure| !figure.samples.is_empty()) {
+            writeln!(f, "A result with a range is the median of its rounds.")?;
+        }
+        writeln!(f, "{}", self.machine)
     }
 }
 
 /// A Markdown table under its first row, which reads well in a terminal and pastes into the docs.
-pub(crate) fn table(mut rows: Vec<Vec<String>>) -> String {
+pub fn table(mut rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
@@ -117,7 +125,7 @@ pub(crate) fn table(mut rows: Vec<Vec<String>>) -> String {
     rows.iter().map(line).collect()
 }
 
-pub(crate) fn highest(samples: &[f64]) -> f64 {
+pub fn highest(samples: &[f64]) -> f64 {
     samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
 }
 

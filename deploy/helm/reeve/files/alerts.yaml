@@ -1,0 +1,71 @@
+# Prometheus rules. They expect the job to be named reeve, and one installation in each namespace.
+groups:
+  - name: reeve
+    rules:
+      - alert: ReeveDown
+        expr: max by (namespace) (reeve_ready) == 0 or absent(up{job="reeve"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Reeve is ready, so requests that wait for its webhooks are refused.
+      - alert: ReeveReplicaNotReady
+        expr: reeve_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
+      - alert: ReeveHasNoLeader
+        expr: sum by (namespace) (reeve_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads, so nothing is reconciled. See `election` in /status.
+      - alert: ReeveHasSeveralLeaders
+        expr: sum by (namespace) (reeve_leader) > 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: More than one replica writes. Do they all run with --leader-elect?
+      - alert: ReeveSourceOutOfReach
+        expr: reeve_source_stale_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "A watch of the source {{ $labels.source }} is down, and decisions that depend on it fail."
+      - alert: ReevePluginRefused
+        expr: reeve_plugin_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The newest files of {{ $labels.plugin }} are not serving. `reeve status` says why."
+      - alert: ReevePluginTrapping
+        expr: sum by (namespace, plugin, cause) (rate(reeve_plugin_traps_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls of {{ $labels.plugin }} keep being stopped ({{ $labels.cause }})."
+      - alert: ReeveUnitsFailing
+        expr: reeve_plugin_failing > 0 and on (instance) reeve_leader == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some work of {{ $labels.plugin }} keeps failing. `reeve status` has the reasons."
+      - alert: ReeveQueueStuck
+        expr: min_over_time(reeve_plugin_pending[15m]) > 100 and on (instance) reeve_leader == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.plugin }} is not catching up with its work."
+      - alert: ReeveDecisionsSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (namespace, plugin, le)
+          (rate(reeve_plugin_call_seconds_bucket{hook=~"authorize|admit"}[5m]))) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One in a hundred decisions of {{ $labels.plugin }} takes over 50 ms."
+      - alert: ReeveDeletionsHeld
+        expr: reeve_plugin_held_deletions > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A change to {{ $labels.plugin }} would delete much of what it owns. Roll it back, or release it."

@@ -1,0 +1,64 @@
+//! A listener's certificate: the one that was given, or else one of Reeve's own making.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result};
+use reeve_serve::tls::{self, Tls, TlsFiles};
+use tempfile::TempDir;
+use tracing::warn;
+
+use crate::{commands::Misuse, settings::Settings};
+
+pub(crate) struct Certificate {
+    pub tls: Arc<Tls>,
+    /// Holds it when the state directory can't.
+    _folder: Option<TempDir>,
+}
+
+impl Certificate {
+    pub(crate) fn load(settings: &Settings, listener: &str, host: &str) -> Result<Self> {
+        let client_authority = settings.tls_client_ca.clone();
+        let load = |files| Tls::load(TlsFiles { client_authority: client_authority.clone(), ..files });
+        let lasting = |tls| Self { tls, _folder: None };
+        match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+            (Some(certificate), Some(key)) => {
+                let files = TlsFiles { certificate, key, client_authority: None, authority: settings.tls_ca.clone() };
+                return Ok(lasting(load(files).map_err(Misuse::of)?));
+            }
+            (None, None) => {}
+            _ => return Err(Misuse("--tls-cert and --tls-key go together".into()).into()),
+        }
+        client_authority.as_deref().map(tls::read_authority).transpose().map_err(Misuse::of)?;
+
+        let (names, kept) = ([host.trim_matches(['[', ']']).to_owned()], settings.state().join("tls"));
+        let issue = |folder: &Path| tls::issue(folder, listener, &names).and_then(load);
+        let fault = match issue(&kept) {
+            Ok(tls) => return Ok(lasting(tls)),
+            Err(fault) => fault,
+        };
+        if let Ok(tls) = load(tls::issued(&kept, listener)) {
+            warn!("can't make a new certificate, so the last one serves: {fault}");
+            return Ok(lasting(tls));
+        }
+        let failed = || format!("can't make a certificate ({fault}); give --tls-cert and --tls-key");
+        let folder = TempDir::with_prefix("reeve-tls-").with_context(failed)?;
+        let tls = issue(folder.path()).with_context(failed)?;
+        warn!("{fault}. Until Reeve stops, clients must trust {}/ca.crt", folder.path().display());
+        Ok(Self { tls, _folder: Some(folder) })
+    }
+
+    /// Keeps its files for as long as the task lives.
+    pub(crate) async fn keep(self) {
+        let _whole = self;
+        std::future::pending().await
+    }
+}
+
+/// The PEM that the API server should trust. A running engine's certificate is left as it is.
+pub(crate) fn authority(settings: &Settings) -> Result<String> {
+    let file = match &settings.tls_cert {
+        Some(certificate) => tls::authority_file(certificate, settings.tls_ca.as_deref()),
+        None => tls::own_authority(&settings.state().join("tls"))?,
+    };
+    Ok(tls::read_authority(&file)?)
+}

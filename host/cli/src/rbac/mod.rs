@@ -1,0 +1,94 @@
+//! The Kubernetes RBAC that an engine needs for its plugins' grants.
+
+mod rules;
+
+use reeve_contract::{KUBERNETES, Kind, Right};
+use reeve_engine::{Mode, Surveyed};
+
+pub(crate) use self::rules::Rules;
+use self::rules::Target;
+use crate::{resources::Resources, settings::Settings, terminal::note};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// What the host sends on behalf of a right. `apply` also prunes, and a patch of status goes to that subresource.
+fn requests(right: Right) -> &'static [(&'static str, &'static str)] {
+    match right {
+        Right::Read | Right::Use => &[("", "get")],
+        Right::Apply => &[("", "get"), ("", "create"), ("", "patch"), ("", "delete")],
+        Right::Create => &[("", "create")],
+        Right::Patch => &[("", "get"), ("", "patch"), ("/status", "patch")],
+        Right::Delete => &[("", "delete")],
+        _ => &[],
+    }
+}
+
+/// Without this, the server takes a role or a binding only if Reeve itself holds all that it gives.
+fn to_hand_out(kind: &Kind, right: Right) -> Option<(&'static str, &'static str)> {
+    match &*kind.name {
+        _ if kind.group != RBAC || !matches!(right, Right::Apply | Right::Create | Right::Patch) => None,
+        "Role" => Some(("roles", "escalate")),
+        "RoleBinding" => Some(("roles", "bind")),
+        "ClusterRole" => Some(("clusterroles", "escalate")),
+        _ => Some(("clusterroles", "bind")),
+    }
+}
+
+pub(crate) fn of_plugin(Surveyed { name, description, rights, mode }: &Surveyed, resources: &Resources) -> Rules {
+    let (mut rules, is_writing) = (Rules::default(), *mode == Mode::Enforce);
+    let resource = |kind: &Kind| resources.of_kind(kind);
+    // A watch is shared by all plugins, and so spans all namespaces.
+    for collection in rights.collections().filter(|collection| collection.kind.source == KUBERNETES) {
+        rules.allow(None, Target::of(&resource(&collection.kind), ""), &["list", "watch"]);
+    }
+    for (kind, right, namespaces) in rights.each().filter(|(_, right, _)| is_writing || *right == Right::Read) {
+        if *kind == Kind::SOURCE && right == Right::Apply {
+            rules.allow(None, Target::new("", "pods"), &["list", "watch"]);
+        }
+        if kind.source != KUBERNETES {
+            continue;
+        }
+        let resource = resource(kind);
+        let places = match namespaces.filter(|_| resource.namespaced) {
+            Some(namespaces) => namespaces.into_iter().map(Some).collect(),
+            None => vec![None],
+        };
+        for (subresource, verb) in requests(right) {
+            places.iter().for_each(|place| rules.allow(*place, Target::of(&resource, subresource), &[verb]));
+        }
+        if let Some((roles, verb)) = to_hand_out(kind, right) {
+            places.iter().for_each(|place| rules.allow(*place, Target::new(RBAC, roles), &[verb]));
+        }
+    }
+    for crd in description.crds.iter().filter(|_| is_writing).filter_map(|crd| crd["metadata"]["name"].as_str()) {
+        let crds = Target::new("apiextensions.k8s.io", "customresourcedefinitions");
+        rules.allow_creating(None, crds, crd, &["get"]);
+    }
+    for access in description.objects.iter().filter(|access| access.source == KUBERNETES) {
+        if resources.find(&access.kind()).is_none() {
+            let plural = resource(&access.kind()).plural;
+            note(format!("{name}: the resource of {} is taken to be {plural}", access.kind()));
+        }
+    }
+    rules
+}
+
+/// What the engine itself needs under these settings. The chart's `rbac.yaml` has the same.
+pub(crate) fn of_engine(settings: &Settings, namespace: &str) -> Rules {
+    let (mut rules, name) = (Rules::default(), settings.installation());
+    if settings.elects_leader() {
+        let namespace = settings.lease_namespace.as_deref().unwrap_or(namespace);
+        rules.allow_creating(Some(namespace), Target::new("coordination.k8s.io", "leases"), name, &["get", "patch"]);
+    }
+    for resource in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+        if settings.manages_webhooks() {
+            let target = Target::new("admissionregistration.k8s.io", resource);
+            rules.allow(None, target.clone(), &["list", "watch"]);
+            rules.allow_creating(None, target, name, &["delete", "patch"]);
+        }
+    }
+    if let Some(owner) = settings.webhook_owner.as_deref().filter(|_| settings.manages_webhooks()) {
+        rules.allow(None, Target::new(RBAC, "clusterroles").named(owner), &["get"]);
+    }
+    rules
+}

@@ -1,0 +1,104 @@
+//! A set of permissions, and the roles that hold it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use reeve_sources::ResourceType;
+use serde_json::{Value, json};
+
+use super::RBAC;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target {
+    group: String,
+    resource: String,
+    name: Option<String>,
+}
+
+/// By namespace, with none for the whole cluster.
+#[derive(Default)]
+pub(crate) struct Rules(BTreeMap<Option<String>, BTreeMap<Target, BTreeSet<&'static str>>>);
+
+impl Target {
+    pub(super) fn new(group: &str, resource: &str) -> Self {
+        Self { group: group.to_owned(), resource: resource.to_owned(), name: None }
+    }
+
+    pub(super) fn of(resource: &ResourceType, subresource: &str) -> Self {
+        Self::new(&resource.group, &format!("{}{subresource}", resource.plural))
+    }
+
+    pub(super) fn named(self, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..self }
+    }
+}
+
+impl Rules {
+    pub(super) fn allow(&mut self, namespace: Option<&str>, target: Target, verbs: &[&'static str]) {
+        self.0.entry(namespace.map(str::to_owned)).or_default().entry(target).or_default().extend(verbs);
+    }
+
+    /// Kubernetes can't limit a create to a name.
+    pub(super) fn allow_creating(
+        &mut self,
+        namespace: Option<&str>,
+        target: Target,
+        name: &str,
+        then: &[&'static str],
+    ) {
+        self.allow(namespace, target.clone(), &["create"]);
+        self.allow(namespace, target.named(name), then);
+    }
+
+    pub(crate) fn extend(&mut self, more: Self) {
+        for (namespace, targets) in more.0 {
+            for (target, verbs) in targets {
+                self.allow(namespace.as_deref(), target, &Vec::from_iter(verbs));
+            }
+        }
+    }
+
+    /// As the chart takes them.
+    pub(crate) fn values(&self) -> Value {
+        let mut values = json!({});
+        for (namespace, rules) in self.policy_rules() {
+            match namespace {
+                Some(namespace) => values["namespaces"][namespace] = rules.into(),
+                None => values["cluster"] = rules.into(),
+            }
+        }
+        values
+    }
+
+    /// A role of this name for each place, with its binding.
+    pub(crate) fn manifests(&self, name: &str, subject: &Value) -> Vec<Value> {
+        let pair = |(namespace, rules): (Option<&str>, Vec<Value>)| {
+            let (kind, metadata) = match namespace {
+                Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+                None => ("ClusterRole", json!({"name": name})),
+            };
+            let (version, role) = (format!("{RBAC}/v1"), json!({"apiGroup": RBAC, "kind": kind, "name": name}));
+            let binding = format!("{kind}Binding");
+            [
+                json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+                json!({"apiVersion": version, "kind": binding, "metadata": metadata, "roleRef": role, "subjects": [subject]}),
+            ]
+        };
+        self.policy_rules().flat_map(pair).collect()
+    }
+
+    /// Resources of one group that have the same verbs share a rule.
+    fn policy_rules(&self) -> impl Iterator<Item = (Option<&str>, Vec<Value>)> {
+        self.0.iter().map(|(namespace, targets)| {
+            let mut shared = BTreeMap::<_, Vec<_>>::new();
+            for (Target { group, resource, name }, verbs) in targets {
+                shared.entry((group, name, verbs)).or_default().push(resource);
+            }
+            let rule = |((group, name, verbs), resources): ((_, &Option<String>, _), _)| {
+                let mut rule = json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+                name.iter().for_each(|name| rule["resourceNames"] = json!([name]));
+                rule
+            };
+            (namespace.as_deref(), shared.into_iter().map(rule).collect())
+        })
+    }
+}

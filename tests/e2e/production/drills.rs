@@ -1,0 +1,38 @@
+use anyhow::Result;
+use reeve_harness::drill::{Drill, Form};
+
+async fn check(drill: Drill) -> Result<()> {
+    let figures = drill.run(super::reeve(), Form::Short).await?;
+    assert!(!figures.iter().any(|figure| figure.is_missed()), "{}", serde_json::to_string_pretty(&figures)?);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_follower_finishes_what_a_lost_leader_began() -> Result<()> {
+    check(Drill::Failover).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_outage_ends_allows_and_is_recovered_from() -> Result<()> {
+    check(Drill::Outages).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn reloads_fail_no_request_and_mix_no_versions() -> Result<()> {
+    check(Drill::Reloads).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn misbehaving_plugins_fail_no_other() -> Result<()> {
+    check(Drill::Neighbours).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bad_state_directory_is_reported_and_stops_nothing() -> Result<()> {
+    check(Drill::State).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn churn_gets_right_answers() -> Result<()> {
+    check(Drill::Churn).await
+}

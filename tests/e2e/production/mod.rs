@@ -1,0 +1,15 @@
+//! Replicas, telemetry, packaging, and the short form of the drills.
+
+mod drills;
+mod election;
+mod telemetry;
+
+use std::path::{Path, PathBuf};
+
+fn reeve() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_reeve"))
+}
+
+fn chart_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/helm/reeve")
+}

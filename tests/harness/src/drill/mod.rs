@@ -1,0 +1,86 @@
+//! Faults, made on purpose on real servers, and what the engine does about them.
+//!
+//! A drill fails with an error when the engine does not recover, and otherwise returns figures with their targets.
+
+mod churn;
+mod failover;
+mod load;
+mod neighbours;
+mod outages;
+mod reloads;
+mod state;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use reeve_local::Options;
+use tokio::time::timeout;
+
+use crate::Cluster;
+use crate::report::{Figure, Target, Unit};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Drill {
+    /// The leader is killed, frozen and terminated in mid fan-out
+    Failover,
+    /// The API server and etcd freeze, restart, go silent, compact and throttle
+    Outages,
+    /// Reloads under steady decisions, a third of them broken
+    Reloads,
+    /// One plugin spins and another exhausts its memory
+    Neighbours,
+    /// The state directory is full, read-only or corrupt
+    State,
+    /// Ten minutes of churn
+    Churn,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// Small, and with no target for time or memory, so that it holds on a busy machine.
+    Short,
+    Full,
+}
+
+impl Drill {
+    pub async fn run(self, reeve: &Path, form: Form) -> Result<Vec<Figure>> {
+        let drill = async {
+            match self {
+                Self::Failover => failover::run(reeve, form).await,
+                Self::Outages => outages::run(reeve, form).await,
+                Self::Reloads => reloads::run(reeve, form).await,
+                Self::Neighbours => neighbours::run(reeve, form).await,
+                Self::State => state::run(reeve).await,
+                Self::Churn => churn::run(reeve, form).await,
+            }
+        };
+        let limit = Duration::from_mins(form.pick(8, 15));
+        timeout(limit, Box::pin(drill)).await.with_context(|| format!("it took over {limit:?}"))?
+    }
+}
+
+impl Form {
+    fn pick<T>(self, short: T, full: T) -> T {
+        if self == Self::Short { short } else { full }
+    }
+
+    fn at_most(self, figure: Figure, limit: f64) -> Figure {
+        if self == Self::Short { figure } else { figure.with_target(Target::AtMost(limit)) }
+    }
+}
+
+fn seconds(id: &'static str, description: impl Into<String>, time: Duration) -> Figure {
+    Figure::new(id, description, Unit::Seconds, time.as_secs_f64())
+}
+
+/// A count of things that must not happen.
+fn none(id: &'static str, description: impl Into<String>, count: usize) -> Figure {
+    Figure::new(id, description, Unit::Count, count as f64).with_target(Target::Exactly(0.0))
+}
+
+/// No drill needs the controller manager, which would only compete for the processor.
+async fn bare_cluster() -> Result<Cluster> {
+    Cluster::start_with(Options { controller_manager: false, ..Options::default() }).await
+}
