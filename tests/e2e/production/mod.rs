@@ -1,7 +1,10 @@
 //! Replicas, telemetry, packaging, and the short form of the drills.
 
+mod chart;
+mod chart_pod;
 mod drills;
 mod election;
+mod packaging;
 mod telemetry;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,103 @@
+# The standard plugins' rights and sidecars. Written by `REEVE_UPDATE=1 ./dev test the_chart_has`.
+api-rbac:
+  rights: {}
+  sidecar: {"config":{"globalResources":["clusters","links","namespaces","roles","user"]},"grant":{"allow":["api"],"domains":["api"],"objects":[
+    {"kinds":["Role"],"source":"api","verbs":["read","create","patch"]},
+    {"kinds":["Namespace"],"source":"api","verbs":["read"]}],"serve":["POST /invite","POST /register_user","DELETE /users/{name}","GET /me"]},"limits":{"decisionTime":"2s"},"mode":"enforce","required":true}
+api-schemas:
+  rights: {}
+  sidecar: {"config":{"extraAccelerators":[],"extraResources":[]},"grant":{"domains":["api"],"objects":[
+    {"kinds":["Cluster","Endpoints","FilterPolicy","Job","Link","Namespace","Role","Service"],"source":"api","verbs":["mutate"]},
+    {"kinds":["Cluster"],"source":"api","verbs":["read"]},
+    {"kinds":["Namespace"],"source":"api","verbs":["create"]}],"serve":["Cluster","Endpoints","FilterPolicy","Job","Link","Namespace","Role","Service","pods","probe"]},"limits":{"decisionTime":"2s"},"mode":"enforce","required":true}
+apply-order:
+  rights: {"cluster":[
+    {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}]}
+  sidecar: {"grant":{"objects":[
+    {"kinds":["StorageClass.storage.k8s.io"],"verbs":["read"]}],"order":["kubernetes"]},"limits":{"memory":"1GiB","output":"256MiB","reconcileTime":"30s"},"mode":"enforce"}
+chaos:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["events"],"verbs":["create"]},
+    {"apiGroups":[""],"resources":["configmaps","serviceaccounts"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":[""],"resources":["pods"],"verbs":["create","delete","get","list","watch"]},
+    {"apiGroups":[""],"resources":["namespaces"],"verbs":["create","get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["chaosexperiments.chaostoolkit.org"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["chaosrecords.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["batch"],"resources":["cronjobs"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["batch"],"resources":["jobs"],"verbs":["delete","get","list","watch"]},
+    {"apiGroups":["batch"],"resources":["cronjobs/status"],"verbs":["patch"]},
+    {"apiGroups":["chaostoolkit.org"],"resources":["chaosexperiments"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["chaostoolkit.org"],"resources":["chaosexperiments/status"],"verbs":["patch"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles"],"verbs":["bind","create","delete","escalate","get","list","patch","watch"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["chaosrecords"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["chaosrecords/status"],"verbs":["patch"]}]}
+  sidecar: {"config":{"allowHostAccess":false,"bindNamespaces":["chaostoolkit-run"],"clusterRoles":[],"labelledNamespaces":true,"paused":false,"runNamespaces":["chaostoolkit-run"],"watchNamespaces":["chaostoolkit-crd"]},"grant":{"crds":["chaosexperiments.chaostoolkit.org","chaosrecords.reeve.dev"],"objects":[
+    {"kinds":["ChaosRecord.reeve.dev"],"verbs":["read","create","patch","delete"]},
+    {"kinds":["ChaosToolkitExperiment.chaostoolkit.org"],"verbs":["read","patch"]},
+    {"kinds":["Namespace","Event"],"verbs":["create"]},
+    {"kinds":["ConfigMap","ServiceAccount"],"verbs":["read"]},
+    {"kinds":["ConfigMap"],"prefixes":["chaostoolkit-env-"],"verbs":["apply","adopt","delete"]},
+    {"kinds":["ServiceAccount","Role.rbac.authorization.k8s.io","RoleBinding.rbac.authorization.k8s.io"],"verbs":["apply","adopt","delete"]},
+    {"kinds":["CronJob.batch"],"verbs":["apply","adopt","patch","delete"]},
+    {"kinds":["Job.batch"],"verbs":["delete"]},
+    {"kinds":["Pod"],"verbs":["create","delete"]}]},"mode":"enforce"}
+etcd-cluster:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["events"],"verbs":["create"]},
+    {"apiGroups":[""],"resources":["configmaps","secrets","services"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["delete","get","list","patch","watch"]},
+    {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch"]},
+    {"apiGroups":[""],"resources":["persistentvolumeclaims/status"],"verbs":["patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["etcdclusters.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["etcdusers.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["nuvolaris.org"],"resources":["whisks"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["nuvolaris.org"],"resources":["whisks/status"],"verbs":["patch"]},
+    {"apiGroups":["openserverless.org"],"resources":["whisks"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["openserverless.org"],"resources":["whisks/status"],"verbs":["patch"]},
+    {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["etcdclusters"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["etcdusers"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["etcdclusters/status","etcdusers/status"],"verbs":["patch"]}]}
+  sidecar: {"grant":{"crds":["etcdclusters.reeve.dev","etcdusers.reeve.dev"],"objects":[
+    {"kinds":["EtcdCluster.reeve.dev","EtcdUser.reeve.dev"],"verbs":["read","patch"]},
+    {"kinds":["Whisk.openserverless.org","Whisk.nuvolaris.org"],"verbs":["read","reveal","patch"]},
+    {"kinds":["Event"],"verbs":["create"]},
+    {"kinds":["EtcdCluster.reeve.dev","StatefulSet.apps","Service","PodDisruptionBudget.policy"],"verbs":["apply"]},
+    {"kinds":["ConfigMap"],"verbs":["read","apply"]},
+    {"kinds":["Secret"],"verbs":["read","apply","use"]},
+    {"kinds":["PersistentVolumeClaim"],"verbs":["read","patch","delete"]},
+    {"kinds":["Source","Member","Auth","User","Role","Purge"],"source":"opened","verbs":["read","apply","adopt","create","patch","delete"]}]},"mode":"enforce"}
+kube-rbac:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["accessrules.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings","clusterroles","rolebindings","roles"],"verbs":["get","list","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["accessrules"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["reeve.dev"],"resources":["accessrules/status"],"verbs":["patch"]}]}
+  sidecar: {"grant":{"allow":["kubernetes"],"crds":["accessrules.reeve.dev"],"objects":[
+    {"kinds":["AccessRule.reeve.dev"],"verbs":["read","patch"]},
+    {"kinds":["AccessRule.reeve.dev","ClusterRole.rbac.authorization.k8s.io","ClusterRoleBinding.rbac.authorization.k8s.io","Role.rbac.authorization.k8s.io","RoleBinding.rbac.authorization.k8s.io","Namespace"],"source":"files","verbs":["read"]},
+    {"kinds":["Key"],"prefixes":["/access-rules/"],"source":"etcd","verbs":["read"]}]},"mode":"enforce","required":true}
+pod-security:
+  rights: {}
+  sidecar: {"config":{"exemptNamespaces":[],"level":"baseline"},"mode":"enforce","required":true}
+secret-replication:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["secrets"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
+    {"apiGroups":[""],"resources":["secrets/status"],"verbs":["patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clustersecrets.clustersecret.io"],"resources":["customresourcedefinitions"],"verbs":["get"]},
+    {"apiGroups":["clustersecret.io"],"resources":["clustersecrets"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["clustersecret.io"],"resources":["clustersecrets/status"],"verbs":["patch"]}],"namespaces":{"default":[
+    {"apiGroups":[""],"resources":["events"],"verbs":["create"]}]}}
+  sidecar: {"config":{"blockedLabels":["app.kubernetes.io"],"replaceExisting":false,"requireSourceConsent":false},"grant":{"crds":["clustersecrets.clustersecret.io"],"objects":[
+    {"kinds":["ClusterSecret.clustersecret.io"],"verbs":["read","reveal","patch"]},
+    {"kinds":["Secret"],"verbs":["read","reveal","apply","adopt","patch","delete"]},
+    {"kinds":["Event"],"namespaces":["default"],"verbs":["create"]},
+    {"kinds":["Key"],"prefixes":["/secrets/"],"source":"etcd","verbs":["read","reveal"]}]},"mode":"enforce"}

@@ -1,0 +1,23 @@
+{{- define "reeve.selector" -}}
+app.kubernetes.io/name: reeve
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "reeve.labels" -}}
+{{ include "reeve.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The name, namespace and labels of an object in the release's namespace. Takes the root and a suffix. */}}
+{{- define "reeve.metadata" -}}
+{{- $root := first . -}}
+name: {{ print $root.Release.Name (last .) | quote }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "reeve.labels" $root | nindent 2 }}
+{{- end }}
+
+{{- define "reeve.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}

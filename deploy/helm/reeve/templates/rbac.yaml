@@ -1,0 +1,63 @@
+{{- $name := .Release.Name }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "reeve.metadata" (list . "") | nindent 2 }}
+{{- if .Values.rbac.create }}
+
+{{- $standard := .Files.Get "files/standard.yaml" | fromYaml }}
+{{- $rights := dict }}
+{{- range .Values.plugins.standard }}{{ $_ := set $rights . (dig . "rights" dict $standard) }}{{ end }}
+{{- range $plugin, $given := .Values.rbac.plugins }}{{ $_ := set $rights $plugin $given }}{{ end }}
+
+{{- /* Rules by namespace, with "" for the whole cluster. A create can't be limited to a name. */}}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $rules := dict "" .Values.rbac.extraRules .Release.Namespace (list
+  (merge (dict "verbs" (list "create")) $leases)
+  (merge (dict "verbs" (list "get" "patch") "resourceNames" (list $name)) $leases)) }}
+{{- if .Values.webhooks.manage }}
+{{- $webhooks := dict "apiGroups" (list "admissionregistration.k8s.io")
+  "resources" (list "mutatingwebhookconfigurations" "validatingwebhookconfigurations") }}
+{{- $_ := set $rules "" (concat (get $rules "") (list
+  (merge (dict "verbs" (list "create" "list" "watch")) $webhooks)
+  (merge (dict "verbs" (list "delete" "patch") "resourceNames" (list $name)) $webhooks)
+  (dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "clusterroles")
+    "verbs" (list "get") "resourceNames" (list $name)))) }}
+{{- end }}
+{{- range $rights }}
+{{- range $namespace, $more := merge (dict "" (.cluster | default list)) (.namespaces | default dict) }}
+{{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) $more | uniq) }}
+{{- end }}
+{{- end }}
+
+{{- range $namespace, $list := $rules }}
+{{- $kind := ternary "Role" "ClusterRole" (ne $namespace "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ quote $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "reeve.labels" $ | nindent 4 }}
+rules:
+  {{- range $list }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ quote $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "reeve.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}

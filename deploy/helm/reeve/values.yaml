@@ -1,0 +1,91 @@
+image:
+  # No image is published: build deploy/Containerfile, push it, and name it here.
+  repository: reeve
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+
+# A file in a ConfigMap or in `sidecars` beats one in the image volume, which beats a standard one.
+plugins:
+  # From Reeve's own image. pod-security is there too.
+  standard: [api-rbac, api-schemas, apply-order, chaos, etcd-cluster, kube-rbac, secret-replication]
+  # ConfigMaps that hold NAME.wasm and NAME.yaml. A change takes effect with no restart.
+  configMaps: []
+  # An image whose root holds such files, mounted as an image volume.
+  image: ""
+  # By plugin, merged over a standard plugin's own: `{chaos: {config: {paused: true}}}`. No restart either.
+  sidecars: {}
+
+# A ConfigMap of manifests, as the source `files`.
+policiesConfigMap: ""
+
+# The keys of reeve.yaml. A change restarts the pods, one at a time.
+settings:
+  logFormat: json
+
+rbac:
+  create: true
+  # By plugin, as `reeve rbac --helm` prints them. A standard plugin that is not here gets what its own grant needs.
+  plugins: {}
+  # More rules for the ClusterRole, such as `bind` on a ClusterRole that chaos is to give to experiments.
+  extraRules: []
+
+webhooks:
+  port: 443
+  # Reeve keeps the admission webhook configurations in step with its plugins.
+  manage: true
+  # By default the chart makes a certificate, and keeps it across upgrades. Tools that only render the chart would
+  # make a new one each time, so give them one of these two.
+  # A Secret with tls.crt, tls.key and ca.crt.
+  existingSecret: ""
+  # An Issuer or ClusterIssuer of cert-manager that writes ca.crt: `{kind: ClusterIssuer, name: internal}`.
+  issuerRef: {}
+
+# The object API. It needs `settings.etcd`, and is served with the webhooks' certificate.
+api:
+  enabled: false
+  port: 50051
+  # A Secret whose key `password` is the first user's.
+  adminSecret: ""
+
+monitoring:
+  # These two need the Prometheus operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all three, as your Prometheus selects them.
+  labels: {}
+
+# Of the interface to listen on. For IPv6, "[::]".
+listenAddress: 0.0.0.0
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  # Compiling a JavaScript or Python plugin takes the most.
+  limits: {memory: 2Gi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+env: []
+extraVolumes: []
+extraVolumeMounts: []
