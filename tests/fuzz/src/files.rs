@@ -1,0 +1,23 @@
+//! Every reader of a file that a person writes or hands in.
+
+use reeve_cases::CaseFile;
+use reeve_engine::Sidecar;
+
+pub(crate) fn run(bytes: &[u8]) {
+    let manifests = reeve_formats::manifests("file", bytes);
+    for manifest in manifests.iter().flatten() {
+        let again = reeve_formats::manifests("file", manifest.value.to_string().as_bytes());
+        let again = again.expect("a manifest should be read again as JSON");
+        assert_eq!(Vec::from_iter(again.iter().map(|it| (it.kind(), it.name()))), [(manifest.kind(), manifest.name())]);
+    }
+    let errors = [
+        manifests.err().map(|error| error.to_string()),
+        Sidecar::parse("file", bytes, &["/reeve/".into()]).err(),
+        CaseFile::parse("file", bytes).err(),
+    ];
+    errors.iter().flatten().for_each(|error| assert!(error.starts_with("file"), "it names no file: {error}"));
+    reeve_formats::line_of(bytes, "grant.objects[0].kinds");
+    if let Ok(text) = str::from_utf8(bytes) {
+        drop(crate::yaml::parse(text));
+    }
+}

@@ -1,0 +1,27 @@
+//! Each target takes any bytes, and panics if they show a fault. Inputs that once did are kept in `seeds/`.
+
+mod files;
+mod output;
+mod syntax;
+
+// A plugin is no library and these parsers are private, so their source is compiled in.
+#[path = "../../../plugins/chaos/src/command.rs"]
+mod command;
+#[path = "../../../plugins/chaos/src/cron.rs"]
+mod cron;
+#[path = "../../../plugins/kube-rbac/src/packed.rs"]
+#[expect(dead_code, reason = "only reading is fuzzed")]
+mod packed;
+#[path = "../../../plugins/etcd-cluster/src/quantity.rs"]
+mod quantity;
+#[path = "../../../host/sources/src/kubernetes/splitter.rs"]
+mod splitter;
+#[path = "../../../plugins/chaos/src/tree.rs"]
+#[expect(dead_code, reason = "only `command` uses it here")]
+mod tree;
+#[path = "../../../plugins/chaos/src/yaml.rs"]
+mod yaml;
+
+type Target = fn(&[u8]);
+
+pub const TARGETS: [(&str, Target); 3] = [("files", files::run), ("syntax", syntax::run), ("output", output::run)];

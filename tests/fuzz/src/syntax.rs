@@ -1,0 +1,52 @@
+//! The small grammars inside objects, requests and replies.
+
+use reeve_contract::{Kind, Selector};
+use reeve_sources::registry::Path;
+use serde_json::{Value, json};
+
+use crate::{command::Command, cron, packed::List, quantity, splitter::Splitter};
+
+pub(crate) fn run(bytes: &[u8]) {
+    assert!(List(bytes).map(|item| List(item).flatten().count()).sum::<usize>() <= bytes.len());
+    splits_alike_in_any_chunks(bytes);
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    drop((text.parse::<Selector>(), Kind::parse("kubernetes", text), cron::check(text)));
+    assert!(quantity::parse(text).is_none_or(f64::is_finite));
+    quantity::is_retention(text);
+    a_name_reaches_no_other_key(text);
+    no_argument_becomes_code(text);
+}
+
+fn splits_alike_in_any_chunks(bytes: &[u8]) {
+    let split = |size| {
+        let mut splitter = Splitter::new(b"{[");
+        bytes.chunks(size).for_each(|chunk| splitter.push(chunk));
+        (splitter.complete, splitter.envelope)
+    };
+    let (items, envelope) = split(bytes.len().max(1));
+    if let Ok(list @ Value::Object(_)) = serde_json::from_slice(bytes) {
+        assert_eq!(split(1), (items.clone(), envelope), "of {list}");
+        assert!(items.iter().all(|item| serde_json::from_slice::<Value>(item).is_ok()));
+    }
+}
+
+fn a_name_reaches_no_other_key(text: &str) {
+    let (namespace, name) = text.split_once('\n').map_or((None, text), |(namespace, name)| (Some(namespace), name));
+    if let Ok(path) = Path::new("jobs", namespace, name) {
+        let read = Path::parse(path.as_str()).expect("a path should be read back");
+        assert_eq!((read.plural(), read.namespace(), read.name()), ("jobs", namespace, name));
+    }
+    drop(Path::parse(text));
+}
+
+fn no_argument_becomes_code(text: &str) {
+    let mut container = json!({"command": ["/bin/sh", "-c"], "args": ["chaos run"]});
+    let command = Command { path: None, arguments: text.split('\n').collect(), verbose: false };
+    command.write_into(&mut container).expect("any arguments should do");
+    let script = container["args"][1].as_str().expect("there should be a script");
+    let is_inert = |c: char| c.is_ascii_alphanumeric() || " \"${}%+,-./:=@_".contains(c);
+    assert!(
+        script.chars().all(is_inert) && script.matches('"').count() == 2 * (1 + command.arguments.len()),
+        "{script}"
+    );
+}
