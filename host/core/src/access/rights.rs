@@ -36,7 +36,7 @@ pub enum RightsError {
     Description(String),
     /// Holds what would have to be added to the grant.
     #[error("it needs a grant to {}", .0.phrases().collect::<Vec<_>>().join("; "))]
-    Missing(Grant),
+    Missing(Box<Grant>),
 }
 
 impl Rights {
@@ -60,7 +60,7 @@ impl Rights {
             domains: None,
         };
         if !missing.is_empty() {
-            return Err(RightsError::Missing(missing));
+            return Err(RightsError::Missing(Box::new(missing)));
         }
         let tables = kinds.iter().enumerate();
         let tables = tables.flat_map(|(at, kind)| kind.collections().into_iter().map(move |one| (one, at))).collect();

@@ -74,7 +74,7 @@ fn what_is_missing_is_named_and_granting_just_that_is_enough() {
         r#"it needs a grant to apply Secret in the namespaces ["shop"]; install the CRD jobs.example.com"#
     );
     let RightsError::Missing(missing) = error else { panic!("{error}") };
-    grant.extend(missing);
+    grant.extend(*missing);
     assert!(Rights::new(&description, &grant).is_ok());
 }
 

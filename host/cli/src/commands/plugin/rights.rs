@@ -10,7 +10,7 @@ use crate::terminal::Plain;
 pub(super) fn beyond(grant: &Grant, description: &Description) -> Result<Grant> {
     match Rights::new(description, grant) {
         Ok(_) => Ok(Grant::default()),
-        Err(RightsError::Missing(missing)) => Ok(missing),
+        Err(RightsError::Missing(missing)) => Ok(*missing),
         Err(error) => Err(error.into()),
     }
 }
