@@ -94,7 +94,7 @@ fn name(index: usize) -> String {
 /// Puts the built-in templates in a ConfigMap, so that the plugin has text to parse, as it has for most users.
 async fn store_templates(cluster: &Cluster) -> Result<()> {
     let templates: serde_json::Map<_, _> =
-        serde_json::from_str(include_str!("../../../../../plugins/chaos/src/built_in.json"))?;
+        serde_json::from_str(include_str!("../../../../plugins/chaos/src/built_in.json"))?;
     let data =
         Value::from_iter(templates.iter().map(|(key, body)| (format!("chaostoolkit-{key}.yaml"), format!("{body:#}"))));
     cluster.create_namespace(HOME).await?;
