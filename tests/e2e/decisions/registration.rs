@@ -15,6 +15,8 @@ use super::{
 const GROUP: &str = "admissionregistration.k8s.io/v1";
 const VALIDATING: Kind = Kind::new(GROUP, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 const MUTATING: Kind = Kind::new(GROUP, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const CLUSTER_ROLE: Kind = Kind::new(RBAC, "ClusterRole", "clusterroles");
 
 struct Scene {
     court: Court,
@@ -114,6 +116,27 @@ impl Scene {
         self.unseat("pinned");
         self.until_webhooks(VALIDATING, Value::is_null).await;
     }
+
+    async fn gives_an_owner_to_a_configuration_that_exists(&mut self) {
+        let (validating, roles) = (self.cluster.objects(VALIDATING), self.cluster.objects(CLUSTER_ROLE));
+        self.seat("a", &ruling_on(that("deny"), json!({"resources": ["configmaps"]})));
+        self.until_webhooks(VALIDATING, |webhooks| !webhooks.is_null()).await;
+        let other = json!({"apiVersion": "v1", "kind": "Namespace", "name": "default", "uid": "1"});
+        let former = json!({"apiVersion": RBAC, "kind": "ClusterRole", "name": "former", "uid": "2"});
+        validating.patch("reeve", json!({"metadata": {"ownerReferences": [other, former]}})).await.unwrap();
+
+        self.court.engine.flags.push("--webhook-owner=owner".into());
+        self.court.engine.restart().await.unwrap();
+        until_logged(&self.court.engine, "does not exist").await;
+        self.seat("a", &ruling_on(that("deny"), json!({"resources": ["secrets"]})));
+        self.until_write(Kind::SECRET, "default", true).await;
+
+        let uid = roles.create("owner", json!({})).await.unwrap()["metadata"]["uid"].take();
+        let expected = json!([other, with(former, json!({"name": "owner", "uid": uid}))]);
+        let is_owned = async || Ok(validating.get("reeve").await?["metadata"]["ownerReferences"] == expected);
+        eventually("the owner", is_owned).await.unwrap();
+        self.cluster.settle().await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -122,6 +145,7 @@ async fn the_configurations_follow_the_plugins() {
     scene.court.start().await;
     scene.follows_plugins_that_come_change_and_go().await;
     scene.asks_a_plugin_in_its_own_version_whatever_others_take().await;
+    scene.gives_an_owner_to_a_configuration_that_exists().await;
 }
 
 #[tokio::test]

@@ -120,13 +120,15 @@ impl Registration {
             (Some(live), Some(wanted))
                 if live.value()["webhooks"] == *wanted || *written == Some((live.revision(), wanted.clone())) =>
             {
-                return Ok(());
+                // Apart from the webhooks, so that an owner that is missing holds up no change of policy.
+                let Some(owners) = self.changed_owners(&live.value()).await? else { return Ok(()) };
+                Operation::Patch { patch: json!({"metadata": {"ownerReferences": owners}}) }
             }
             // An apply would leave what others have added, and one selector can switch every policy off.
             (Some(_), Some(wanted)) => Operation::Patch { patch: json!({"webhooks": wanted}) },
             (None, Some(wanted)) => {
                 let labels = json!({INSTALLATION_LABEL: self.installation});
-                let metadata = json!({"labels": labels, "ownerReferences": self.owners().await?});
+                let metadata = json!({"labels": labels, "ownerReferences": self.changed_owners(&Value::Null).await?});
                 Operation::Create { body: json!({"metadata": metadata, "webhooks": wanted}) }
             }
             (Some(_), None) if is_ours => Operation::Delete,
@@ -148,12 +150,21 @@ impl Registration {
         Ok(())
     }
 
-    async fn owners(&self) -> Result<Value, Failure> {
-        let Some(name) = &self.owner else { return Ok(json!([])) };
+    /// None if the configuration has the owners that it should. The owner takes the place of any other ClusterRole.
+    async fn changed_owners(&self, configuration: &Value) -> Result<Option<Vec<Value>>, Failure> {
+        let Some(name) = &self.owner else { return Ok(None) };
+        let owners = configuration["metadata"]["ownerReferences"].as_array().into_iter().flatten().cloned();
+        let (roles, mut owners): (Vec<_>, Vec<_>) = owners.partition(|owner| owner["kind"] == "ClusterRole");
+        if matches!(&roles[..], [role] if role["name"] == *name) {
+            return Ok(None);
+        }
         let role = Kind::kubernetes("rbac.authorization.k8s.io", "ClusterRole").named(name);
         let absent = || Failure::new(Code::Missing, format!("its owner, {role}, does not exist"));
         let uid = self.cluster.get(&role, Some("v1")).await?.ok_or_else(absent)?.meta().uid;
-        Ok(json!([{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": name, "uid": uid}]))
+        owners.push(
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": name, "uid": uid}),
+        );
+        Ok(Some(owners))
     }
 
     /// As the API server stores them, defaults and all. None if no plugin wants this phase.
