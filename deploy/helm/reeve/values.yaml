@@ -1,14 +1,14 @@
 image:
   # No image is published: build deploy/Containerfile, push it, and name it here.
   repository: reeve
-  # By default the chart's appVersion.
+  # By default the chart's appVersion. Quote a tag such as "1.0", which would otherwise be read as 1.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 replicas: 2
 
-# A file in a ConfigMap or in `sidecars` beats one in the image volume, which beats a standard one.
+# Of files with one name, the first of these is used: `sidecars`, the last ConfigMap, the image volume, the standard one.
 plugins:
   # From Reeve's own image. pod-security is there too.
   standard: [api-rbac, api-schemas, apply-order, chaos, etcd-cluster, kube-rbac, secret-replication]
@@ -17,16 +17,19 @@ plugins:
   # An image whose root holds such files, mounted as an image volume.
   image: ""
   # By plugin, merged over a standard plugin's own: `{chaos: {config: {paused: true}}}`. No restart either.
+  # Any other plugin's sidecar is replaced whole, grant and all.
   sidecars: {}
 
 # A ConfigMap of manifests, as the source `files`.
 policiesConfigMap: ""
 
 # The keys of reeve.yaml. A change restarts the pods, one at a time.
+# The release's namespace is always added to `exemptNamespaces`.
 settings:
   logFormat: json
 
 rbac:
+  # If false, nothing owns the webhook configurations, and they outlast `helm uninstall`.
   create: true
   # By plugin, as `reeve rbac --helm` prints them. A standard plugin that is not here gets what its own grant needs.
   plugins: {}
@@ -37,6 +40,9 @@ webhooks:
   port: 443
   # Reeve keeps the admission webhook configurations in step with its plugins.
   manage: true
+  # More DNS names and IP addresses for the certificate. To authorize, an API server on the host's network needs one,
+  # such as the Service's cluster IP, since it can't resolve the Service's name.
+  extraNames: []
   # By default the chart makes a certificate, and keeps it across upgrades. Tools that only render the chart would
   # make a new one each time, so give them one of these two.
   # A Secret with tls.crt, tls.key and ca.crt.

@@ -1,33 +1,21 @@
 //! Helm installs the chart on a real API server, and its pods run every standard plugin as its service account.
 
-use std::process::Output;
-
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reeve_harness::{
-    Cluster, Kind, Members, Node, Patience, Shell, chaos,
+    Cluster, Kind, Members, Node, Patience, Shell, Webhook, chaos,
     etcd_cluster::{ETCD_CLUSTER, ETCD_USER, says},
     eventually, judge, secret,
 };
 use serde_json::{Value, json};
 
-use super::{chart_folder, chart_pod::Pod, reeve};
+use super::{chart_pod::Pod, shell, stdout};
 
 const NAMESPACE: &str = "ops";
 const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 const SERVICE: Kind = Kind::new("v1", "Service", "services");
 const VALIDATING: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-
-fn shell() -> Result<Shell> {
-    let shell = Shell::new(reeve())?;
-    shell.link("chart", &chart_folder().canonicalize()?).map(|()| shell)
-}
-
-fn stdout(Output { status, stdout, stderr }: Output) -> Result<String> {
-    ensure!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    Ok(String::from_utf8(stdout)?)
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_chart_runs_every_standard_plugin_as_its_own_account() -> Result<()> {
@@ -66,7 +54,10 @@ async fn the_chart_runs_every_standard_plugin_as_its_own_account() -> Result<()>
     let outcome = async {
         each_plugin_works(&cluster, &pod).await?;
         its_account_can_do_no_more(&shell).await?;
-        an_upgrade_changes_a_sidecar_and_keeps_the_certificate(&cluster, &shell, &pod, &release).await
+        an_upgrade_changes_a_sidecar_and_keeps_the_certificate(&cluster, &shell, &pod, &release).await?;
+        upgrades_switch_a_policy_off_and_replace_its_rights(&cluster, &shell, &pod).await?;
+        a_new_name_is_trusted_by_the_old_authority(&cluster, &shell, &pod, address).await?;
+        null_takes_back_a_sidecar_and_rights(&cluster, &shell, &pod).await
     };
     outcome.await.map_err(|error| pod.engine.explain(error))?;
     assert!(!pod.engine.log().contains("is forbidden: User"), "{}", pod.engine.log());
@@ -165,49 +156,70 @@ async fn an_upgrade_changes_a_sidecar_and_keeps_the_certificate(
     chaos::verdict(cluster, "later", "Paused", "").await.map(drop)
 }
 
-#[tokio::test]
-async fn each_choice_of_values_renders_what_it_says() -> Result<()> {
-    let shell = shell()?;
-    let render = async |values: Value| {
-        shell.write("values.yaml", values.to_string())?;
-        let text = stdout(shell.helm("template reeve chart/ -n ops -f values.yaml")?.output().await?)?;
-        anyhow::Ok(reeve_formats::manifests("stdout", text.as_bytes())?)
-    };
-    stdout(shell.helm("lint --strict chart/")?.output().await?)?;
-    let manifests = render(json!({
-        "plugins": {"standard": ["kube-rbac"], "image": "example.com/plugins:1", "sidecars": {"kube-rbac": {"required": false}}},
-        "webhooks": {"issuerRef": {"kind": "ClusterIssuer", "name": "internal"}},
-        "monitoring": {"serviceMonitor": true, "alerts": true, "dashboard": true, "labels": {"team": "ops"}},
-        "rbac": {"plugins": {"own": {"namespaces": {"shop": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["delete"]}]}}}},
-    }));
-    let manifests = manifests.await?;
-    let find = |kind, namespace, name| {
-        let found = manifests.iter().find(|it| (it.kind(), it.namespace(), it.name()) == (kind, namespace, name));
-        found.map(|it| it.value.clone()).unwrap_or_default()
-    };
-    assert!(
-        !find("ClusterRole", "", "reeve").to_string().contains("secrets")
-            && find("Secret", "ops", "reeve-tls").is_null()
-    );
-    assert_eq!(find("Role", "shop", "reeve")["rules"][0]["verbs"], json!(["delete"]));
-    assert_eq!(find("Certificate", "ops", "reeve")["spec"]["dnsNames"], json!(["reeve.ops.svc"]));
-    assert_eq!(find("PrometheusRule", "ops", "reeve")["spec"]["groups"][0]["name"], "reeve");
-    assert_eq!(find("ServiceMonitor", "ops", "reeve")["metadata"]["labels"]["team"], "ops");
-    let text = |name, file: &str| find("ConfigMap", "ops", name)["data"][file].as_str().unwrap().to_owned();
-    assert_eq!(serde_json::from_str::<Value>(&text("reeve-dashboard", "reeve.json"))?["title"], "Reeve");
-    let sidecar = text("reeve-sidecars", "kube-rbac.yaml");
-    assert!(sidecar.contains("required: false") && sidecar.contains("accessrules.reeve.dev"), "{sidecar}");
-    let pod = find("Deployment", "ops", "reeve")["spec"]["template"].to_string();
-    assert!(
-        pod.contains(r#"{"reference":"example.com/plugins:1"}"#) && pod.contains("/reeve/plugin-image,/reeve/standard")
-    );
+async fn upgrade(cluster: &Cluster, shell: &Shell, pod: &Pod, flags: &str) -> Result<()> {
+    stdout(shell.helm(&format!("upgrade reeve chart/ -n {NAMESPACE} {flags}"))?.output().await?)?;
+    pod.sync_volumes(cluster).await
+}
 
-    for (values, words) in [
-        (json!({"plugins": {"standard": ["caos"]}}), "plugins.standard: \"caos\" is none of"),
-        (json!({"api": {"enabled": true}}), "api.enabled needs settings.etcd"),
-    ] {
-        let error = render(values).await.err().context(words)?;
-        assert!(error.to_string().contains(words), "{error}");
-    }
+async fn until_judge_is(pod: &Pod, state: &str) -> Result<()> {
+    let holds = async || Ok(pod.engine.plugin_status("judge").await?.state == state);
+    eventually(&format!("the policy to be {state}"), holds).await
+}
+
+/// The resources in the release's Role in `kube-public`, if there is one.
+async fn public_rights(cluster: &Cluster) -> Result<Value> {
+    let role = cluster.objects(chaos::ROLE).within("kube-public").find("reeve").await?;
+    Ok(role.unwrap_or_default()["rules"][0]["resources"].clone())
+}
+
+async fn upgrades_switch_a_policy_off_and_replace_its_rights(
+    cluster: &Cluster,
+    shell: &Shell,
+    pod: &Pod,
+) -> Result<()> {
+    let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]);
+    let rights = json!({"cluster": [], "namespaces": [{"name": "kube-public", "rules": rules}]});
+    shell.write("wide.yaml", json!({"rbac": {"plugins": {"judge": rights}}}).to_string())?;
+    upgrade(cluster, shell, pod, "--reuse-values -f wide.yaml").await?;
+    ensure!(public_rights(cluster).await? == json!(["pods"]));
+
+    let derived = shell.reeve("rbac --helm --plugins").arg(pod.engine.directory().join("reeve/plugins")).output().await;
+    shell.write("rights.yaml", stdout(derived?)?)?;
+    upgrade(cluster, shell, pod, "--reuse-values -f rights.yaml --set plugins.sidecars.judge.mode=off").await?;
+    ensure!(public_rights(cluster).await?.is_null(), "the earlier rights remain");
+    until_judge_is(pod, "off").await?;
+    eventually("the webhooks to go", async || Ok(cluster.objects(VALIDATING).list().await?.is_empty())).await
+}
+
+async fn a_new_name_is_trusted_by_the_old_authority(
+    cluster: &Cluster,
+    shell: &Shell,
+    pod: &Pod,
+    address: &str,
+) -> Result<()> {
+    let authority = secret::value(&cluster.secrets(NAMESPACE).get("reeve-tls").await?, "ca.crt")?;
+    shell.write("ca.crt", &authority)?;
+    let webhook = Webhook::new(&format!("{address}:9443"), &shell.path("ca.crt"), None)?;
+    ensure!(webhook.connect().await.is_err(), "the certificate already has the address");
+    upgrade(cluster, shell, pod, &format!("--reuse-values -f wide.yaml --set webhooks.extraNames={{{address}}}"))
+        .await?;
+    eventually("a certificate for the address", async || webhook.connect().await.map(drop)).await?;
+
+    let flags = format!("--webhook-url https://{address}:9443 --tls-ca ca.crt --exempt-user robot");
+    stdout(shell.reeve(&format!("authorization-config {flags}")).output().await?)?;
+    let kubeconfig: Value = reeve_formats::settings("it", &std::fs::read(shell.path("reeve-authorizer.kubeconfig"))?)?;
+    let trusted = kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].as_str().unwrap_or_default();
+    let trusted = String::from_utf8(BASE64_STANDARD.decode(trusted)?)?;
+    ensure!(trusted.lines().eq(authority.lines()), "the API server would trust another authority");
     Ok(())
+}
+
+async fn null_takes_back_a_sidecar_and_rights(cluster: &Cluster, shell: &Shell, pod: &Pod) -> Result<()> {
+    ensure!(!public_rights(cluster).await?.is_null());
+    // Under `--reuse-values`, the old values would come back as the chart's defaults.
+    let flags = "--reset-then-reuse-values --set plugins.sidecars.judge=null,rbac.plugins.judge=null";
+    upgrade(cluster, shell, pod, flags).await?;
+    ensure!(public_rights(cluster).await?.is_null(), "the rights remain");
+    until_judge_is(pod, "active").await?;
+    eventually("the webhooks", async || Ok(cluster.objects(VALIDATING).list().await?.len() == 1)).await
 }

@@ -1,6 +1,6 @@
 //! Runs a pod of the chart as a local process, with a folder for each volume and a token of its service account.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -63,6 +63,8 @@ impl Pod {
             let folder = PathBuf::from(text(&mount["mountPath"]).trim_start_matches('/'));
             std::fs::create_dir_all(self.engine.directory().join(&folder))?;
             let volume = items(&self.spec["volumes"]).find(|it| it["name"] == mount["name"]).context("no volume")?;
+            // A later source's file takes the place of an earlier one's.
+            let mut files = BTreeMap::new();
             for source in items(&volume["projected"]["sources"]).chain([volume]) {
                 let (kind, name, encoded) = match (source.get("configMap"), source.get("secret")) {
                     (Some(map), _) => (Kind::CONFIG_MAP, &map["name"], "binaryData"),
@@ -74,10 +76,11 @@ impl Pod {
                     for (file, value) in object[field].as_object().into_iter().flatten() {
                         let bytes =
                             if field == encoded { BASE64_STANDARD.decode(text(value))? } else { text(value).into() };
-                        self.engine.write(folder.join(file), bytes)?;
+                        files.insert(folder.join(file), bytes);
                     }
                 }
             }
+            files.into_iter().try_for_each(|(file, bytes)| self.engine.write(file, bytes))?;
         }
         Ok(())
     }

@@ -2,12 +2,19 @@
 
 mod chart;
 mod chart_pod;
+mod chart_values;
 mod drills;
 mod election;
 mod packaging;
 mod telemetry;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    process::Output,
+};
+
+use anyhow::{Result, ensure};
+use reeve_harness::Shell;
 
 fn reeve() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_reeve"))
@@ -15,4 +22,15 @@ fn reeve() -> &'static Path {
 
 fn chart_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/helm/reeve")
+}
+
+/// With the chart as `chart/`.
+fn shell() -> Result<Shell> {
+    let shell = Shell::new(reeve())?;
+    shell.link("chart", &chart_folder().canonicalize()?).map(|()| shell)
+}
+
+fn stdout(Output { status, stdout, stderr }: Output) -> Result<String> {
+    ensure!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    Ok(String::from_utf8(stdout)?)
 }

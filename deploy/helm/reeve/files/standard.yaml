@@ -1,18 +1,18 @@
 # The standard plugins' rights and sidecars. Written by `REEVE_UPDATE=1 ./dev test the_chart_has`.
 api-rbac:
-  rights: {}
+  rights: {"cluster":[],"namespaces":[]}
   sidecar: {"config":{"globalResources":["clusters","links","namespaces","roles","user"]},"grant":{"allow":["api"],"domains":["api"],"objects":[
     {"kinds":["Role"],"source":"api","verbs":["read","create","patch"]},
     {"kinds":["Namespace"],"source":"api","verbs":["read"]}],"serve":["POST /invite","POST /register_user","DELETE /users/{name}","GET /me"]},"limits":{"decisionTime":"2s"},"mode":"enforce","required":true}
 api-schemas:
-  rights: {}
+  rights: {"cluster":[],"namespaces":[]}
   sidecar: {"config":{"extraAccelerators":[],"extraResources":[]},"grant":{"domains":["api"],"objects":[
     {"kinds":["Cluster","Endpoints","FilterPolicy","Job","Link","Namespace","Role","Service"],"source":"api","verbs":["mutate"]},
     {"kinds":["Cluster"],"source":"api","verbs":["read"]},
     {"kinds":["Namespace"],"source":"api","verbs":["create"]}],"serve":["Cluster","Endpoints","FilterPolicy","Job","Link","Namespace","Role","Service","pods","probe"]},"limits":{"decisionTime":"2s"},"mode":"enforce","required":true}
 apply-order:
   rights: {"cluster":[
-    {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}]}
+    {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}],"namespaces":[]}
   sidecar: {"grant":{"objects":[
     {"kinds":["StorageClass.storage.k8s.io"],"verbs":["read"]}],"order":["kubernetes"]},"limits":{"memory":"1GiB","output":"256MiB","reconcileTime":"30s"},"mode":"enforce"}
 chaos:
@@ -32,7 +32,7 @@ chaos:
     {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles"],"verbs":["bind","create","delete","escalate","get","list","patch","watch"]},
     {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings"],"verbs":["create","delete","get","list","patch","watch"]},
     {"apiGroups":["reeve.dev"],"resources":["chaosrecords"],"verbs":["create","delete","get","list","patch","watch"]},
-    {"apiGroups":["reeve.dev"],"resources":["chaosrecords/status"],"verbs":["patch"]}]}
+    {"apiGroups":["reeve.dev"],"resources":["chaosrecords/status"],"verbs":["patch"]}],"namespaces":[]}
   sidecar: {"config":{"allowHostAccess":false,"bindNamespaces":["chaostoolkit-run"],"clusterRoles":[],"labelledNamespaces":true,"paused":false,"runNamespaces":["chaostoolkit-run"],"watchNamespaces":["chaostoolkit-crd"]},"grant":{"crds":["chaosexperiments.chaostoolkit.org","chaosrecords.reeve.dev"],"objects":[
     {"kinds":["ChaosRecord.reeve.dev"],"verbs":["read","create","patch","delete"]},
     {"kinds":["ChaosToolkitExperiment.chaostoolkit.org"],"verbs":["read","patch"]},
@@ -61,7 +61,7 @@ etcd-cluster:
     {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","delete","get","list","patch","watch"]},
     {"apiGroups":["reeve.dev"],"resources":["etcdclusters"],"verbs":["create","delete","get","list","patch","watch"]},
     {"apiGroups":["reeve.dev"],"resources":["etcdusers"],"verbs":["get","list","patch","watch"]},
-    {"apiGroups":["reeve.dev"],"resources":["etcdclusters/status","etcdusers/status"],"verbs":["patch"]}]}
+    {"apiGroups":["reeve.dev"],"resources":["etcdclusters/status","etcdusers/status"],"verbs":["patch"]}],"namespaces":[]}
   sidecar: {"grant":{"crds":["etcdclusters.reeve.dev","etcdusers.reeve.dev"],"objects":[
     {"kinds":["EtcdCluster.reeve.dev","EtcdUser.reeve.dev"],"verbs":["read","patch"]},
     {"kinds":["Whisk.openserverless.org","Whisk.nuvolaris.org"],"verbs":["read","reveal","patch"]},
@@ -78,13 +78,13 @@ kube-rbac:
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["accessrules.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get"]},
     {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings","clusterroles","rolebindings","roles"],"verbs":["get","list","watch"]},
     {"apiGroups":["reeve.dev"],"resources":["accessrules"],"verbs":["get","list","patch","watch"]},
-    {"apiGroups":["reeve.dev"],"resources":["accessrules/status"],"verbs":["patch"]}]}
+    {"apiGroups":["reeve.dev"],"resources":["accessrules/status"],"verbs":["patch"]}],"namespaces":[]}
   sidecar: {"grant":{"allow":["kubernetes"],"crds":["accessrules.reeve.dev"],"objects":[
     {"kinds":["AccessRule.reeve.dev"],"verbs":["read","patch"]},
     {"kinds":["AccessRule.reeve.dev","ClusterRole.rbac.authorization.k8s.io","ClusterRoleBinding.rbac.authorization.k8s.io","Role.rbac.authorization.k8s.io","RoleBinding.rbac.authorization.k8s.io","Namespace"],"source":"files","verbs":["read"]},
     {"kinds":["Key"],"prefixes":["/access-rules/"],"source":"etcd","verbs":["read"]}]},"mode":"enforce","required":true}
 pod-security:
-  rights: {}
+  rights: {"cluster":[],"namespaces":[]}
   sidecar: {"config":{"exemptNamespaces":[],"level":"baseline"},"mode":"enforce","required":true}
 secret-replication:
   rights: {"cluster":[
@@ -94,8 +94,9 @@ secret-replication:
     {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create"]},
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clustersecrets.clustersecret.io"],"resources":["customresourcedefinitions"],"verbs":["get"]},
     {"apiGroups":["clustersecret.io"],"resources":["clustersecrets"],"verbs":["get","list","patch","watch"]},
-    {"apiGroups":["clustersecret.io"],"resources":["clustersecrets/status"],"verbs":["patch"]}],"namespaces":{"default":[
-    {"apiGroups":[""],"resources":["events"],"verbs":["create"]}]}}
+    {"apiGroups":["clustersecret.io"],"resources":["clustersecrets/status"],"verbs":["patch"]}],"namespaces":[
+    {"name":"default","rules":[
+    {"apiGroups":[""],"resources":["events"],"verbs":["create"]}]}]}
   sidecar: {"config":{"blockedLabels":["app.kubernetes.io"],"replaceExisting":false,"requireSourceConsent":false},"grant":{"crds":["clustersecrets.clustersecret.io"],"objects":[
     {"kinds":["ClusterSecret.clustersecret.io"],"verbs":["read","reveal","patch"]},
     {"kinds":["Secret"],"verbs":["read","reveal","apply","adopt","patch","delete"]},

@@ -19,5 +19,12 @@ labels:
 {{- end }}
 
 {{- define "reeve.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag }}
+{{- if kindIs "float64" $tag }}
+{{- if ne $tag (floor $tag) }}{{ fail "image.tag: put it in quotes, since as a number 1.10 is 1.1" }}{{ end }}
+{{- $tag = printf "%.0f" $tag }}
+{{- else if kindIs "int64" $tag }}
+{{- $tag = toString $tag }}
+{{- end }}
+{{- .Values.image.repository }}:{{ $tag | default .Chart.AppVersion }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "reeve.check" . }}
 {{- $plugins := .Values.plugins }}
 {{- $listen := .Values.listenAddress }}
 {{- $bases := list }}
@@ -20,7 +21,7 @@ spec:
         {{- include "reeve.labels" . | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
-        reeve.dev/settings: {{ toJson .Values.settings | sha256sum | quote }}
+        reeve.dev/settings: {{ include "reeve.settings" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
@@ -132,7 +133,8 @@ spec:
         - name: plugins
           projected:
             sources:
-              {{- range prepend $plugins.configMaps (print .Release.Name "-sidecars") }}
+              {{- /* Of two files with one name, the later source's is mounted. */}}
+              {{- range append $plugins.configMaps (print .Release.Name "-sidecars") }}
               - configMap: {name: {{ quote . }}}
               {{- end }}
         {{- if $plugins.standard }}

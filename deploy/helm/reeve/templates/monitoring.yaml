@@ -1,3 +1,4 @@
+{{- include "reeve.check" . }}
 {{- $labels := .Values.monitoring.labels }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---

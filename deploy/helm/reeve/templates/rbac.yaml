@@ -1,3 +1,4 @@
+{{- include "reeve.check" . }}
 {{- $name := .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
@@ -8,7 +9,7 @@ metadata:
 {{- $standard := .Files.Get "files/standard.yaml" | fromYaml }}
 {{- $rights := dict }}
 {{- range .Values.plugins.standard }}{{ $_ := set $rights . (dig . "rights" dict $standard) }}{{ end }}
-{{- range $plugin, $given := .Values.rbac.plugins }}{{ $_ := set $rights $plugin $given }}{{ end }}
+{{- range $plugin, $given := .Values.rbac.plugins }}{{ if $given }}{{ $_ := set $rights $plugin $given }}{{ end }}{{ end }}
 
 {{- /* Rules by namespace, with "" for the whole cluster. A create can't be limited to a name. */}}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
@@ -24,9 +25,14 @@ metadata:
   (dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "clusterroles")
     "verbs" (list "get") "resourceNames" (list $name)))) }}
 {{- end }}
-{{- range $rights }}
-{{- range $namespace, $more := merge (dict "" (.cluster | default list)) (.namespaces | default dict) }}
-{{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) $more | uniq) }}
+{{- range $plugin, $given := $rights }}
+{{- range list "cluster" "namespaces" }}
+{{- include "reeve.shapeAt" (list $given . "list" (printf "rbac.plugins.%s.%s" $plugin .)) }}
+{{- end }}
+{{- $_ := set $rules "" (concat (get $rules "") $given.cluster | uniq) }}
+{{- range $given.namespaces }}
+{{- $namespace := required (printf "rbac.plugins.%s.namespaces: each needs a name" $plugin) .name | toString }}
+{{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (.rules | default list) | uniq) }}
 {{- end }}
 {{- end }}
 

@@ -1,3 +1,4 @@
+{{- include "reeve.check" . }}
 {{- $standard := .Files.Get "files/standard.yaml" | fromYaml }}
 {{- range .Values.plugins.standard }}
 {{- if not (hasKey $standard .) }}
@@ -9,15 +10,20 @@ kind: ConfigMap
 metadata:
   {{- include "reeve.metadata" (list . "-settings") | nindent 2 }}
 data:
-  {{- /* The delay is the time that a cluster takes to stop sending requests to a pod. */}}
-  reeve.yaml: {{ mergeOverwrite (dict "shutdownDelay" "5s") .Values.settings | toYaml | quote }}
+  reeve.yaml: {{ include "reeve.settings" . | quote }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "reeve.metadata" (list . "-sidecars") | nindent 2 }}
-data:
-  {{- range $name, $changes := .Values.plugins.sidecars }}
-  {{ print $name ".yaml" | quote }}: {{ mergeOverwrite (dig $name "sidecar" dict $standard) $changes | toYaml | quote }}
-  {{- else }} {}
-  {{- end }}
+{{- $files := dict }}
+{{- range $name, $changes := .Values.plugins.sidecars }}
+{{- /* With no changes there is no file, which would hide the plugin's own. */}}
+{{- if $changes }}
+{{- $sidecar := mergeOverwrite (dig $name "sidecar" dict $standard) $changes }}
+{{- /* Helm reads a bare `off` as false. And once the module is removed, `required` would keep each new pod unready. */}}
+{{- if has $sidecar.mode (list "off" false) }}{{ $sidecar = omit (set $sidecar "mode" "off") "required" }}{{ end }}
+{{- $_ := set $files (print $name ".yaml") (toYaml $sidecar) }}
+{{- end }}
+{{- end }}
+data: {{ toJson $files }}

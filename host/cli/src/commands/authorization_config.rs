@@ -1,7 +1,7 @@
 use std::{net::ToSocketAddrs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use reeve_serve::webhooks::authorizer;
+use reeve_serve::{tls, webhooks::authorizer};
 
 use super::Misuse;
 use crate::{
@@ -40,7 +40,7 @@ pub(crate) struct AuthorizationConfig {
     /// As for `reeve run`
     #[arg(long, value_name = "FILE")]
     tls_cert: Option<PathBuf>,
-    /// As for `reeve run`
+    /// The authority that the API server is to trust; with it, --tls-cert is not needed
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
     #[command(flatten)]
@@ -50,8 +50,7 @@ pub(crate) struct AuthorizationConfig {
 impl AuthorizationConfig {
     pub(crate) async fn run(mut self) -> Result<ExitCode> {
         let Self { webhook_url, webhook_listen, kubeconfig, state, tls_cert, tls_ca, .. } = self;
-        let flags =
-            Settings { webhook_url, webhook_listen, kubeconfig, state, tls_cert, tls_ca, ..Settings::default() };
+        let flags = Settings { webhook_url, webhook_listen, kubeconfig, state, tls_cert, ..Settings::default() };
         let settings = self.file.under(flags)?;
         let listen = settings.webhook_listen.as_ref().and_then(|listen| listen.to_socket_addrs().ok()?.next());
         let address = webhooks::address(&settings, listen)?;
@@ -64,7 +63,10 @@ impl AuthorizationConfig {
             self.exempt_users.push(user);
         }
 
-        let authority = crate::certificate::authority(&settings)?;
+        let authority = match tls_ca {
+            Some(file) => tls::read_authority(&file)?,
+            None => crate::certificate::authority(&settings)?,
+        };
         let client = self.client_cert.as_deref().zip(self.client_key.as_deref());
         let path = std::path::absolute(&self.write_kubeconfig)?;
         let kubeconfig = authorizer::kubeconfig(&webhooks::url(&address), &authority, client);

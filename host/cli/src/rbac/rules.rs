@@ -57,16 +57,16 @@ impl Rules {
         }
     }
 
-    /// As the chart takes them.
+    /// As the chart takes them. Helm merges maps and replaces lists, so both are lists, even when empty.
     pub(crate) fn values(&self) -> Value {
-        let mut values = json!({});
+        let (mut cluster, mut namespaces) = (Vec::new(), Vec::new());
         for (namespace, rules) in self.policy_rules() {
             match namespace {
-                Some(namespace) => values["namespaces"][namespace] = rules.into(),
-                None => values["cluster"] = rules.into(),
+                Some(namespace) => namespaces.push(json!({"name": namespace, "rules": rules})),
+                None => cluster = rules,
             }
         }
-        values
+        json!({"cluster": cluster, "namespaces": namespaces})
     }
 
     /// A role of this name for each place, with its binding.
