@@ -22,9 +22,7 @@ pub const CRON_JOB: Kind = Kind::new("batch/v1", "CronJob", "cronjobs");
 
 /// Writes the plugin and its sidecar into an installation.
 pub async fn install(engine: &Engine) -> Result<()> {
-    let output = engine.cli(&["init", ".", "--only", PLUGIN]).await?;
-    ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+    engine.install(PLUGIN).await
 }
 
 pub async fn wait_until_active(engine: &Engine) -> Result<()> {

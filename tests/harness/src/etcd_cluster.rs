@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use etcd_client::{Client, ConnectOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -39,8 +39,7 @@ impl Site {
         let members = Members::new(&cluster)?;
         let _node = Node::start(&cluster, members.clone()).await?;
         engine.connect_to(&cluster);
-        let output = engine.cli(&["init", ".", "--only", &format!("{PLUGIN},apply-order")]).await?;
-        ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+        engine.install(&format!("{PLUGIN},apply-order")).await?;
         Ok(Self { engine, _node, members, cluster })
     }
 
@@ -102,13 +101,6 @@ impl Site {
         Ok(())
     }
 
-    /// The sum of the engine's samples of a metric whose labels hold this text.
-    pub async fn metric(&self, name: &str, labels: &str) -> Result<f64> {
-        let metrics = self.engine.get("/metrics").await?;
-        let samples = metrics.lines().filter(|line| line.starts_with(name) && line.contains(labels));
-        samples.map(|line| Ok(line.rsplit(' ').next().context("a sample has no value")?.parse::<f64>()?)).sum()
-    }
-
     /// The writes that the engine has sent anywhere since it started, once it has nothing left to do.
     pub async fn settled_writes(&self) -> Result<f64> {
         let mut quiet_polls = 0;
@@ -118,7 +110,7 @@ impl Site {
             Ok(quiet_polls > 20)
         })
         .await?;
-        self.metric("reeve_writes_total", "").await
+        self.engine.metric("reeve_writes_total", "").await
     }
 }
 

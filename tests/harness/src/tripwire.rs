@@ -1,6 +1,5 @@
 //! Stands between an engine and the API server, to stop the engine at a chosen write, or to throttle it.
 
-use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -16,6 +15,7 @@ use kube::client::Body;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::{Cluster, eventually};
@@ -33,6 +33,8 @@ struct Wire {
     allowed: AtomicUsize,
     unanswered: AtomicUsize,
     held: AtomicUsize,
+    release: Notify,
+    received: AtomicUsize,
     is_throttling: AtomicBool,
 }
 
@@ -51,6 +53,8 @@ impl Tripwire {
             allowed: usize::MAX.into(),
             unanswered: 0.into(),
             held: 0.into(),
+            release: Notify::new(),
+            received: 0.into(),
             is_throttling: false.into(),
         });
         let mut tasks = JoinSet::new();
@@ -65,7 +69,7 @@ impl Tripwire {
         self.directory.path().join("kubeconfig")
     }
 
-    /// Lets this many more writes through. Later ones never reach the server, and get no answer.
+    /// Lets this many more writes through. Later ones are held: they do not reach the server, and get no answer.
     pub fn arm(&self, writes: usize) {
         self.wire.held.store(0, SeqCst);
         self.wire.allowed.store(writes, SeqCst);
@@ -73,6 +77,17 @@ impl Tripwire {
 
     pub fn disarm(&self) {
         self.arm(usize::MAX);
+    }
+
+    /// Disarms it, and sends on the held writes whose connections are still open, as a slow network would.
+    pub fn release(&self) {
+        self.disarm();
+        self.wire.release.notify_waiters();
+    }
+
+    /// How many writes the engine has sent, held or not.
+    pub fn writes_received(&self) -> usize {
+        self.wire.received.load(SeqCst)
     }
 
     /// Whether to answer each new request with a 429.
@@ -104,19 +119,24 @@ impl Wire {
         if self.is_throttling.load(SeqCst) {
             return Ok(Response::builder().status(429).header(header::RETRY_AFTER, 1).body(Body::empty())?);
         }
-        if request.method() == Method::GET {
+        // Renewals go on by the clock, so they are neither counted nor held.
+        if request.method() == Method::GET || request.uri().path().starts_with("/apis/coordination.k8s.io/") {
             return Ok(self.client.send(request).await?);
         }
+        self.received.fetch_add(1, SeqCst);
         self.unanswered.fetch_add(1, SeqCst);
+        let released = self.release.notified();
         if self.allowed.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {
             self.unanswered.fetch_sub(1, SeqCst);
             self.held.fetch_add(1, SeqCst);
-            return pending().await;
+            released.await;
+            self.unanswered.fetch_add(1, SeqCst);
         }
         // In a task of its own, so that it ends even if the engine does first.
+        let wire = self.clone();
         let write = async move {
-            let response = self.client.send(request).await;
-            self.unanswered.fetch_sub(1, SeqCst);
+            let response = wire.client.send(request).await;
+            wire.unanswered.fetch_sub(1, SeqCst);
             response
         };
         Ok(tokio::spawn(write).await??)

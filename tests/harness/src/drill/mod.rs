@@ -23,7 +23,7 @@ use crate::report::{Figure, Target, Unit};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Drill {
-    /// The leader is killed, frozen and terminated in mid fan-out
+    /// The leader is frozen, killed and terminated in mid fan-out
     Failover,
     /// The API server and etcd freeze, restart, go silent, compact and throttle
     Outages,
@@ -52,7 +52,7 @@ impl Drill {
                 Self::Outages => outages::run(reeve, form).await,
                 Self::Reloads => reloads::run(reeve, form).await,
                 Self::Neighbours => neighbours::run(reeve, form).await,
-                Self::State => state::run(reeve).await,
+                Self::State => state::run(reeve, form).await,
                 Self::Churn => churn::run(reeve, form).await,
             }
         };
@@ -64,6 +64,10 @@ impl Drill {
 impl Form {
     fn pick<T>(self, short: T, full: T) -> T {
         if self == Self::Short { short } else { full }
+    }
+
+    fn election_flags(self) -> impl Iterator<Item = String> {
+        ["--leader-elect"].into_iter().chain(self.pick(Some("--lease-duration=6s"), None)).map(String::from)
     }
 
     fn at_most(self, figure: Figure, limit: f64) -> Figure {

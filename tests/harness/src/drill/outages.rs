@@ -1,4 +1,4 @@
-//! Each way of losing a server. The engine must stop allowing while it can't see, and catch up by itself.
+//! Each way of losing a server. The engine must stop allowing while it can't see, then lead again and catch up by itself.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -56,6 +56,7 @@ impl Stage {
         let (api_server, etcd) = (Relay::to(server).await?, Relay::to(cluster.plane.etcd_url()).await?);
         engine.write("kubeconfig", kubeconfig.replace(server, &api_server.url))?;
         engine.flags = vec!["--kubeconfig=kubeconfig".into(), format!("--stale-after={STALE_AFTER}s")];
+        engine.flags.extend(form.election_flags());
         engine.etcd_url.clone_from(&etcd.url);
         let address = Webhook::enable(&mut engine)?;
         engine.start().await?;
@@ -69,6 +70,7 @@ impl Stage {
         let began = Instant::now();
         self.cluster.plane.api_server().context("no API server")?.freeze();
         self.stops_allowing("frozen_stale_s", "The API server freezes", &USERS[..1], STALE_BY[1]).await?;
+        PATIENCE.until("it to stop leading", async || Ok(!self.engine.status().await?.leader)).await?;
         sleep_until((began + Duration::from_secs(self.form.pick(0, 20))).into()).await;
         ensure!(self.allowed(&USERS[..1]).await == 0, "it allowed again while the API server was frozen");
         self.cluster.plane.api_server().context("no API server")?.thaw();
@@ -113,7 +115,7 @@ impl Stage {
     async fn throttling(&mut self) -> Result<()> {
         let proxy = Tripwire::start(&self.cluster).await?;
         self.engine.flags[0] = format!("--kubeconfig={}", proxy.kubeconfig().display());
-        self.engine.start().await?;
+        self.engine.restart().await?;
         self.converged("proxied", true).await?;
         proxy.throttle(true);
         self.stops_allowing("throttled_stale_s", "Every request gets a 429", &USERS[..1], STALE_BY[1]).await?;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::load::{ask, is_allowed};
-use super::none;
+use super::{Form, none};
 use crate::report::Figure;
 use crate::{Engine, Webhook, eventually, judge, plugin};
 
@@ -29,14 +29,16 @@ const MOUNTS: [[&str; 4]; 2] = [
     ],
 ];
 
-pub(super) async fn run(reeve: &Path) -> Result<Vec<Figure>> {
+pub(super) async fn run(reeve: &Path, form: Form) -> Result<Vec<Figure>> {
     let (engine, address) = used_once(reeve).await?;
     corrupt(&engine.directory().join(".reeve"))?;
     let mut figures =
         vec![none("state_corrupt", "Wrong answers, corrupt state", serves(engine, &address, "damaged").await?)];
 
     if !Command::new(UNSHARE[0]).args(&UNSHARE[1..]).arg("true").output().is_ok_and(|it| it.status.success()) {
-        eprintln!("skipped: a full and a read-only state directory, which need `unshare` and user namespaces");
+        let why = "a full and a read-only state directory need `unshare` and user namespaces";
+        ensure!(form == Form::Short, why);
+        eprintln!("skipped: {why}");
         return Ok(figures);
     }
     for [id, name, words, script] in MOUNTS {
