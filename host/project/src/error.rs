@@ -26,6 +26,8 @@ pub enum Error {
     LinkedSdk(PathBuf),
     #[error("can't find {what}; {remedy}")]
     Missing { what: String, remedy: String },
+    #[error(transparent)]
+    Toolchain(#[from] reeve_toolchain::Error),
     #[error("{0} could not build the plugin, for the reason above")]
     Failed(&'static str),
     #[error("cargo built no Wasm module; give Cargo.toml `[lib] crate-type = [\"cdylib\"]`")]

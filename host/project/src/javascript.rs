@@ -6,6 +6,7 @@ use std::{
     process::Command,
 };
 
+use reeve_toolchain::install;
 use serde_json::Value;
 
 use crate::{Error, sdk, tools};
@@ -29,10 +30,10 @@ pub(crate) fn build(project: &Path) -> Result<Vec<u8>, Error> {
 }
 
 fn node() -> Result<PathBuf, Error> {
-    let mut candidates = [PathBuf::from("node")].into_iter().chain(tools::cached("node/bin/node"));
+    let mut candidates = [PathBuf::from("node")].into_iter().chain(install::cached("node/bin/node"));
     candidates.find(|node| tools::succeeds(node, &["--eval", IS_RECENT])).ok_or_else(|| Error::Missing {
         what: "Node.js 20.19, 22.12 or later".into(),
-        remedy: tools::conda_command("node", "nodejs=22")
+        remedy: install::conda_command("node", "nodejs=22")
             .map_or("install it from https://nodejs.org".into(), |command| format!("run `{command}`")),
     })
 }
@@ -44,13 +45,13 @@ fn jco(project: &Path, node: &Path) -> Result<PathBuf, Error> {
         let manifest = fs::read(package.join("package.json")).unwrap_or_default();
         serde_json::from_slice::<Value>(&manifest).is_ok_and(|manifest| manifest["version"] == wanted)
     };
-    let places = home.ancestors().map(Path::to_owned).chain(tools::cached("js-tools"));
+    let places = home.ancestors().map(Path::to_owned).chain(install::cached("js-tools"));
     places.map(|place| place.join("node_modules").join(PACKAGE)).find(is_pinned).ok_or_else(|| {
         // The npm beside a Node that is not on PATH would not find that Node.
         let folder = node.parent().filter(|_| node.is_absolute());
-        let path = folder.map(|folder| format!("PATH={}:$PATH ", tools::quoted(folder))).unwrap_or_default();
+        let path = folder.map(|folder| format!("PATH={}:$PATH ", install::quoted(folder))).unwrap_or_default();
         let place =
-            if project == Path::new(".") { String::new() } else { format!(" --prefix {}", tools::quoted(project)) };
+            if project == Path::new(".") { String::new() } else { format!(" --prefix {}", install::quoted(project)) };
         Error::Missing {
             what: format!("jco {wanted}"),
             remedy: format!("run `{path}npm install{place} --save-dev --save-exact {PACKAGE}@{wanted}`"),

@@ -5,6 +5,8 @@ use std::{
     process::Command,
 };
 
+use reeve_toolchain::install;
+
 use crate::{Error, sdk, tools};
 
 const CAN_HOST: &str = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 10))";
@@ -26,15 +28,15 @@ fn python(project: &Path) -> Result<PathBuf, Error> {
     let (wanted, venv) = (version(), project.join(".venv"));
     let own = path::absolute(venv.join("bin/python")).map_err(Error::reading(project))?;
     let has_it = format!("import sys, importlib.metadata as m; sys.exit(m.version('componentize-py') != '{wanted}')");
-    let mut candidates = [own, "python3".into()].into_iter().chain(tools::cached("python-tools/bin/python"));
+    let mut candidates = [own, "python3".into()].into_iter().chain(install::cached("python-tools/bin/python"));
     candidates.find(|python| tools::succeeds(python, &["-I", "-c", &has_it])).ok_or_else(|| {
-        let mut hosts = [PathBuf::from("python3")].into_iter().chain(tools::cached("python/bin/python3"));
+        let mut hosts = [PathBuf::from("python3")].into_iter().chain(install::cached("python/bin/python3"));
         let Some(host) = hosts.find(|python| tools::succeeds(python, &["-I", "-c", CAN_HOST])) else {
-            let command = tools::conda_command("python", "python=3.12");
+            let command = install::conda_command("python", "python=3.12");
             let remedy = command.map_or("install it from https://www.python.org".into(), |it| format!("run `{it}`"));
             return Error::Missing { what: "Python 3.10 or later, with venv".into(), remedy };
         };
-        let (host, venv) = (tools::quoted(&host), tools::quoted(venv.strip_prefix(".").unwrap_or(&venv)));
+        let (host, venv) = (install::quoted(&host), install::quoted(venv.strip_prefix(".").unwrap_or(&venv)));
         Error::Missing {
             what: format!("componentize-py {wanted}"),
             remedy: format!("run `{host} -m venv {venv} && {venv}/bin/pip install componentize-py=={wanted}`"),

@@ -2,16 +2,13 @@
 
 use std::{env, fs, path::Path, process::Stdio};
 
-use reeve_toolchain::{TARGET, Toolchain};
+use reeve_toolchain::Toolchain;
 use serde_json::Value;
 
-use crate::{Error, tools};
-
-/// As `./dev` pins it. conda-forge has the Wasm target for few releases.
-const CONDA_RUST: &str = "1.96.0";
+use crate::Error;
 
 pub(crate) fn build(project: &Path) -> Result<Vec<u8>, Error> {
-    let mut cargo = Toolchain::find().map_err(|_| missing())?.build_command(None);
+    let mut cargo = Toolchain::find()?.build_command(None);
     cargo.envs(env::var_os("CARGO_TARGET_DIR").map(|directory| ("CARGO_TARGET_DIR", directory)));
     cargo.current_dir(project).args(["--lib", "--message-format", "json-render-diagnostics"]).stderr(Stdio::inherit());
     let output = cargo.output().map_err(Error::doing("run", cargo.get_program().as_ref()))?;
@@ -26,16 +23,4 @@ pub(crate) fn build(project: &Path) -> Result<Vec<u8>, Error> {
     });
     let module = module.ok_or(Error::NoModule)?;
     fs::read(&module).map_err(Error::reading(module.as_ref()))
-}
-
-/// In the order in which `./dev` would try them.
-fn missing() -> Error {
-    let conda = tools::conda_command("rust-wasm", &format!("rust={CONDA_RUST} rust-std-{TARGET}={CONDA_RUST}"));
-    let rustup = format!("rustup target add {TARGET}");
-    let remedy = match conda {
-        Some(command) => format!("run `{command}`"),
-        None if tools::on_path("rustup") => format!("run `{rustup}`"),
-        None => format!("install Rust from https://rustup.rs, then run `{rustup}`"),
-    };
-    Error::Missing { what: format!("a Rust toolchain with the target {TARGET}"), remedy }
 }

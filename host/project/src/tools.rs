@@ -1,39 +1,16 @@
-//! Where the languages' tools are looked for, and how they are run.
+//! How the languages' tools are run.
 
 use std::{
-    env, fs, io,
-    path::{self, Path, PathBuf},
+    fs, io,
+    path::Path,
     process::{Command, Stdio},
 };
 
 use crate::Error;
 
-/// A folder in which `./dev` keeps tools that it installs.
-pub(crate) fn cached(name: &str) -> Option<PathBuf> {
-    path::absolute(reeve_toolchain::cache()?.join(name)).ok()
-}
-
-pub(crate) fn on_path(program: &str) -> bool {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
-}
-
 /// Whether the program is there, and exits with 0 for these arguments.
 pub(crate) fn succeeds(program: &Path, arguments: &[&str]) -> bool {
     Command::new(program).args(arguments).stdin(Stdio::null()).output().is_ok_and(|output| output.status.success())
-}
-
-/// The command that installs packages from conda-forge where `./dev` would, if there is an installer.
-pub(crate) fn conda_command(folder: &str, packages: &str) -> Option<String> {
-    let installer = ["micromamba", "mamba", "conda"].into_iter().find(|installer| on_path(installer))?;
-    let prefix = quoted(&cached(folder)?);
-    Some(format!("{installer} create --yes --prefix {prefix} --override-channels --channel conda-forge {packages}"))
-}
-
-/// As one word of a shell's command.
-pub(crate) fn quoted(path: &Path) -> String {
-    let path = path.display().to_string();
-    let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
-    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
 
 /// Runs an SDK's build script in the project. Its last argument is a scratch folder beside the SDK,

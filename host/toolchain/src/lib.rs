@@ -3,6 +3,8 @@
 //! The host and its plugins need not share a compiler, and this crate never installs one: it runs
 //! inside build scripts, which must not download.
 
+pub mod install;
+
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -34,11 +36,8 @@ const OUTER_BUILD_VARIABLES: &[&str] = &[
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "no Rust toolchain here has the target {TARGET}; run `./dev build` in a checkout of Reeve, \
-         or `rustup target add {TARGET}`"
-    )]
-    NoWasmTarget,
+    #[error("can't find a Rust toolchain with the target {TARGET}; {remedy}")]
+    NoWasmTarget { remedy: String },
     #[error("cannot run cargo in {}", workspace.display())]
     Start { workspace: PathBuf, source: io::Error },
     #[error("cargo could not build {packages} for {TARGET}:\n{diagnostics}")]
@@ -58,8 +57,8 @@ pub struct Toolchain {
 impl Toolchain {
     /// The user's own Rust if it has the Wasm target, and otherwise the one that `./dev` cached.
     pub fn find() -> Result<Self, Error> {
-        let cached = cache().map(|cache| cache.join("rust-wasm/bin"));
-        [PathBuf::new()].into_iter().chain(cached).find_map(Self::at).ok_or(Error::NoWasmTarget)
+        let found = [PathBuf::new()].into_iter().chain(install::cached("rust-wasm/bin")).find_map(Self::at);
+        found.ok_or_else(|| Error::NoWasmTarget { remedy: install::wasm_target_remedy() })
     }
 
     fn at(bin: PathBuf) -> Option<Self> {

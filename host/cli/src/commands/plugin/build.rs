@@ -56,7 +56,9 @@ impl Build {
             // Taken first, so that a save during the build is not missed.
             let stamp = project.stamp();
             match build(&project, out) {
-                Err(error) if matches!(error.downcast_ref(), Some(Error::Missing { .. })) => return Err(error),
+                Err(error) if matches!(error.downcast_ref(), Some(Error::Missing { .. } | Error::Toolchain(_))) => {
+                    return Err(error);
+                }
                 Err(error) => note(format!("{error:#}")),
                 Ok(_) => {}
             }
@@ -70,9 +72,13 @@ pub(super) fn build(project: &Project, out: &Path) -> Result<Vec<u8>> {
     let (started, paths) = (Instant::now(), Paths::new(out, &project.name));
     let module = project.build()?;
     fs::create_dir_all(out).with_context(|| format!("can't make {}", out.display()))?;
+    let own = Paths::new(shown(&project.directory), &project.name);
     // The sidecar goes first, so that a running engine never meets the module without it.
     if Path::new(&paths.sidecar).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        write_sidecar(&Paths::new(shown(&project.directory), &project.name), &paths)?;
+        write_sidecar(&own, &paths)?;
+    } else if fs::read(&own.sidecar).is_ok_and(|ours| fs::read(&paths.sidecar).is_ok_and(|theirs| ours != theirs)) {
+        // Or an author would wonder why their new setting has no effect.
+        print(&format!("kept  {}, which differs from {}\n", Plain(&paths.sidecar), Plain(&own.sidecar)))?;
     }
     let is_same = fs::read(&paths.module).is_ok_and(|old| old == module);
     if !is_same {
