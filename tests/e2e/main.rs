@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod authoring;
 mod chaos;
 mod decisions;
 mod engine;
@@ -9,4 +10,5 @@ mod etcd_cluster;
 mod policies;
 mod production;
 mod rbac;
+mod recorded;
 mod replication;

@@ -2,7 +2,7 @@
 //!
 //! A [`CaseFile`] is the stored format, which docs/cases.md describes. A [`Runner`] puts each case
 //! through the sandbox and the engine's own controller, and [`updated`] writes what happened back
-//! into the author's text.
+//! into the author's text. A [`Recording`] is one call of a running engine, which can be made a case.
 
 mod calls;
 mod expect;
@@ -10,6 +10,7 @@ mod file;
 mod given;
 mod guest;
 mod matching;
+mod recording;
 mod runner;
 mod stage;
 mod unit;
@@ -19,6 +20,7 @@ pub use calls::{Admit, Authorize, Health, Order, Request};
 pub use expect::{Expect, Stance};
 pub use file::{Case, CaseFile, Version};
 pub use given::{Bytes, Given};
+pub use recording::{MAX_RECORDING_BYTES, Played, Player, Recording, Shelf};
 pub use runner::{Fault, Miss, Runner};
 pub use unit::Reconcile;
 pub use update::updated;

@@ -1,4 +1,4 @@
-//! What `can-i`, `who-can` and `audit` share: the deciding plugins, over a cluster or over files.
+//! What `can-i`, `who-can`, `audit` and `plan` share: plugins over a cluster or over files.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
@@ -69,47 +69,73 @@ impl Opened {
     }
 }
 
+/// What the files that were given stand for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Filing {
+    /// Each is looked at by itself, so two versions of an object are no puzzle.
+    OneByOne,
+    Together,
+    /// A cluster that holds them, where each has a UID.
+    AsStored,
+}
+
+/// A cluster, or files in its place.
+pub(crate) struct Found {
+    pub sources: Sources,
+    resources: Resources,
+    cluster: Option<Arc<Kubernetes>>,
+    filed: Vec<Filed>,
+}
+
 impl Where {
-    /// Manifests that name no namespace are in `namespace`.
-    pub(crate) async fn open(self, hook: Hook, namespace: &str) -> Result<Opened> {
-        let Self { files, kubeconfig, context, etcd, plugins, policies, file } = self;
-        for (flag, folder) in [("--plugins", &plugins), ("--policies", &policies)] {
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        let Self { kubeconfig, context, etcd, plugins, policies, .. } = self;
+        for (flag, folder) in [("--plugins", plugins), ("--policies", policies)] {
             if let Some(folder) = folder.as_ref().filter(|folder| !folder.is_dir()) {
                 bail!(Misuse(format!("there is no directory {} ({flag})", folder.display())));
             }
         }
-        let (chosen_plugins, chosen_policies) = (plugins.is_some(), policies.clone());
-        let settings = file.under(Settings { kubeconfig, context, etcd, plugins, policies, ..Settings::default() })?;
+        let (kubeconfig, context, etcd) = (kubeconfig.clone(), context.clone(), etcd.clone());
+        let (plugins, policies) = (plugins.clone(), policies.clone());
+        self.file.under(Settings { kubeconfig, context, etcd, plugins, policies, ..Settings::default() })
+    }
 
-        let (mut sources, mut cluster, mut unknown_groups, mut filed) = (Sources::new(), None, Vec::new(), Vec::new());
-        let mut resources = Resources(Vec::new());
+    /// Manifests that name no namespace are in `namespace`.
+    pub(crate) async fn look(&self, settings: &Settings, namespace: &str, filing: Filing) -> Result<Found> {
+        let files = &self.files;
         if files.is_empty() {
-            let opened = sources::open(&settings, None, None).await?;
-            (cluster, sources) = (opened.cluster(), opened.sources);
-            let cluster = cluster
-                .as_ref()
-                .ok_or_else(|| Misuse("there is no kubeconfig; give --kubeconfig, or -f to work offline".into()))?;
+            let opened = sources::open(settings, None, None).await?;
+            let is_enough = opened.cluster().is_some() || (filing == Filing::AsStored && opened.etcd.is_some());
+            ensure!(is_enough, Misuse("there is no kubeconfig; give --kubeconfig, or -f to work offline".into()));
+            let (cluster, resources) = (opened.cluster(), Resources(Vec::new()));
+            return Ok(Found { sources: opened.sources, resources, cluster, filed: Vec::new() });
+        }
+        // Misuse, so that a script can tell a file that can't be read from a no, or from a violation.
+        let manifests =
+            files.iter().map(|path| reeve_formats::manifests_at(path, Names::Generated).map_err(Misuse::of));
+        let manifests = manifests.collect::<Result<Vec<_>, _>>()?.concat();
+        ensure!(!manifests.is_empty(), Misuse(format!("there are no manifests in {}", files[0].display())));
+        let resources = Resources::offline(manifests.iter().map(|(_, manifest)| manifest));
+        let filed = manifests.into_iter().map(|(file, manifest)| place(&file, manifest, &resources, namespace, filing));
+        let (filed, mut sources) = (filed.collect::<Result<Vec<_>>>()?, Sources::new());
+        sources.insert(KUBERNETES.into(), Arc::new(Fixed(by_name(&filed, filing == Filing::OneByOne)?)));
+        sources.extend(self.policies.clone().map(|folder| ("files".into(), Arc::new(Files::new(folder, None)) as _)));
+        Ok(Found { sources, resources, cluster: None, filed })
+    }
+
+    /// Loads the plugins that decide with this hook.
+    pub(crate) async fn open(self, hook: Hook, namespace: &str) -> Result<Opened> {
+        let (settings, chosen_plugins) = (self.settings()?, self.plugins.is_some());
+        let filing = if hook == Hook::Admit { Filing::OneByOne } else { Filing::Together };
+        let Found { sources, mut resources, cluster, filed } = self.look(&settings, namespace, filing).await?;
+        let mut unknown_groups = Vec::new();
+        if let Some(cluster) = &cluster {
             for (group, types) in cluster.resource_types().await.context("can't read the cluster")? {
                 match types {
                     Ok(types) => resources.0.extend(types),
                     Err(failure) => unknown_groups.push((group, failure.message)),
                 }
             }
-        } else {
-            // Misuse, so that a script can tell a file that can't be read from a no, or from a violation.
-            let manifests =
-                files.iter().map(|path| reeve_formats::manifests_at(path, Names::Generated).map_err(Misuse::of));
-            let manifests = manifests.collect::<Result<Vec<_>, _>>()?.concat();
-            ensure!(!manifests.is_empty(), Misuse(format!("there are no manifests in {}", files[0].display())));
-            resources = Resources::offline(manifests.iter().map(|(_, manifest)| manifest));
-            filed = manifests
-                .into_iter()
-                .map(|(file, manifest)| place(&file, manifest, &resources, namespace))
-                .collect::<Result<_>>()?;
-            // An audit looks at each manifest by itself, so there two versions of an object are no puzzle.
-            sources.insert(KUBERNETES.into(), Arc::new(Fixed(by_name(&filed, hook == Hook::Admit)?)));
-            sources
-                .extend(chosen_policies.map(|directory| ("files".into(), Arc::new(Files::new(directory, None)) as _)));
         }
 
         let mut inquiry = Inquiry::new(settings.environment(sources, user_cache()))?;
@@ -129,7 +155,13 @@ impl Where {
     }
 }
 
-fn place(file: &str, mut manifest: Manifest, resources: &Resources, default_namespace: &str) -> Result<Filed> {
+fn place(
+    file: &str,
+    mut manifest: Manifest,
+    resources: &Resources,
+    default_namespace: &str,
+    filing: Filing,
+) -> Result<Filed> {
     let resource = resources.of(&manifest);
     let namespace = match manifest.namespace() {
         _ if !resource.namespaced => "",
@@ -141,12 +173,21 @@ fn place(file: &str, mut manifest: Manifest, resources: &Resources, default_name
         // By its absence, a plugin knows that no server has defaulted or aggregated the object.
         metadata.retain(|field, _| field != "resourceVersion" && field != "namespace");
         metadata.extend(resource.namespaced.then(|| ("namespace".into(), target.namespace.clone().into())));
+        if filing == Filing::AsStored {
+            metadata.entry("uid").or_insert_with(|| made_up_uid(&target).into());
+        }
     }
     let place = format!("{file}:{}", manifest.line);
     if resources.seems_misspelt(&resource) {
         note(format!("{place}: {} is not a known kind, so plugins may pass it over", target.kind.qualified()));
     }
     Ok(Filed { object: Object::new(manifest.value).context(place.clone())?, place, target, resource })
+}
+
+/// The same each time, so that two plans can be compared.
+fn made_up_uid(target: &ObjectRef) -> String {
+    let digest = reeve_sandbox::digest(target.to_string().as_bytes());
+    format!("00000000-0000-0000-0000-{}", &digest[digest.len() - 12..])
 }
 
 pub(crate) fn kind(resource: &ResourceType) -> Kind {

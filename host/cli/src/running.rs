@@ -45,8 +45,9 @@ impl Whereabouts {
             let reply = sender.send_request(request.body(Full::<Bytes>::from(serde_json::to_vec(order)?))?).await?;
             anyhow::Ok((reply.status(), reply.collect().await?.to_bytes()))
         };
-        let late = |_| anyhow!("the engine gave no answer within {TIMEOUT:?}");
-        match tokio::time::timeout(TIMEOUT, exchange).await.map_err(late)?? {
+        let time = TIMEOUT + if let Order::Record { wait, .. } = order { *wait } else { Duration::ZERO };
+        let late = |_| anyhow!("the engine gave no answer within {time:?}");
+        match tokio::time::timeout(time, exchange).await.map_err(late)?? {
             (StatusCode::OK, body) => serde_json::from_slice(&body).context("the engine is another release of Reeve"),
             (StatusCode::NOT_FOUND, why) => bail!(Misuse::of(String::from_utf8_lossy(&why))),
             (_, why) => bail!("{}", String::from_utf8_lossy(&why)),

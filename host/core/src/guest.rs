@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use reeve_contract::{Answer, Host, Object, Observation, Work};
 
+use crate::Retake;
+
 /// The reads offered to one call.
 pub type SharedHost = Arc<dyn Host + Send + Sync>;
 
@@ -11,4 +13,7 @@ pub type SharedHost = Arc<dyn Host + Send + Sync>;
 pub trait Guest {
     fn observe(&mut self, object: Object) -> Result<Observation, String>;
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String>;
+
+    /// Hears how each call ended, once its answer has been checked. The failure is redacted.
+    fn ended(&mut self, _failure: Option<&str>, _retake: &dyn Fn() -> Retake) {}
 }

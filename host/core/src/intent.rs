@@ -79,7 +79,7 @@ impl fmt::Display for Change {
 }
 
 impl Intent {
-    pub(crate) fn new(change: Change, target: &ObjectRef) -> Self {
+    pub fn new(change: Change, target: &ObjectRef) -> Self {
         Self { change, object: target.into(), unit: String::new(), fields: Vec::new(), note: None }
     }
 }

@@ -6,10 +6,10 @@ use serde_json::Value;
 use crate::access::{MASK, visit};
 
 /// Shorter values would match ordinary words.
-const MIN_NEEDLE: usize = 6;
+pub(crate) const MIN_NEEDLE: usize = 6;
 /// A longer value is known by its start, so that large values cost little.
 const MAX_NEEDLE: usize = 64;
-const MAX_LINES: usize = 128;
+pub(crate) const MAX_LINES: usize = 128;
 
 /// Replaces every value at or below these paths, and keeps the keys.
 pub(crate) fn mask<'a>(body: &mut Value, paths: impl Iterator<Item = &'a str>) {

@@ -13,7 +13,7 @@ use reeve_contract::{Kind, Level, ObjectRef, Question, Reply, Review, Right, Rul
 use serde_json::Value;
 
 use crate::{
-    Handled, Name, Rights, SecretFields, SharedHost, SyncState,
+    Handled, Input, Name, Retake, Rights, SecretFields, SharedHost, SyncState,
     reader::{Reader, Record},
     reads::Read,
     redact::{self, Needles},
@@ -32,6 +32,22 @@ pub struct Snapshot {
 impl Snapshot {
     pub(crate) fn new(view: Arc<View>, unready: Option<String>) -> Self {
         Self { view, unready, needles: OnceLock::new() }
+    }
+
+    /// Of no objects, for a call whose reads are answered from elsewhere.
+    pub fn empty(rights: Rights) -> Self {
+        Self::new(View::new(rights).into(), None)
+    }
+
+    /// Whether a decision gets as far as the plugin.
+    pub fn is_ready(&self) -> bool {
+        self.unready.is_none()
+    }
+
+    /// Of a decision that was made on this snapshot.
+    pub fn retake(&self, input: Input, now_ms: u64) -> Retake {
+        let host = Arc::new(Reader::for_decision(self.view.clone(), now_ms));
+        Retake { input, host: Some(host), view: Some(self.view.clone()) }
     }
 
     pub fn rights(&self) -> &Rights {

@@ -17,6 +17,13 @@ pub(crate) struct Vetted {
     pub version: Option<String>,
 }
 
+impl Rights {
+    /// Why the engine would drop an answer with these actions, if it would.
+    pub fn check_actions(&self, actions: &[Action]) -> Result<(), String> {
+        vet(actions.to_vec(), self).map(drop)
+    }
+}
+
 pub(crate) fn vet(actions: Vec<Action>, rights: &Rights) -> Result<Vec<Vetted>, String> {
     let mut applied = HashSet::new();
     let vet_one = |(position, mut action): (usize, Action)| {

@@ -70,8 +70,8 @@ pub(crate) struct Directory {
     settled: BTreeMap<String, Files>,
     /// What differs from `settled`, and since when it has been just so.
     changing: BTreeMap<String, (Option<Files>, Instant)>,
-    /// Plugins that served before this start, and whose modules have not been seen since.
-    pub expected: BTreeSet<String>,
+    /// Required plugins whose modules have been missing since the first look. None until that look.
+    expected: Option<BTreeSet<String>>,
     /// Files that look as if they were meant to count, and don't.
     pub strays: Vec<String>,
 }
@@ -95,13 +95,18 @@ impl Directory {
             on_trial: BTreeSet::new(),
             settled: BTreeMap::new(),
             changing: BTreeMap::new(),
-            expected: BTreeSet::new(),
+            expected: Some(BTreeSet::new()),
             strays: Vec::new(),
         }
     }
 
     pub(crate) fn over(self, bases: &[PathBuf]) -> Self {
         Self { bases: bases.iter().map(|base| folder(base.clone(), self.max_module_bytes)).collect(), ..self }
+    }
+
+    /// A required sidecar that has no module at the next look then stands for a plugin that can't load.
+    pub(crate) fn expect_required(&mut self) {
+        self.expected = None;
     }
 
     /// Takes the directory as it is, waiting for nothing to settle. Blocks.
@@ -173,7 +178,8 @@ impl Directory {
         });
         let mut plugins: BTreeMap<_, _> = plugins.collect();
         // Such a module has more likely not been copied yet than been removed.
-        self.expected.retain(|name| {
+        let lone = scan.keys().filter_map(|file| file.strip_suffix(".yaml")).filter(|name| !name.ends_with(CANDIDATE));
+        self.expected.get_or_insert_with(|| lone.map(str::to_owned).collect()).retain(|name| {
             let (file, module) = (
                 format!("{name}.yaml"),
                 Err(format!("it is missing; to remove a required plugin, remove {name}.yaml too")),
@@ -264,7 +270,7 @@ mod tests {
         let mut case = Case::new();
         case.write("b.yaml", "required: true");
         case.write("c.yaml", "required: false");
-        case.directory.expected = ["a", "b", "c"].map(String::from).into();
+        case.directory.expect_required();
         let found = case.directory.first_look().unwrap();
         assert_eq!(
             found.iter().map(|(name, files)| (&**name, files.module.is_ok())).collect::<Vec<_>>(),

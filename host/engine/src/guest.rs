@@ -1,13 +1,16 @@
 //! The sandboxed plugin as the controller calls it, with what each call logged and cost.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use reeve_contract::{Answer, Level, Object, Observation, Work};
-use reeve_core::{Guest, SharedHost};
+use reeve_core::{Guest, Retake, SharedHost};
 use reeve_sandbox::{Call, Hook, Plugin};
 use tracing::{Span, field::Empty, info_span};
 
-use crate::metrics::{CallMeter, Metrics};
+use crate::{
+    metrics::{CallMeter, Metrics},
+    recorder::Witness,
+};
 
 /// A plugin that fails on everything spends at most a fifth of the time in its calls.
 const MAX_REST_FACTOR: usize = 4;
@@ -15,6 +18,7 @@ const MAX_REST_FACTOR: usize = 4;
 pub(crate) struct Sandboxed {
     name: String,
     plugin: Plugin,
+    witness: Arc<Witness>,
     observe_meter: CallMeter,
     reconcile_meter: CallMeter,
     /// What has failed since the last success.
@@ -28,13 +32,14 @@ pub(crate) struct Sandboxed {
 }
 
 impl Sandboxed {
-    pub(crate) fn new(metrics: &Metrics, name: &str, plugin: Plugin) -> Self {
+    pub(crate) fn new(metrics: &Metrics, name: &str, plugin: Plugin, witness: Arc<Witness>) -> Self {
         let [observe_meter, reconcile_meter] =
             [Hook::Observe, Hook::Reconcile].map(|hook| metrics.call_meter(name, hook));
         Self {
             name: name.to_owned(),
             span: None,
             plugin,
+            witness,
             observe_meter,
             reconcile_meter,
             failed: HashSet::new(),
@@ -68,5 +73,9 @@ impl Guest for Sandboxed {
         let call = span.in_scope(|| self.plugin.reconcile(host, work));
         span.record("otel.status_code", if call.result.is_ok() { "ok" } else { "error" });
         self.account(Hook::Reconcile, subject, call)
+    }
+
+    fn ended(&mut self, failure: Option<&str>, retake: &dyn Fn() -> Retake) {
+        self.witness.saw(failure, retake);
     }
 }

@@ -1,12 +1,13 @@
-//! Deciding plugins, loaded for one command. They see their sources, and never write.
+//! Plugins loaded for one command. They see their sources, and never write.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use reeve_core::{Handover, Readiness};
 use reeve_sandbox::Hook;
 
 use crate::{
-    Decisions, Environment, Mode, Paths, Refusal, Shared, StartError,
+    CANDIDATE, Decisions, Environment, Mode, OnError, Paths, Plan, Refusal, Shared, StartError,
     decisions::Seat,
     directory::Files,
     version::{Checked, Version},
@@ -22,7 +23,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     pub fn new(environment: Environment) -> Result<Self, StartError> {
-        let engine = Shared::new(environment, None)?;
+        let engine = Shared::new(environment, None, None)?;
         engine.describing.close();
         Ok(Self { engine, versions: Vec::new() })
     }
@@ -32,28 +33,63 @@ impl Inquiry {
     pub async fn load_directory(&mut self, directory: &Path, hook: Hook) -> Result<(), Refusal> {
         let found = self.engine.directory(directory).plugins();
         let found = found.map_err(|error| Refusal::Broken(error.to_string()))?;
-        self.load(found.into_iter().map(|(name, files)| (Paths::new(directory, &name), files)).collect(), hook).await
+        let plugins = found.into_iter().map(|(name, files)| (Paths::new(directory, &name), files));
+        self.load(plugins.collect(), hook, None).await
+    }
+
+    /// Loads one plugin or candidate of a directory, even if it is off. The others only mark their
+    /// secret fields, as they would in the engine, so one that does not load is passed over.
+    pub async fn load_among(&mut self, directory: &Path, label: &str, hook: Hook) -> Result<(), Refusal> {
+        let mut directory = self.engine.directory(directory);
+        let found = directory.first_look().map_err(|error| Refusal::Broken(error.to_string()))?;
+        if !found.contains_key(label) {
+            return Err(directory.paths(label).broken("there is no such file"));
+        }
+        let plugins = found.into_iter().filter(|(other, _)| other == label || !other.ends_with(CANDIDATE));
+        self.load(plugins.map(|(label, files)| (directory.paths(&label), files)).collect(), hook, Some(label)).await
     }
 
     /// Loads a plugin that is in no directory.
     pub async fn load_one(&mut self, name: &str, module: &[u8], sidecar: &str, hook: Hook) -> Result<(), Refusal> {
-        let files = Files { module: Ok(module.into()), sidecar: Some(Ok(sidecar.as_bytes().into())) };
-        self.load(vec![(Paths::new(Path::new(""), name), files)], hook).await
+        self.load_files(Paths::new(Path::new(""), name), module, sidecar.as_bytes(), hook).await
     }
 
-    async fn load(&mut self, plugins: Vec<(Paths, Files)>, hook: Hook) -> Result<(), Refusal> {
+    /// Loads these two files, even if the sidecar says that the plugin is off.
+    pub async fn load_files(&mut self, paths: Paths, module: &[u8], sidecar: &[u8], hook: Hook) -> Result<(), Refusal> {
+        let (label, files) =
+            (paths.label.clone(), Files { module: Ok(module.into()), sidecar: Some(Ok(sidecar.into())) });
+        self.load(vec![(paths, files)], hook, Some(&label)).await
+    }
+
+    /// None if it is off, and not chosen.
+    async fn check(
+        &self,
+        paths: &Paths,
+        files: &Files,
+        is_chosen: bool,
+    ) -> Result<Option<(Checked, OnError)>, Refusal> {
+        let mut sidecar = files.sidecar(paths, &self.engine.reserved_keys)?;
+        if is_chosen {
+            sidecar.mode = Mode::Enforce;
+        }
+        let on_error = sidecar.on_error;
+        if sidecar.mode == Mode::Off {
+            return Ok(None);
+        }
+        Ok(Some((
+            Checked::new(&self.engine, paths, files.recipe(paths, sidecar)?, files.sidecar_text()).await?,
+            on_error,
+        )))
+    }
+
+    async fn load(&mut self, plugins: Vec<(Paths, Files)>, hook: Hook, chosen: Option<&str>) -> Result<(), Refusal> {
         // All are described before any starts, so that each knows the others' secret fields.
         let mut checked = Vec::new();
         for (paths, files) in plugins {
-            let sidecar = files.sidecar(&paths, &self.engine.reserved_keys)?;
-            if sidecar.mode != Mode::Off {
-                let on_error = sidecar.on_error;
-                let recipe = files.recipe(&paths, sidecar)?;
-                checked.push((
-                    Checked::new(&self.engine, &paths, recipe, files.sidecar_text()).await?,
-                    paths,
-                    on_error,
-                ));
+            let is_chosen = chosen == Some(&paths.label);
+            let one = self.check(&paths, &files, is_chosen).await;
+            if is_chosen || chosen.is_none() {
+                checked.extend(one?.map(|(one, on_error)| (one, paths, on_error)));
             }
         }
         for (checked, paths, on_error) in checked.into_iter().filter(|(checked, ..)| checked.hooks().contains(&hook)) {
@@ -70,7 +106,7 @@ impl Inquiry {
             self.engine
                 .decisions
                 .seat(&paths.name, version.decider.clone().map(|decider| Seat::Taken(decider, on_error)));
-            self.versions.push((paths.name, version));
+            self.versions.push((paths.label, version));
         }
         Ok(())
     }
@@ -83,9 +119,20 @@ impl Inquiry {
         &self.engine.decisions
     }
 
-    /// What the sources and the plugins have to report, such as files that do not parse and malformed rules.
+    /// What each would write, given this long in all to find out.
+    pub async fn plans(&self, time: Duration) -> Vec<Plan> {
+        let deadline = tokio::time::Instant::now() + time;
+        join_all(self.versions.iter().map(|(label, version)| Plan::of(&self.engine, label, version, deadline))).await
+    }
+
+    /// Such as files that do not parse.
+    pub fn problems_of_sources(&self) -> Vec<String> {
+        self.engine.hub.status().into_iter().flat_map(|source| source.problems).collect()
+    }
+
+    /// What the sources and the plugins have to report, such as malformed rules.
     pub async fn problems(&self) -> Vec<String> {
-        let mut problems: Vec<_> = self.engine.hub.status().into_iter().flat_map(|source| source.problems).collect();
+        let mut problems = self.problems_of_sources();
         for (name, version) in &self.versions {
             let mut reports = version.worker.report.clone();
             drop(tokio::time::timeout(UNITS_TIMEOUT, reports.wait_for(|report| report.progress.pending == 0)).await);

@@ -21,9 +21,11 @@ mod metrics;
 mod one_shot;
 mod operations;
 mod orderers;
+mod plan;
 mod plugin_files;
 mod plugin_log;
 mod promotion;
+mod recorder;
 mod roster;
 mod settled;
 mod sidecar;
@@ -55,8 +57,10 @@ pub use leadership::{Campaign, Leadership};
 pub use one_shot::{OneShot, Surveyed};
 pub use operations::{Declined, Differences, Held};
 pub use orderers::{OrderFault, Orderers};
+pub use plan::Plan;
 pub use plugin_files::{Paths, Refusal};
 pub use promotion::{CANDIDATE, promote};
+pub use recorder::{Archive, Callee, Captured, Wanted};
 use reeve_core::{Collection, SecretFields, Table};
 use reeve_sandbox::Sandbox;
 pub use sidecar::{Mode, OnError, Sidecar};
@@ -67,7 +71,10 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 pub use why::{Account, Finding, Sought};
 
-use crate::{directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, orderers::Orderer, roster::Roster};
+use crate::{
+    directory::Directory, hub::Hub, last_good::LastGood, metrics::Metrics, orderers::Orderer, recorder::Recorder,
+    roster::Roster,
+};
 
 /// What plugins run in.
 pub struct Environment {
@@ -113,6 +120,7 @@ struct Shared {
     decisions: Decisions,
     orderers: watch::Sender<Orderers>,
     metrics: Metrics,
+    recorder: Option<Recorder>,
     /// It only grows: an object may be in an index long after the plugin that marked it has gone.
     secret_fields: watch::Sender<SecretFields>,
     /// The plugins found at start-up whose secret fields are not yet known.
@@ -120,7 +128,11 @@ struct Shared {
 }
 
 impl Shared {
-    fn new(environment: Environment, state: Option<&Path>) -> Result<Arc<Self>, StartError> {
+    fn new(
+        environment: Environment,
+        state: Option<&Path>,
+        recorder: Option<Recorder>,
+    ) -> Result<Arc<Self>, StartError> {
         let Environment {
             installation,
             compiled,
@@ -139,6 +151,7 @@ impl Shared {
             hub,
             decisions: Decisions::new(),
             metrics: Metrics::default(),
+            recorder,
             secret_fields: watch::Sender::default(),
             describing: TaskTracker::new(),
             state: state.map(Path::to_owned),
@@ -181,15 +194,23 @@ pub struct Engine {
 
 impl Engine {
     /// Starts every plugin in the background. It needs a multi-threaded runtime, and blocks briefly.
-    pub fn start(environment: Environment, plugins: &Path, state: &Path) -> Result<Self, StartError> {
-        let shared = Shared::new(environment, Some(state))?;
+    pub fn start(
+        environment: Environment,
+        plugins: &Path,
+        state: &Path,
+        archive: Option<Box<dyn Archive>>,
+    ) -> Result<Self, StartError> {
+        let recorder = archive.map(Recorder::start).transpose().map_err(StartError::Thread)?;
+        let shared = Shared::new(environment, Some(state), recorder)?;
         let mut directory = shared.directory(plugins);
         let roster = Roster::start(shared.clone(), LastGood::new(state), plugins.into(), &mut directory);
         let roster = Arc::new(roster.map_err(StartError::Directory)?);
-        let (polled, runtime) = (roster.clone(), tokio::runtime::Handle::current());
+        let (polled, leadership, runtime) =
+            (roster.clone(), shared.leadership.clone(), tokio::runtime::Handle::current());
         let poll = move || {
             let _runtime = runtime.enter();
             while polled.poll(&mut directory) {
+                leadership.set_fit(!polled.awaits_a_plugin());
                 std::thread::sleep(directory::POLL_INTERVAL);
             }
         };

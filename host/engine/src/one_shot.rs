@@ -7,7 +7,7 @@ use reeve_core::Rights;
 
 use crate::{
     Environment, Mode, Orderers, Paths, Refusal, Shared, StartError, directory::Files, orderers::Orderer,
-    version::Recipe,
+    recorder::Witness, version::Recipe,
 };
 
 pub struct OneShot {
@@ -25,7 +25,7 @@ pub struct Surveyed {
 
 impl OneShot {
     pub fn new(environment: Environment) -> Result<Self, StartError> {
-        Ok(Self { engine: Shared::new(environment, None)?, plugins: BTreeMap::new() })
+        Ok(Self { engine: Shared::new(environment, None, None)?, plugins: BTreeMap::new() })
     }
 
     /// Adds a plugin that is in no directory.
@@ -78,7 +78,8 @@ impl OneShot {
             };
             if recipe.sidecar.mode == Mode::Enforce {
                 engine.mark_secret(&rights.marked_fields());
-                engine.seat_orderer(&name, Orderer::new(&engine, &name, &plugin, &description, &rights));
+                let witness = Witness::new(&engine, &name, &recipe, &plugin, &rights);
+                engine.seat_orderer(&name, Orderer::new(&engine, &name, &plugin, &description, &rights, witness));
             }
         }
         Ok(engine.orderers())

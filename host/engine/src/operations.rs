@@ -1,9 +1,12 @@
 //! What an operator may ask of a running engine. The answers show objects, so they are not for everyone.
 
+use std::{path::PathBuf, time::Duration};
+
 use reeve_core::{Controller, Hold, Intent, Reference};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
-use crate::{Engine, standing::Serving, status::Disagreement};
+use crate::{Engine, Wanted, standing::Serving, status::Disagreement};
 
 const EXAMPLES: usize = 20;
 
@@ -13,6 +16,8 @@ pub enum Declined {
     Unknown(String),
     #[error("{0}")]
     Changed(String),
+    #[error("{0}")]
+    Unable(String),
 }
 
 /// Some of the places where a version in shadow differs from the one that serves.
@@ -57,11 +62,37 @@ impl Engine {
         Err(Declined::Changed(format!("what is held for {plugin} is not {id}, so nothing was released")))
     }
 
+    /// Records a plugin's next calls, and returns the files of those that were made in time.
+    pub async fn record(&self, plugin: &str, wanted: Wanted, wait: Duration) -> Result<Vec<PathBuf>, Declined> {
+        let recorded = self.running(plugin)?.witness.wish(wanted);
+        let mut recorded = recorded.ok_or_else(|| Declined::Unable("recording is off (--max-recordings)".into()))?;
+        let mut files = Vec::new();
+        let gather = async {
+            while let Some(file) = recorded.recv().await {
+                files.push(file.map_err(|why| Declined::Unable(format!("can't record the call: {why}")))?);
+            }
+            Ok(())
+        };
+        timeout(wait, gather).await.unwrap_or(Ok(())).map(|()| files)
+    }
+
+    /// A follower runs no units, so it would tell of none, and of no held deletions.
+    pub(crate) fn check_leads(&self) -> Result<(), Declined> {
+        let leadership = &self.shared.leadership;
+        if leadership.leads() {
+            return Ok(());
+        }
+        let holder = leadership.election().and_then(|election| election.holder);
+        let next = holder.map_or("no leader is known, so try again".into(), |holder| format!("run this on {holder}"));
+        Err(Declined::Unable(format!("this replica does not lead, and only the leader knows; {next}")))
+    }
+
     async fn ask<T: Send + 'static>(
         &self,
         plugin: &str,
         question: impl FnOnce(&mut Controller) -> T + Send + 'static,
     ) -> Result<T, Declined> {
+        self.check_leads()?;
         let answer = self.running(plugin)?.remote.ask(question).await;
         answer.ok_or_else(|| Declined::Changed(format!("{plugin} has just been replaced; try again")))
     }

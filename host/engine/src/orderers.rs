@@ -11,12 +11,12 @@ use std::{
 use reeve_contract::{
     Assessment, Description, Edge, Entry, Kind, Member, ObjectRef, Origin, Probe, Purpose, Set, Traits,
 };
-use reeve_core::{Failure, Fetcher, Object, Rights, SecretFields};
+use reeve_core::{Failure, Fetcher, Input, Object, Retake, Rights, SecretFields};
 use reeve_sandbox::{Call, Hook, Plugin};
 use reeve_sources::Source;
 use tokio::{runtime::Handle, sync::Semaphore, task::spawn_blocking};
 
-use crate::{Shared, decisions::unix_ms, hub::Hub, metrics::CallMeter, plugin_log::PluginLog};
+use crate::{Shared, decisions::unix_ms, hub::Hub, metrics::CallMeter, plugin_log::PluginLog, recorder::Witness};
 
 /// A thread is worth starting for this many observations.
 const OBJECTS_PER_THREAD: usize = 1000;
@@ -29,6 +29,7 @@ pub(crate) struct Orderer {
     sources: Vec<String>,
     meters: [CallMeter; 3],
     log: Mutex<PluginLog>,
+    witness: Arc<Witness>,
 }
 
 /// As they were at one moment. Clones share them.
@@ -88,11 +89,14 @@ impl Orderers {
             if positions.is_empty() {
                 continue;
             }
-            let entries = orderer.observe(set, &positions, &self.secret_fields)?;
-            let member = |(position, entries): (&usize, _)| Member { reference: set[*position].0.clone(), entries };
-            let call =
-                orderer.plugin.order(Set { members: positions.iter().zip(entries).map(member).collect(), purpose });
-            for edge in orderer.account(Hook::Order, call).map_err(|why| orderer.fault(None, why))? {
+            let gather = || {
+                let entries = orderer.observe(set, &positions, &self.secret_fields)?;
+                let member = |(position, entries): (&usize, _)| Member { reference: set[*position].0.clone(), entries };
+                Ok(Set { members: positions.iter().zip(entries).map(member).collect(), purpose })
+            };
+            let retake = || Retake::new(Input::Order(gather().unwrap_or_default()), None);
+            let ordered = orderer.account(Hook::Order, orderer.plugin.order(gather()?), retake);
+            for edge in ordered.map_err(|why| orderer.fault(None, why))? {
                 let first = match edge.first {
                     Origin::Member(first) => Origin::Member(positions[first]),
                     Origin::Outside(first) if orderer.covers(&first) && !first.kind.is(&Kind::KEY) => {
@@ -122,15 +126,17 @@ impl Orderers {
             let judges = all.seats.values().filter(|orderer| orderer.plugin.hooks().contains(&Hook::Health));
             for orderer in judges.filter(|orderer| orderer.covers(&probe.object.reference)) {
                 let (hub, runtime) = (all.hub.clone(), runtime.clone());
-                let host = Fetcher {
+                let host = Arc::new(Fetcher {
                     rights: orderer.rights.clone(),
                     secret_fields: SecretFields::clone(&all.secret_fields),
                     now_ms: unix_ms(),
                     fetch: move |target: &ObjectRef, version: Option<&str>| {
                         runtime.block_on(hub.source(&target.kind)?.get(target, version))
                     },
-                };
-                let assessment = orderer.account(Hook::Health, orderer.plugin.health(Arc::new(host), probe.clone()));
+                });
+                let call = orderer.plugin.health(host.clone(), probe.clone());
+                let retake = || Retake::new(Input::Health(probe.clone()), Some(host));
+                let assessment = orderer.account(Hook::Health, call, retake);
                 said.extend(assessment.map_err(|why| format!("its health is not known: {}: {why}", orderer.name))?);
             }
             let revisit_after = said.iter().filter_map(|it| it.revisit_after).min();
@@ -149,6 +155,7 @@ impl Orderer {
         plugin: &Plugin,
         description: &Description,
         rights: &Rights,
+        witness: Arc<Witness>,
     ) -> Option<Arc<Self>> {
         let sources: Vec<_> = description.orders.iter().map(|orders| orders.source.clone()).collect();
         (!sources.is_empty()).then(|| {
@@ -159,6 +166,7 @@ impl Orderer {
                 meters: [Hook::Observe, Hook::Order, Hook::Health].map(|hook| engine.metrics.call_meter(name, hook)),
                 log: Mutex::new(PluginLog::new(name.to_owned())),
                 sources,
+                witness,
             })
         })
     }
@@ -178,12 +186,14 @@ impl Orderer {
             return Ok(vec![Vec::new(); positions.len()]);
         }
         let observe = |share: &[usize]| {
-            let objects = share.iter().map(|position| fields.show(set[*position].0, set[*position].1));
-            let entries = |(call, position): (_, &usize)| match self.account(Hook::Observe, call) {
+            let shown = |position: &usize| fields.show(set[*position].0, set[*position].1);
+            let entries = |(call, position): (_, &usize)| match self
+                .account(Hook::Observe, call, || Retake::new(Input::Observe(shown(position)), None))
+            {
                 Ok(reeve_contract::Observation { entries, .. }) => Ok(entries),
                 Err(why) => Err(self.fault(Some(*position), why)),
             };
-            self.plugin.observe_each(objects).zip(share).map(entries).collect::<Result<Vec<_>, _>>()
+            self.plugin.observe_each(share.iter().map(shown)).zip(share).map(entries).collect::<Result<Vec<_>, _>>()
         };
         if positions.len() <= OBJECTS_PER_THREAD {
             return observe(positions);
@@ -200,7 +210,7 @@ impl Orderer {
     }
 
     /// It is shown no secret value, so what it says needs no redacting.
-    fn account<T>(&self, hook: Hook, call: Call<T>) -> Result<T, String> {
+    fn account<T>(&self, hook: Hook, call: Call<T>, retake: impl FnOnce() -> Retake) -> Result<T, String> {
         let [observe, order, health] = &self.meters;
         match hook {
             Hook::Order => order.count(&call),
@@ -210,7 +220,9 @@ impl Orderer {
         for (level, message) in call.logs {
             self.log.lock().unwrap_or_else(PoisonError::into_inner).write(level, || message);
         }
-        call.result.map_err(|error| error.to_string())
+        let result = call.result.map_err(|error| error.to_string());
+        self.witness.saw(result.as_ref().err().map(String::as_str), retake);
+        result
     }
 
     fn fault(&self, member: Option<usize>, why: String) -> OrderFault {

@@ -51,7 +51,7 @@ impl Roster {
         directory: &mut Directory,
     ) -> io::Result<Self> {
         let kept = store.names();
-        directory.expected = kept.iter().cloned().collect();
+        directory.expect_required();
         let plugins = directory.first_look().or_else(|error| {
             let unreadable = Files { module: Err(error.to_string()), sidecar: Some(Err(error.to_string())) };
             let plugins: BTreeMap<_, _> = kept.iter().map(|name| (name.clone(), unreadable.clone())).collect();
@@ -124,6 +124,11 @@ impl Roster {
         let plugins = state.slots.iter().map(|(name, entry)| (name, &entry.standing));
         let all = plugins.chain(state.candidates.iter().map(|(label, entry)| (label, &entry.standing)));
         all.filter_map(|(label, standing)| Some((label.clone(), standing.borrow().serving.clone()?))).collect()
+    }
+
+    /// Whether one is still starting, or is required and has no version.
+    pub(crate) fn awaits_a_plugin(&self) -> bool {
+        self.state().slots.values().any(|entry| entry.standing.borrow().is_awaited())
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

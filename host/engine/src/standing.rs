@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use crate::{
     Mode, OnError, PluginStatus, Refusal, ShadowStatus, State,
     decisions::{Decider, NotReady, Seat, Shadow},
+    recorder::Witness,
     version::Version,
     worker::{Remote, Report},
 };
@@ -44,6 +45,7 @@ pub(crate) struct Serving {
     decider: Option<Arc<Decider>>,
     pub shadow: Option<Arc<Shadow>>,
     pub remote: Remote,
+    pub witness: Arc<Witness>,
 }
 
 impl Serving {
@@ -57,6 +59,7 @@ impl Serving {
             decider: version.decider.clone(),
             shadow: version.shadow.clone(),
             remote: version.worker.remote(),
+            witness: version.witness.clone(),
         }
     }
 
@@ -71,7 +74,7 @@ impl Standing {
     }
 
     /// No version serves, and the engine may not go on without one.
-    fn is_awaited(&self) -> bool {
+    pub(crate) fn is_awaited(&self) -> bool {
         // Not while a new one merely compiles, or dropping it in would fail requests.
         let is_stuck = self.refusal.is_some() || self.waiting.is_some();
         self.serving.is_none() && !self.off && !self.in_shadow && (self.is_starting() || (self.required && is_stuck))

@@ -12,6 +12,7 @@ use crate::{
     Mode, Paths, Refusal, Shared, Sidecar, crds,
     decisions::{Decider, Shadow},
     orderers::Orderer,
+    recorder::Witness,
     worker::Worker,
 };
 
@@ -57,6 +58,7 @@ pub(crate) struct Version {
     /// Asks the decider, if its word does not count.
     pub shadow: Option<Arc<Shadow>>,
     pub orderer: Option<Arc<Orderer>>,
+    pub witness: Arc<Witness>,
 }
 
 impl Checked {
@@ -122,18 +124,19 @@ impl Checked {
             engine.describing.wait().await;
         }
         let rights = rights.with_secret_fields(&engine.secret_fields.borrow());
-        let worker = Worker::start(engine, paths, &recipe, plugin.clone(), rights.clone(), mode);
+        let witness = Witness::new(engine, &paths.label, &recipe, &plugin, &rights);
+        let worker = Worker::start(engine, paths, &recipe, plugin.clone(), rights.clone(), mode, witness.clone());
         let (worker, hooks) = (worker.map_err(|error| paths.broken(error))?, plugin.hooks().to_vec());
-        let orderer =
-            Orderer::new(engine, &paths.name, &plugin, &description, &rights).filter(|_| mode == Mode::Enforce);
+        let orderer = Orderer::new(engine, &paths.name, &plugin, &description, &rights, witness.clone())
+            .filter(|_| mode == Mode::Enforce);
         let decider = worker
             .published
             .clone()
-            .map(|published| Arc::new(Decider::new(engine, &paths.label, &recipe, plugin, published)));
+            .map(|published| Arc::new(Decider::new(engine, &paths.label, &recipe, plugin, published, witness.clone())));
         let shadow = decider.clone().filter(|decider| decider.mode == Mode::Shadow);
         let shadow = shadow.map(|decider| engine.decisions.shadow(&paths.name, decider)).transpose();
         let shadow = shadow.map_err(|error| paths.broken(error))?;
-        Ok(Version { recipe, description, hooks, rights, worker, decider, shadow, orderer })
+        Ok(Version { recipe, description, hooks, rights, worker, decider, shadow, orderer, witness })
     }
 }
 

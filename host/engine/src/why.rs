@@ -36,6 +36,7 @@ pub struct Finding {
 
 impl Engine {
     pub async fn why(&self, sought: &Sought) -> Result<Account, Declined> {
+        self.check_leads()?;
         let kind = self.kind_named(sought)?;
         let account = self.account_for(kind.at(sought.namespace.as_deref().unwrap_or_default(), &sought.name)).await;
         // Whether the kind has namespaces is known only from its objects.

@@ -27,6 +27,7 @@ use crate::{
     executor::Executor,
     guest::Sandboxed,
     plugin_log::PluginLog,
+    recorder::Witness,
     settled::{Settled, edition},
     sidecar::Mode,
     trace::Trace,
@@ -96,6 +97,7 @@ impl Worker {
         plugin: Plugin,
         rights: Rights,
         mode: Mode,
+        witness: Arc<Witness>,
     ) -> io::Result<Self> {
         let mut tables: Vec<_> =
             rights.collections().map(|collection| engine.hub.subscribe_for(name, collection)).collect();
@@ -114,7 +116,7 @@ impl Worker {
         let (reports, report) = watch::channel(Report::of(&controller, false));
         let (retired, handover) = oneshot::channel();
         let run = Loop {
-            guest: Sandboxed::new(&engine.metrics, label, plugin.clone()),
+            guest: Sandboxed::new(&engine.metrics, label, plugin.clone(), witness),
             executor: Arc::new(Executor::new(engine.clone(), name.to_owned())),
             guest_log: PluginLog::new(label.clone()),
             log: PluginLog::new(label.clone()),

@@ -44,6 +44,16 @@ impl Plugin {
         Self { version: version.into(), warm: Arc::default() }
     }
 
+    /// Another version of the same code and limits, which shares no instance with this one.
+    #[must_use]
+    pub fn with_settings(&self, settings: &serde_json::Value) -> Self {
+        Self::new(self.version.module.clone(), settings, self.version.limits.clone())
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.version.interrupted.load(Ordering::Relaxed)
+    }
+
     pub fn hooks(&self) -> &[Hook] {
         self.version.module.hooks()
     }

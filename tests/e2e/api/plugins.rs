@@ -8,6 +8,7 @@ use reeve_harness::{eventually, plugin::build};
 use serde_json::{Value, json};
 
 use super::rig::{Rig, assert_refused, named};
+use crate::recorded;
 
 #[tokio::test]
 async fn a_granted_plugin_adds_a_kind_and_routes_whose_writes_rest_on_what_it_read() -> Result<()> {
@@ -34,6 +35,12 @@ async fn a_granted_plugin_adds_a_kind_and_routes_whose_writes_rest_on_what_it_re
 
     assert_refused(&admin.call("GET", "/trap", Value::Null).await?, 503, "counter failed");
     assert_refused(&admin.call("POST", "/dev/jobs", named("fatal")).await?, 503, "counter failed");
+    let trapped = recorded::of_failure(&rig.engine, "counter", "trapped").await?;
+    assert!(recorded::replay(&rig.engine, &trapped).await?["error"].is_string());
+    let increment = async || drop(admin.call("POST", "/counters/absent/increment", Value::Null).await);
+    let missed = recorded::on_request(&rig.engine, &["counter", "--hook=request"], increment).await?;
+    assert_eq!(recorded::replay(&rig.engine, &missed).await?["status"], 404);
+    assert!(recorded::as_case(&rig.engine, "counter", &missed).await?.contains("no such counter"));
     assert_refused(&admin.call("POST", "/dev/jobs", named("forbidden")).await?, 403, "counter: not that one");
     let warned = admin.call("POST", "/dev/jobs", named("fine")).await?;
     assert_eq!(warned.headers["warning"], r#"299 - "counter: jobs \"cost\"?money""#);

@@ -7,6 +7,7 @@ use reeve_harness::{Engine, Kind, PodState, eventually};
 use serde_json::{Value, json};
 
 use super::site::{Site, config_map, definition, depending_on, guest, manifest, workload};
+use crate::recorded;
 
 const BACKUP: Kind = Kind::new("example.com/v1", "Backup", "backups");
 
@@ -112,5 +113,7 @@ async fn a_reconciles_writes_are_ordered_and_go_on_when_the_orderer_fails() -> R
         exists(&format!("{fault}/inner")).await?;
         assert!(engine.log().contains(&format!("its writes go unordered: {logged}")), "{}", engine.log());
     }
+    let spun = recorded::of_failure(&engine, "disorderly", "ran for longer than 1s").await?;
+    assert!(recorded::replay(&engine, &spun).await?["error"].is_string());
     Ok(())
 }

@@ -8,6 +8,7 @@ use super::{
     judge::{entitled, obedient, that, with},
     reviews::{creation, patched, refusal},
 };
+use crate::recorded;
 
 const PLANTED: &str = "planted-hunter2-value";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -68,7 +69,7 @@ async fn a_patch_may_not_copy_move_or_test_what_its_plugin_cannot_see() {
 }
 
 #[tokio::test]
-async fn a_revealed_value_reaches_no_denial_warning_or_log() {
+async fn a_revealed_value_reaches_no_denial_warning_log_or_recording() {
     let judges = [("a", entitled(obedient(), "Secret", &["mutate", "reveal"]))];
     let court = Court::sitting(&judges, &["--log-decisions", "all", "--log-level", "debug"]).await;
     let value = secret::encode(PLANTED);
@@ -85,4 +86,17 @@ async fn a_revealed_value_reaches_no_denial_warning_or_log() {
     assert_says(&court.engine.log(), &["it saw ", "it choked on "]);
     assert_clean(&court.engine.log());
     assert_clean(&court.engine.get("/metrics").await.unwrap());
+
+    let engine = &court.engine;
+    let choked = recorded::of_failure(engine, "a", "it choked on ").await.unwrap();
+    recorded::of_failure(engine, "a", "patch").await.unwrap();
+    let signing = async || drop(court.mutate(&review).await);
+    let signed = recorded::on_request(engine, &["a", "--about=by sign"], signing).await.unwrap();
+    let patch = json!([{"op": "add", "path": "/data/text", "value": secret::encode("stand-in-1")}]);
+    assert_eq!(recorded::replay(engine, &signed).await.unwrap()["patch"], patch);
+    assert_clean(&recorded::as_case(engine, "a", &choked).await.unwrap());
+    for file in recorded::files(engine, "a") {
+        assert_clean(&std::fs::read_to_string(&file).unwrap());
+        recorded::replay(engine, file.to_str().unwrap()).await.unwrap();
+    }
 }

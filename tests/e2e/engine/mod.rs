@@ -6,6 +6,7 @@ mod cluster;
 mod command_line;
 mod local;
 mod mischief;
+mod recordings;
 mod reloading;
 mod rig;
 mod sidecars;

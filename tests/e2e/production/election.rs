@@ -60,6 +60,10 @@ async fn with_only_etcd_all_replicas_decide_and_one_writes() -> Result<()> {
     eventually("the follower to see it", async || Ok(election(&second).await?["holder"] == identity)).await?;
     assert_ne!(election(&second).await?["identity"], identity);
     assert!(allows(&webhook).await? && second.metric("reeve_writes_total", "").await? == 0.0);
+    for command in [["why", "key", "/out/key"], ["plugin", "release", "copier"]] {
+        let said = String::from_utf8(second.cli(&command).await?.stderr)?;
+        assert!(said.contains(&format!("run this on {}", identity.as_str().unwrap())), "{said}");
+    }
 
     relay.cut();
     until_leads(&second, true).await?;

@@ -5,6 +5,7 @@ mod etcd;
 mod faults;
 mod kubectl;
 mod lifecycle;
+mod plan;
 mod recovery;
 mod scene;
 mod secrecy;

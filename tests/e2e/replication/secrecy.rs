@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::{
     kubectl::kubectl,
-    scene::{Scene, for_teams, from_etcd, password, value_from},
+    scene::{PLUGIN, Scene, for_teams, from_etcd, password, value_from},
 };
+use crate::recorded;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const POLICY: Kind = Kind::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
@@ -22,7 +23,7 @@ const IN_ETCD: &str = "planted-in-etcd-55de";
 const NOT_BASE64: &str = "planted-unencoded-c04e";
 
 #[tokio::test]
-async fn a_planted_value_reaches_no_log_status_metric_event_or_annotation() -> Result<()> {
+async fn a_planted_value_reaches_no_log_status_metric_event_annotation_diff_or_recording() -> Result<()> {
     let mut scene = Scene::prepare(Options::default(), &["team-a", "team-chatty", "vault"]).await?;
     scene.engine.flags = vec!["--log-level".into(), "debug".into()];
     scene.start_engine().await?;
@@ -45,8 +46,34 @@ async fn a_planted_value_reaches_no_log_status_metric_event_or_annotation() -> R
     let kept_by_kubectl = scene.parents().get("inline").await?["metadata"]["annotations"].to_string();
     assert!(kept_by_kubectl.contains(&encode(INLINE)), "the parent should have an annotation that must not spread");
 
+    let mut recordings = String::new();
+    for (name, source) in [("inline", ""), ("sourced", "vault/master"), ("fed", "/secrets/password")] {
+        let mut round = 0;
+        let mut relabel = async || {
+            round += 1;
+            scene.parents().patch(name, json!({"metadata": {"labels": {"round": round.to_string()}}})).await.unwrap();
+        };
+        for (hook, about) in [("observe", name), ("reconcile", name), ("reconcile", &format!("{name} > team-a"))] {
+            let file =
+                recorded::on_request(&scene.engine, &[PLUGIN, "--hook", hook, "--about", about], &mut relabel).await?;
+            let result = recorded::replay(&scene.engine, &file).await?;
+            if about != name {
+                let copy = &result["actions"][0][format!("apply Secret team-a/{name}")];
+                let stand_in = copy["data"]["password"].as_str().unwrap();
+                assert!(stand_in.starts_with(&encode("stand-in-")), "{copy}");
+                assert!(fs::read_to_string(&file)?.contains(source));
+                recordings += &recorded::as_case(&scene.engine, PLUGIN, &file).await?;
+            }
+            recordings += &fs::read_to_string(file)?;
+        }
+    }
+
     let parts = |objects: Vec<Value>, field: &str| objects.iter().map(|object| object[field].to_string()).collect();
-    let places: [(&str, String); 7] = [
+    let kubeconfig = scene.cluster.plane.reeve_kubeconfig().to_str().unwrap();
+    let places: [(&str, String); 10] = [
+        ("a recording or its case", recordings),
+        ("reeve why", printed(&scene, &["why", "secret/fed", "-n", "team-chatty"]).await?),
+        ("reeve plan", printed(&scene, &["plan", "--kubeconfig", kubeconfig, "--etcd", &scene.engine.etcd_url]).await?),
         ("/status", scene.engine.get("/status").await?),
         ("/metrics", scene.engine.get("/metrics").await?),
         ("reeve status", reeve_status(&scene).await?),
@@ -98,5 +125,12 @@ async fn reeve_status(scene: &Scene) -> Result<String> {
     let output = scene.engine.cli(&["status", "--admin-listen", scene.engine.admin_address()]).await?;
     let text = String::from_utf8([output.stdout, output.stderr].concat())?;
     assert!(text.contains("I dislike"), "it should show the refusals: {text}");
+    Ok(text)
+}
+
+async fn printed(scene: &Scene, arguments: &[&str]) -> Result<String> {
+    let output = scene.engine.cli(arguments).await?;
+    let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+    assert!(text.contains("Secret team-chatty/fed"), "{text}");
     Ok(text)
 }

@@ -78,6 +78,12 @@ async fn the_shadow_diff_shows_it_and_the_guard_holds_every_deletion() -> Result
     operator.scene.engine.drop_plugin(CANDIDATE, &wrong)?;
     operator.until_status("/candidates/0/shadow/actions", json!({"create": 0, "update": 2, "delete": 12})).await?;
     operator.says(0, "status", &["- delete Secret team-0005/queue", "~ /status/synced: 6 -> 0"]).await?;
+    let cluster = format!("--kubeconfig {}", operator.scene.cluster.plane.reeve_kubeconfig().display());
+    operator
+        .says(0, &format!("plan {cluster}"), &["secret-replication: 0 to create, 0 to update, 0 to delete"])
+        .await?;
+    let planned = ["0 to create, 2 to update, 12 to delete", "- delete Secret team-0005/queue"];
+    operator.says(0, &format!("plan {CANDIDATE} {cluster}"), &planned).await?;
     ensure!(operator.seen.contains(&format!(r#"reeve_shadow_actions{{plugin="{CANDIDATE}",change="delete"}} 12"#)));
     assert_eq!(operator.scene.cluster.writes_since(&before).await?.to("clustersecrets"), 0);
 

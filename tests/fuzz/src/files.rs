@@ -1,6 +1,6 @@
 //! Every reader of a file that a person writes or hands in.
 
-use reeve_cases::CaseFile;
+use reeve_cases::{CaseFile, Recording};
 use reeve_engine::Sidecar;
 
 pub(crate) fn run(bytes: &[u8]) {
@@ -14,6 +14,7 @@ pub(crate) fn run(bytes: &[u8]) {
         manifests.err().map(|error| error.to_string()),
         Sidecar::parse("file", bytes, &["/reeve/".into()]).err(),
         CaseFile::parse("file", bytes).err(),
+        Recording::parse("file", bytes).map(|recording| recording.title()).err(),
     ];
     errors.iter().flatten().for_each(|error| assert!(error.starts_with("file"), "it names no file: {error}"));
     reeve_formats::line_of(bytes, "grant.objects[0].kinds");

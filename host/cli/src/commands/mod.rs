@@ -9,8 +9,10 @@ mod delete;
 mod init;
 mod login;
 mod manual;
+mod plan;
 mod plugin;
 mod rbac;
+mod replay;
 mod run;
 mod status;
 mod who_can;
@@ -30,6 +32,10 @@ pub(crate) enum Command {
     Status(status::ShowStatus),
     /// Show which plugin and unit own an object, what the unit read, and how it ended
     Why(why::Why),
+    /// Show what plugins would create, change and delete, on a cluster or on files
+    Plan(plan::ShowPlan),
+    /// Make a recorded call again, or turn it into a case
+    Replay(replay::Replay),
     /// Install manifests in the order that they need, and wait until they work
     Apply(apply::Apply),
     /// Delete manifests' objects, or a named set, in the reverse order
@@ -62,6 +68,8 @@ impl Command {
             Self::Run(command) => command.run().await,
             Self::Status(command) => command.run().await,
             Self::Why(command) => command.run().await,
+            Self::Plan(command) => command.run().await,
+            Self::Replay(command) => command.run(),
             Self::Apply(command) => command.run().await,
             Self::Delete(command) => command.run().await,
             Self::CanI(command) => command.run().await,

@@ -112,10 +112,12 @@ async fn serve(
         ..settings.environment(sources, Some(settings.state().join("compiled")))
     };
     let engine =
-        Arc::new(Engine::start(environment, settings.plugins(), settings.state()).map_err(|error| match error {
-            StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
-            error => error.into(),
-        })?);
+        Arc::new(Engine::start(environment, settings.plugins(), settings.state(), settings.archive()).map_err(
+            |error| match error {
+                StartError::Directory(_) => anyhow::Error::from(Misuse::of(error)),
+                error => error.into(),
+            },
+        )?);
     log.clone().listen_to_shadows(engine.decisions());
     let socket = AdminSocket::start(settings.state(), engine.clone()).await;
     let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));

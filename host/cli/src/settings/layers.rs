@@ -78,7 +78,7 @@ impl Settings {
             };
         }
         first_of! {
-            plugins policies state admin_listen installation max_plugin_size log_level kubeconfig context
+            plugins policies state admin_listen installation max_plugin_size max_recordings log_level kubeconfig context
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
             webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces
             manage_webhooks max_requests request_timeout decision_log log_decisions

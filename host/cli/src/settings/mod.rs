@@ -10,9 +10,10 @@ use std::{
 };
 
 use clap::{Args, builder::BoolishValueParser};
+use reeve_cases::Shelf;
 use reeve_contract::Kind;
 use reeve_core::SecretFields;
-use reeve_engine::{Environment, Leadership, Sources};
+use reeve_engine::{Archive, Environment, Leadership, Sources};
 use reeve_sandbox::Size;
 use reeve_serve::{Limits, Requests, api::LONGEST_LIFETIME, decision_log::Logged};
 use reeve_sources::registry::USERS;
@@ -51,6 +52,10 @@ pub(crate) struct Settings {
     #[arg(long, env = "REEVE_MAX_PLUGIN_SIZE", value_name = "SIZE", value_parser = by_name::<Size>)]
     #[serde(alias = "max-plugin-size")]
     pub max_plugin_size: Option<Size>,
+    /// The most that recorded calls take in the state directory; 0 records none [default: 32MiB]
+    #[arg(long, env = "REEVE_MAX_RECORDINGS", value_name = "SIZE", value_parser = by_name::<Size>)]
+    #[serde(alias = "max-recordings")]
+    pub max_recordings: Option<Size>,
     /// The least that is logged [default: info]
     #[arg(long, env = "REEVE_LOG_LEVEL", value_name = "LEVEL")]
     #[serde(alias = "log-level")]
@@ -371,6 +376,11 @@ impl Settings {
 
     pub(crate) fn max_plugin_bytes(&self) -> u64 {
         self.max_plugin_size.map_or(64 << 20, |size| size.0 as u64)
+    }
+
+    pub(crate) fn archive(&self) -> Option<Box<dyn Archive>> {
+        let max_bytes = self.max_recordings.map_or(32 << 20, |size| size.0);
+        (max_bytes > 0).then(|| Box::new(Shelf::new(self.state(), max_bytes)) as _)
     }
 
     pub(crate) fn environment(&self, sources: Sources, compiled: Option<PathBuf>) -> Environment {

@@ -9,7 +9,14 @@ use std::{
 use reeve_contract::{Detail, ObjectRef, Observation};
 
 use super::Controller;
-use crate::{Effect, Guest, index::Entries, queue::Backoff, reads::Read, units::check_named, view::Address};
+use crate::{
+    Effect, Guest, Input, Retake,
+    index::Entries,
+    queue::Backoff,
+    reads::Read,
+    units::check_named,
+    view::{Address, View},
+};
 
 #[derive(Default)]
 pub(super) struct Observations {
@@ -62,11 +69,7 @@ impl Controller {
     }
 
     pub(super) fn observe(&mut self, guest: &mut dyn Guest, address: Address) {
-        let observation = self.view.object(&address).map_or(Ok(Observation::default()), |object| {
-            let body = self.view.present(address.table, object, Detail::Whole);
-            guest.observe(reeve_contract::Object { reference: self.view.reference(&address), body })
-        });
-        match observation.and_then(|mut observation| check_named(&mut observation.units).map(|()| observation)) {
+        match self.call_observe(guest, &address) {
             Ok(observation) => {
                 self.observations.failed.remove(&address);
                 self.file(&address, observation);
@@ -84,8 +87,23 @@ impl Controller {
         }
     }
 
+    /// An object that has gone implies nothing. The error is redacted.
+    fn call_observe(&mut self, guest: &mut dyn Guest, address: &Address) -> Result<Observation, String> {
+        let Some(object) = self.view.object(address).cloned() else { return Ok(Observation::default()) };
+        let shown = |view: &View| reeve_contract::Object {
+            reference: view.reference(address),
+            body: view.present(address.table, &object, Detail::Whole),
+        };
+        let result = guest.observe(shown(&self.view));
+        let result = result.and_then(|mut observation| check_named(&mut observation.units).map(|()| observation));
+        let result = result.map_err(|error| self.redact(error));
+        let retake = || Retake::new(Input::Observe(shown(&self.view)), None);
+        guest.ended(result.as_ref().err().map(String::as_str), &retake);
+        result
+    }
+
     fn fail_observation(&mut self, address: Address, error: &str) {
-        let problem = format!("observing {}: {}", self.view.reference(&address), self.redact(error.to_owned()));
+        let problem = format!("observing {}: {error}", self.view.reference(&address));
         let (known, backoff) = self.observations.failed.entry(address).or_default();
         *backoff = backoff.after_failure(self.queue.now());
         if *known != problem {

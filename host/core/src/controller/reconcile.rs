@@ -6,13 +6,13 @@ use reeve_contract::{Answer, ChildState, Work};
 
 use super::{Controller, InFlight, conclude::Pass, plan::Plan};
 use crate::{
-    Guest,
+    Guest, Input, Retake,
     queue::Cause,
     reader::{Reader, Record},
     reads::Read,
-    units::{MAX_DEPTH, Report, Run, UnitId, check_named},
+    units::{MAX_DEPTH, Report, Run, Unit, UnitId, check_named},
     vet::{Vetted, vet},
-    view::Body,
+    view::{Body, View},
 };
 
 /// A run costs in proportion to the children that it names, so a large parent rests between runs
@@ -37,11 +37,7 @@ impl Controller {
 
         unit.suspended = false;
         let (payload, depth) = (unit.payload.clone(), unit.path.0.len());
-        let mut parents: Vec<_> = unit.path.0.iter().map(|key| key.to_string()).collect();
-        let key = parents.pop().unwrap_or_default();
-        let work =
-            Work { parents, unit: reeve_contract::Unit { key, payload: payload.to_vec() }, last: unit.last.clone() };
-        let reader = Arc::new(Reader::new(self.view.clone(), unit.children.clone(), now_ms));
+        let (work, reader) = prepare(unit, &self.view, now_ms);
         let result = guest.reconcile(reader.clone(), work);
         let record = reader.take_record();
         // Or the next change to the view would copy it.
@@ -50,7 +46,14 @@ impl Controller {
         if record.waiting {
             return self.suspend(id, record);
         }
-        match result.and_then(|answer| self.check(answer, depth)) {
+        let result = result.and_then(|answer| self.check(answer, depth)).map_err(|error| self.redact(error));
+        if let Some(unit) = self.units.get(id) {
+            guest.ended(result.as_ref().err().map(String::as_str), &|| {
+                let (work, reader) = prepare(unit, &self.view, now_ms);
+                Retake { input: Input::Reconcile(work), host: Some(reader), view: Some(self.view.clone()) }
+            });
+        }
+        match result {
             Ok((answer, actions)) => self.carry_out(id, payload, answer, actions, record),
             Err(error) => self.fail_call(id, &payload, error, record),
         }
@@ -107,7 +110,6 @@ impl Controller {
 
     /// Nothing is written or pruned for a failed call, and the unit keeps its children.
     fn fail_call(&mut self, id: UnitId, payload: &Arc<[u8]>, error: String, record: Record) {
-        let error = self.redact(error);
         self.note_unmade(id, Vec::new());
         self.set_reads(id, record.reads.into_iter().collect());
         if let Some(unit) = self.units.get_mut(id) {
@@ -117,4 +119,11 @@ impl Controller {
         self.report(id, payload, Report { state: ChildState::Failed, summary: Vec::new(), error });
         self.queue.release(id);
     }
+}
+
+fn prepare(unit: &Unit, view: &Arc<View>, now_ms: u64) -> (Work, Arc<Reader>) {
+    let mut parents: Vec<_> = unit.path.0.iter().map(|key| key.to_string()).collect();
+    let named = reeve_contract::Unit { key: parents.pop().unwrap_or_default(), payload: unit.payload.to_vec() };
+    let reader = Reader::new(view.clone(), unit.children.clone(), now_ms);
+    (Work { parents, unit: named, last: unit.last.clone() }, reader.into())
 }

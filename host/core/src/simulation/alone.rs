@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reeve_contract::{Answer, Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
 
 use super::{Simulation, Store};
-use crate::{Guest, Object, Rights, SharedHost, reads::Query, redact, vet::vet};
+use crate::{Guest, Object, Rights, SharedHost, reads::Query, redact};
 
 impl<G: Guest> Simulation<G> {
     /// The hook reads the store, within its rights, and finds an empty index. Its actions are
@@ -18,7 +18,7 @@ impl<G: Guest> Simulation<G> {
     ) -> Result<Answer, String> {
         let rights = self.controller.rights();
         let answer = hook(Arc::new(Direct { store: self.store.clone(), rights: rights.clone(), children, now_ms }))?;
-        vet(answer.actions.clone(), rights).map(|_| answer)
+        rights.check_actions(&answer.actions).map(|()| answer)
     }
 }
 

@@ -6,11 +6,11 @@ use std::{
 };
 
 use reeve_contract::{Kind, Level, ObjectRef, Question, Request, Review, Ruling, Verdict};
-use reeve_core::{Handled, Rights, SecretFields};
+use reeve_core::{Handled, Input, Rights, SecretFields, Snapshot};
 use reeve_sandbox::{Call, Hook, Plugin};
 
 use super::{Phase, Published, moment::Moment, patch, streak::Streak};
-use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, version::Recipe};
+use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, recorder::Witness, version::Recipe};
 
 /// A call this long is worth a thread of its own, and failing after it is worth backing off.
 const SLOW_CALL: Duration = Duration::from_millis(5);
@@ -23,6 +23,7 @@ pub(crate) struct Decider {
     pub rights: Rights,
     plugin: Plugin,
     published: Arc<Published>,
+    witness: Arc<Witness>,
     stale_after: Duration,
     last_slow: Moment,
     slow_failures: Streak,
@@ -33,7 +34,14 @@ pub(crate) struct Decider {
 }
 
 impl Decider {
-    pub(crate) fn new(engine: &Shared, name: &str, recipe: &Recipe, plugin: Plugin, published: Arc<Published>) -> Self {
+    pub(crate) fn new(
+        engine: &Shared,
+        name: &str,
+        recipe: &Recipe,
+        plugin: Plugin,
+        published: Arc<Published>,
+        witness: Arc<Witness>,
+    ) -> Self {
         let rights = published.snapshot.load().rights().clone();
         Self {
             name: name.into(),
@@ -49,6 +57,7 @@ impl Decider {
             rights,
             plugin,
             published,
+            witness,
         }
     }
 
@@ -67,6 +76,7 @@ impl Decider {
         let hook = |host| self.account(user, &self.authorize_meter, self.plugin.authorize(host, question), &mut logs);
         let verdict = snapshot.authorize(now_ms, question, hook);
         self.write_log(logs, |message| snapshot.redact(message));
+        self.ended(&snapshot, now_ms, &verdict, || Input::Authorize(question.clone()));
         verdict
     }
 
@@ -91,8 +101,15 @@ impl Decider {
             }
             Ok(())
         };
-        let ruling = self.published.snapshot.load().admit(now_ms, review, fields, &mut logs, hook, try_patch);
+        let snapshot = self.published.snapshot.load();
+        let ruling = snapshot.admit(now_ms, review, fields, &mut logs, hook, try_patch);
         self.write_log(logs, |message| message);
+        self.ended(&snapshot, now_ms, &ruling, || {
+            let mut shown = review.clone();
+            let bodies = [&mut shown.object, &mut shown.old_object].into_iter().flatten();
+            bodies.for_each(|body| snapshot.mask(body, &review.target, fields));
+            Input::Admit(shown)
+        });
         Ok((ruling?, patched))
     }
 
@@ -111,6 +128,7 @@ impl Decider {
             |host| self.account(request.user(), &self.request_meter, self.plugin.request(host, &shown), &mut logs);
         let handled = snapshot.request(now_ms, hook);
         self.write_log(logs, |message| snapshot.redact(message));
+        self.ended(&snapshot, now_ms, &handled, || Input::Request(shown, subject.map(|(target, _)| target.clone())));
         handled
     }
 
@@ -147,6 +165,12 @@ impl Decider {
         }
         *logs = call.logs;
         call.result.map_err(|error| error.to_string())
+    }
+
+    fn ended<T>(&self, snapshot: &Snapshot, now_ms: u64, result: &Result<T, String>, input: impl FnOnce() -> Input) {
+        if snapshot.is_ready() {
+            self.witness.saw(result.as_ref().err().map(String::as_str), || snapshot.retake(input(), now_ms));
+        }
     }
 
     fn write_log(&self, logs: Vec<(Level, String)>, redact: impl Fn(String) -> String) {

@@ -66,6 +66,10 @@ impl Candidate {
     /// outlasts one lost request, and a write that it has sent has a third of the lease in which to land.
     async fn compete(&mut self) {
         loop {
+            // Not for ever, or a plugin that loads on no replica would stop all the others.
+            if !self.leadership.leads() {
+                drop(timeout(self.duration, self.leadership.0.fit.subscribe().wait_for(|fit| *fit)).await);
+            }
             let began = Instant::now();
             let claim = timeout(self.duration / 3, self.lease.claim()).await;
             let claim = claim.map_err(|_| "there is no answer".to_owned());

@@ -22,6 +22,8 @@ struct State {
     term: watch::Sender<Option<Term>>,
     /// Whether new work may begin. It changes seldom, and the term at each renewal.
     leads: watch::Sender<bool>,
+    /// Whether it has all its plugins. One that has not lets the others get a free lease first.
+    fit: watch::Sender<bool>,
     mandates: TaskTracker,
     election: watch::Sender<Option<ElectionStatus>>,
 }
@@ -57,6 +59,7 @@ impl Leadership {
         Self(Arc::new(State {
             leads: watch::Sender::new(term.is_some()),
             term: watch::Sender::new(term),
+            fit: watch::Sender::new(false),
             mandates: TaskTracker::new(),
             election: watch::Sender::new(election),
         }))
@@ -84,6 +87,10 @@ impl Leadership {
     /// Makes a write that was planned just now.
     pub async fn while_leading<T>(&self, write: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         self.mandate().covering(write).await
+    }
+
+    pub(crate) fn set_fit(&self, fit: bool) {
+        self.0.fit.send_if_modified(|old| std::mem::replace(old, fit) != fit);
     }
 
     fn set_leads(&self, leads: bool) {

@@ -41,6 +41,7 @@ async fn elected() -> (Campaign, Leadership, watch::Sender<Server>) {
     let campaign = Campaign::start(Box::new(Scripted(server.clone())), "the lease".into(), "me".into(), DURATION);
     let leadership = campaign.leadership();
     assert!(!leadership.leads() && !may_write(&leadership.mandate()));
+    leadership.set_fit(true);
     until_leads(&leadership, true).await;
     (campaign, leadership, server)
 }
@@ -109,4 +110,15 @@ async fn the_lease_is_released_only_after_the_writes_under_way() {
         assert_eq!(*server.borrow(), expected);
         assert!(!unfinished.iter().any(may_write));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_lacks_a_plugin_leaves_the_lease_to_others_for_a_time() {
+    let (lease, started) = (Box::new(Scripted(watch::Sender::new(Server::Grants))), Instant::now());
+    let campaign = Campaign::start(lease, "the lease".into(), "me".into(), DURATION);
+    until_leads(&campaign.leadership(), true).await;
+    assert_eq!(started.elapsed(), DURATION);
+    let mandate = campaign.leadership().mandate();
+    sleep(DURATION * 10).await;
+    assert!(may_write(&mandate));
 }

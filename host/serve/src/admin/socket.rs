@@ -10,6 +10,7 @@ use std::{
     },
     path::{self, Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{
@@ -19,7 +20,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use reeve_engine::{Declined, Engine, Sought};
+use reeve_engine::{Declined, Engine, Sought, Wanted};
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 
@@ -33,6 +34,7 @@ const MAX_PATH_BYTES: usize = 103;
 pub enum Order {
     Differences,
     Held { plugin: String },
+    Record { plugin: String, wanted: Wanted, wait: Duration },
     Release { plugin: String, id: String },
     Why(Sought),
 }
@@ -67,12 +69,13 @@ async fn obey(State(engine): State<Arc<Engine>>, Json(order): Json<Order>) -> Re
         match result {
             Ok(answer) => Json(answer).into_response(),
             Err(Declined::Unknown(why)) => (StatusCode::NOT_FOUND, why).into_response(),
-            Err(Declined::Changed(why)) => (StatusCode::CONFLICT, why).into_response(),
+            Err(Declined::Changed(why) | Declined::Unable(why)) => (StatusCode::CONFLICT, why).into_response(),
         }
     }
     match order {
         Order::Differences => reply(Ok(engine.differences().await)),
         Order::Held { plugin } => reply(engine.held(&plugin).await),
+        Order::Record { plugin, wanted, wait } => reply(engine.record(&plugin, wanted, wait).await),
         Order::Release { plugin, id } => reply(engine.release(&plugin, &id).await),
         Order::Why(sought) => reply(engine.why(&sought).await),
     }

@@ -13,11 +13,11 @@ use crate::{
 };
 
 /// With the user's cache, so that a JavaScript or Python module is compiled once for all commands.
-pub(super) fn sandbox() -> Result<Sandbox> {
+pub(crate) fn sandbox() -> Result<Sandbox> {
     Ok(Sandbox::new(user_cache())?)
 }
 
-pub(super) fn read_module(path: &str, settings: &Settings) -> Result<Vec<u8>> {
+pub(crate) fn read_module(path: &str, settings: &Settings) -> Result<Vec<u8>> {
     let file = fs::metadata(path).with_context(|| Misuse(format!("can't read {path}")))?;
     ensure!(file.is_file(), Misuse(format!("{path} is not a file")));
     ensure!(file.len() <= settings.max_plugin_bytes(), "{path} is larger than a plugin may be (maxPluginSize)");
@@ -25,7 +25,7 @@ pub(super) fn read_module(path: &str, settings: &Settings) -> Result<Vec<u8>> {
 }
 
 /// The sidecar and its bytes, which are none if there is no such file.
-pub(super) fn read_sidecar(paths: &Paths, settings: &Settings) -> Result<(Sidecar, Vec<u8>)> {
+pub(crate) fn read_sidecar(paths: &Paths, settings: &Settings) -> Result<(Sidecar, Vec<u8>)> {
     let bytes = match read_small(paths.sidecar.as_ref()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("can't read {}", paths.sidecar))?,

@@ -1,10 +1,11 @@
 mod build;
-mod files;
+pub(super) mod files;
 mod grant;
 mod inspect;
 mod new;
 mod project;
 pub(super) mod promote;
+mod record;
 pub(super) mod release;
 mod rights;
 mod test;
@@ -31,6 +32,8 @@ pub(crate) enum Command {
     Promote(promote::Promote),
     /// Show the deletions that the guard holds for a plugin, and let them go
     Release(release::Release),
+    /// Record a running plugin's next calls, for `reeve replay`
+    Record(record::Record),
 }
 
 impl Command {
@@ -44,6 +47,7 @@ impl Command {
             Self::Grant(command) => command.run(),
             Self::Promote(command) => command.run(),
             Self::Release(command) => command.run().await,
+            Self::Record(command) => command.run().await,
         }
     }
 }

@@ -1,0 +1,60 @@
+//! Turns a recording into a case that passes.
+
+use std::collections::BTreeMap;
+
+use reeve_engine::Paths;
+use reeve_sandbox::Sandbox;
+
+use super::{
+    Player, Recording,
+    input::Call,
+    tape::{Asked, Found, Read},
+};
+use crate::{Case, CaseFile, Fault, Runner};
+
+impl Recording {
+    /// The text of a file of cases, which expects what this module does.
+    pub fn to_case(&self, sandbox: &Sandbox, paths: &Paths, module: &[u8]) -> Result<String, String> {
+        let player = Player::new(sandbox, paths, module, self)?;
+        // The result names the keys that are worth checking.
+        let expect = serde_json::from_value(player.play(self).result).ok();
+        let mut file = CaseFile { cases: vec![Case { expect, ..self.step()? }], ..CaseFile::default() };
+        let misses = Runner::new(sandbox, paths, module, player.sidecar, &[])?.run(&file, &file.cases[0]);
+        match misses.into_iter().next().map(|miss| miss.fault) {
+            Some(Fault::Broken(why)) => return Err(why),
+            Some(Fault::Differs { actual, .. }) => file.cases[0].expect = Some(*actual),
+            None => {}
+        }
+        file.to_yaml()
+    }
+
+    fn step(&self) -> Result<Case, String> {
+        let mut case =
+            Case { name: self.title(), config: self.sidecar.config.clone(), at: Some(self.at), ..Case::default() };
+        let mut objects = BTreeMap::new();
+        for Read { asked, found } in self.reads.iter().cloned() {
+            match (asked, found) {
+                (Asked::Lookup(key), Found::Values(values)) => drop(case.index.insert(key, values)),
+                (Asked::Get { whole, .. } | Asked::List { whole, .. }, Found::Objects(found)) => {
+                    let better = found.into_iter().filter(|it| whole || !objects.contains_key(&it.target));
+                    objects.extend(better.map(|given| (given.target.clone(), given)).collect::<Vec<_>>());
+                }
+                (_, Found::Denied(_) | Found::Invalid(_)) => {}
+                (asked, _) => return Err(format!("a case can't say that {asked} was unavailable")),
+            }
+        }
+        case.given = objects.into_values().collect();
+        match self.call.clone() {
+            Call::Observe(object) => case.given.push(object),
+            Call::Reconcile(call) => case.reconcile = Some(call),
+            Call::Authorize(call) => case.authorize = Some(call),
+            Call::Admit(call) => case.admit = Some(call),
+            Call::Request(call) => case.request = Some(call),
+            Call::Health(call) => case.health = Some(call),
+            Call::Order { .. } => {
+                return Err("a case needs the objects of a set, and `order` sees only their entries".into());
+            }
+        }
+        Ok(case)
+    }
+}

@@ -1,0 +1,80 @@
+//! One call of a plugin, with all that it read. It is a stored format: keys may be added, and none may
+//! change its meaning.
+
+mod capture;
+mod case;
+mod input;
+mod play;
+mod shelf;
+mod tape;
+
+use std::time::SystemTime;
+
+use reeve_engine::Sidecar;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::{input::Call, tape::Read};
+pub use self::{
+    play::{Played, Player},
+    shelf::Shelf,
+};
+
+const VERSION: u32 = 1;
+pub const MAX_RECORDING_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    version: u32,
+    /// `NAME`, or `NAME.candidate`.
+    pub plugin: String,
+    pub digest: String,
+    /// What the call was told.
+    #[serde(with = "humantime_serde")]
+    pub at: SystemTime,
+    /// Why the call failed in the engine, if it did.
+    pub failure: Option<String>,
+    /// How it ends on what is recorded here, stand-ins and all.
+    pub result: Value,
+    call: Call,
+    reads: Vec<Read>,
+    sidecar: Sidecar,
+}
+
+impl Recording {
+    /// The error names the file and the cause, and quotes nothing of what the call read.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, String> {
+        /// Read first, or a later version's new key would be taken for damage.
+        #[derive(Deserialize)]
+        struct Head {
+            version: u32,
+        }
+        let damaged = |cause: &dyn std::fmt::Display| {
+            format!("{file} is not a recording, or is damaged: {cause}; make a new one with `reeve plugin record`")
+        };
+        if bytes.len() > MAX_RECORDING_BYTES {
+            return Err(damaged(&format_args!("it is larger than {} MiB", MAX_RECORDING_BYTES >> 20)));
+        }
+        let text = reeve_formats::decode(bytes).map_err(|error| damaged(&error))?;
+        match serde_json::from_str(&text).map_err(|error| damaged(&error))? {
+            Head { version: VERSION } => {}
+            Head { version } if version < VERSION => return Err(damaged(&format_args!("its version is {version}"))),
+            Head { version } => {
+                return Err(format!("{file} has version {version}, and this Reeve reads {VERSION}; upgrade Reeve"));
+            }
+        }
+        let recording: Self = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
+        recording.call.input().ok_or_else(|| damaged(&"its `admit` has no object"))?;
+        Ok(recording)
+    }
+
+    pub fn to_json(&self) -> Result<String, String> {
+        serde_json::to_string_pretty(self).map(|text| text + "\n").map_err(|error| error.to_string())
+    }
+
+    /// Such as `reconcile db > team-a`.
+    pub fn title(&self) -> String {
+        self.call.input().map(|(input, _)| format!("{} {input}", input.hook())).unwrap_or_default()
+    }
+}

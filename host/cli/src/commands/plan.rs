@@ -1,0 +1,107 @@
+use std::{fmt::Write, path::Path, process::ExitCode, time::Duration};
+
+use anyhow::{Result, ensure};
+use reeve_engine::{CANDIDATE, Inquiry, Paths, Plan};
+use reeve_sandbox::Hook;
+
+use super::{Misuse, plugin::files};
+use crate::{
+    bundled,
+    inquiry::{Filing, Where, user_cache},
+    intents,
+    settings::Settings,
+    terminal::{Output, Plain, note, print},
+};
+
+/// It writes nothing. It exits with 1 if the plan is not whole, as when a unit fails.
+#[derive(clap::Args)]
+#[command(mut_arg("plugins", |flag| flag.help("The plugin directory [default: plugins]")))]
+pub(crate) struct ShowPlan {
+    /// NAME or NAME.candidate in the plugin directory, a standard plugin, or a .wasm file [default: all in the directory]
+    plugin: Option<String>,
+    /// The sidecar for a .wasm file [default: the one beside it, or else the plugin directory's]
+    #[arg(long, value_name = "FILE", requires = "plugin")]
+    sidecar: Option<String>,
+    /// For manifests that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// How long the plugins may take to answer
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Where,
+}
+
+impl ShowPlan {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        let Self { plugin, sidecar, namespace, timeout, output, place } = self;
+        let is_file = |plugin: &&str| plugin.ends_with(".wasm") || plugin.contains('/');
+        let file = plugin.as_deref().filter(is_file);
+        ensure!(file.is_some() || sidecar.is_none(), Misuse("--sidecar goes with a .wasm file".into()));
+        let settings = place.settings()?;
+        let found = place.look(&settings, &namespace, Filing::AsStored).await?;
+        let mut inquiry = Inquiry::new(settings.environment(found.sources, user_cache()))?;
+        match (file, plugin.as_deref()) {
+            (Some(file), _) => load_file(&mut inquiry, file, sidecar, &settings).await?,
+            (None, Some(label)) => load_named(&mut inquiry, label, &settings).await?,
+            (None, None) => {
+                let directory = settings.plugins();
+                let missing =
+                    format!("there is no directory {}; name a plugin, or give --plugins", directory.display());
+                ensure!(directory.is_dir(), Misuse(missing));
+                inquiry.load_directory(directory, Hook::Reconcile).await?;
+            }
+        }
+        let nothing = plugin.map_or("no plugin has a".into(), |plugin| format!("{plugin} has no"));
+        ensure!(!inquiry.is_empty(), Misuse(format!("{nothing} `reconcile` hook; for admission, see `reeve audit`")));
+
+        let plans = inquiry.plans(timeout.min(Duration::from_hours(24))).await;
+        let problems = inquiry.problems_of_sources();
+        problems.iter().for_each(note);
+        print(&if output.is_json() { serde_json::to_string_pretty(&plans)? + "\n" } else { render(&plans)? })?;
+        let is_whole = problems.is_empty() && plans.iter().all(|plan| plan.problems.is_empty());
+        Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+async fn load_named(inquiry: &mut Inquiry, label: &str, settings: &Settings) -> Result<()> {
+    let (directory, bases) = (settings.plugins(), settings.base_plugins.iter().flatten().map(|base| &**base));
+    let has_it = |folder: &Path| ["wasm", "yaml"].iter().any(|it| folder.join(format!("{label}.{it}")).exists());
+    if [directory].into_iter().chain(bases).any(has_it) {
+        return Ok(inquiry.load_among(directory, label, Hook::Reconcile).await?);
+    }
+    let standard = bundled::all().find(|plugin| plugin.name == label);
+    let missing = Misuse(format!("there is no {label}.wasm in {}; give a file, or --plugins", directory.display()));
+    let standard = standard.ok_or(missing)?;
+    Ok(inquiry.load_one(standard.name, standard.module, standard.sidecar, Hook::Reconcile).await?)
+}
+
+/// The file's name is the plugin's, by which it knows its own objects.
+async fn load_file(inquiry: &mut Inquiry, file: &str, sidecar: Option<String>, settings: &Settings) -> Result<()> {
+    let (module, path) = (files::read_module(file, settings)?, Path::new(file));
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let (name, folder) = (stem.trim_end_matches(CANDIDATE), path.parent().unwrap_or(Path::new("")));
+    let places = [(folder, &*stem), (folder, name), (settings.plugins(), name)];
+    let mut places = places.into_iter().map(|(folder, name)| Paths::new(folder, name).sidecar);
+    if let Some(sidecar) = &sidecar {
+        ensure!(Path::new(sidecar).is_file(), Misuse(format!("there is no file {sidecar} (--sidecar)")));
+    }
+    let mut paths = Paths::new(folder, name);
+    paths.module = file.to_owned();
+    paths.sidecar = sidecar.or_else(|| places.find(|it| Path::new(it).exists())).unwrap_or(paths.sidecar);
+    let (_, text) = files::read_sidecar(&paths, settings)?;
+    Ok(inquiry.load_files(paths, &module, &text, Hook::Reconcile).await?)
+}
+
+fn render(plans: &[Plan]) -> Result<String> {
+    let mut text = String::new();
+    for Plan { plugin, summary, changes, idle, problems, .. } in plans {
+        writeln!(text, "{}: {summary}", Plain(plugin))?;
+        text.extend(changes.iter().map(|intent| intents::render(intent, "  ")));
+        idle.iter().try_for_each(|why| writeln!(text, "  it is idle, as {}", Plain(why)))?;
+        problems.iter().try_for_each(|problem| writeln!(text, "  not planned: {}", Plain(problem)))?;
+    }
+    Ok(text)
+}

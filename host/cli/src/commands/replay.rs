@@ -1,0 +1,122 @@
+use std::{
+    fmt::Write,
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, anyhow};
+use reeve_cases::{MAX_RECORDING_BYTES, Played, Player, Recording};
+use reeve_engine::{CANDIDATE, Paths};
+use reeve_formats::to_yaml;
+use reeve_sandbox::digest;
+use serde_json::json;
+use similar::TextDiff;
+
+use super::{Misuse, plugin::files};
+use crate::{
+    bundled,
+    settings::{ConfigFile, Settings},
+    terminal::{Output, Plain, note, print},
+};
+
+/// It needs no server. It exits with 1 if the result is not the recorded one, unless it writes a case.
+#[derive(clap::Args)]
+pub(crate) struct Replay {
+    /// A file in STATE/recordings
+    file: PathBuf,
+    /// The module to call [default: the recorded one, if it is in the plugin directory or is a standard plugin]
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<String>,
+    /// Also write the call to this new file as a case, which expects what the module does
+    #[arg(long, value_name = "FILE")]
+    case: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Replay {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let (settings, file, mut bytes) = (self.config.under(Settings::default())?, self.file.display(), Vec::new());
+        let read =
+            File::open(&self.file).and_then(|it| it.take(MAX_RECORDING_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.with_context(|| Misuse(format!("can't read {file}")))?;
+        // Misuse, so that a script can tell it from another result.
+        let recording = Recording::parse(&file.to_string(), &bytes).map_err(Misuse)?;
+        if let Some(case) = self.case.as_ref().filter(|case| case.symlink_metadata().is_ok()) {
+            return Err(Misuse(format!("{} already exists; give --case a new file", case.display())).into());
+        }
+
+        let mut paths = Paths::new(Path::new(""), recording.plugin.trim_end_matches(CANDIDATE));
+        paths.check_name().map_err(|_| Misuse(format!("{file} is damaged: `plugin` is not a plugin's name")))?;
+        let module = match &self.plugin {
+            Some(module) => files::read_module(module, &settings)?,
+            None => recorded_module(&recording, &paths.name, &settings)?,
+        };
+        (paths.module, paths.sidecar) = (self.plugin.unwrap_or(paths.module), file.to_string());
+        let sandbox = files::sandbox()?;
+        let played = Player::new(&sandbox, &paths, &module, &recording).map_err(|why| anyhow!(why))?.play(&recording);
+        let is_same = played.result == recording.result;
+        print(&if self.output.is_json() { to_json(&recording, &played) } else { render(&recording, &played)? })?;
+
+        let Some(case) = self.case else { return Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::FAILURE }) };
+        let text = recording.to_case(&sandbox, &paths, &module).map_err(|why| anyhow!("can't make a case: {why}"))?;
+        let folder = case.parent().map_or(Ok(()), fs::create_dir_all);
+        let written = folder.and_then(|()| reeve_formats::write_atomically(&case, text.as_bytes(), 0o644));
+        written.with_context(|| format!("can't write {}", case.display()))?;
+        note(format!("wrote {}; it holds objects from the cluster, so read it before you share it", case.display()));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn recorded_module(recording: &Recording, name: &str, settings: &Settings) -> Result<Vec<u8>> {
+    let bases = settings.base_plugins.iter().flatten().map(PathBuf::as_path);
+    let places = [settings.plugins(), Path::new("")].into_iter().chain(bases).flat_map(|folder| {
+        [".wasm", ".candidate.wasm", ".wasm.previous"].map(|ending| folder.join(format!("{name}{ending}")))
+    });
+    let found = places.filter_map(|file| files::read_module(file.to_str()?, settings).ok());
+    let mut modules = found.chain(bundled::all().map(|plugin| plugin.module.to_vec()));
+    let missing =
+        format!("no module in {} is {name} {}; give --plugin", settings.plugins().display(), recording.digest);
+    Ok(modules.find(|module| digest(module) == recording.digest).ok_or(Misuse(missing))?)
+}
+
+fn to_json(recording: &Recording, Played { result, logs, unrecorded }: &Played) -> String {
+    let Recording { plugin, digest, failure, result: recorded, .. } = recording;
+    let log: Vec<_> = logs.iter().map(|(_, message)| message).collect();
+    let report = json!({
+        "plugin": plugin, "digest": digest, "call": recording.title(), "failure": failure,
+        "same": result == recorded, "recorded": recorded, "result": result, "unrecorded": unrecorded, "log": log,
+    });
+    format!("{report:#}\n")
+}
+
+fn render(recording: &Recording, Played { result, logs, unrecorded }: &Played) -> Result<String> {
+    let Recording { plugin, at, failure, result: recorded, .. } = recording;
+    let time = humantime::format_rfc3339_seconds(*at);
+    let mut text = format!("{}, at {time}\n\n", Plain(&format!("{plugin}: {}", recording.title())));
+    let (before, after) = (to_yaml(recorded), to_yaml(result));
+    for change in TextDiff::from_lines(&before, &after).iter_all_changes() {
+        writeln!(text, "{} {}", change.tag(), Plain(change.value().trim_end()))?;
+    }
+    text.push('\n');
+    for line in logs.iter().flat_map(|(_, message)| message.lines()) {
+        writeln!(text, "It logged: {}", Plain(line))?;
+    }
+    for read in unrecorded {
+        writeln!(text, "It asked for {}, which is not in the recording.", Plain(read))?;
+    }
+    // As when a limit was passed on a busy machine, or the fault lay in a secret's real value.
+    if let Some(failure) = failure.as_ref().filter(|failure| recorded["error"] != **failure) {
+        writeln!(text, "In the engine it failed with: {}", Plain(failure))?;
+    }
+    Ok(text
+        + if result == recorded {
+            "This is the recorded result.\n"
+        } else {
+            "The result differs: - recorded, + now.\n"
+        })
+}
