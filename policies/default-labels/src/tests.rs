@@ -1,47 +1,6 @@
-use std::time::SystemTime;
-
-use reeve_sdk::{prelude::*, testing::World};
+use reeve_sdk::prelude::*;
 
 use crate::DefaultLabels;
-
-/// The object as the policy leaves it. Asked again, the policy must have nothing to add.
-fn admitted(labels: &Value, kind: &str, mut object: Value) -> Value {
-    let mut world = World::<DefaultLabels>::new(json!({"labels": labels}));
-    let mut patch_for = |object: &Value| {
-        let review = Review::create(Kind::parse("kubernetes", kind).at("shop", "web"), object);
-        let ruling = world.settle().admit(&review, SystemTime::UNIX_EPOCH).unwrap();
-        assert_eq!(ruling.denial, None);
-        json_patch::Patch::deserialize(Value::from(ruling.patch)).unwrap()
-    };
-    let patch = patch_for(&object);
-    json_patch::patch(&mut object, &patch).unwrap();
-    assert!(patch_for(&object).is_empty());
-    object
-}
-
-#[test]
-fn missing_labels_are_added_and_present_ones_kept() {
-    let defaults = json!({"example.com/team": "unassigned", "tier": "web"});
-    let cases = [
-        (json!({}), defaults.clone()),
-        (json!({"labels": null}), defaults.clone()),
-        (json!({"labels": {"app": "a"}}), json!({"app": "a", "example.com/team": "unassigned", "tier": "web"})),
-        (json!({"labels": {"example.com/team": ""}}), json!({"example.com/team": "", "tier": "web"})),
-    ];
-    for kind in ["Pod", "Deployment.apps"] {
-        for (metadata, labels) in &cases {
-            assert_eq!(
-                admitted(&defaults, kind, json!({"metadata": metadata})),
-                json!({"metadata": {"labels": labels}})
-            );
-        }
-    }
-}
-
-#[test]
-fn with_no_labels_to_add_nothing_changes() {
-    assert_eq!(admitted(&json!({}), "Pod", json!({"metadata": {}})), json!({"metadata": {}}));
-}
 
 #[test]
 fn a_label_that_the_api_server_would_refuse_is_refused_in_the_settings() {

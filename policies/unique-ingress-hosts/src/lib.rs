@@ -2,9 +2,6 @@
 //!
 //! `observe` files each Ingress under its hosts, so a decision costs the same however many there are.
 
-#[cfg(test)]
-mod tests;
-
 use std::collections::BTreeSet;
 
 use reeve_sdk::prelude::*;

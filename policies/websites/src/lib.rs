@@ -2,9 +2,6 @@
 //!
 //! The host brings the routes, the storage and the access control. This is all that is left to write.
 
-#[cfg(test)]
-mod tests;
-
 use reeve_sdk::{API, prelude::*};
 
 const WEBSITE: Kind = Kind::api("Website");

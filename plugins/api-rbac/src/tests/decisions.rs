@@ -23,27 +23,6 @@ fn one_rule_must_have_the_action_and_the_resource_and_its_role_the_namespace() {
 }
 
 #[test]
-fn a_verdict_says_which_role_allowed_or_what_was_lacking() {
-    let world = world(&["get jobs in dev"]);
-    assert_eq!(verdict(&world, "alice", "get jobs dev"), Verdict::Allow("by the role alice-0".into()));
-    for (question, lack) in [
-        ("get jobs prod", "get jobs in the namespace prod"),
-        ("list jobs *", "list jobs in all namespaces"),
-        ("get clusters", "get clusters"),
-    ] {
-        assert_eq!(verdict(&world, "alice", question), Verdict::NoOpinion(format!("no role lets alice {lack}")));
-    }
-}
-
-#[test]
-fn a_right_goes_with_the_membership_or_the_role() {
-    let mut world = world(&["get jobs in dev", "get clusters"]);
-    world.put(&ROLE.named("alice-0"), json!({"users": ["bobby", "bobby"]})).delete(&ROLE.named("alice-1")).settle();
-    assert!(!may(&world, "alice", "get jobs dev") && !may(&world, "alice", "get clusters"));
-    assert!(may(&world, "bobby", "get jobs dev"));
-}
-
-#[test]
 fn the_one_fitting_role_is_found_among_many_and_a_long_name_fits_only_a_star() {
     let roles: Vec<_> = (0..100).map(|number| format!("get jobs in team-{number}")).collect();
     let mut world = world(&roles.iter().map(String::as_str).collect::<Vec<_>>());

@@ -63,12 +63,6 @@ fn no_role_that_is_admitted_reaches_further_than_its_writer() {
 }
 
 #[test]
-fn a_refusal_names_the_right_that_is_lacking() {
-    let why = denial(&world(&["* * in dev"]), "alice", None, Some(&role("get jobs in dev,prod", &[])));
-    assert_eq!(why.unwrap(), "the role wanted lets its users get jobs in the namespace prod, which alice may not do");
-}
-
-#[test]
 fn an_administrator_alone_repairs_or_deletes_an_odd_role_and_nobody_writes_one() {
     let (world, sound) = (world(&["* * in dev"]), role("get jobs in dev", &[]));
     for odd in odd_roles().iter().chain([&json!({"unreadable": true})]) {

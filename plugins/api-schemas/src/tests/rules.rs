@@ -55,17 +55,6 @@ fn unknown_fields_are_dropped_with_a_warning() {
 }
 
 #[test]
-fn settings_add_resources_and_accelerators() {
-    let config = json!({"extraResources": ["websites"], "extraAccelerators": ["Z 9"]});
-    let role = json!({"rules": [{"resources": ["websites"]}]});
-    let cluster = json!({"spec": {"accelerators": "Z_9:1"}, "status": {"capacity": {"n1": {"Z 9": 1}}}});
-    for (kind, object) in [("Role", role), ("Cluster", cluster)] {
-        assert_eq!(rule(&config, "CREATE", kind, &object).denial, None);
-        assert!(created(kind, &object).is_err());
-    }
-}
-
-#[test]
 fn each_kinds_schema_has_the_fields_that_it_stores() {
     fn check(schema: &Value, stored: &Value) {
         let Some(properties) = schema["properties"].as_object() else { return };

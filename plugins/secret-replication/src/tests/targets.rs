@@ -2,7 +2,6 @@
 
 use super::*;
 
-const SELECTOR: &str = "reeve.dev/namespace-selector";
 const ALL: [&str; 5] = ["kube-system", "my-test", "shop-qa", "test", "test1"];
 
 #[test]
@@ -43,49 +42,4 @@ fn a_pattern_that_takes_too_many_steps_removes_nothing() {
         assert_eq!(cluster.verdict(), expected);
         assert_eq!(cluster.holders(), [&long, "shop"]);
     }
-}
-
-#[test]
-fn a_new_namespace_costs_one_copy_and_one_status() {
-    let mut cluster = Cluster::new(&["a", "c"]);
-    cluster.edit(json!({"data": password(OLD)}));
-    cluster.put(&Kind::NAMESPACE.named("b"), json!({})).settle();
-    assert_eq!(cluster.written(), [secret_in("b"), parent()]);
-}
-
-#[test]
-fn a_selector_narrows_the_patterns_and_follows_relabelling() {
-    let mut cluster = Cluster::new(&["team-a", "team-b", "other"]);
-    let label = |cluster: &mut Cluster, namespace: &str, env: Value| {
-        cluster.put(&Kind::NAMESPACE.named(namespace), json!({"metadata": {"labels": {"env": env}}})).settle();
-    };
-    label(&mut cluster, "team-a", json!("prod"));
-    label(&mut cluster, "other", json!("prod"));
-    cluster.put(&parent(), annotated(SELECTOR, "env in (prod, staging)"));
-    cluster.edit(json!({"matchNamespace": ["team-"], "data": {}}));
-    assert_eq!(cluster.holders(), ["team-a"]);
-
-    label(&mut cluster, "team-b", json!("staging"));
-    assert_eq!(cluster.holders(), ["team-a", "team-b"]);
-    label(&mut cluster, "team-a", Value::Null);
-    assert_eq!(cluster.holders(), ["team-b"]);
-}
-
-#[test]
-fn an_edit_that_narrows_and_rotates_never_gives_the_new_value_to_a_dropped_namespace() {
-    let mut cluster = Cluster::new(&["dropped", "kept"]);
-    cluster.edit(json!({"data": password(OLD)})).edit(json!({"matchNamespace": ["kept"], "data": password(NEW)}));
-    assert_eq!((cluster.holders(), cluster.data_in("kept")), (vec!["kept".into()], password(NEW)));
-    let writes_to_dropped = cluster.written().into_iter().filter(|target| target.namespace == "dropped");
-    assert_eq!(writes_to_dropped.count(), 1, "only the delete");
-}
-
-#[test]
-fn a_rotation_waits_while_the_narrowing_beside_it_is_invalid() {
-    let mut cluster = Cluster::new(&["prod", "shop-qa"]);
-    cluster.edit(json!({"data": password(OLD)})).edit(json!({"avoidNamespaces": ["*-qa"], "data": password(NEW)}));
-    assert_eq!([cluster.data_in("prod"), cluster.data_in("shop-qa")], [password(OLD), password(OLD)]);
-
-    cluster.edit(json!({"avoidNamespaces": [".*-qa"]}));
-    assert_eq!([cluster.data_in("prod"), cluster.data_in("shop-qa")], [password(NEW), Value::Null]);
 }

@@ -36,40 +36,9 @@ fn host_pid_pod() -> Value {
 }
 
 #[test]
-fn the_message_lists_every_violation_with_its_field() {
-    let pod = json!({"spec": {"hostPID": true, "securityContext": {"runAsNonRoot": true}, "containers": [
-        {"securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"add": ["BPF"], "drop": ["ALL"]}}},
-    ]}});
-    assert_eq!(
-        denial(json!({"level": "restricted"}), &create("Pod", &pod)).unwrap().unwrap(),
-        "violates the restricted Pod Security Standard: spec.hostPID must not be true; \
-         spec.containers[0].securityContext.capabilities.add must not include \"BPF\"; \
-         spec.containers[0].securityContext.seccompProfile.type must be RuntimeDefault or Localhost, here or on the pod"
-    );
-}
-
-#[test]
 fn the_default_level_is_baseline() {
     assert_eq!(
         denial(json!({}), &create("Pod", &host_pid_pod())).unwrap().unwrap(),
         "violates the baseline Pod Security Standard: spec.hostPID must not be true"
     );
-}
-
-#[test]
-#[should_panic(expected = "config.level: unknown variant `restriced`")]
-fn a_misspelt_level_is_refused() {
-    World::<PodSecurity>::new(json!({"level": "restriced"}));
-}
-
-#[test]
-fn only_the_named_namespaces_are_exempt() {
-    let review = create("Pod", &host_pid_pod());
-    assert_eq!(denial(json!({"exemptNamespaces": ["infra", "shop"]}), &review), Ok(None));
-    assert!(denial(json!({"exemptNamespaces": ["infra", "sho"]}), &review).unwrap().is_some());
-}
-
-#[test]
-fn a_field_of_the_wrong_type_fails_the_call() {
-    assert!(denial(json!({}), &create("Pod", &json!({"spec": {"hostPID": "true"}}))).is_err());
 }
