@@ -1,0 +1,96 @@
+//! JavaScript and Python projects. Each module holds its interpreter, so each test builds as few as it can.
+
+use std::{fs, os::unix::fs::symlink};
+
+use anyhow::{Result, ensure};
+use reeve_harness::{Cluster, Engine, Kind, Webhook, eventually, plugin};
+use reeve_local::Options;
+use serde_json::{Value, json};
+
+use super::desk::{COMPILING, Desk, REEVE, assert_says, printed};
+
+const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
+
+#[tokio::test]
+async fn a_new_javascript_policy_comes_into_force_and_holds_up_nothing_meanwhile() -> Result<()> {
+    comes_into_force("js").await
+}
+
+#[tokio::test]
+async fn a_new_python_policy_comes_into_force_and_holds_up_nothing_meanwhile() -> Result<()> {
+    comes_into_force("python").await
+}
+
+#[test]
+fn the_other_javascript_templates_pass_untouched() {
+    other_templates_pass("js");
+}
+
+#[test]
+fn the_other_python_templates_pass_untouched() {
+    other_templates_pass("python");
+}
+
+fn other_templates_pass(language: &str) {
+    let desk = Desk::new();
+    for (kind, tally) in [("authorize", "3 passed, 0 failed"), ("reconcile", "1 passed, 0 failed")] {
+        desk.exits_with(0, &format!("plugin new {kind} --lang {language} --kind {kind}"));
+        assert_says(&desk.exits_with(0, &format!("plugin test {kind}")), &[tally]);
+    }
+}
+
+async fn comes_into_force(language: &str) -> Result<()> {
+    let desk = Desk::new();
+    desk.exits_with(0, &format!("plugin new owners --lang {language}"));
+    let cluster = Cluster::start_with(Options { controller_manager: false, ..Options::default() }).await?;
+    let engine = engine_with_pod_security(&cluster, &desk).await?;
+    let escaping = deployment(json!({"owner": "ann"}), true);
+    eventually("pod-security to be asked", async || refuses(&cluster, &escaping, "hostPID").await).await?;
+
+    printed(0, desk.reeve("plugin build owners --out").arg(engine.directory().join("plugins")));
+    eventually("its compile to begin", async || engine.plugin_status("owners").await.map(drop)).await?;
+    let neighbour = plugin::new_version(&fs::read(engine.plugin_path("pod-security"))?, 2);
+    engine.drop_plugin("pod-security", &neighbour)?;
+    let digest = plugin::digest(&neighbour);
+    COMPILING.until("the neighbour's reload", async || engine.ensure_serving("pod-security", &digest).await).await?;
+    refuses(&cluster, &escaping, "hostPID").await?;
+    let status = engine.plugin_status("owners").await?;
+    assert_eq!((&*status.state, status.digest), ("idle", None), "the reload or the decision waited for the compile");
+
+    let digest = plugin::digest(&fs::read(engine.plugin_path("owners"))?);
+    COMPILING.until("the policy to serve", async || engine.ensure_serving("owners", &digest).await).await?;
+    let (unowned, reason) = (deployment(json!({}), false), "owners: the Deployment needs the label owner");
+    eventually("the policy to refuse", async || refuses(&cluster, &unowned, reason).await).await?;
+    cluster.objects(DEPLOYMENT).within("default").create("owned", deployment(json!({"owner": "ann"}), false)).await?;
+
+    let (report, _) = printed(0, desk.reeve("plugin test owners --module").arg(engine.plugin_path("owners")));
+    assert_says(&report, &["3 passed, 0 failed"]);
+    Ok(())
+}
+
+/// What it compiles serves the author's commands too.
+async fn engine_with_pod_security(cluster: &Cluster, desk: &Desk) -> Result<Engine> {
+    let mut engine = Engine::empty(REEVE.as_ref())?;
+    engine.connect_to(cluster);
+    engine.install("pod-security").await?;
+    fs::create_dir(engine.directory().join(".reeve"))?;
+    symlink(desk.cache().join("compiled"), engine.directory().join(".reeve/compiled"))?;
+    Webhook::enable(&mut engine)?;
+    engine.flags.push("--manage-webhooks".into());
+    engine.start().await?;
+    Ok(engine)
+}
+
+fn deployment(labels: Value, shares_host_pid: bool) -> Value {
+    let (app, containers) = (json!({"app": "web"}), json!([{"name": "web", "image": "web:1"}]));
+    let pod = json!({"metadata": {"labels": app}, "spec": {"hostPID": shares_host_pid, "containers": containers}});
+    json!({"metadata": {"labels": labels}, "spec": {"selector": {"matchLabels": app}, "template": pod}})
+}
+
+/// Admission comes before the check that the name is free, so this can be tried until it holds.
+async fn refuses(cluster: &Cluster, deployment: &Value, reason: &str) -> Result<()> {
+    let outcome = cluster.objects(DEPLOYMENT).within("default").create("web", deployment.clone()).await;
+    let said = outcome.map_or_else(|error| format!("{error:#}"), |_| "it was created".into());
+    ensure!(said.contains(reason), "{said}");
+    Ok(())
+}

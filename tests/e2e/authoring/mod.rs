@@ -1,0 +1,9 @@
+//! The author's loop, outside the checkout, with only the binary and each language's tools.
+
+mod bad_input;
+mod commands;
+mod desk;
+mod interpreted;
+mod rust;
+mod shipped;
+mod tutorial;
