@@ -38,7 +38,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     let directory = TempDir::with_prefix("reeve-etcd-")?;
     let server = Etcd::start(directory.path()).await?;
     let mut engine = Engine::empty(reeve)?;
-    ensure!(engine.cli(&["init", ".", "--only", "api-rbac,api-schemas"]).await?.status.success(), "reeve init failed");
+    engine.install("api-rbac,api-schemas").await?;
     server.url().clone_into(&mut engine.etcd_url);
     let api = Api::enable(&mut engine)?;
     engine.start().await?;

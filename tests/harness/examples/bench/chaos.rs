@@ -40,7 +40,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     let cluster = Cluster::start().await?;
     let mut engine = Engine::empty(reeve)?;
     engine.connect_to(&cluster);
-    chaos::install(&engine).await?;
+    engine.install(chaos::PLUGIN).await?;
     let figures = measure(&cluster, &mut engine).await.map_err(|error| engine.explain(error))?;
     Ok(Report { benchmark: "chaos", machine: Machine::hosting(&cluster).await?, figures })
 }

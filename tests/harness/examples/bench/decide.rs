@@ -69,7 +69,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     for roles in SIZES {
         eprintln!("Deciding among {roles} roles");
         let mut engine = Engine::empty(reeve)?;
-        ensure!(engine.cli(&["init", ".", "--only", "kube-rbac"]).await?.status.success(), "reeve init failed");
+        engine.install("kube-rbac").await?;
         let requests = roles::requests(roles, IN_PROCESS_REQUESTS);
 
         let in_process = InProcess::load(&engine.directory().join("plugins"), roles).await?;

@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod author;
 mod chaos;
 mod decide;
 mod etcd_users;
@@ -46,6 +47,8 @@ enum Benchmark {
     Chaos,
     /// 500 EtcdUsers on one cluster: the time until all are ready, and the load once they are
     EtcdUsers,
+    /// A Rust edit under `reeve plugin build --watch`: the time until an API server enforces it
+    Author,
 }
 
 impl Benchmark {
@@ -55,6 +58,7 @@ impl Benchmark {
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Chaos => render(&chaos::run(reeve).await?, json),
+            Self::Author => render(&author::run(reeve).await?, json),
             Self::EtcdUsers => render(&etcd_users::run(reeve).await?, json),
             Self::Decide => render(&decide::run(reeve).await?, json),
         }
