@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use etcd_client::{Client, GetOptions};
 use reeve_harness::{Api, Engine, api::Reply};
 use reeve_local::Etcd;
@@ -59,8 +59,7 @@ impl Rig {
 /// An installation with the two plugins, not yet started.
 pub(super) async fn install(etcd_url: &str) -> Result<(Engine, Api)> {
     let mut engine = Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve")))?;
-    let output = engine.cli(&["init", ".", "--only", "api-rbac,api-schemas"]).await?;
-    ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+    engine.install("api-rbac,api-schemas").await?;
     etcd_url.clone_into(&mut engine.etcd_url);
     let api = Api::enable(&mut engine)?;
     Ok((engine, api))

@@ -95,7 +95,7 @@ async fn a_user_of_one_front_door_has_no_right_at_the_other() -> Result<()> {
     let cluster = Cluster::start().await?;
     let (mut engine, api) = install(cluster.plane.etcd_url()).await?;
     engine.connect_to(&cluster);
-    assert!(engine.cli(&["init", ".", "--only", "kube-rbac"]).await?.status.success());
+    engine.install("kube-rbac").await?;
     let binding = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": "User", "name": "boss"}],

@@ -76,7 +76,7 @@ async fn a_reconciles_writes_are_ordered_and_go_on_when_the_orderer_fails() -> R
     let site = Site::start().await?;
     let mut engine = Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve")))?;
     engine.connect_to(&site.cluster);
-    ensure!(engine.cli(&["init", ".", "--only", "apply-order"]).await?.status.success());
+    engine.install("apply-order").await?;
     engine.start().await?;
     let exists = async |name: &str| eventually(name, async || Ok(site.has(Kind::CONFIG_MAP, name).await)).await;
 

@@ -27,7 +27,7 @@ impl Scene {
     pub(super) async fn prepare() -> Result<Self> {
         let (cluster, engine) = (Cluster::start().await?, Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve")))?);
         cluster.create_namespace(HOME).await?;
-        chaos::install(&engine).await?;
+        engine.install(PLUGIN).await?;
         Ok(Self { engine, cluster })
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reeve_harness::{Cluster, Engine, Webhook};
 use serde_json::{Value, json};
 
@@ -47,7 +47,6 @@ impl Rig {
 
 async fn install() -> Result<Engine> {
     let engine = Engine::empty(Path::new(env!("CARGO_BIN_EXE_reeve")))?;
-    let output = engine.cli(&["init", ".", "--only", "kube-rbac"]).await?;
-    ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+    engine.install("kube-rbac").await?;
     Ok(engine)
 }

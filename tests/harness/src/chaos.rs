@@ -20,11 +20,6 @@ pub const BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const CRON_JOB: Kind = Kind::new("batch/v1", "CronJob", "cronjobs");
 
-/// Writes the plugin and its sidecar into an installation.
-pub async fn install(engine: &Engine) -> Result<()> {
-    engine.install(PLUGIN).await
-}
-
 pub async fn wait_until_active(engine: &Engine) -> Result<()> {
     eventually("chaos to be active", async || Ok(engine.plugin_status(PLUGIN).await?.state == "active")).await
 }

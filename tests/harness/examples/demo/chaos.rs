@@ -19,7 +19,7 @@ impl ChaosScene<'_> {
         let (cluster, experiments) = (self.cluster, chaos::experiments(self.cluster));
         heading("A chaos experiment turns into its objects, and runs once");
         act(format!("reeve init . --only {PLUGIN}, and create the experiment {HOME}/drill with no spec"));
-        chaos::install(self.engine).await?;
+        self.engine.install(PLUGIN).await?;
         cluster.create_namespace(HOME).await?;
         chaos::wait_until_active(self.engine).await?;
         let before = cluster.writes().await?;

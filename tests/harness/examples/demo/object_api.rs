@@ -15,8 +15,7 @@ pub(crate) async fn run(engine: &Engine, api: &Api) -> Result<()> {
     heading("The object API takes a login, and refuses what no role allows");
     act(format!("reeve init . --only {PLUGINS}"));
     let began = Instant::now();
-    let output = engine.cli(&["init", ".", "--only", PLUGINS]).await?;
-    ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+    engine.install(PLUGINS).await?;
     let admin = api.log_in("admin", Api::PASSWORD).await?;
     eventually("the plugins to serve", async || admin.get("/roles/admin-role").await.map(drop)).await?;
     confirm(began, format!("admin is logged in at http://{}, and the plugins serve their kinds", api.address));

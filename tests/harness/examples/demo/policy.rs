@@ -36,8 +36,7 @@ impl PolicyScene<'_> {
         heading("A policy that is dropped in refuses kubectl");
         act(format!("reeve init . --only {POLICY}"));
         let began = Instant::now();
-        let output = self.engine.cli(&["init", ".", "--only", POLICY]).await?;
-        ensure!(output.status.success(), "reeve init failed: {}", String::from_utf8_lossy(&output.stderr));
+        self.engine.install(POLICY).await?;
         self.wait_until_refused(true).await?;
         confirm(began, format!("plugins/{POLICY}.wasm is compiled, and the API server asks it about pods"));
 
