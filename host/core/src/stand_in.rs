@@ -41,6 +41,8 @@ struct Survey {
     values: HashSet<Rc<str>>,
     /// Of objects and of keys. These are shown everywhere, and so are no secret.
     names: HashSet<String>,
+    /// Kinds, and the keys of labels and annotations.
+    vocabulary: HashSet<String>,
 }
 
 impl Survey {
@@ -51,6 +53,11 @@ impl Survey {
             paths.iter().for_each(|path| visit(&mut body, path, &mut |field| self.note_field(field)));
         }
         self.names.extend([target.namespace, target.name]);
+    }
+
+    fn note_vocabulary(&mut self, ObjectRef { kind, .. }: &ObjectRef, body: &Value) {
+        let maps = ["labels", "annotations"].into_iter().filter_map(|map| body["metadata"][map].as_object());
+        self.vocabulary.extend(maps.flat_map(|map| map.keys().cloned()).chain([kind.to_string()]));
     }
 
     fn note_field(&mut self, field: &Value) {
@@ -72,12 +79,17 @@ impl Survey {
     fn note_text(&mut self, text: &str) {
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= MIN_NEEDLE).take(MAX_LINES);
         self.values.extend(lines.chain([text, text.trim()]).filter(|it| !it.is_empty()).map(Rc::from));
-        let decoded = STANDARD.decode(text.split_ascii_whitespace().collect::<String>());
-        if let Some(decoded) = decoded.ok().and_then(|bytes| String::from_utf8(bytes).ok()).filter(|it| !it.is_empty())
-        {
-            self.note_text(&decoded);
-        }
+        let Some(decoded) = decode(text.split_ascii_whitespace().collect::<String>().as_bytes()) else { return };
+        // A plugin that decodes and encodes it again loses the line breaks.
+        self.values.insert(STANDARD.encode(&decoded).into());
+        str::from_utf8(&decoded).into_iter().for_each(|decoded| self.note_text(decoded));
     }
+}
+
+/// As base64, on one line or wrapped.
+fn decode(text: &[u8]) -> Option<Vec<u8>> {
+    let unwrapped: Vec<_> = text.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect();
+    STANDARD.decode(unwrapped).ok().filter(|decoded| !decoded.is_empty())
 }
 
 impl StandIns {
@@ -85,7 +97,10 @@ impl StandIns {
     /// in its index and payloads.
     pub fn new(retake: &Retake, fields: SecretFields, met: impl Iterator<Item = (ObjectRef, Value)>) -> Self {
         let mut survey = Survey::default();
-        met.for_each(|(target, body)| survey.note(&fields, target, || body));
+        for (target, body) in met {
+            survey.note_vocabulary(&target, &body);
+            survey.note(&fields, target, || body);
+        }
         if let Some(view) = retake.view.as_ref().filter(|view| view.rights.reveals_any()) {
             let listed = view.tables.iter().enumerate().flat_map(|(id, table)| table.objects().map(move |it| (id, it)));
             let fetched = view.bodies.iter().filter_map(|(address, body)| match body {
@@ -96,11 +111,18 @@ impl StandIns {
                 survey.note(&fields, object.name().reference(&view.rights.collection(table).kind), || object.value());
             }
         }
-        let Survey { mut values, names } = survey;
+        let Survey { mut values, names, vocabulary } = survey;
         values.retain(|value| !names.contains(&**value));
-        let mut by_start = HashMap::<_, Vec<_>>::new();
+        let mut by_start = HashMap::<[u8; MIN_NEEDLE], Vec<Rc<str>>>::new();
         for (start, value) in values.iter().filter_map(|value| Some((value.as_bytes().first_chunk()?, value))) {
             by_start.entry(*start).or_default().push(value.clone());
+        }
+        // To replace `postgres` in `postgres-backup` would break the name, and give the value away.
+        for word in names.iter().chain(&vocabulary).map(String::as_bytes) {
+            for rest in (0..word.len()).map(|skipped| &word[skipped..]) {
+                let candidates = rest.first_chunk().and_then(|start| by_start.get_mut(start));
+                candidates.into_iter().for_each(|values| values.retain(|value| !rest.starts_with(value.as_bytes())));
+            }
         }
         by_start.values_mut().for_each(|values| values.sort_by_key(|value| Reverse(value.len())));
         Self { fields, values, by_start, numbers: HashMap::new() }
@@ -138,13 +160,22 @@ impl StandIns {
         }
     }
 
+    /// For what the plugin made, as JSON.
+    pub fn in_own_json(&mut self, value: &mut Value) {
+        self.in_value(value, Short::Replaced);
+    }
+
+    pub fn replaced_any(&self) -> bool {
+        !self.numbers.is_empty()
+    }
+
     /// For an index entry, a payload or a summary. They stay byte for byte if they hold no secret.
     pub fn in_own_bytes(&mut self, bytes: &mut Vec<u8>) {
         match serde_json::from_slice::<Value>(bytes) {
             _ if str::from_utf8(bytes).is_ok_and(|text| self.values.contains(text)) => *bytes = self.of(bytes).into(),
             Ok(original) => {
                 let mut replaced = original.clone();
-                self.in_value(&mut replaced, Short::Replaced);
+                self.in_own_json(&mut replaced);
                 if replaced != original {
                     *bytes = replaced.to_string().into();
                 }
@@ -206,10 +237,10 @@ impl StandIns {
     /// It is valid base64 only if the value is, and ends in the same white space.
     fn of(&mut self, value: &[u8]) -> String {
         let (word, ending) = value.split_at(value.trim_ascii_end().len());
-        let stand_in = match STANDARD.decode(word) {
+        let stand_in = match decode(word) {
             _ if word.is_empty() || word == MASK.as_bytes() => String::from_utf8_lossy(word).into_owned(),
-            Ok(decoded) => STANDARD.encode(self.of(&decoded)),
-            Err(_) => format!("stand-in-{}", self.number(word)),
+            Some(decoded) => STANDARD.encode(self.of(&decoded)),
+            None => format!("stand-in-{}", self.number(word)),
         };
         stand_in + &String::from_utf8_lossy(ending)
     }
@@ -271,6 +302,26 @@ mod tests {
             stand_ins.in_own_bytes(&mut bytes);
             assert_eq!(bytes, expected, "{}", String::from_utf8_lossy(&bytes));
         }
+    }
+
+    #[test]
+    fn wrapped_base64_is_known_on_one_line_too() {
+        for bytes in [b"a password that is too long for one line".as_slice(), &[0xff; 40]] {
+            let mut plain = STANDARD.encode(bytes);
+            let (mut stand_ins, data) = replaced(json!({"a": format!("{}\n{}", &plain[..4], &plain[4..])}));
+            stand_ins.in_own_text(&mut plain);
+            assert_eq!(plain, STANDARD.encode("stand-in-1"));
+            assert_eq!(data["a"], plain);
+        }
+    }
+
+    #[test]
+    fn a_value_that_is_part_of_a_name_is_replaced_only_where_it_stands_alone() {
+        let (mut stand_ins, data) = replaced(json!({"a": "replica", "replica-password": "long-enough"}));
+        assert_eq!(data, json!({"a": "stand-in-1", "replica-password": "stand-in-2"}));
+        let mut made = json!(["replica", "replica-password"]);
+        stand_ins.in_own_json(&mut made);
+        assert_eq!(made, json!(["stand-in-1", "replica-password"]));
     }
 
     #[test]

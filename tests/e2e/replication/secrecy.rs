@@ -57,6 +57,11 @@ async fn a_planted_value_reaches_no_log_status_metric_event_annotation_diff_or_r
             let file =
                 recorded::on_request(&scene.engine, &[PLUGIN, "--hook", hook, "--about", about], &mut relabel).await?;
             let result = recorded::replay(&scene.engine, &file).await?;
+            // The parent's unit hashes the data that it hands to its children.
+            let told = printed(&scene, &["replay", &file]).await?.contains("ended otherwise than on their stand-ins");
+            if name == "inline" {
+                assert_eq!(told, (hook, about) == ("reconcile", name), "{hook} {about}");
+            }
             if about != name {
                 let copy = &result["actions"][0][format!("apply Secret team-a/{name}")];
                 let stand_in = copy["data"]["password"].as_str().unwrap();

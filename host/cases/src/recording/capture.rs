@@ -8,15 +8,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reeve_contract::{Child, Object, ObjectRef, Outcome, Probe, Question, Request, Review, Unit, Work};
-use reeve_core::{Input, Reference, Retake, SecretFields, StandIns};
+use reeve_contract::{Child, Host, Object, ObjectRef, Outcome, Probe, Question, Request, Review, Unit, Work};
+use reeve_core::{Input, Reference, Retake, SecretFields, SharedHost, StandIns};
 use reeve_engine::{Captured, Sidecar};
 use serde_json::Value;
 
 use super::{
     MAX_RECORDING_BYTES, Player, Recording, VERSION,
     input::Call,
-    tape::{Asked, Found, Read, Taping},
+    play::as_result,
+    tape::{Asked, Found, Playback, Read, Taping},
 };
 use crate::Given;
 
@@ -30,14 +31,13 @@ impl Recording {
             rights: version.rights.clone(),
             sidecar: sidecar.clone(),
         };
-        let (mut input, mut reads, mut children, mut at) =
-            (retake.input.clone(), Vec::new(), Vec::new(), SystemTime::now());
-        if let Some(host) = &retake.host {
-            let taping = Arc::new(Taping::new(host.clone()));
-            drop(player(&version.sidecar).call(&input, taping.clone(), &mut Vec::new()));
-            (reads, children) = (taping.reads().ok_or_else(too_large)?, host.children());
-            at = SystemTime::UNIX_EPOCH + Duration::from_millis(host.now());
-        }
+        let unread = || Arc::new(Playback::new(&[], Vec::new(), 0)) as SharedHost;
+        let (mut input, taping) =
+            (retake.input.clone(), Arc::new(Taping::new(retake.host.clone().unwrap_or_else(unread))));
+        let mut real = as_result(player(&version.sidecar).call(&input, taping.clone(), &mut Vec::new()));
+        let (mut reads, mut children) = (taping.reads().ok_or_else(too_large)?, taping.children());
+        let told = retake.host.as_ref().map(|host| SystemTime::UNIX_EPOCH + Duration::from_millis(host.now()));
+        let at = told.unwrap_or_else(SystemTime::now);
 
         secret_fields.merge(&version.rights.marked_fields());
         let mut scrubber = Scrubber::new(&retake, secret_fields, &reads)?;
@@ -49,13 +49,18 @@ impl Recording {
         sidecar.config.values_mut().for_each(|value| scrubber.0.in_json(value));
 
         let (plugin, digest, call) = (version.label.clone(), version.digest.clone(), Call::new(&input, &children));
-        let text = Self { version: VERSION, plugin, digest, at, failure, result: Value::Null, call, reads, sidecar }
-            .to_json()?;
+        let (result, changed_by_stand_ins) = (Value::Null, false);
+        let text =
+            Self { version: VERSION, plugin, digest, at, failure, result, changed_by_stand_ins, call, reads, sidecar }
+                .to_json()?;
         if text.len() > MAX_RECORDING_BYTES {
             return Err(too_large());
         }
         let recording = Self::parse("", text.as_bytes()).map_err(|_| "an object is too odd, or nested too deeply")?;
-        Ok(Self { result: player(&recording.sidecar).play(&recording).result, ..recording })
+        let result = player(&recording.sidecar).play(&recording).result;
+        let mut replayed = result.clone();
+        [&mut real, &mut replayed].into_iter().for_each(|result| scrubber.0.in_own_json(result));
+        Ok(Self { result, changed_by_stand_ins: scrubber.0.replaced_any() && real != replayed, ..recording })
     }
 }
 

@@ -37,6 +37,9 @@ pub struct Recording {
     pub failure: Option<String>,
     /// How it ends on what is recorded here, stand-ins and all.
     pub result: Value,
+    /// Whether it ends otherwise on the real secret values.
+    #[serde(default, rename = "changedByStandIns", skip_serializing_if = "crate::is_default")]
+    pub changed_by_stand_ins: bool,
     call: Call,
     reads: Vec<Read>,
     sidecar: Sidecar,

@@ -49,7 +49,7 @@ impl Player {
         let now_ms = now.as_millis().try_into().unwrap_or(u64::MAX);
         let host = Arc::new(Playback::new(&recording.reads, children.unwrap_or_default(), now_ms));
         let result = input.ok_or_else(String::new).and_then(|input| self.call(&input, host.clone(), &mut logs));
-        Played { result: result.unwrap_or_else(|error| json!({"error": error})), logs, unrecorded: host.missed() }
+        Played { result: as_result(result), logs, unrecorded: host.missed() }
     }
 
     pub(super) fn call(&self, input: &Input, host: SharedHost, logs: &mut Logs) -> Result<Value, String> {
@@ -91,6 +91,10 @@ impl Player {
         };
         Ok(said.fields().into())
     }
+}
+
+pub(super) fn as_result(ending: Result<Value, String>) -> Value {
+    ending.unwrap_or_else(|error| json!({"error": error}))
 }
 
 fn ended<T>(call: Call<T>, logs: &mut Logs) -> Result<T, String> {

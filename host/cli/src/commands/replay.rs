@@ -90,6 +90,7 @@ fn to_json(recording: &Recording, Played { result, logs, unrecorded }: &Played) 
     let report = json!({
         "plugin": plugin, "digest": digest, "call": recording.title(), "failure": failure,
         "same": result == recorded, "recorded": recorded, "result": result, "unrecorded": unrecorded, "log": log,
+        "changedByStandIns": recording.changed_by_stand_ins,
     });
     format!("{report:#}\n")
 }
@@ -112,6 +113,9 @@ fn render(recording: &Recording, Played { result, logs, unrecorded }: &Played) -
     // As when a limit was passed on a busy machine, or the fault lay in a secret's real value.
     if let Some(failure) = failure.as_ref().filter(|failure| recorded["error"] != **failure) {
         writeln!(text, "In the engine it failed with: {}", Plain(failure))?;
+    }
+    if recording.changed_by_stand_ins {
+        text.push_str("On the real secret values it ended otherwise than on their stand-ins.\n");
     }
     Ok(text
         + if result == recorded {

@@ -20,10 +20,11 @@ static BUILT_IN: [(Kind, &str); 4] = [
 ];
 
 /// Tools keep a copy of the whole object in these, secret fields and all.
-const ECHOES: [&str; 3] = [
+const ECHOES: [&str; 4] = [
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
     "/metadata/annotations/kopf.zalando.org~1last-handled-configuration",
     "/metadata/annotations/kapp.k14s.io~1original",
+    "/metadata/annotations/objectset.rio.cattle.io~1applied",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
