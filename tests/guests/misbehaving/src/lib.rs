@@ -102,13 +102,13 @@ impl request::Guest for Misbehaving {
 }
 
 impl order::Guest for Misbehaving {
-    fn order(_: Vec<order::Member>) -> Result<Vec<order::Edge>, String> {
+    fn order(_: Vec<order::Member>, _: String) -> Result<Vec<order::Edge>, String> {
         Err(UNWILLING.into())
     }
 }
 
 impl health::Guest for Misbehaving {
-    fn health(_: Object, _: u64) -> Result<Option<health::Assessment>, String> {
+    fn health(_: Object, _: u64, _: String) -> Result<Option<health::Assessment>, String> {
         Err(UNWILLING.into())
     }
 }
