@@ -53,16 +53,21 @@ async fn a_planted_value_reaches_no_log_status_metric_event_annotation_diff_or_r
             round += 1;
             scene.parents().patch(name, json!({"metadata": {"labels": {"round": round.to_string()}}})).await.unwrap();
         };
-        for (hook, about) in [("observe", name), ("reconcile", name), ("reconcile", &format!("{name} > team-a"))] {
+        let (parent, copy, child) =
+            (&*format!("clustersecret.io {name}"), &*format!("team-a/{name}"), &*format!("{name} > team-a"));
+        for (hook, about) in [("observe", parent), ("observe", copy), ("reconcile", name), ("reconcile", child)] {
             let file =
                 recorded::on_request(&scene.engine, &[PLUGIN, "--hook", hook, "--about", about], &mut relabel).await?;
             let result = recorded::replay(&scene.engine, &file).await?;
-            // The parent's unit hashes the data that it hands to its children.
-            let told = printed(&scene, &["replay", &file]).await?.contains("ended otherwise than on their stand-ins");
             if name == "inline" {
-                assert_eq!(told, (hook, about) == ("reconcile", name), "{hook} {about}");
+                // Calls about the parent hash its data. The title says which this is, as `name` fits a child too.
+                let replayed = String::from_utf8(scene.engine.cli(&["replay", &file]).await?.stdout)?;
+                let is_about_parent = replayed.lines().next().is_some_and(|title| title.contains(" inline, at"));
+                let is_told = replayed.contains("ended otherwise than on their stand-ins");
+                assert_eq!(is_told, is_about_parent, "{replayed}");
+                assert!(is_told || about != parent, "{replayed}");
             }
-            if about != name {
+            if about == child {
                 let copy = &result["actions"][0][format!("apply Secret team-a/{name}")];
                 let stand_in = copy["data"]["password"].as_str().unwrap();
                 assert!(stand_in.starts_with(&encode("stand-in-")), "{copy}");
