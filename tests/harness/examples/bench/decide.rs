@@ -1,6 +1,6 @@
-//! What an RBAC decision costs, in process and over HTTPS, as the cluster grows.
+//! What an RBAC decision costs, in process beside native engines and over HTTPS, as the cluster grows.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::in_process::InProcess;
+use crate::peers::{self, Peers};
 use crate::roles;
 
 const SIZES: [usize; 3] = [10, 1000, 100_000];
@@ -38,6 +39,8 @@ struct Row {
     roles: usize,
     /// The mean time of a decision in process.
     reeve_ns: u128,
+    #[serde(flatten)]
+    peers: Peers,
     in_process: Timing,
     https_one_client: Timing,
     https_many_clients: Timing,
@@ -76,6 +79,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
         in_process.time_decisions(&requests[..WARM_UP])?;
         let (times, changes) = (in_process.time_decisions(&requests)?, in_process.time_changes()?);
         drop(in_process);
+        let peers = peers::time(reeve, roles, &requests).await?;
 
         let webhook = serve(&mut engine, roles).await.map_err(|error| engine.explain(error))?;
         over_https(&webhook, &requests[..WARM_UP], CLIENTS).await?;
@@ -83,6 +87,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
         rows.push(Row {
             roles,
             reeve_ns: whole.as_nanos() / times.len() as u128,
+            peers,
             in_process: Timing::of(times, whole),
             https_one_client: over_https(&webhook, &requests[..HTTPS_REQUESTS], 1).await?,
             https_many_clients: over_https(&webhook, &requests[..HTTPS_REQUESTS], CLIENTS).await?,
@@ -94,11 +99,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
 
 /// The engine reads the roles from `policies/`, so that no API server takes processor time from it.
 async fn serve(engine: &mut Engine, roles: usize) -> Result<Webhook> {
-    let mut manifests = String::new();
-    for index in 0..roles {
-        writeln!(manifests, "{}\n{}", roles::role(index), roles::binding(index, &roles::user(index)))?;
-    }
-    engine.write("policies/roles.json", manifests)?;
+    engine.write("policies/roles.json", roles::manifests(roles))?;
     let address = Webhook::enable(engine)?;
     engine.start().await?;
     Webhook::of(engine, &address)
@@ -138,6 +139,12 @@ impl fmt::Display for Report {
             format!("{}: {}", micros(row.reeve_ns), if row.reeve_ns <= TARGET_NS { "met" } else { "MISSED" })
         };
         lines.push(line(&format!("In process, mean (at most {})", micros(TARGET_NS)), &verdict));
+        let ratio = |row: &Row, peer_ns: u128| format!("{:.2}×", row.reeve_ns as f64 / peer_ns as f64);
+        for (position, name) in ["Cedar", "regorus"].into_iter().enumerate() {
+            let mean = |row: &Row| [row.peers.cedar_ns, row.peers.regorus_ns][position];
+            lines.push(line(&format!("{name}, native, mean"), &|row| micros(mean(row))));
+            lines.push(line(&format!("Reeve's time over {name}'s"), &|row| ratio(row, mean(row))));
+        }
         let many = format!("HTTPS, {CLIENTS} clients");
         for (position, name) in ["In process", "HTTPS, 1 client", &many].into_iter().enumerate() {
             let timing = |row: &Row| [row.in_process, row.https_one_client, row.https_many_clients][position];

@@ -7,10 +7,13 @@ mod chaos;
 mod decide;
 mod etcd_users;
 mod fan_out;
+mod footprint;
 mod in_process;
 mod large_set;
+mod peers;
 mod replicate;
 mod roles;
+mod webhooks;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -37,8 +40,12 @@ struct Arguments {
 enum Benchmark {
     /// One ClusterSecret to 1,000 namespaces: time, writes, memory and reloading
     Replicate,
-    /// An RBAC decision, in process and over HTTPS, at 10 to 100,000 roles
+    /// An RBAC decision, in process beside Cedar and regorus and over HTTPS, at 10 to 100,000 roles
     Decide,
+    /// /authorize and /validate with 50 clients, beside the same server with no plugin
+    Webhooks,
+    /// All standard plugins together: memory, a restart and reloads
+    Footprint,
     /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
     Api,
     /// `reeve apply` against kubectl, and ordering 10,000 and 100,000 objects
@@ -55,6 +62,8 @@ impl Benchmark {
     async fn run(self, reeve: &Path, json: bool) -> Result<String> {
         match self {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
+            Self::Webhooks => render(&webhooks::run(reeve).await?, json),
+            Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Chaos => render(&chaos::run(reeve).await?, json),

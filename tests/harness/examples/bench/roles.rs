@@ -38,6 +38,11 @@ pub(crate) fn binding(index: usize, user: &str) -> Value {
     })
 }
 
+/// That many roles, each bound to its own user, as a file for `policies/`.
+pub(crate) fn manifests(roles: usize) -> String {
+    (0..roles).flat_map(|index| [role(index), binding(index, &user(index))]).map(|body| format!("{body}\n")).collect()
+}
+
 /// Something that the role at this index allows.
 pub(crate) fn granted(index: usize, user: &str) -> Question {
     Question {
