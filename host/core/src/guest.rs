@@ -1,6 +1,6 @@
 //! A plugin as the core sees it: something to call, which may fail.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reeve_contract::{Answer, Host, Object, Observation, Work};
 
@@ -13,6 +13,11 @@ pub type SharedHost = Arc<dyn Host + Send + Sync>;
 pub trait Guest {
     fn observe(&mut self, object: Object) -> Result<Observation, String>;
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, String>;
+
+    /// How long the last call ran.
+    fn last_took(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Hears how each call ended, once its answer has been checked. The failure is redacted.
     fn ended(&mut self, _failure: Option<&str>, _retake: &dyn Fn() -> Retake) {}

@@ -190,6 +190,14 @@ impl Backoff {
         Self { failures: self.failures.saturating_add(1), until: now + delay }
     }
 
+    /// Counted from the call's end. One that spins gets a fifth of a core, not all of it.
+    #[must_use]
+    pub(crate) fn after_failed_call(self, began: Duration, took: Duration) -> Self {
+        let (ended, rest) = (began + took, took.saturating_mul(4).min(Self::LONGEST));
+        let next = self.after_failure(ended);
+        Self { until: next.until.max(ended + rest), ..next }
+    }
+
     pub(crate) fn failures(self) -> u32 {
         self.failures
     }
@@ -237,6 +245,12 @@ mod tests {
         assert_eq!(queue.next_timer(), Some(SECOND * 2));
         queue.remove(1);
         assert_eq!((queue.pop(), queue.next_timer()), (None, None));
+    }
+
+    #[test]
+    fn a_failed_call_rests_in_proportion_to_its_time() {
+        let rest = |took| Backoff::default().after_failed_call(SECOND, took).until - SECOND - took;
+        assert_eq!([SECOND / 1000, 5 * SECOND, 60 * SECOND].map(rest), [SECOND / 4, 20 * SECOND, 30 * SECOND]);
     }
 
     #[test]

@@ -23,6 +23,7 @@ pub(crate) struct Sandboxed {
     reconcile_meter: CallMeter,
     /// What has failed since the last success.
     failed: HashSet<String>,
+    last_took: Duration,
     /// Not yet redacted.
     pub logs: Vec<(Level, String)>,
     /// How long to leave the plugin alone after its last call.
@@ -43,6 +44,7 @@ impl Sandboxed {
             observe_meter,
             reconcile_meter,
             failed: HashSet::new(),
+            last_took: Duration::ZERO,
             logs: Vec::new(),
             rest: Duration::ZERO,
         }
@@ -57,6 +59,7 @@ impl Sandboxed {
         } else if self.failed.len() <= MAX_REST_FACTOR {
             self.failed.insert(subject);
         }
+        self.last_took = call.elapsed;
         self.rest = call.elapsed * u32::try_from(self.failed.len().saturating_sub(1)).unwrap_or_default();
         call.result.map_err(|error| error.to_string())
     }
@@ -73,6 +76,10 @@ impl Guest for Sandboxed {
         let call = span.in_scope(|| self.plugin.reconcile(host, work));
         span.record("otel.status_code", if call.result.is_ok() { "ok" } else { "error" });
         self.account(Hook::Reconcile, subject, call)
+    }
+
+    fn last_took(&self) -> Duration {
+        self.last_took
     }
 
     fn ended(&mut self, failure: Option<&str>, retake: &dyn Fn() -> Retake) {

@@ -9,6 +9,7 @@ mod bindings;
 mod cache;
 mod call;
 mod engine;
+mod heap;
 mod hooks;
 mod imports;
 mod instance;

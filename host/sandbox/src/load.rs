@@ -10,6 +10,7 @@ use crate::{
     cache::Cache,
     call::{OneLine, excerpt},
     engine::Runtime,
+    heap,
     hooks::Exports,
     imports,
     instance::State,
@@ -66,6 +67,7 @@ impl Sandbox {
     /// Compiled code is kept in `cache` and run from there, so it must be no place that plugin
     /// authors can write to.
     pub fn new(cache: Option<PathBuf>) -> Result<Self, StartError> {
+        heap::keep_little_spare();
         let runtime = Runtime::start()?;
         let cache = cache.map(|directory| Cache::new(directory, runtime.engine.clone()));
         Ok(Self { runtime: Arc::new(runtime), cache })
@@ -82,7 +84,7 @@ impl Sandbox {
         if let (Ok(module), Some(entry)) = (&module, entry) {
             entry.write(module.0.template.component());
         }
-        return_freed_memory();
+        heap::return_freed();
         module
     }
 
@@ -99,16 +101,6 @@ impl Sandbox {
             .map_err(|error| LoadError::UnknownImport(excerpt(format!("{error:#}"))))?;
         let exports = Exports::find(&template)?;
         Ok(Module(Arc::new(Linked { template, exports, runtime: self.runtime.clone() })))
-    }
-}
-
-/// A compile frees many times the plugin's size, which glibc would keep resident for good.
-fn return_freed_memory() {
-    // SAFETY: `malloc_trim` has no preconditions, and takes the allocator's own locks.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code)]
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 

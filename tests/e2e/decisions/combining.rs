@@ -143,3 +143,14 @@ async fn a_plugin_that_spins_is_stopped_then_backed_off_alone_and_recovers() {
     court.until_verdict("allow", "allow: a: as ordered").await;
     assert_says(&court.verdict("spin").await, &["deny: a failed: ", "50ms"]);
 }
+
+#[tokio::test]
+async fn a_plugin_that_runs_out_of_memory_is_backed_off_however_quickly_it_does() {
+    let small = with(allowing(obedient()), json!({"limits": {"memory": "4MiB", "decisionTime": "30s"}}));
+    let court = Court::sitting(&[("a", small)], &[]).await;
+    for _ in 0..3 {
+        assert_says(&court.verdict("allocate").await, &["deny: a failed: ", "4MiB"]);
+    }
+    court.until_verdict("allocate", "deny: a failed: it is backed off").await;
+    assert_eq!(court.verdict("allow").await, "allow: a: as ordered");
+}

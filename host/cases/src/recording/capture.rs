@@ -30,11 +30,13 @@ impl Recording {
             plugin: version.plugin.with_settings(&sidecar.config.clone().into()),
             rights: version.rights.clone(),
             sidecar: sidecar.clone(),
+            timed_out: false.into(),
         };
         let unread = || Arc::new(Playback::new(&[], Vec::new(), 0)) as SharedHost;
         let (mut input, taping) =
             (retake.input.clone(), Arc::new(Taping::new(retake.host.clone().unwrap_or_else(unread))));
-        let mut real = as_result(player(&version.sidecar).call(&input, taping.clone(), &mut Vec::new()));
+        let first = player(&version.sidecar);
+        let mut real = as_result(first.call(&input, taping.clone(), &mut Vec::new()));
         let (mut reads, mut children) = (taping.reads().ok_or_else(too_large)?, taping.children());
         let told = retake.host.as_ref().map(|host| SystemTime::UNIX_EPOCH + Duration::from_millis(host.now()));
         let at = told.unwrap_or_else(SystemTime::now);
@@ -57,6 +59,10 @@ impl Recording {
             return Err(too_large());
         }
         let recording = Self::parse("", text.as_bytes()).map_err(|_| "an object is too odd, or nested too deeply")?;
+        // To spin once more would take a core for as long again. The error is the host's, and holds no secret.
+        if first.timed_out.get() {
+            return Ok(Self { result: real, ..recording });
+        }
         let result = player(&recording.sidecar).play(&recording).result;
         let mut replayed = result.clone();
         [&mut real, &mut replayed].into_iter().for_each(|result| scrubber.0.in_own_json(result));

@@ -1,12 +1,12 @@
 //! Makes a recorded call again, and checks its answer against the grant as the engine would.
 
-use std::{collections::BTreeMap, sync::Arc, time::UNIX_EPOCH};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::UNIX_EPOCH};
 
 use reeve_contract::{Level, Observation, Review, Ruling};
 use reeve_core::{Input, Rights, RightsError, SharedHost, Snapshot};
 use reeve_engine::{Paths, Sidecar};
 use reeve_formats::Data;
-use reeve_sandbox::{Call, Plugin, Sandbox};
+use reeve_sandbox::{Call, CallError, Plugin, Sandbox};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,6 +20,8 @@ pub struct Player {
     pub(super) plugin: Plugin,
     pub(super) rights: Rights,
     pub(super) sidecar: Sidecar,
+    /// Whether its last call ran out of time.
+    pub(super) timed_out: Cell<bool>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +42,7 @@ impl Player {
             sidecar.grant.extend(*more);
         }
         let rights = Rights::new(&description, &sidecar.grant).map_err(|why| format!("{}: {why}", paths.module))?;
-        Ok(Self { plugin, rights, sidecar })
+        Ok(Self { plugin, rights, sidecar, timed_out: Cell::default() })
     }
 
     pub fn play(&self, recording: &Recording) -> Played {
@@ -57,19 +59,19 @@ impl Player {
         let (snapshot, now_ms) = (Snapshot::empty(rights.clone()), host.now());
         let said = match input {
             Input::Observe(object) => {
-                let Observation { entries, units } = ended(plugin.observe(object.clone()), logs)?;
+                let Observation { entries, units } = self.ended(plugin.observe(object.clone()), logs)?;
                 let units: BTreeMap<_, _> = units.into_iter().map(|unit| (unit.key, Bytes(unit.payload))).collect();
                 return Ok(json!({"entries": spell_entries(&entries), "units": units}));
             }
             Input::Reconcile(work) => {
-                let answer = ended(plugin.reconcile(host, work.clone()), logs)?;
+                let answer = self.ended(plugin.reconcile(host, work.clone()), logs)?;
                 rights.check_actions(&answer.actions).map(|()| Expect::answer(&answer))?
             }
             Input::Authorize(question) => Expect::verdict(
-                &snapshot.authorize(now_ms, question, |_| ended(plugin.authorize(host, question), logs))?,
+                &snapshot.authorize(now_ms, question, |_| self.ended(plugin.authorize(host, question), logs))?,
             ),
             Input::Admit(review) => {
-                let hook = |_, review: &Review, logs: &mut _| ended(plugin.admit(host, review), logs);
+                let hook = |_, review: &Review, logs: &mut _| self.ended(plugin.admit(host, review), logs);
                 let try_patch = |ruling: &Ruling| match &ruling.patch[..] {
                     patch @ [_, ..] if ruling.denial.is_none() && rights.may_mutate(&review.target) => {
                         reeve_engine::apply_patch(review.object.as_deref(), patch).map(drop)
@@ -79,25 +81,26 @@ impl Player {
                 Expect::ruling(&snapshot.admit(now_ms, review, &rights.marked_fields(), logs, hook, try_patch)?)
             }
             Input::Request(request, _) => {
-                let handled = snapshot.request(now_ms, |_| ended(plugin.request(host, request), logs))?;
+                let handled = snapshot.request(now_ms, |_| self.ended(plugin.request(host, request), logs))?;
                 let (status, body) = (Some(handled.status), Some(Data(handled.body)));
                 Expect { status, body, actions: Some(expect::actions(handled.writes)), ..Expect::default() }
             }
             Input::Order(set) => {
                 let members: Vec<_> = set.members.iter().map(|member| &member.reference).collect();
-                Expect::edges(ended(plugin.order(set.clone()), logs)?, &members)
+                Expect::edges(self.ended(plugin.order(set.clone()), logs)?, &members)
             }
-            Input::Health(probe) => Expect::assessment(ended(plugin.health(host, probe.clone()), logs)?.as_ref()),
+            Input::Health(probe) => Expect::assessment(self.ended(plugin.health(host, probe.clone()), logs)?.as_ref()),
         };
         Ok(said.fields().into())
+    }
+
+    fn ended<T>(&self, call: Call<T>, logs: &mut Logs) -> Result<T, String> {
+        *logs = call.logs;
+        self.timed_out.set(matches!(call.result, Err(CallError::Timeout { .. })));
+        call.result.map_err(|error| error.to_string())
     }
 }
 
 pub(super) fn as_result(ending: Result<Value, String>) -> Value {
     ending.unwrap_or_else(|error| json!({"error": error}))
-}
-
-fn ended<T>(call: Call<T>, logs: &mut Logs) -> Result<T, String> {
-    *logs = call.logs;
-    call.result.map_err(|error| error.to_string())
 }

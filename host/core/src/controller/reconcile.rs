@@ -55,7 +55,7 @@ impl Controller {
         }
         match result {
             Ok((answer, actions)) => self.carry_out(id, payload, answer, actions, record),
-            Err(error) => self.fail_call(id, &payload, error, record),
+            Err(error) => self.fail_call(id, &payload, error, record, guest.last_took()),
         }
     }
 
@@ -109,11 +109,11 @@ impl Controller {
     }
 
     /// Nothing is written or pruned for a failed call, and the unit keeps its children.
-    fn fail_call(&mut self, id: UnitId, payload: &Arc<[u8]>, error: String, record: Record) {
+    fn fail_call(&mut self, id: UnitId, payload: &Arc<[u8]>, error: String, record: Record, took: Duration) {
         self.note_unmade(id, Vec::new());
         self.set_reads(id, record.reads.into_iter().collect());
         if let Some(unit) = self.units.get_mut(id) {
-            unit.call_backoff = unit.call_backoff.after_failure(self.queue.now());
+            unit.call_backoff = unit.call_backoff.after_failed_call(self.queue.now(), took);
             self.queue.wake_at(id, unit.call_backoff.until);
         }
         self.report(id, payload, Report { state: ChildState::Failed, summary: Vec::new(), error });

@@ -7,7 +7,7 @@ use std::{
 
 use reeve_contract::{Kind, Level, ObjectRef, Question, Request, Review, Ruling, Verdict};
 use reeve_core::{Handled, Input, Rights, SecretFields, Snapshot};
-use reeve_sandbox::{Call, Hook, Plugin};
+use reeve_sandbox::{Call, CallError, Hook, Plugin};
 
 use super::{Phase, Published, moment::Moment, patch, streak::Streak};
 use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, recorder::Witness, version::Recipe};
@@ -26,7 +26,7 @@ pub(crate) struct Decider {
     witness: Arc<Witness>,
     stale_after: Duration,
     last_slow: Moment,
-    slow_failures: Streak,
+    costly_failures: Streak,
     log: Mutex<PluginLog>,
     authorize_meter: CallMeter,
     admit_meter: CallMeter,
@@ -49,7 +49,7 @@ impl Decider {
             mode: recipe.sidecar.mode,
             stale_after: engine.stale_after,
             last_slow: Moment::unset(),
-            slow_failures: Streak::default(),
+            costly_failures: Streak::default(),
             log: Mutex::new(PluginLog::new(name.to_owned())),
             authorize_meter: engine.metrics.call_meter(name, Hook::Authorize),
             admit_meter: engine.metrics.call_meter(name, Hook::Admit),
@@ -140,8 +140,8 @@ impl Decider {
         if self.published.lag().is_some_and(|behind| behind > self.stale_after) {
             return Err("its index has fallen behind its watches".into());
         }
-        if self.slow_failures.turns_away(user, Instant::now) {
-            return Err("it is backed off, since its last calls ran long and failed".into());
+        if self.costly_failures.turns_away(user, Instant::now) {
+            return Err("it is backed off, since its last calls ran out of memory, or ran long and failed".into());
         }
         Ok(())
     }
@@ -158,10 +158,11 @@ impl Decider {
         if is_slow {
             self.last_slow.set_now();
         }
-        if is_slow && call.result.is_err() {
-            self.slow_failures.extend(user, Instant::now());
+        // A quick panic costs little, and is not worth turning away the user's sound requests for.
+        if call.result.as_ref().is_err_and(|error| is_slow || matches!(error, CallError::Memory(_))) {
+            self.costly_failures.extend(user, Instant::now());
         } else {
-            self.slow_failures.end();
+            self.costly_failures.end();
         }
         *logs = call.logs;
         call.result.map_err(|error| error.to_string())

@@ -1,4 +1,4 @@
-//! Backs off a plugin whose calls keep running long and failing, without letting one user, who may
+//! Backs off a plugin whose calls keep failing at great cost, without letting one user, who may
 //! have chosen a request that does that, shut it out for the rest.
 
 use std::{
@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// After this many slow failures in a row, the users whose requests they were are backed off.
+/// After this many failures in a row, the users whose requests they were are backed off.
 const FAILURES: u32 = 3;
 /// Once they were of this many users, the fault is the plugin's, and everyone is.
 const USERS: usize = 8;
