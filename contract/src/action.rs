@@ -194,6 +194,7 @@ impl Code {
     }
 
     /// A code that a newer host added reads as `Refused`: only failures are ever added.
+    #[doc(hidden)]
     pub fn parse(name: &str) -> Self {
         Self::NAMES.iter().find(|(_, known)| *known == name).map_or(Self::Refused, |(code, _)| *code)
     }

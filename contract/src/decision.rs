@@ -3,7 +3,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ObjectRef;
+use crate::{Items, ObjectRef, Packed};
 
 /// The domain of the API server's webhooks. Each domain has its own users.
 pub const KUBERNETES: &str = "kubernetes";
@@ -31,6 +31,32 @@ pub struct Question {
     pub path: String,
     /// A JSON object with whatever else the front door knows.
     pub extra: Option<String>,
+}
+
+/// As `authorize.question` in `wit/hooks.wit`.
+#[doc(hidden)]
+impl Question {
+    pub fn pack(&self) -> Packed {
+        const USUAL_BYTES: usize = 512;
+        let Self { domain, subject, verb, group, resource, subresource, namespace, name, path, extra } = self;
+        let mut packed = Packed::with_capacity(USUAL_BYTES);
+        packed.extend([domain, &subject.user, verb, group, resource, subresource, namespace, name, path]);
+        packed.push(extra.as_deref().unwrap_or_default());
+        packed.nest(|groups| groups.extend(&subject.groups));
+        packed
+    }
+
+    /// Becomes the packed question. It keeps its buffers, so that a warm instance allocates nothing.
+    pub fn unpack(&mut self, mut fields: Items) {
+        let Self { domain, subject, verb, group, resource, subresource, namespace, name, path, extra } = self;
+        for text in [domain, &mut subject.user, verb, group, resource, subresource, namespace, name, path] {
+            fields.text().clone_into(text);
+        }
+        *extra = Some(fields.text()).filter(|extra| !extra.is_empty()).map(str::to_owned);
+        let mut groups = fields.list();
+        subject.groups.resize(groups.clone().count(), String::new());
+        subject.groups.iter_mut().for_each(|group| groups.text().clone_into(group));
+    }
 }
 
 /// Each with its reason. Any deny wins; otherwise any allow.
@@ -119,5 +145,31 @@ impl Ruling {
     pub fn warn(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unpacked_question_keeps_nothing_of_the_last() {
+        let full = Question {
+            domain: "domain".into(),
+            subject: Subject { user: "zoë".into(), groups: vec!["a".into(), String::new(), "c".into()] },
+            verb: "verb".into(),
+            group: "group".into(),
+            resource: "resource".into(),
+            subresource: "subresource".into(),
+            namespace: "namespace".into(),
+            name: "name".into(),
+            path: "path".into(),
+            extra: Some("{}".into()),
+        };
+        let mut question = Question::default();
+        for next in [full.clone(), Question::default(), full] {
+            question.unpack(next.pack().items());
+            assert_eq!(question, next);
+        }
     }
 }

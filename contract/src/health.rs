@@ -16,9 +16,18 @@ pub struct Probe {
 /// The `extra` of the `health` hook: what the source knows of the object's kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Traits {
     /// Its status is written apart from the rest, and so most likely by a controller.
     pub status_subresource: bool,
+}
+
+impl Traits {
+    #[must_use]
+    pub fn with_status_subresource(mut self, has_one: bool) -> Self {
+        self.status_subresource = has_one;
+        self
+    }
 }
 
 /// From best to worst.

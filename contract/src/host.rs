@@ -2,16 +2,27 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 
-use crate::{Kind, ObjectRef, Unit};
+use crate::{Kind, ObjectRef, Packed, Unit};
 
 /// The reads of `wit/host.wit`: what the engine offers a call, and what the SDK builds on.
 pub trait Host {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError>;
     fn list(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<Object>, ReadError>;
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError>;
+    /// Adds what is filed under the key to `values`.
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError>;
     fn children(&self) -> Vec<Child>;
     /// When the call began, in milliseconds since 1970.
     fn now(&self) -> u64;
+
+    /// For each key, the list of its values.
+    fn lookup_each(&self, keys: &Packed) -> Result<Packed, ReadError> {
+        let mut found = Packed::default();
+        for key in keys.items() {
+            let key = str::from_utf8(key).map_err(|_| ReadError::Invalid("an index key must be UTF-8".into()))?;
+            found.nest(|values| self.lookup(key, values))?;
+        }
+        Ok(found)
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]

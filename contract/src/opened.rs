@@ -18,11 +18,13 @@ impl Kind {
     pub const PURGE: Self = Self::of(OPENED, "", "Purge");
 
     /// Whether its objects are inside a [`Kind::SOURCE`], and have [`ObjectRef::inside`] as their namespace.
+    #[doc(hidden)]
     pub fn is_inside_opened(&self) -> bool {
         self.source == OPENED && !self.is(&Self::SOURCE)
     }
 
     /// The Kubernetes namespace that a grant must name for objects of this kind in that namespace.
+    #[doc(hidden)]
     pub fn home<'a>(&self, namespace: &'a str) -> &'a str {
         namespace.split_once('/').filter(|_| self.is_inside_opened()).map_or(namespace, |(home, _)| home)
     }

@@ -29,9 +29,16 @@ impl Set {
 /// The `extra` of the `order` hook.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Purpose {
     /// The set is to be deleted. Edges are stated as for an apply, and the host reverses them.
     pub deleting: bool,
+}
+
+impl Purpose {
+    pub fn deleting(deleting: bool) -> Self {
+        Self { deleting }
+    }
 }
 
 /// An object of a set, as `observe` summed it up.
@@ -98,6 +105,7 @@ impl Edge {
 
     /// The edge for deleting the two: `first` waits until the member is gone, which is what being
     /// ready means for a delete. None if `first` is outside the set.
+    #[doc(hidden)]
     pub fn reversed(&self) -> Option<Self> {
         Some(Self { first: self.then.into(), then: self.first.member()?, gate: Gate::Ready, ..self.clone() })
     }

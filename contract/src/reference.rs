@@ -15,7 +15,9 @@ impl Kind {
     pub const CRD: Self = Self::kubernetes("apiextensions.k8s.io", "CustomResourceDefinition");
     pub const EVENT: Self = Self::kubernetes("", "Event");
     pub const NAMESPACE: Self = Self::kubernetes("", "Namespace");
+    pub const POD: Self = Self::kubernetes("", "Pod");
     pub const SECRET: Self = Self::kubernetes("", "Secret");
+    pub const SERVICE: Self = Self::kubernetes("", "Service");
 
     pub const fn of(source: &'static str, group: &'static str, name: &'static str) -> Self {
         Self { source: Cow::Borrowed(source), group: Cow::Borrowed(group), name: Cow::Borrowed(name) }

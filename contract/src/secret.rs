@@ -8,6 +8,7 @@ use crate::{Kind, ObjectRef};
 /// One value of a Secret. Naming it in an action needs the verb `use` on that Secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SecretRef {
     pub namespace: String,
     pub name: String,
@@ -18,6 +19,15 @@ pub struct SecretRef {
 }
 
 impl SecretRef {
+    pub fn new(secret: &ObjectRef, key: impl Into<String>) -> Self {
+        Self { namespace: secret.namespace.clone(), name: secret.name.clone(), key: key.into(), resource_version: None }
+    }
+
+    #[must_use]
+    pub fn at_version(self, resource_version: Option<String>) -> Self {
+        Self { resource_version, ..self }
+    }
+
     pub fn secret(&self) -> ObjectRef {
         Kind::SECRET.at(&self.namespace, &self.name)
     }
@@ -26,9 +36,11 @@ impl SecretRef {
 /// Stands in a Secret's `data` for a value that the host puts there as it writes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub enum Placeholder {
     /// The value that the Secret already has, or else a random one.
     #[serde(rename = "$generated")]
+    #[non_exhaustive]
     Generated {},
     /// A value of another Secret of the same namespace.
     #[serde(rename = "$from")]
@@ -36,6 +48,11 @@ pub enum Placeholder {
 }
 
 impl Placeholder {
+    pub fn generated() -> Self {
+        Self::Generated {}
+    }
+
+    #[doc(hidden)]
     pub fn parse(value: &Value) -> Option<Self> {
         Self::deserialize(value).ok()
     }

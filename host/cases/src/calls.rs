@@ -189,7 +189,11 @@ pub struct Health {
 
 impl Health {
     pub(crate) fn probe(&self, object: Object) -> Probe {
-        Probe { object, waited: self.waited, traits: Traits { status_subresource: self.status_subresource } }
+        Probe {
+            object,
+            waited: self.waited,
+            traits: Traits::default().with_status_subresource(self.status_subresource),
+        }
     }
 }
 

@@ -6,18 +6,16 @@ use std::{
     time::SystemTime,
 };
 
-use reeve_formats::MAX_SETTINGS_BYTES;
+use reeve_formats::{FormatVersion, MAX_SETTINGS_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Admit, Authorize, Bytes, Expect, Given, Health, Order, Reconcile, Request, is_default};
 
-const VERSION: u32 = 1;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CaseFile {
-    pub version: Version,
+    pub version: FormatVersion,
     /// For every case, keys that replace those of the sidecar's `config`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub config: Map<String, Value>,
@@ -25,28 +23,6 @@ pub struct CaseFile {
     #[serde(default, skip_serializing_if = "is_default")]
     pub given: Vec<Given>,
     pub cases: Vec<Case>,
-}
-
-/// The version of the format that this Reeve reads and writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
-pub struct Version;
-
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            VERSION => Ok(Self),
-            _ => Err(format!("this Reeve reads version {VERSION}; for a later one, upgrade Reeve")),
-        }
-    }
-}
-
-impl From<Version> for u32 {
-    fn from(_: Version) -> Self {
-        VERSION
-    }
 }
 
 /// A step, and under `then` those that follow it. A step changes the world, lets the plugin settle,
@@ -88,13 +64,8 @@ pub struct Case {
 impl CaseFile {
     /// The error names the file, the line, the field and the cause.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, String> {
-        /// Read first, or a later version's new key would be taken for a misspelling.
-        #[derive(Deserialize)]
-        struct Head {
-            version: Option<Version>,
-        }
-        let head: Head = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
-        head.version.ok_or_else(|| format!("{file}:1: `version` is missing; start the file with `version: 1`"))?;
+        let version = FormatVersion::of(file, bytes).map_err(|error| error.to_string())?;
+        version.ok_or_else(|| format!("{file}:1: `version` is missing; start the file with `version: 1`"))?;
         let parsed: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
         parsed.check().map_err(|(path, cause)| {
             format!("{file}:{}: {path}: {cause}", reeve_formats::line_of(bytes, &path).unwrap_or(1))

@@ -1,9 +1,9 @@
 //! The sandboxed plugin as a case calls it.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, slice, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
 use reeve_contract::{
-    Answer, Child, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Observation, ReadError, Work,
+    Answer, Child, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Observation, Packed, ReadError, Work,
 };
 use reeve_core::{Guest, SharedHost};
 use reeve_sandbox::{Call, Plugin};
@@ -61,12 +61,10 @@ impl Host for Overlay {
         self.host.list(kind, filter, detail)
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        let values = |key| match self.index.get(key) {
-            Some(values) => Ok(values.iter().map(|value| value.0.clone()).collect()),
-            None => Ok(self.host.lookup(slice::from_ref(key))?.pop().unwrap_or_default()),
-        };
-        keys.iter().map(values).collect()
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        let Some(given) = self.index.get(key) else { return self.host.lookup(key, values) };
+        values.extend(given.iter().map(|value| &value.0));
+        Ok(())
     }
 
     fn children(&self) -> Vec<Child> {

@@ -18,7 +18,7 @@ mod update;
 
 pub use calls::{Admit, Authorize, Health, Order, Request};
 pub use expect::{Expect, Stance};
-pub use file::{Case, CaseFile, Version};
+pub use file::{Case, CaseFile};
 pub use given::{Bytes, Given};
 pub use recording::{MAX_RECORDING_BYTES, Played, Player, Recording, Shelf};
 pub use runner::{Fault, Miss, Runner};

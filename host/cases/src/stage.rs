@@ -191,7 +191,7 @@ impl Stage {
             Ok(Member { reference: given.target.clone(), entries: observed.entries })
         };
         let members = objects.iter().map(&mut member).collect::<Result<_, String>>()?;
-        let edges = guest.account(guest.plugin.order(Set { members, purpose: Purpose { deleting: *deleting } }))?;
+        let edges = guest.account(guest.plugin.order(Set { members, purpose: Purpose::deleting(*deleting) }))?;
         Ok(Expect::edges(edges, &objects.iter().map(|given| &given.target).collect::<Vec<_>>()))
     }
 

@@ -207,5 +207,5 @@ fn by_name(filed: &[Filed], last_wins: bool) -> Result<BTreeMap<ObjectRef, Objec
 }
 
 pub(crate) fn user_cache() -> Option<PathBuf> {
-    Some(reeve_local::cache_directory().join("compiled")).filter(|directory| directory.is_absolute())
+    Some(reeve_toolchain::cache()?.join("compiled")).filter(|directory| directory.is_absolute())
 }

@@ -36,7 +36,7 @@ pub(crate) fn differs_at(live: &Value, wanted: &Value, path: &str) -> bool {
 /// Whether a merge patch would change anything.
 pub(crate) fn changes(live: &Value, patch: &Value) -> bool {
     match patch {
-        Value::Object(_) if Placeholder::parse(patch) == Some(Placeholder::Generated {}) => !holds(live, patch),
+        Value::Object(_) if Placeholder::parse(patch) == Some(Placeholder::generated()) => !holds(live, patch),
         Value::Object(fields) if fields.is_empty() => !live.is_object(),
         Value::Object(fields) => {
             !(live.is_object() || live.is_null()) || fields.iter().any(|(key, patch)| changes(&live[key], patch))

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdMap};
+use foldhash::quality::RandomState;
+use imbl::{GenericHashMap, OrdMap, shared_ptr::DefaultSharedPtr};
 
 use crate::view::Address;
 
@@ -11,9 +12,9 @@ pub(crate) type Entries = Vec<(Arc<str>, Arc<[u8]>)>;
 /// An object, and a position among its values for one key.
 type Place = (Address, usize);
 
-/// A clone is a snapshot.
+/// A clone is a snapshot. The hash has a random seed, and nothing shows its order, so tenants can't aim names at it.
 #[derive(Clone, Default)]
-pub(crate) struct Index(HashMap<Arc<str>, Values>);
+pub(crate) struct Index(GenericHashMap<Arc<str>, Values, RandomState, DefaultSharedPtr>);
 
 /// In the order of their places. Most keys have one, for which a tree would be mostly empty space.
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
+use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
 use crate::{
     Object,
@@ -46,8 +46,8 @@ impl Reader {
         Self { view, children: Some(children), now_ms, record: Mutex::default(), index_checked: false.into() }
     }
 
-    pub(crate) fn for_decision(view: Arc<View>, now_ms: u64) -> Self {
-        Self { view, children: None, now_ms, record: Mutex::default(), index_checked: false.into() }
+    pub(crate) fn for_decision(view: Arc<View>, now_ms: u64, index_is_whole: bool) -> Self {
+        Self { view, children: None, now_ms, record: Mutex::default(), index_checked: index_is_whole.into() }
     }
 
     pub(crate) fn take_record(&self) -> Record {
@@ -149,16 +149,14 @@ impl Host for Reader {
         })
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        self.read(keys, || {
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        self.read(&[key], || {
             if !self.index_checked.load(Relaxed) {
                 self.check_index()?;
             }
-            let values = |key: &String| {
-                self.note(|| Read::Index(key.as_str().into()))?;
-                Ok(self.view.index.lookup(key).map(<[u8]>::to_vec).collect())
-            };
-            keys.iter().map(values).collect()
+            self.note(|| Read::Index(key.into()))?;
+            values.extend(self.view.index.lookup(key));
+            Ok(())
         })
     }
 

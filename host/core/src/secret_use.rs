@@ -30,7 +30,8 @@ pub(crate) fn check(Action { target, body, .. }: &Action, rights: &Rights) -> Re
                 return Err("`$from` works only in the source kubernetes".into());
             }
             Placeholder::From(from) => used.push(from),
-            Placeholder::Generated {} => {}
+            Placeholder::Generated { .. } => {}
+            _ => return Err("it has a placeholder that this Reeve can't fill".into()),
         }
     }
     let home = target.kind.home(&target.namespace);

@@ -26,12 +26,19 @@ pub struct Snapshot {
     view: Arc<View>,
     /// Why the plugin's required watches do not let it decide.
     unready: Option<String>,
-    needles: OnceLock<Needles>,
+    index_is_whole: bool,
+    /// None if the plugin can see no secret.
+    needles: Option<OnceLock<Needles>>,
 }
 
 impl Snapshot {
     pub(crate) fn new(view: Arc<View>, unready: Option<String>) -> Self {
-        Self { view, unready, needles: OnceLock::new() }
+        Self {
+            unready,
+            index_is_whole: view.index_is_whole(),
+            needles: view.rights.reveals_any().then(OnceLock::new),
+            view,
+        }
     }
 
     /// Of no objects, for a call whose reads are answered from elsewhere.
@@ -46,7 +53,7 @@ impl Snapshot {
 
     /// Of a decision that was made on this snapshot.
     pub fn retake(&self, input: Input, now_ms: u64) -> Retake {
-        let host = Arc::new(Reader::for_decision(self.view.clone(), now_ms));
+        let host = Arc::new(self.reader(now_ms));
         Retake { input, host: Some(host), view: Some(self.view.clone()) }
     }
 
@@ -163,13 +170,17 @@ impl Snapshot {
         Ok(())
     }
 
+    fn reader(&self, now_ms: u64) -> Reader {
+        Reader::for_decision(self.view.clone(), now_ms, self.index_is_whole)
+    }
+
     fn call<T>(
         &self,
         now_ms: u64,
         hook: impl FnOnce(SharedHost) -> Result<T, String>,
         denies: fn(&T) -> bool,
     ) -> Result<T, String> {
-        self.call_with(Reader::for_decision(self.view.clone(), now_ms), hook, denies).map(|(answer, _)| answer)
+        self.call_with(self.reader(now_ms), hook, denies).map(|(answer, _)| answer)
     }
 
     fn call_with<T>(
@@ -194,8 +205,8 @@ impl Snapshot {
             (0..self.view.tables.len()).for_each(|table| needles.append(self.view.needles(table)));
             needles
         };
-        if self.rights().reveals_any() {
-            self.needles.get_or_init(gather).redact(&mut text);
+        if let Some(needles) = &self.needles {
+            needles.get_or_init(gather).redact(&mut text);
         }
         text
     }

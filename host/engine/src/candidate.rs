@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use crate::{
     Mode, Paths, Refusal, Shared, Sidecar,
     decisions::Seat,
-    directory::Files,
+    plugin_files::Files,
     slot::{FIRST_RETRY, LAST_RETRY},
     standing::{Serving, Standing},
     version::{Checked, Version},

@@ -4,13 +4,12 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     path::PathBuf,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use reeve_formats::{Folder, MAX_SETTINGS_BYTES, Scan};
 
-use crate::{CANDIDATE, Paths, Refusal, Sidecar, promotion, version::Recipe};
+use crate::{CANDIDATE, Paths, plugin_files::Files, promotion};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Part of a module never loads, so there is little to wait for.
@@ -19,46 +18,6 @@ const MODULE_QUIET: Duration = Duration::from_millis(40);
 const SIDECAR_QUIET: Duration = Duration::from_millis(400);
 /// Some tools replace a file by removing it first.
 const REMOVAL_QUIET: Duration = Duration::from_secs(1);
-
-/// A file's content, or why it can't be read.
-pub(crate) type Content = Result<Arc<[u8]>, String>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Files {
-    pub module: Content,
-    pub sidecar: Option<Content>,
-}
-
-impl Files {
-    pub(crate) fn sidecar_text(&self) -> Arc<[u8]> {
-        self.sidecar.clone().and_then(Result::ok).unwrap_or_default()
-    }
-
-    /// For a sidecar that can't be used, whose fault must not undo a `required` in it.
-    pub(crate) fn may_be_required(&self) -> bool {
-        self.sidecar
-            .as_ref()
-            .is_some_and(|content| content.as_ref().map_or(true, |bytes| Sidecar::seems_required(bytes)))
-    }
-
-    pub(crate) fn sidecar(&self, paths: &Paths, reserved_keys: &[String]) -> Result<Sidecar, Refusal> {
-        let sidecar = match &self.sidecar {
-            None => Ok(Sidecar::default()),
-            Some(Err(why)) => Err(format!("{}: {why}", paths.sidecar)),
-            Some(Ok(bytes)) => Sidecar::parse(&paths.sidecar, bytes, reserved_keys),
-        };
-        sidecar.map_err(Refusal::Broken)
-    }
-
-    pub(crate) fn recipe(&self, paths: &Paths, sidecar: Sidecar) -> Result<Recipe, Refusal> {
-        paths.check_name()?;
-        let recipe = Recipe::new(self.module.clone().map_err(|why| paths.broken(why))?, sidecar);
-        match recipe.sidecar.digest.as_ref().filter(|pinned| **pinned != recipe.digest) {
-            Some(pinned) => Err(paths.broken(format!("it is {}, but {} pins {pinned}", recipe.digest, paths.sidecar))),
-            None => Ok(recipe),
-        }
-    }
-}
 
 pub(crate) struct Directory {
     path: PathBuf,

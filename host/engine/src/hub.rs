@@ -3,11 +3,12 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures::StreamExt;
+use parking_lot::Mutex;
 use reeve_contract::{Code, Detail, Kind, OPENED};
 use reeve_core::{Collection, Event, Failure, Rights, SyncState, Table};
 use reeve_sources::{Opened, Source};
@@ -18,7 +19,6 @@ use crate::status::{SourceStatus, WatchStatus};
 
 /// Events that have already arrived are published together, up to this many.
 const EVENTS_AT_ONCE: usize = 1024;
-const POD: Kind = Kind::kubernetes("", "Pod");
 
 pub type Sources = BTreeMap<String, Arc<dyn Source>>;
 
@@ -64,7 +64,7 @@ impl Hub {
     }
 
     fn opened_by(&self, plugin: &str) -> Option<Arc<Opened>> {
-        self.opened().get(&opened_name(plugin))?.upgrade()
+        self.opened.lock().get(&opened_name(plugin))?.upgrade()
     }
 
     /// Like [`Hub::subscribe`], for a collection as a plugin names it.
@@ -74,11 +74,11 @@ impl Hub {
         }
         let (name, hub) = (opened_name(plugin), self.clone());
         let opened = {
-            let mut all = self.opened();
+            let mut all = self.opened.lock();
             all.retain(|_, opened| opened.strong_count() > 0);
             let opened = all.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let pods = Collection { kind: POD, version: None, prefix: String::new(), detail: Detail::Whole };
-                Arc::new(Opened::new(self.source(&POD).ok().cloned(), move || hub.subscribe(&pods)))
+                let pods = Collection { kind: Kind::POD, version: None, prefix: String::new(), detail: Detail::Whole };
+                Arc::new(Opened::new(self.source(&Kind::POD).ok().cloned(), move || hub.subscribe(&pods)))
             });
             all.insert(name.clone(), Arc::downgrade(&opened));
             opened
@@ -92,7 +92,7 @@ impl Hub {
     }
 
     fn watch(self: &Arc<Self>, source: Option<Arc<dyn Source>>, collection: &Collection) -> watch::Receiver<Table> {
-        let mut feeds = self.feeds();
+        let mut feeds = self.feeds.lock();
         if let Some(feed) = feeds.get(collection) {
             return feed.table.subscribe();
         }
@@ -113,7 +113,7 @@ impl Hub {
             None => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
         };
         let count = |events: &Vec<_>| {
-            *self.events().entry(collection.kind.source.to_string()).or_default() += events.len() as u64
+            *self.events.lock().entry(collection.kind.source.to_string()).or_default() += events.len() as u64
         };
         let mut events = events.ready_chunks(EVENTS_AT_ONCE).inspect(count);
         let mut table = Table::default();
@@ -139,7 +139,7 @@ impl Hub {
                     stale_at.take().into_iter().for_each(|(_, why)| table.apply(Event::Lost(why)));
                 }
                 () = sender.closed() => {
-                    let mut feeds = self.feeds();
+                    let mut feeds = self.feeds.lock();
                     // Someone may have subscribed since.
                     if sender.is_closed() {
                         feeds.remove(&collection);
@@ -157,7 +157,7 @@ impl Hub {
             Event::Lost(why) => Some(why.clone()),
             Event::Reset { .. } | Event::Absent | Event::Resumed => None,
         };
-        let mut feeds = self.feeds();
+        let mut feeds = self.feeds.lock();
         let Some(feed) = feeds.get_mut(collection) else { return };
         match (&feed.lost, &lost) {
             (None, Some(why)) => warn!("can't watch {}: {why}", collection.kind),
@@ -170,8 +170,8 @@ impl Hub {
     pub(crate) fn status(&self) -> Vec<SourceStatus> {
         let upgrade =
             |(name, opened): (&String, &Weak<Opened>)| Some((name.clone(), opened.upgrade()? as Arc<dyn Source>));
-        let opened: Sources = self.opened().iter().filter_map(upgrade).collect();
-        let feeds = self.feeds();
+        let opened: Sources = self.opened.lock().iter().filter_map(upgrade).collect();
+        let feeds = self.feeds.lock();
         let watch = |(collection, feed): (&Collection, &Feed)| {
             let table = feed.table.borrow();
             WatchStatus {
@@ -186,22 +186,10 @@ impl Hub {
         let source = |(name, source): (&String, &Arc<dyn Source>)| SourceStatus {
             name: name.clone(),
             watches: feeds.iter().filter(|(collection, _)| collection.kind.source == *name).map(watch).collect(),
-            events: self.events().get(name).copied().unwrap_or(0),
+            events: self.events.lock().get(name).copied().unwrap_or(0),
             problems: source.problems(),
         };
         self.sources.iter().chain(&opened).map(source).collect()
-    }
-
-    fn feeds(&self) -> MutexGuard<'_, BTreeMap<Collection, Feed>> {
-        self.feeds.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn events(&self) -> MutexGuard<'_, BTreeMap<String, u64>> {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn opened(&self) -> MutexGuard<'_, BTreeMap<String, Weak<Opened>>> {
-        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

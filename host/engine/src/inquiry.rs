@@ -9,7 +9,7 @@ use reeve_sandbox::Hook;
 use crate::{
     CANDIDATE, Decisions, Environment, Mode, OnError, Paths, Plan, Refusal, Shared, StartError,
     decisions::Seat,
-    directory::Files,
+    plugin_files::Files,
     version::{Checked, Version},
 };
 

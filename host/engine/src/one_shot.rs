@@ -6,7 +6,7 @@ use reeve_contract::{Description, KUBERNETES};
 use reeve_core::Rights;
 
 use crate::{
-    Environment, Mode, Orderers, Paths, Refusal, Shared, StartError, directory::Files, orderers::Orderer,
+    Environment, Mode, Orderers, Paths, Refusal, Shared, StartError, orderers::Orderer, plugin_files::Files,
     recorder::Witness, version::Recipe,
 };
 

@@ -1,13 +1,8 @@
 //! The plugins that order writes and judge health, and how what they say is combined.
 
-use std::{
-    collections::BTreeMap,
-    num::NonZero,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{collections::BTreeMap, num::NonZero, sync::Arc, thread, time::Duration};
 
+use parking_lot::Mutex;
 use reeve_contract::{
     Assessment, Description, Edge, Entry, Kind, Member, ObjectRef, Origin, Probe, Purpose, Set, Traits,
 };
@@ -218,7 +213,7 @@ impl Orderer {
             _ => observe.count(&call),
         }
         for (level, message) in call.logs {
-            self.log.lock().unwrap_or_else(PoisonError::into_inner).write(level, || message);
+            self.log.lock().write(level, || message);
         }
         let result = call.result.map_err(|error| error.to_string());
         self.witness.saw(result.as_ref().err().map(String::as_str), retake);

@@ -1,12 +1,52 @@
 //! A plugin's two files: the checks that need no source, and refusals that say what to do.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use reeve_contract::Description;
 use reeve_core::{Rights, RightsError};
 use reeve_sandbox::{CallError, Hook, Plugin, Sandbox};
 
-use crate::{CANDIDATE, Sidecar, sidecar::locate};
+use crate::{CANDIDATE, Sidecar, sidecar::locate, version::Recipe};
+
+/// A file's content, or why it can't be read.
+type Content = Result<Arc<[u8]>, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Files {
+    pub module: Content,
+    pub sidecar: Option<Content>,
+}
+
+impl Files {
+    pub(crate) fn sidecar_text(&self) -> Arc<[u8]> {
+        self.sidecar.clone().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// For a sidecar that can't be used, whose fault must not undo a `required` in it.
+    pub(crate) fn may_be_required(&self) -> bool {
+        self.sidecar
+            .as_ref()
+            .is_some_and(|content| content.as_ref().map_or(true, |bytes| Sidecar::seems_required(bytes)))
+    }
+
+    pub(crate) fn sidecar(&self, paths: &Paths, reserved_keys: &[String]) -> Result<Sidecar, Refusal> {
+        let sidecar = match &self.sidecar {
+            None => Ok(Sidecar::default()),
+            Some(Err(why)) => Err(format!("{}: {why}", paths.sidecar)),
+            Some(Ok(bytes)) => Sidecar::parse(&paths.sidecar, bytes, reserved_keys),
+        };
+        sidecar.map_err(Refusal::Broken)
+    }
+
+    pub(crate) fn recipe(&self, paths: &Paths, sidecar: Sidecar) -> Result<Recipe, Refusal> {
+        paths.check_name()?;
+        let recipe = Recipe::new(self.module.clone().map_err(|why| paths.broken(why))?, sidecar);
+        match recipe.sidecar.digest.as_ref().filter(|pinned| **pinned != recipe.digest) {
+            Some(pinned) => Err(paths.broken(format!("it is {}, but {} pins {pinned}", recipe.digest, paths.sidecar))),
+            None => Ok(recipe),
+        }
+    }
+}
 
 /// Why a version does not serve, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -72,7 +72,7 @@ pub(crate) fn complete(scan: &mut Scan) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::directory::{Directory, Files};
+    use crate::{directory::Directory, plugin_files::Files};
 
     /// As an interrupted promotion of `abc` and an empty sidecar leaves it. It must open in every later release.
     const STORED: &str = concat!(

@@ -5,13 +5,14 @@ use std::{
     io,
     path::PathBuf,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use reeve_core::{Input, Retake, Rights, SecretFields};
 use reeve_sandbox::Plugin;
 use serde::{Deserialize, Serialize};
@@ -122,7 +123,7 @@ impl Witness {
     /// The receiver gets each recording's file, and ends after the last. None if nothing is recorded.
     pub(crate) fn wish(&self, wanted: Wanted) -> Option<mpsc::UnboundedReceiver<Result<PathBuf, String>>> {
         self.recorder.as_ref()?;
-        let ((files, receiver), mut wishes) = (mpsc::unbounded_channel(), lock(&self.wishes));
+        let ((files, receiver), mut wishes) = (mpsc::unbounded_channel(), self.wishes.lock());
         wishes.push((wanted, files));
         self.has_wishes.store(true, Relaxed);
         Some(receiver)
@@ -143,7 +144,7 @@ impl Witness {
     }
 
     fn turn_for(&self, failure: &str) -> Option<OwnedSemaphorePermit> {
-        let (turn, mut failures) = (self.turns.clone().try_acquire_owned().ok()?, lock(&self.failures));
+        let (turn, mut failures) = (self.turns.clone().try_acquire_owned().ok()?, self.failures.lock());
         if failures.get(failure).is_some_and(|recorded| recorded.elapsed() < REMEMBER) {
             return None;
         }
@@ -155,7 +156,7 @@ impl Witness {
     }
 
     fn wish_for(&self, input: &Input) -> Option<Files> {
-        let (subject, mut wishes) = (input.to_string(), lock(&self.wishes));
+        let (subject, mut wishes) = (input.to_string(), self.wishes.lock());
         let fits = |Wanted { hook, about, count }: &Wanted| {
             *count > 0 && hook.as_ref().is_none_or(|hook| hook == input.hook()) && subject.contains(about)
         };
@@ -168,8 +169,4 @@ impl Witness {
         self.has_wishes.store(!wishes.is_empty(), Relaxed);
         files
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

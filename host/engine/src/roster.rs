@@ -1,13 +1,8 @@
 //! Keeps a slot running for each plugin in the directory.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
@@ -15,8 +10,9 @@ use tracing::{info, warn};
 use crate::{
     Paths, PluginStatus, Shared,
     candidate::Candidate,
-    directory::{Directory, Files},
+    directory::Directory,
     last_good::LastGood,
+    plugin_files::Files,
     slot::Slot,
     standing::{Serving, Standing},
 };
@@ -77,14 +73,14 @@ impl Roster {
             }
             Err(error) => vec![format!("{error}; the plugins stay as they are")],
         };
-        let mut state = self.state();
+        let mut state = self.state.lock();
         problems.iter().filter(|problem| !state.problems.contains(problem)).for_each(|problem| warn!("{problem}"));
         state.problems = problems;
         !state.stopped
     }
 
     fn offer(&self, paths: Paths, files: Option<Files>, since_start: bool) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.stopped {
             return;
         }
@@ -114,13 +110,13 @@ impl Roster {
             let standings = entries.iter().map(|(name, entry)| (name, entry.standing.borrow()));
             standings.filter(|(_, standing)| !standing.removed).map(|(name, standing)| standing.status(name)).collect()
         }
-        let state = self.state();
+        let state = self.state.lock();
         (of(&state.slots), of(&state.candidates), state.problems.clone())
     }
 
     /// The versions that are running, candidates too, by label.
     pub(crate) fn running(&self) -> BTreeMap<String, Serving> {
-        let state = self.state();
+        let state = self.state.lock();
         let plugins = state.slots.iter().map(|(name, entry)| (name, &entry.standing));
         let all = plugins.chain(state.candidates.iter().map(|(label, entry)| (label, &entry.standing)));
         all.filter_map(|(label, standing)| Some((label.clone(), standing.borrow().serving.clone()?))).collect()
@@ -128,21 +124,17 @@ impl Roster {
 
     /// Whether one is still starting, or is required and has no version.
     pub(crate) fn awaits_a_plugin(&self) -> bool {
-        self.state().slots.values().any(|entry| entry.standing.borrow().is_awaited())
+        self.state.lock().slots.values().any(|entry| entry.standing.borrow().is_awaited())
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.state().stopped
+        self.state.lock().stopped
     }
 
     /// Stops every plugin, and waits for the writes that are under way.
     pub(crate) async fn stop(&self) {
-        *self.state() = State { stopped: true, ..State::default() };
+        *self.state.lock() = State { stopped: true, ..State::default() };
         self.tasks.close();
         self.tasks.wait().await;
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

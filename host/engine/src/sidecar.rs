@@ -1,6 +1,7 @@
 //! `NAME.yaml`: the operator's say over one plugin.
 
 use reeve_core::{DeletionLimits, Grant};
+use reeve_formats::FormatVersion;
 use reeve_sandbox::Limits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -8,6 +9,9 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Sidecar {
+    /// With none, it is 1. What holds a sidecar has a version of its own.
+    #[serde(skip_serializing)]
+    pub version: FormatVersion,
     pub mode: Mode,
     /// Handed to the plugin.
     pub config: Map<String, Value>,
@@ -44,7 +48,8 @@ pub enum OnError {
 impl Sidecar {
     /// The error names the file, the line, the field and the cause.
     pub fn parse(file: &str, bytes: &[u8], reserved_keys: &[String]) -> Result<Self, String> {
-        let sidecar: Self = reeve_formats::settings(file, bytes).map_err(|error| error.to_string())?;
+        let sidecar = FormatVersion::of(file, bytes).and_then(|_| reeve_formats::settings::<Self>(file, bytes));
+        let sidecar = sidecar.map_err(|error| error.to_string())?;
         sidecar.grant.check(reserved_keys).map_err(|error| locate(file, bytes, &error.to_string()))?;
         // Null is unset, and unset is everything: the opposite of what commenting out the last item means.
         let narrows = |path: &String| {
@@ -94,6 +99,17 @@ pub(crate) fn locate(file: &str, bytes: &[u8], error: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_stored_form_opens_with_or_without_its_version_and_a_newer_one_is_refused() {
+        const STORED: &str = include_str!("../../../tests/released/1/sidecar.yaml");
+        let parse = |text: &str| Sidecar::parse("a.yaml", text.as_bytes(), &[]);
+        let sidecar = parse(STORED).unwrap();
+        assert_eq!((sidecar.mode, sidecar.on_error, sidecar.guard.percent), (Mode::Shadow, OnError::Ignore, 2));
+        assert_eq!(parse(&STORED.replace("version: 1", "")), Ok(sidecar));
+        let error = parse(&STORED.replace("version: 1", "novelty: 1\nversion: 2")).unwrap_err();
+        assert!(error.ends_with("version: this Reeve reads version 1; for a later one, upgrade Reeve"), "{error}");
+    }
 
     #[test]
     fn a_list_whose_last_item_is_commented_out_never_widens_a_grant() {

@@ -14,8 +14,8 @@ use tracing::{error, info};
 
 use crate::{
     Mode, Paths, Refusal, Shared, Sidecar,
-    directory::Files,
     last_good::LastGood,
+    plugin_files::Files,
     standing::{Serving, Standing},
     version::{Checked, Recipe, Version},
 };

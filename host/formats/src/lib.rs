@@ -13,6 +13,7 @@ mod paths;
 mod scalar;
 mod settings;
 mod tree;
+mod version;
 
 pub use atomic::write_atomically;
 pub use data::Data;
@@ -24,3 +25,4 @@ pub use locate::{line_of, nulls};
 pub use manifests::{MAX_MANIFEST_BYTES, Manifest, Names, manifests};
 pub use paths::{each_manifest_at, manifests_at};
 pub use settings::{MAX_SETTINGS_BYTES, settings};
+pub use version::FormatVersion;

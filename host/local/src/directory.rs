@@ -7,6 +7,9 @@ use std::path::{self, Path, PathBuf};
 
 use crate::Error;
 
+/// Of what is kept in it, and under which names.
+const VERSION: &str = "1";
+
 /// A directory that only its owner can enter, locked against other users of this crate until dropped.
 #[derive(Debug)]
 pub(crate) struct Directory {
@@ -21,11 +24,15 @@ impl Directory {
             .and_then(|()| fs::set_permissions(&root, Permissions::from_mode(0o700)))
             .and_then(|()| File::create(root.join("lock")))
             .map_err(Error::file(&root))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { root, lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::InUse(root)),
-            Err(TryLockError::Error(source)) => Err(Error::File { path: root, source }),
+        let directory = match lock.try_lock() {
+            Ok(()) => Self { root, lock },
+            Err(TryLockError::WouldBlock) => return Err(Error::InUse(root)),
+            Err(TryLockError::Error(source)) => return Err(Error::File { path: root, source }),
+        };
+        if directory.read_or_create("version", || Ok(VERSION.into()))?.trim() != VERSION {
+            return Err(Error::Version(directory.path("version")));
         }
+        Ok(directory)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -75,5 +82,18 @@ impl Drop for Directory {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread has just forked shares the lock until it calls exec.
         let _ = self.lock.unlock();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_of_another_version_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(Directory::claim(folder.path()).unwrap().read("version").unwrap().as_deref(), Some("1"));
+        fs::write(folder.path().join("version"), "2").unwrap();
+        assert!(matches!(Directory::claim(folder.path()), Err(Error::Version(_))));
     }
 }

@@ -12,6 +12,8 @@ pub enum Error {
     Missing { program: String, install: String },
     #[error("{} is in use by another control plane; stop that one, or choose another directory", .0.display())]
     InUse(PathBuf),
+    #[error("{} names a version of this directory that this Reeve does not know; upgrade Reeve", .0.display())]
+    Version(PathBuf),
     #[error("cannot use {}", path.display())]
     File { path: PathBuf, source: io::Error },
     #[error("cannot make keys")]

@@ -22,5 +22,5 @@ pub use etcd::{Etcd, EtcdOptions};
 pub use limits::raise_file_limit;
 pub use port::free_port;
 pub use process::Process;
-pub use program::{cache_directory, find_program};
+pub use program::find_program;
 pub use users::connect;

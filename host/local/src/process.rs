@@ -5,10 +5,11 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -51,7 +52,7 @@ impl Process {
 
     /// The process id.
     pub fn id(&self) -> u32 {
-        self.child().id()
+        self.child.lock().id()
     }
 
     /// Everything that the program has printed so far.
@@ -113,11 +114,11 @@ impl Process {
 
     async fn wait(&self) -> ExitStatus {
         let _closed = self.alive.clone().changed().await;
-        self.child().wait().expect("nothing else reaps this child")
+        self.child.lock().wait().expect("nothing else reaps this child")
     }
 
     fn signal(&self, signal: Signal) {
-        let mut child = self.child();
+        let mut child = self.child.lock();
         // Once the child is reaped, its id may be another process's.
         if matches!(child.try_wait(), Ok(None)) {
             let _ = kill_process(Pid::from_child(&child), signal);
@@ -130,17 +131,13 @@ impl Process {
         let end = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
         format!("{} ends with:\n{}", self.log.display(), end.join("\n"))
     }
-
-    fn child(&self) -> MutexGuard<'_, Child> {
-        self.child.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         // Waiting means that its ports and files are free by the time this returns.
-        let _ = self.child().wait();
+        let _ = self.child.lock().wait();
     }
 }
 

@@ -10,7 +10,7 @@ const PACKAGES: &str = "kubernetes-server=1.34 kubernetes-client=1.34 etcd";
 
 /// Looks for a program such as `etcd` or `kubectl` on `PATH`, in `KUBEBUILDER_ASSETS`, then in Reeve's cache.
 pub fn find_program(name: &str) -> Result<PathBuf, Error> {
-    let prefix = cache_directory().join("servers");
+    let prefix = reeve_toolchain::cache().unwrap_or_else(|| ".cache/reeve".into()).join("servers");
     let search_path = variable("PATH");
     search_path
         .iter()
@@ -26,13 +26,6 @@ pub fn find_program(name: &str) -> Result<PathBuf, Error> {
                 prefix.display()
             ),
         })
-}
-
-/// Reeve's folder in the user's cache, which `./dev` installs into.
-pub fn cache_directory() -> PathBuf {
-    variable("REEVE_CACHE_DIR").unwrap_or_else(|| {
-        variable("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache")).join("reeve")
-    })
 }
 
 /// An empty variable counts as unset, as it does in the shell's `${NAME:-default}`.

@@ -13,25 +13,10 @@ mod generated {
     wasmtime::component::bindgen!({ path: "../../wit", world: "plugin", imports: { default: trappable } });
 }
 
-/// The inputs of decisions, lowered into the guest straight from the caller's strings.
+/// The input of `admit`, lowered into the guest straight from the caller's strings.
 pub(crate) mod borrowed {
     use reeve_contract as contract;
     use wasmtime::component::{ComponentType, Lower};
-
-    #[derive(ComponentType, Lower)]
-    #[component(record)]
-    pub(crate) struct Question<'a> {
-        domain: &'a str,
-        subject: Subject<'a>,
-        verb: &'a str,
-        group: &'a str,
-        resource: &'a str,
-        subresource: &'a str,
-        namespace: &'a str,
-        name: &'a str,
-        path: &'a str,
-        extra: Option<&'a str>,
-    }
 
     #[derive(ComponentType, Lower)]
     #[component(record)]
@@ -52,25 +37,6 @@ pub(crate) mod borrowed {
     pub(crate) struct Subject<'a> {
         user: &'a str,
         groups: &'a [String],
-    }
-
-    impl<'a> From<&'a contract::Question> for Question<'a> {
-        fn from(question: &'a contract::Question) -> Self {
-            let contract::Question {
-                domain,
-                subject,
-                verb,
-                group,
-                resource,
-                subresource,
-                namespace,
-                name,
-                path,
-                extra,
-            } = question;
-            let subject = Subject { user: &subject.user, groups: &subject.groups };
-            Self { domain, subject, verb, group, resource, subresource, namespace, name, path, extra: extra.as_deref() }
-        }
     }
 
     impl<'a> From<&'a contract::Review> for Review<'a> {

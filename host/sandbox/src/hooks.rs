@@ -63,7 +63,7 @@ pub(crate) struct Exports {
     pub(crate) describe: Export<(String,), String>,
     pub(crate) observe: Export<(types::Object,), observe::Observation>,
     pub(crate) reconcile: Export<(reconcile::Work,), reconcile::Answer>,
-    pub(crate) authorize: Export<(borrowed::Question<'static>,), authorize::Verdict>,
+    pub(crate) authorize: Export<(authorize::Question,), authorize::Verdict>,
     pub(crate) admit: Export<(borrowed::Review<'static>,), admit::Ruling>,
     pub(crate) request: Export<(request::Call,), request::Reply>,
     pub(crate) order: Export<(Vec<order::Member>, String), Vec<order::Edge>>,

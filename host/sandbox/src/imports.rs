@@ -1,11 +1,9 @@
 //! The `host` interface, as a guest calls it.
 
-use std::slice;
-
-use reeve_contract::{Kind, ObjectRef};
+use reeve_contract::{Items, Kind, ObjectRef, Packed};
 use reeve_core::SharedHost;
 use wasmtime::{
-    Result,
+    Result, bail,
     component::{HasSelf, Linker},
 };
 
@@ -20,6 +18,8 @@ use crate::{
 
 /// What the host spends on remembering a read, beyond the names in it.
 const READ_BYTES: usize = 64;
+/// Holds the usual reply to a lookup.
+const REPLY_CAPACITY: usize = 1024;
 
 /// The outer error ends the call; the inner one is for the guest to handle.
 type Read<T> = Result<Result<T, ReadError>>;
@@ -63,19 +63,20 @@ impl host::Host for State {
         Ok(objects.map(|objects| objects.into_iter().map(Into::into).collect()))
     }
 
-    fn lookup(&mut self, keys: Vec<String>) -> Read<Vec<Vec<Vec<u8>>>> {
-        let mut reply = self.reply_allowance();
-        let mut found = Vec::with_capacity(keys.len());
-        // One at a time, or a guest that repeats a key would have its values copied without bound.
-        for key in &keys {
-            let values = match self.read(key.len(), |host| host.lookup(slice::from_ref(key)))? {
-                Ok(mut values) => values.pop().unwrap_or_default(),
-                Err(error) => return Ok(Err(error)),
+    fn lookup(&mut self, keys: types::Packed) -> Read<types::Packed> {
+        let (mut keys, mut found) = (Items::new(&keys), Packed::with_capacity(REPLY_CAPACITY));
+        while !keys.is_empty() {
+            // A trap, since the host never hears of this read, and so could not hold back pruning for it.
+            let Some(Ok(key)) = keys.next().map(str::from_utf8) else {
+                bail!("a key of its lookup is cut short or is not UTF-8")
             };
-            reply.spend(values.iter().map(|value| size_of_val(value) + value.len()).sum())?;
-            found.push(values);
+            if let Err(error) = self.read(key.len(), |host| found.nest(|values| host.lookup(key, values)))? {
+                return Ok(Err(error));
+            }
+            // After each, or a guest that repeats a key would have its values copied without bound.
+            self.check_reply(found.as_ref().len())?;
         }
-        Ok(Ok(found))
+        Ok(Ok(found.into()))
     }
 
     fn children(&mut self) -> Result<Vec<Child>> {

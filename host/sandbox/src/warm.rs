@@ -1,10 +1,11 @@
 //! Instances that are kept between decisions, since making one costs more than deciding.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use reeve_contract::{Question, Review};
 use reeve_core::SharedHost;
 use wasmtime::{
@@ -41,7 +42,7 @@ struct Warm {
 }
 
 struct Functions {
-    authorize: Function<borrowed::Question<'static>, authorize::Verdict>,
+    authorize: Function<authorize::Question, authorize::Verdict>,
     admit: Function<borrowed::Review<'static>, admit::Ruling>,
 }
 
@@ -53,8 +54,8 @@ impl Pool {
         question: &Question,
     ) -> Call<authorize::Verdict> {
         self.call(version, host, |functions, store| {
-            let hook: &Function<borrowed::Question<'_>, _> = &functions.authorize;
-            Ok(hook.as_ref().ok_or(CallError::NoHook(crate::Hook::Authorize))?.call(store, (question.into(),))?.0)
+            let hook = functions.authorize.as_ref().ok_or(CallError::NoHook(crate::Hook::Authorize))?;
+            Ok(hook.call(store, (question.pack().into(),))?.0)
         })
     }
 
@@ -72,7 +73,7 @@ impl Pool {
         hook: impl FnOnce(&Functions, &mut Store<State>) -> wasmtime::Result<Result<Output, String>>,
     ) -> Call<Output> {
         let context = Context::decision(host, &version.limits);
-        let (started, idle) = (context.started, self.idle().pop());
+        let (started, idle) = (context.started, self.0.lock().pop());
         let mut warm = match idle.filter(|warm| started.duration_since(warm.born) < MAX_AGE) {
             Some(mut warm) => {
                 warm.store.data_mut().call = context;
@@ -91,16 +92,12 @@ impl Pool {
         let is_reusable = returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
         let call = warm.store.data_mut().call.finish(returned);
         if is_reusable
-            && let mut idle = self.idle()
+            && let mut idle = self.0.lock()
             && idle.len() < MAX_IDLE
         {
             idle.push(warm);
         }
         call
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Warm>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -63,9 +63,10 @@ pub async fn write_filled(source: &dyn Source, write: &Write) -> Result<Option<O
     for (key, placeholder) in wanted {
         let value = match placeholder {
             Placeholder::From(from) => encoded(source, &from).await?,
-            Placeholder::Generated {} => {
+            Placeholder::Generated { .. } => {
                 live.as_ref().and_then(|live| value_of(live, &key)).map_or_else(generate, Ok)?
             }
+            _ => return Err(Failure::new(Code::Refused, "it has a placeholder that this Reeve can't fill")),
         };
         if let Some(body) = filled.operation.body_mut() {
             body["data"][key] = Value::from(&*value);

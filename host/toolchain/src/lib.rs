@@ -147,7 +147,7 @@ fn steers_outer_build(name: &OsStr) -> bool {
     OUTER_BUILD_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
-/// Where `./dev` keeps the tools that it installs.
+/// Reeve's folder in the user's cache, where `./dev` keeps the tools that it installs.
 pub fn cache() -> Option<PathBuf> {
     cache_dir(variable)
 }

@@ -3,7 +3,7 @@
 //! Anyone who writes roles can list another user in many large ones. So a decision reads no role:
 //! it asks for a few exact keys of each, and for an administrator a single key.
 
-use reeve_sdk::{Entry, prelude::*};
+use reeve_sdk::{Entry, Items, prelude::*};
 
 use crate::{
     grants::{ANY, Grants, Need},
@@ -43,13 +43,14 @@ pub(crate) fn role_with(cx: &Context, user: &str, need: Need) -> Result<Option<S
     let or_any = |name| [if str::len(name) <= MAX_NAME_BYTES { name } else { ANY }, ANY];
     let pairs = or_any(need.action).map(|action| or_any(need.resource).map(|resource| (action, resource))).concat();
     let namespaces = need.namespace.map_or_else(Vec::new, |namespace| or_any(namespace).into());
-    let any = |found: &[Vec<_>]| found.iter().any(|values| !values.is_empty());
+    let any = |found: &[Items]| found.iter().any(|values| !values.is_empty());
     for roles in memberships(cx, user)?.chunks(ROLES_AT_ONCE) {
         let keys = roles.iter().flat_map(|role| {
             let rights = pairs.iter().map(|(action, resource)| right_key(role, action, resource));
             rights.chain(namespaces.iter().map(|namespace| namespace_key(role, namespace)))
         });
-        let found = cx.lookup_bytes(&keys.collect::<Vec<_>>())?;
+        let found = cx.lookup_packed(&keys.collect())?;
+        let found: Vec<_> = found.lists().collect();
         let mut of_roles = found.chunks(pairs.len() + namespaces.len()).map(|found| found.split_at(pairs.len()));
         if let Some(position) = of_roles.position(|(rights, places)| any(rights) && (places.is_empty() || any(places)))
         {
@@ -62,8 +63,8 @@ pub(crate) fn role_with(cx: &Context, user: &str, need: Need) -> Result<Option<S
 /// Grants that add up to all that the user may do.
 pub(crate) fn grants(cx: &Context, user: &str) -> Result<Vec<Grants>> {
     let roles = almighty_role(cx, user)?.map_or_else(|| memberships(cx, user), |role| Ok(vec![role]))?;
-    let filed = cx.lookup_bytes(&roles.iter().map(|role| grants_key(role)).collect::<Vec<_>>())?;
-    filed.iter().flatten().map(|grants| Ok(serde_json::from_slice(grants)?)).collect()
+    let filed = cx.lookup_packed(&roles.iter().map(|role| grants_key(role)).collect())?;
+    filed.lists().flatten().map(|grants| Ok(serde_json::from_slice(grants)?)).collect()
 }
 
 fn almighty_role(cx: &Context, user: &str) -> Result<Option<String>> {

@@ -3,7 +3,7 @@
 use reeve_sdk::{Gate, Origin, Strength, prelude::*};
 
 use crate::{
-    kinds::{NETWORK_POLICY, POD, SERVICE_ACCOUNT},
+    kinds::{NETWORK_POLICY, SERVICE_ACCOUNT},
     labels::Labels,
     set::{Filed, Index},
     summary::{Need, Part, Tie},
@@ -68,7 +68,7 @@ fn add_need(index: &Index, member: usize, need: &Need, edges: &mut Vec<Edge>) {
 fn add_account(index: &Index, member: usize, account: &str, edges: &mut Vec<Edge>) {
     let ObjectRef { kind, namespace, .. } = index.reference(member);
     // A controller tries again to make its pods; a bare one is refused for good.
-    let strength = if kind.is(&POD) { Strength::Hard } else { Strength::Soft };
+    let strength = if kind.is(&Kind::POD) { Strength::Hard } else { Strength::Soft };
     match index.find(&SERVICE_ACCOUNT, namespace, account) {
         Some(first) => edges.push(Edge::new(first, member, "serviceAccountName").strength(strength)),
         None if account == "default" => {

@@ -6,7 +6,7 @@ use reeve_sdk::prelude::*;
 use serde_json::value::RawValue;
 
 use crate::{
-    kinds::{self, ADMISSION, CERT_MANAGER, GATEWAY_API, NETWORKING, RBAC, SERVICE, SERVICE_ACCOUNT, STORAGE_CLASS},
+    kinds::{self, ADMISSION, CERT_MANAGER, GATEWAY_API, NETWORKING, RBAC, SERVICE_ACCOUNT, STORAGE_CLASS},
     labels::Labels,
     pods,
     summary::{Backend, Definition, Part, Summary, Tie, Webhook, each, items, text},
@@ -76,7 +76,7 @@ impl Reader<'_> {
     fn workload(&mut self, body: &Value, at: &str) {
         pods::summarize(&mut self.summary, &self.object.namespace, body, at);
         if self.object.kind.name == "StatefulSet" {
-            self.uses(&body["spec"], "serviceName", &SERVICE);
+            self.uses(&body["spec"], "serviceName", &Kind::SERVICE);
             self.uses_global(&body["spec"], "volumeClaimTemplates[].spec.storageClassName", &STORAGE_CLASS);
         }
     }
@@ -106,8 +106,8 @@ impl Reader<'_> {
             (NETWORKING, "Ingress") => {
                 let spec = spec();
                 self.uses_global(&spec, "ingressClassName", &kinds::INGRESS_CLASS);
-                self.uses(&spec, "defaultBackend.service.name", &SERVICE);
-                self.uses(&spec, "rules[].http.paths[].backend.service.name", &SERVICE);
+                self.uses(&spec, "defaultBackend.service.name", &Kind::SERVICE);
+                self.uses(&spec, "rules[].http.paths[].backend.service.name", &Kind::SERVICE);
                 self.uses(&spec, "tls[].secretName", &Kind::SECRET);
             }
             (GATEWAY_API, "Gateway") => self.uses_global(&spec(), "gatewayClassName", &kinds::GATEWAY_CLASS),

@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash};
 use reeve_sdk::{Member, prelude::*};
 
 use crate::{
-    kinds::{self, SERVICE},
+    kinds::{self},
     labels::Labels,
     summary::{Backend, Definition, Need, Part, Summary},
 };
@@ -117,7 +117,7 @@ impl<'a> Index<'a> {
 
     /// A Service and the workloads behind it, as far as the set has them.
     pub(crate) fn backend(&self, (namespace, name): &'a Backend) -> Vec<usize> {
-        let Some(service) = self.find(&SERVICE, namespace, name) else { return Vec::new() };
+        let Some(service) = self.find(&Kind::SERVICE, namespace, name) else { return Vec::new() };
         match &self.summary(service).part {
             Some(Part::Service { selector }) if !selector.is_empty() => {
                 // A Job that shares the labels serves nothing, and may itself be waiting for the webhook.

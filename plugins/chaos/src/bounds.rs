@@ -2,7 +2,7 @@
 
 use reeve_sdk::prelude::*;
 
-use crate::{Chaos, child::is_namespace, fault::Fault, templates, tree};
+use crate::{Chaos, fault::Fault, templates, tree};
 
 const ALLOWED_LABEL: (&str, &str) = ("reeve.dev/chaos", "allowed");
 /// Of one rule's groups, resources and verbs, each of which is checked.
@@ -44,7 +44,7 @@ impl Chaos {
             ("runNamespaces", &self.run_namespaces),
             ("bindNamespaces", &self.bind_namespaces),
         ] {
-            if let Some(name) = names.iter().find(|name| !is_namespace(name)) {
+            if let Some(name) = names.iter().find(|name| !names::is_dns_label(name)) {
                 return Err(format!("config.{setting}: `{name}` is not the name of a namespace"));
             }
         }

@@ -34,7 +34,7 @@ impl ChildKind {
             Self::Role => Kind::kubernetes(RBAC_GROUP, "Role"),
             Self::RoleBinding => Kind::kubernetes(RBAC_GROUP, "RoleBinding"),
             Self::ConfigMap => Kind::CONFIG_MAP,
-            Self::Pod => Kind::kubernetes("", "Pod"),
+            Self::Pod => Kind::POD,
             Self::CronJob => Kind::kubernetes("batch", "CronJob"),
         }
     }
@@ -68,20 +68,6 @@ impl fmt::Display for Child {
 /// that the Chaos Toolkit operator 0.14 gives to names.
 pub(crate) fn digest(text: &str) -> String {
     blake2b_simd::Params::new().hash_length(5).hash(text.as_bytes()).to_hex().to_string()
-}
-
-pub(crate) fn is_namespace(name: &str) -> bool {
-    name.len() <= 63 && !name.contains('.') && is_name(name)
-}
-
-/// A DNS subdomain, as most kinds require.
-pub(crate) fn is_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.trim_matches('-') == label
-            && label.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 pub(crate) fn is_rbac_name(name: &str) -> bool {

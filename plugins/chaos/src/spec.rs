@@ -2,11 +2,7 @@
 
 use reeve_sdk::prelude::*;
 
-use crate::{
-    child::{is_name, is_namespace, is_rbac_name},
-    cron,
-    fault::Fault,
-};
+use crate::{child::is_rbac_name, cron, fault::Fault};
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "chaostoolkit-run";
 const MAX_BIND_NAMESPACES: usize = 100;
@@ -143,10 +139,10 @@ fn check(value: &Value, expected: Type, path: &str, warnings: &mut Vec<String>) 
         (Type::Flag, _) => (value.is_boolean(), "true or false, without quotes"),
         (Type::Text, _) => (value.is_string(), "a string"),
         (Type::Image, _) => (is_text(|image| !image.contains(char::is_whitespace)), "an image, with no spaces"),
-        (Type::Name, _) => (is_text(is_name), "a name of lower-case letters, digits, `-` and `.`"),
+        (Type::Name, _) => (is_text(names::is_dns_subdomain), "a name of lower-case letters, digits, `-` and `.`"),
         (Type::RoleName, _) => (is_text(is_rbac_name), "the name of a role"),
-        (Type::Namespace, _) => (is_text(is_namespace), "the name of a namespace"),
-        (Type::FileName, _) => (is_text(is_key), "a ConfigMap's key, of letters, digits, `-`, `_` and `.`"),
+        (Type::Namespace, _) => (is_text(names::is_dns_label), "the name of a namespace"),
+        (Type::FileName, _) => (is_text(names::is_data_key), "a ConfigMap's key, of letters, digits, `-`, `_` and `.`"),
         (Type::Pod, _) => (value.is_object() || value.is_string(), "a Pod, as an object or as YAML text"),
     };
     if fits { Ok(()) } else { Err(Fault::invalid(path, format!("must be {wanted}"))) }
@@ -157,10 +153,6 @@ fn check_items(items: &[Value], expected: Type, limit: usize, path: &str) -> Res
         return Err(Fault::invalid(path, format!("may have at most {limit} items")));
     }
     items.iter().enumerate().try_for_each(|(at, item)| check(item, expected, &format!("{path}[{at}]"), &mut Vec::new()))
-}
-
-fn is_key(name: &str) -> bool {
-    name != "." && !name.starts_with("..") && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
 }
 
 fn unknown(path: &str, key: &str, fields: &[(&str, Type)]) -> String {

@@ -43,7 +43,7 @@ impl Pass<'_> {
     pub(crate) fn discover(&mut self) -> Result<()> {
         let suffix = format!("-{}", child::digest(&self.experiment.metadata.uid));
         for namespace in Spec::unchecked(&self.experiment.spec).namespaces() {
-            for kind in ChildKind::ALL.into_iter().filter(|_| child::is_namespace(namespace)) {
+            for kind in ChildKind::ALL.into_iter().filter(|_| names::is_dns_label(namespace)) {
                 let name_prefix =
                     if kind == ChildKind::ConfigMap { [pod::ENV, &suffix].concat() } else { String::new() };
                 let filter = Filter { namespace: namespace.into(), name_prefix, ..Filter::default() };

@@ -4,12 +4,7 @@ use std::collections::BTreeMap;
 
 use reeve_sdk::prelude::*;
 
-use crate::{
-    child::{is_name, is_rbac_name},
-    fault::Fault,
-    spec::Spec,
-    tree, yaml,
-};
+use crate::{child::is_rbac_name, fault::Fault, spec::Spec, tree, yaml};
 
 const DEFAULT_CONFIG_MAP: &str = "chaostoolkit-resources-templates";
 /// With the longest suffix, these leave a name within Kubernetes' limits of 52 and 253.
@@ -89,7 +84,7 @@ fn take_stem(body: &mut Value, kind: &str) -> Result<String, String> {
     }
     let stem = body["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     let limit = if kind == "CronJob" { MAX_CRON_JOB_STEM } else { MAX_STEM };
-    let is_valid = if kind.starts_with("Role") { is_rbac_name(&stem) } else { is_name(&stem) };
+    let is_valid = if kind.starts_with("Role") { is_rbac_name(&stem) } else { names::is_dns_subdomain(&stem) };
     if kind != "Namespace" && !(is_valid && stem.len() <= limit) {
         return Err(format!("`metadata.name` must be a valid name of at most {limit} characters"));
     }

@@ -23,7 +23,7 @@ mod workload;
 use reeve_sdk::prelude::*;
 
 use crate::{
-    names::{AUTH, BUDGET, CLAIM, ETCD_CLUSTER, ETCD_USER, MEMBER, ROLE, SERVICE, STATEFUL_SET, USER, WHISKS},
+    names::{AUTH, BUDGET, CLAIM, ETCD_CLUSTER, ETCD_USER, MEMBER, ROLE, STATEFUL_SET, USER, WHISKS},
     resource::Resource,
 };
 
@@ -37,7 +37,7 @@ impl Plugin for EtcdClusters {
             .uses(Access::watch(&ETCD_CLUSTER).version("v1").and([Apply, Patch]))
             .uses(Access::watch(&ETCD_USER).version("v1").and([Patch]))
             .uses(Access::read(&STATEFUL_SET).and([Apply]))
-            .uses(Access::to(&SERVICE, [Apply]))
+            .uses(Access::to(&Kind::SERVICE, [Apply]))
             .uses(Access::to(&BUDGET, [Apply]))
             .uses(Access::read(&Kind::CONFIG_MAP).and([Apply]))
             .uses(Access::read(&Kind::SECRET).and([Apply, Use]))

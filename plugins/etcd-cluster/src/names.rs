@@ -8,7 +8,6 @@ pub(crate) const WHISKS: [Kind; 2] =
     [Kind::kubernetes("openserverless.org", "Whisk"), Kind::kubernetes("nuvolaris.org", "Whisk")];
 pub(crate) const BUDGET: Kind = Kind::kubernetes("policy", "PodDisruptionBudget");
 pub(crate) const CLAIM: Kind = Kind::kubernetes("", "PersistentVolumeClaim");
-pub(crate) const SERVICE: Kind = Kind::kubernetes("", "Service");
 pub(crate) const STATEFUL_SET: Kind = Kind::kubernetes("apps", "StatefulSet");
 pub(crate) const AUTH: Kind = Kind::of(OPENED, "", "Auth");
 pub(crate) const MEMBER: Kind = Kind::of(OPENED, "", "Member");
@@ -42,7 +41,7 @@ impl Names<'_> {
     }
 
     pub(crate) fn headless(self) -> ObjectRef {
-        self.suffixed(&SERVICE, "headless")
+        self.suffixed(&Kind::SERVICE, "headless")
     }
 
     pub(crate) fn root_secret(self) -> ObjectRef {

@@ -69,12 +69,8 @@ impl Resource {
 /// Names a value of a Secret as it is now, if it has that key.
 pub(crate) fn password_in(cx: &Context, secret: &ObjectRef, key: &str) -> Result<Option<SecretRef>, ReadError> {
     let masked = cx.get::<Value>(secret)?.filter(|masked| masked["data"][key].is_string());
-    Ok(masked.map(|masked| SecretRef {
-        namespace: secret.namespace.clone(),
-        name: secret.name.clone(),
-        key: key.to_owned(),
-        resource_version: masked["metadata"]["resourceVersion"].as_str().map(str::to_owned),
-    }))
+    let version = |masked: Value| masked["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+    Ok(masked.map(|masked| SecretRef::new(secret, key).at_version(version(masked))))
 }
 
 /// Sets a condition from how things stand, and warns of a fault that will not pass by itself.

@@ -28,9 +28,8 @@ impl<'a> Root<'a> {
 
     /// Has the host open the cluster's etcd.
     pub(crate) fn source(&self) -> Action {
-        let ObjectRef { namespace, name, .. } = self.names.root_secret();
-        let own = SecretRef { namespace, name, key: PASSWORD_KEY.into(), resource_version: None };
-        let named = self.named.clone().map(|named| SecretRef { resource_version: None, ..named });
+        let own = SecretRef::new(&self.names.root_secret(), PASSWORD_KEY);
+        let named = self.named.clone().map(|named| named.at_version(None));
         let logins = [own].into_iter().chain(named).map(|from| json!({"user": ROOT, "passwordFrom": from}));
         let pods = json!({
             "selector": format!("{CLUSTER_LABEL}={}", self.names.cluster),
@@ -69,7 +68,7 @@ impl<'a> Root<'a> {
     }
 
     fn secret(&self) -> Action {
-        let password = self.named.clone().map_or(Placeholder::Generated {}, Placeholder::From);
+        let password = self.named.clone().map_or(Placeholder::generated(), Placeholder::From);
         let mut body = json!({"metadata": {"labels": self.names.labels()}, "data": {PASSWORD_KEY: password}});
         if let Some(named) = &self.named {
             body["metadata"]["annotations"] = json!({ORIGIN_ANNOTATION: json!(named).to_string()});

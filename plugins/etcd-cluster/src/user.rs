@@ -78,7 +78,7 @@ impl Pass<'_> {
         if named.is_none() {
             let plain = [("username", spec.username), ("prefix", &*spec.prefix), ("endpoints", &*names.endpoint())];
             let mut data = Value::from_iter(plain.map(|(key, value)| (key, BASE64_STANDARD.encode(value))));
-            data[PASSWORD_KEY] = Placeholder::Generated {}.into();
+            data[PASSWORD_KEY] = Placeholder::generated().into();
             self.answer.push(Action::apply(secret.clone(), json!({"metadata": metadata, "data": data})));
         }
         if let Some(hold) = finalizer::add(&ETCD_USER, &user.metadata, FINALIZER) {

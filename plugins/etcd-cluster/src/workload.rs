@@ -3,7 +3,7 @@
 use reeve_sdk::{ActionId, prelude::*};
 
 use crate::{
-    names::{BUDGET, CLIENT_PORT, Names, PEER_PORT, SERVICE, STATEFUL_SET, VOLUME},
+    names::{BUDGET, CLIENT_PORT, Names, PEER_PORT, STATEFUL_SET, VOLUME},
     seats::Seats,
     spec::Spec,
 };
@@ -40,7 +40,8 @@ pub(crate) fn apply(
     let object = |spec: Value| json!({"metadata": {"labels": names.labels()}, "spec": spec});
     let [client, peer] = [("client", CLIENT_PORT), ("peer", PEER_PORT)]
         .map(|(name, port)| json!({"name": name, "port": port, "targetPort": name}));
-    answer.push(Action::apply(names.own(&SERVICE), object(json!({"selector": names.labels(), "ports": [client]}))));
+    answer
+        .push(Action::apply(names.own(&Kind::SERVICE), object(json!({"selector": names.labels(), "ports": [client]}))));
     // Members must find each other before any of them can be ready.
     let headless = json!({
         "selector": names.labels(), "ports": [client, peer], "clusterIP": "None", "publishNotReadyAddresses": true,

@@ -1,13 +1,11 @@
 //! AccessRules. A fault errs toward refusing: it voids an Allow, and widens a Deny.
 
-use reeve_sdk::{Entry, KUBERNETES, prelude::*};
+use reeve_sdk::{Entry, Items, KUBERNETES, prelude::*};
 
 use crate::{
     cluster_scoped,
     field::{Field, clip},
-    keys, namespace,
-    packed::{List, pack},
-    rules,
+    keys, namespace, pack, rules,
     selector::Selector,
     subject::{Subject, caller_keys},
     tie::{Effect, Ties},
@@ -41,7 +39,7 @@ fn read(target: &ObjectRef, manifest: &Field) -> (Effect, Vec<Entry>) {
     let selector = pack(selector.and_then(|selector| selector.sound(Selector::read)));
     let value = pack([rules, excepted, Window::read(&spec), selector]);
 
-    let key = keys::access_rule(&[&target.kind.source, "/", &target.namespace].concat(), &target.name);
+    let key = String::from(keys::access_rule(&[&target.kind.source, "/", &target.namespace].concat(), &target.name));
     let verb = if effect == Effect::Deny { " denies it to" } else { " allows it to" };
     let reason = ["AccessRule ", &title(target, manifest), verb].concat();
     let mut entries = Ties { scope: "", effect, target: &key, reason: [&reason, ""] }.entries(&subjects, &listed);
@@ -72,7 +70,7 @@ fn title(target: &ObjectRef, manifest: &Field) -> String {
 
 /// Whether a rule that names the caller holds for this request.
 pub(crate) fn applies(cx: &Context, effect: Effect, entry: &[u8], question: &Question) -> Result<bool> {
-    let mut fields = List(entry);
+    let mut fields = Items::new(entry);
     let (rules, excepted, window, mut selector) = (fields.list(), fields.list(), fields.list(), fields.list());
     if !rules::cover(rules, question) || is_excepted(&excepted, question) || !Window::unpack(window).is_open(cx) {
         return Ok(false);
@@ -89,6 +87,7 @@ pub(crate) fn applies(cx: &Context, effect: Effect, entry: &[u8], question: &Que
     })
 }
 
-fn is_excepted(excepted: &List, question: &Question) -> bool {
-    !excepted.is_empty() && caller_keys(question, "").any(|key| excepted.clone().any(|it| it == key.as_bytes()))
+fn is_excepted(excepted: &Items, question: &Question) -> bool {
+    !excepted.is_empty()
+        && caller_keys(question, "").map(String::from).any(|key| excepted.clone().any(|it| it == key.as_bytes()))
 }

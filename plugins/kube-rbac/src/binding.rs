@@ -19,7 +19,7 @@ pub(crate) fn entries(target: &ObjectRef, scope: &str, binding: &Field) -> Vec<E
     let place = if target.kind.source == FILES { " in files" } else { "" };
     let giver = [&target.kind.name, " ", clip(scope), slash, clip(&target.name), place, " gives"].concat();
     let gift = [" the ", kind, " ", clip(name)].concat();
-    let role = keys::role(if kind == "Role" { scope } else { "" }, name);
+    let role = String::from(keys::role(if kind == "Role" { scope } else { "" }, name));
     Ties { scope, effect: Effect::Bind, target: &role, reason: [&giver, &gift] }.entries(&subjects, &listed)
 }
 

@@ -1,57 +1,78 @@
 //! The keys of the index. A scope is a namespace, or empty for the whole cluster.
 
+use reeve_sdk::{Context, Packed, ReadError};
 use sha2::{Digest, Sha256};
 
 use crate::subject::Class;
 
 /// Longer keys are hashed. RBAC names have no limit, and the host would fail a lookup of a huge one.
 const MAX_PLAIN_BYTES: usize = 250;
+/// Holds the keys of a usual caller.
+const KEYS_CAPACITY: usize = 512;
+
+/// A tag and two parts. It is spelt out only where it is needed, so that a lookup allocates once.
+pub(crate) struct Key<'a>(u8, &'a str, &'a str);
 
 /// The ties of a user or group.
-pub(crate) fn subject(scope: &str, class: Class, name: &str) -> String {
-    key(if class == Class::User { 'U' } else { 'G' }, scope, name)
+pub(crate) fn subject<'a>(scope: &'a str, class: Class, name: &'a str) -> Key<'a> {
+    Key(if class == Class::User { b'U' } else { b'G' }, scope, name)
 }
 
-pub(crate) fn role(scope: &str, name: &str) -> String {
-    key('R', scope, name)
+pub(crate) fn role<'a>(scope: &'a str, name: &'a str) -> Key<'a> {
+    Key(b'R', scope, name)
 }
 
 /// Rules of one name in several sources are separate rules, so `place` tells them apart.
-pub(crate) fn access_rule(place: &str, name: &str) -> String {
-    key('A', place, name)
+pub(crate) fn access_rule<'a>(place: &'a str, name: &'a str) -> Key<'a> {
+    Key(b'A', place, name)
 }
 
 /// A Namespace's labels.
-pub(crate) fn namespace(name: &str) -> String {
-    key('N', "", name)
+pub(crate) fn namespace(name: &str) -> Key<'_> {
+    Key(b'N', "", name)
 }
 
 /// The keys of the ClusterRoles that have this label.
-pub(crate) fn labelled(label: &str, value: &str) -> String {
-    key('L', label, value)
+pub(crate) fn labelled<'a>(label: &'a str, value: &'a str) -> Key<'a> {
+    Key(b'L', label, value)
 }
 
 /// The keys of all ClusterRoles.
-pub(crate) fn cluster_roles() -> String {
-    key('C', "", "")
+pub(crate) fn cluster_roles() -> Key<'static> {
+    Key(b'C', "", "")
 }
 
-/// The first part's length says where it ends, as no separator could: names may hold any character.
-fn key(tag: char, first: &str, second: &str) -> String {
-    if first.len() + second.len() > MAX_PLAIN_BYTES {
-        return hashed(tag, first, second);
+/// For each key, the list of its entries.
+pub(crate) fn lookup<'a>(cx: &Context, keys: impl IntoIterator<Item = Key<'a>>) -> Result<Packed, ReadError> {
+    let mut packed = Packed::with_capacity(KEYS_CAPACITY);
+    keys.into_iter().for_each(|key| key.push_to(&mut packed));
+    cx.lookup_packed(&packed)
+}
+
+impl Key<'_> {
+    /// The first part's length says where it ends, as no separator could: names may hold any character.
+    fn push_to(self, keys: &mut Packed) {
+        let Self(tag, first, second) = self;
+        if first.len() + second.len() > MAX_PLAIN_BYTES {
+            return keys.push(self.hashed());
+        }
+        // In two halves, since a key must be UTF-8.
+        let length = first.len() as u8;
+        keys.push_joined(&[&[tag, length >> 4, length & 0xf], first.as_bytes(), second.as_bytes()]);
     }
-    let mut key = String::with_capacity(3 + first.len() + second.len());
-    key.push(tag);
-    key.push(char::from(first.len() as u8));
-    key.push_str(first);
-    key.push_str(second);
-    key
+
+    #[cold]
+    fn hashed(self) -> String {
+        let digest = Sha256::digest(crate::pack([self.1, self.2]));
+        // No plain key has this for a length.
+        [self.0, b'#'].into_iter().chain(digest).map(char::from).collect()
+    }
 }
 
-#[cold]
-fn hashed(tag: char, first: &str, second: &str) -> String {
-    let digest = Sha256::digest(crate::packed::pack([first, second]));
-    // No plain key has this for a length.
-    [tag, char::from(u8::MAX)].into_iter().chain(digest.into_iter().map(char::from)).collect()
+impl From<Key<'_>> for String {
+    fn from(key: Key) -> Self {
+        let mut packed = Packed::default();
+        key.push_to(&mut packed);
+        packed.items().text().to_owned()
+    }
 }

@@ -11,7 +11,6 @@ mod decision;
 mod field;
 mod keys;
 mod namespace;
-mod packed;
 mod report;
 mod role;
 mod rules;
@@ -22,7 +21,7 @@ mod tests;
 mod tie;
 mod window;
 
-use reeve_sdk::{KUBERNETES, prelude::*};
+use reeve_sdk::{KUBERNETES, Packed, prelude::*};
 
 use crate::field::{Faults, Field};
 
@@ -89,6 +88,11 @@ fn entries(target: &ObjectRef, manifest: &Field) -> Vec<reeve_sdk::Entry> {
         "Namespace" => namespace::entries(target, manifest),
         _ => access_rule::entries(target, manifest),
     }
+}
+
+/// A decision reads entries in place and steps over what it doesn't need, so a large role costs it no allocation.
+fn pack<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> Vec<u8> {
+    Packed::from_iter(items).into()
 }
 
 impl Authorize for KubeRbac {

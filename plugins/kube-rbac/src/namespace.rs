@@ -1,11 +1,10 @@
 //! Namespaces, which matter only for their labels.
 
-use reeve_sdk::{Entry, prelude::*};
+use reeve_sdk::{Entry, Items, prelude::*};
 
 use crate::{
     field::Field,
-    keys,
-    packed::{List, pack},
+    keys, pack,
     selector::{self, Selector},
 };
 
@@ -16,7 +15,7 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub(crate) fn entries(target: &ObjectRef, namespace: &Field) -> Vec<Entry> {
     let Some(labels) = namespace.get("metadata").get("labels").sound(selector::read_labels) else { return Vec::new() };
     let labels = [NAME_LABEL, &target.name].into_iter().chain(labels.into_iter().flatten());
-    vec![Entry { key: keys::namespace(&target.name), value: pack(labels) }]
+    vec![Entry { key: keys::namespace(&target.name).into(), value: pack(labels) }]
 }
 
 /// None if that can't be told: the Namespace is unknown, or the cluster and a file disagree on it.
@@ -27,7 +26,7 @@ pub(crate) fn is_selected(cx: &Context, selector: Selector, name: &str) -> Resul
     if selector.requirements().all(|it| it.label == NAME_LABEL) {
         return Ok(Some(true));
     }
-    let versions = cx.lookup_bytes(&[keys::namespace(name)])?;
-    let mut answers = versions.iter().flatten().map(|labels| selector.matches(&List(labels)));
+    let versions = keys::lookup(cx, [keys::namespace(name)])?;
+    let mut answers = versions.lists().flatten().map(|labels| selector.matches(&Items::new(labels)));
     Ok(answers.next().filter(|first| answers.all(|other| other == *first)))
 }

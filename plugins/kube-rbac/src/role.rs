@@ -2,19 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use reeve_sdk::{Entry, prelude::*};
+use reeve_sdk::{Entry, Items, Packed, prelude::*};
 
 use crate::{
     FILES,
     field::Field,
-    keys,
-    packed::{List, pack},
-    rules,
+    keys, pack, rules,
     selector::{self, Selector},
 };
 
 pub(crate) fn entries(target: &ObjectRef, scope: &str, role: &Field) -> Vec<Entry> {
-    let key = keys::role(scope, &target.name);
+    let key = String::from(keys::role(scope, &target.name));
     if !scope.is_empty() {
         let rules = role.get("rules").sound_items(read_namespaced_rule);
         return vec![Entry { key, value: pack([pack(rules)]) }];
@@ -31,7 +29,7 @@ pub(crate) fn entries(target: &ObjectRef, scope: &str, role: &Field) -> Vec<Entr
     };
     let value = pack([pack(rules), pack(selectors), pack(labels.as_flattened())]);
     let finders = labels.iter().map(|[label, value]| keys::labelled(label, value)).chain([keys::cluster_roles()]);
-    let mut entries: Vec<_> = finders.map(|finder| Entry { key: finder, value: key.clone().into() }).collect();
+    let mut entries: Vec<_> = finders.map(|finder| Entry { key: finder.into(), value: key.clone().into() }).collect();
     entries.push(Entry { key, value });
     entries
 }
@@ -50,15 +48,15 @@ fn read_aggregation(aggregation: &Field) -> Vec<Vec<u8>> {
 }
 
 struct Role<'a> {
-    rules: List<'a>,
+    rules: Items<'a>,
     /// Of the ClusterRoles whose rules it takes.
-    selectors: List<'a>,
-    labels: List<'a>,
+    selectors: Items<'a>,
+    labels: Items<'a>,
 }
 
 impl<'a> Role<'a> {
     fn unpack(entry: &'a [u8]) -> Self {
-        let mut fields = List(entry);
+        let mut fields = Items::new(entry);
         Self { rules: fields.list(), selectors: fields.list(), labels: fields.list() }
     }
 }
@@ -73,7 +71,7 @@ pub(crate) fn allows(cx: &Context, entry: &[u8], question: &Question) -> Result<
 }
 
 /// Follows each selector once, so it reaches the fixed point and a cycle ends.
-fn aggregate_allows(cx: &Context, selectors: List, question: &Question) -> Result<bool> {
+fn aggregate_allows(cx: &Context, selectors: Items, question: &Question) -> Result<bool> {
     let mut pending: Vec<_> = selectors.map(<[u8]>::to_vec).collect();
     let mut followed = BTreeSet::new();
     while let Some(packed) = pending.pop() {
@@ -81,7 +79,7 @@ fn aggregate_allows(cx: &Context, selectors: List, question: &Question) -> Resul
             continue;
         }
         let selector = Selector(&packed);
-        for entry in candidates(cx, selector)?.iter().flatten() {
+        for entry in candidates(cx, selector)?.lists().flatten() {
             let role = Role::unpack(entry);
             if selector.matches(&role.labels) {
                 if rules::cover(role.rules, question) {
@@ -95,11 +93,12 @@ fn aggregate_allows(cx: &Context, selectors: List, question: &Question) -> Resul
 }
 
 /// The ClusterRoles that have a label on which the selector insists, or else all of them.
-fn candidates(cx: &Context, selector: Selector) -> Result<Vec<Vec<Vec<u8>>>> {
-    let finders = match selector.required_label() {
-        Some((label, values)) => values.map(|value| keys::labelled(label, &String::from_utf8_lossy(value))).collect(),
-        None => vec![keys::cluster_roles()],
+fn candidates(cx: &Context, selector: Selector) -> Result<Packed> {
+    let roles = match selector.required_label() {
+        Some((label, values)) => {
+            keys::lookup(cx, values.map(|value| keys::labelled(label, str::from_utf8(value).unwrap_or_default())))?
+        }
+        None => keys::lookup(cx, [keys::cluster_roles()])?,
     };
-    let roles = cx.lookup_bytes(&finders)?.into_iter().flatten().map(String::from_utf8);
-    Ok(cx.lookup_bytes(&roles.collect::<Result<Vec<_>, _>>()?)?)
+    Ok(cx.lookup_packed(&roles.lists().flatten().collect())?)
 }

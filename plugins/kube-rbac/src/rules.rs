@@ -1,11 +1,8 @@
 //! Policy rules, the verbs and resources that roles and AccessRules list, and which requests they cover.
 
-use reeve_sdk::Question;
+use reeve_sdk::{Items, Question};
 
-use crate::{
-    field::Field,
-    packed::{List, pack},
-};
+use crate::{field::Field, pack};
 
 const ANY: &str = "*";
 
@@ -30,8 +27,8 @@ pub(crate) fn read(rule: &Field) -> Vec<u8> {
 }
 
 /// Whether any one rule matches all parts of the request.
-pub(crate) fn cover(rules: List, question: &Question) -> bool {
-    rules.map(List).any(|mut rule| {
+pub(crate) fn cover(rules: Items, question: &Question) -> bool {
+    rules.map(Items::new).any(|mut rule| {
         let (mut resources, mut urls) = (rule.list(), rule.list());
         if !question.path.is_empty() {
             return urls.any(|url| is_for_path(url, &question.path)) && has_or_any(rule.list(), &question.verb);
@@ -43,7 +40,7 @@ pub(crate) fn cover(rules: List, question: &Question) -> bool {
     })
 }
 
-fn has_or_any(mut words: List, wanted: &str) -> bool {
+fn has_or_any(mut words: Items, wanted: &str) -> bool {
     words.any(|word| word == b"*" || word == wanted.as_bytes())
 }
 
@@ -57,7 +54,7 @@ fn is_for_resource(pattern: &[u8], Question { resource, subresource, .. }: &Ques
 }
 
 /// Here `*` is a name like any other.
-fn is_for_name(mut names: List, name: &str) -> bool {
+fn is_for_name(mut names: Items, name: &str) -> bool {
     names.is_empty() || names.any(|listed| listed == name.as_bytes())
 }
 

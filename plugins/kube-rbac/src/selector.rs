@@ -1,9 +1,8 @@
 //! Label selectors as manifests spell them, and the labels that they select by.
 
-use crate::{
-    field::Field,
-    packed::{List, pack},
-};
+use reeve_sdk::{Items, names};
+
+use crate::{field::Field, pack};
 
 /// Each label and its value. Packed, the two alternate.
 pub(crate) fn read_labels<'a>(labels: &Field<'a>) -> Vec<[&'a str; 2]> {
@@ -17,7 +16,7 @@ pub(crate) struct Selector<'a>(pub &'a [u8]);
 pub(crate) struct Requirement<'a> {
     pub label: &'a str,
     operator: &'a [u8],
-    values: List<'a>,
+    values: Items<'a>,
 }
 
 impl<'a> Selector<'a> {
@@ -30,16 +29,16 @@ impl<'a> Selector<'a> {
 
     pub(crate) fn requirements(self) -> impl Iterator<Item = Requirement<'a>> {
         let unpack =
-            |mut fields: List<'a>| Requirement { label: fields.text(), operator: fields.field(), values: fields };
-        List(self.0).map(List).map(unpack)
+            |mut fields: Items<'a>| Requirement { label: fields.text(), operator: fields.field(), values: fields };
+        Items::new(self.0).map(Items::new).map(unpack)
     }
 
-    pub(crate) fn matches(self, labels: &List) -> bool {
+    pub(crate) fn matches(self, labels: &Items) -> bool {
         self.requirements().all(|requirement| requirement.is_met_by(value_of(labels.clone(), requirement.label)))
     }
 
     /// A label that every match has, with one of these values.
-    pub(crate) fn required_label(self) -> Option<(&'a str, List<'a>)> {
+    pub(crate) fn required_label(self) -> Option<(&'a str, Items<'a>)> {
         self.requirements().find(|it| it.operator == b"In").map(|it| (it.label, it.values))
     }
 }
@@ -56,7 +55,7 @@ impl Requirement<'_> {
     }
 }
 
-fn value_of<'a>(mut labels: List<'a>, wanted: &str) -> Option<&'a [u8]> {
+fn value_of<'a>(mut labels: Items<'a>, wanted: &str) -> Option<&'a [u8]> {
     loop {
         let (label, value) = (labels.next()?, labels.field());
         if label == wanted.as_bytes() {
@@ -80,20 +79,11 @@ fn read_expression(expression: &Field) -> Vec<u8> {
 
 /// No object could have a label such as `env=prod` or a value such as `prod-*`, so a Deny would miss silently.
 fn requirement(place: &Field, label: &str, operator: &str, values: &[&str]) -> Vec<u8> {
-    let (prefix, name) = label.split_once('/').map_or((None, label), |(prefix, name)| (Some(prefix), name));
-    if !is_word(name, 63) || !prefix.is_none_or(|prefix| is_word(prefix, 253)) {
+    if !names::is_label_key(label) {
         place.fault(format_args!("has {label:?}, which can't be a label"));
     }
-    if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_word(value, 63)) {
+    if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
         place.fault(format_args!("has {value:?}, which can't be a label's value"));
     }
     pack([label, operator].iter().chain(values))
-}
-
-fn is_word(text: &str, max_bytes: usize) -> bool {
-    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= max_bytes
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text.chars().all(|c| is_alphanumeric(c) || "-_.".contains(c))
 }

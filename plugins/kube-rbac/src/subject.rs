@@ -4,7 +4,11 @@ use std::{borrow::Cow, iter::once};
 
 use reeve_sdk::Question;
 
-use crate::{RBAC_GROUP, field::Field, keys};
+use crate::{
+    RBAC_GROUP,
+    field::Field,
+    keys::{self, Key},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Class {
@@ -42,7 +46,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) fn key(&self, scope: &str) -> String {
-        keys::subject(scope, self.class, &self.name)
+        keys::subject(scope, self.class, &self.name).into()
     }
 
     pub(crate) fn class(&self) -> &'static str {
@@ -55,7 +59,7 @@ impl<'a> Subject<'a> {
 }
 
 /// The keys of all that the caller is, in one scope. Groups come from the request alone.
-pub(crate) fn caller_keys<'a>(question: &'a Question, scope: &'a str) -> impl Iterator<Item = String> + 'a {
+pub(crate) fn caller_keys<'a>(question: &'a Question, scope: &'a str) -> impl Iterator<Item = Key<'a>> {
     let groups = question.subject.groups.iter().map(|group| keys::subject(scope, Class::Group, group));
     once(keys::subject(scope, Class::User, &question.subject.user)).chain(groups)
 }

@@ -1,10 +1,10 @@
 //! A tie leads from a user or group to a role or an AccessRule, and carries the reason to give if that decides.
 
-use reeve_sdk::{Entry, SUBJECTS_KEY};
+use reeve_sdk::{Entry, Items, SUBJECTS_KEY};
 
 use crate::{
     field::{Field, clip},
-    packed::{List, pack},
+    pack,
     subject::Subject,
 };
 
@@ -22,20 +22,20 @@ pub(crate) enum Effect {
 pub(crate) struct Tie<'a> {
     pub effect: Effect,
     /// The key of the role or AccessRule.
-    pub target: &'a str,
+    pub target: &'a [u8],
     /// Packed, as most ties never give theirs.
-    reason: List<'a>,
+    reason: Items<'a>,
 }
 
 impl<'a> Tie<'a> {
     pub(crate) fn unpack(entry: &'a [u8]) -> Self {
-        let mut fields = List(entry);
+        let mut fields = Items::new(entry);
         let effect = match *fields.field() {
             [tag] if tag == Effect::Bind as u8 => Effect::Bind,
             [tag] if tag == Effect::Allow as u8 => Effect::Allow,
             _ => Effect::Deny,
         };
-        Self { effect, target: fields.text(), reason: fields }
+        Self { effect, target: fields.field(), reason: fields }
     }
 
     pub(crate) fn reason(&self) -> &'a str {

@@ -2,12 +2,9 @@
 
 use std::time::UNIX_EPOCH;
 
-use reeve_sdk::Context;
+use reeve_sdk::{Context, Items};
 
-use crate::{
-    field::Field,
-    packed::{List, pack},
-};
+use crate::{field::Field, pack};
 
 /// Milliseconds since 1970, both included.
 pub(crate) struct Window {
@@ -26,7 +23,7 @@ impl Window {
         pack([first, last].map(i64::to_le_bytes))
     }
 
-    pub(crate) fn unpack(mut fields: List) -> Self {
+    pub(crate) fn unpack(mut fields: Items) -> Self {
         let mut time = || i64::from_le_bytes(fields.field().try_into().unwrap_or_default());
         Self { first: time(), last: time() }
     }

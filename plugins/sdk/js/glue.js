@@ -4,7 +4,28 @@
 
 const encode = (/** @type {Json} */ value) => new TextEncoder().encode(JSON.stringify(value) ?? "");
 const parse = (/** @type {string | undefined} */ text) => (text ? JSON.parse(text) : undefined);
-const decode = (/** @type {Uint8Array} */ bytes) => parse(new TextDecoder().decode(bytes));
+// By default a leading U+FEFF would be dropped, and one user could pass for another.
+const toText = (/** @type {Uint8Array} */ bytes) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
+const decode = (/** @type {Uint8Array} */ bytes) => parse(toText(bytes));
+
+function pack(/** @type {string} */ item) {
+  const bytes = new TextEncoder().encode(item);
+  const packed = new Uint8Array(4 + bytes.length);
+  new DataView(packed.buffer).setUint32(0, bytes.length, true);
+  packed.set(bytes, 4);
+  return packed;
+}
+
+function unpack(/** @type {Uint8Array} */ packed) {
+  const view = new DataView(packed.buffer, packed.byteOffset, packed.byteLength);
+  const items = [];
+  for (let at = 0; at < packed.length; ) {
+    const end = at + 4 + view.getUint32(at, true);
+    items.push(packed.subarray(at + 4, end));
+    at = end;
+  }
+  return items;
+}
 
 function toKind(/** @type {string} */ kind, source = "kubernetes") {
   const [name, ...group] = kind.split(".");
@@ -107,7 +128,7 @@ export function bind(plugin, host, places) {
       const objects = read(() => host.list(toKind(kind, source), { namespace, namePrefix, labels }, "whole"));
       return objects.map((/** @type {Json} */ { body }) => parse(body));
     },
-    lookup: (key) => read(() => host.lookup([text(key, "an index key")]))[0].map(decode),
+    lookup: (key) => unpack(unpack(read(() => host.lookup(pack(text(key, "an index key")))))[0]).map(decode),
     children: () =>
       host.children().map((/** @type {Json} */ child) => ({ ...child, ...fromUnit(child), summary: decode(child.summary) })),
     now: () => new Date(Number(host.now())),
@@ -139,8 +160,12 @@ export function bind(plugin, host, places) {
         complete: complete === true,
       };
     },
-    authorize({ subject, extra, ...question }) {
-      const { verdict, reason } = decided(plugin.authorize({ ...question, ...subject, extra: parse(extra) ?? {} }, cx));
+    authorize(packed) {
+      const items = unpack(packed);
+      const [domain, user, verb, group, resource, subresource, namespace, name, path, extra] = items.slice(0, 10).map(toText);
+      const subject = { domain, user, groups: unpack(items[10]).map(toText) };
+      const question = { ...subject, verb, group, resource, subresource, namespace, name, path, extra: parse(extra) ?? {} };
+      const { verdict, reason } = decided(plugin.authorize(question, cx));
       return { tag: verdict, val: reason };
     },
     admit({ subject, target, object, oldObject, extra, ...rest }) {

@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ import reeve_settings
 from reeve import Json
 
 T = TypeVar("T")
+
+QUESTION_TEXTS = ("domain", "user", "verb", "group", "resource", "subresource", "namespace", "name", "path")
 
 # The bindings have a module for each hook that the plugin exports, and for no other.
 exports: Any = wit_world.exports
@@ -32,6 +34,18 @@ def dump(value: Json) -> str:
 
 def encode(value: Json) -> bytes:
     return b"" if value is None else dump(value).encode()
+
+
+def pack(item: bytes) -> bytes:
+    return len(item).to_bytes(4, "little") + item
+
+
+def unpack(packed: bytes) -> Iterator[bytes]:
+    end = 0
+    while end < len(packed):
+        start = end + 4
+        end = start + int.from_bytes(packed[end:start], "little")
+        yield packed[start:end]
 
 
 def checked(value: object, wanted: type[T], what: str) -> T:
@@ -89,7 +103,8 @@ class Context:
         return [parse(found.body) for found in objects]
 
     def lookup(self, key: str) -> Sequence[Json]:
-        return [parse(value) for value in read(host.lookup, [checked(key, str, "an index key")])[0]]
+        (values,) = unpack(read(host.lookup, pack(checked(key, str, "an index key").encode())))
+        return [parse(value) for value in unpack(values)]
 
     def children(self) -> Sequence[reeve.Child]:
         return [
@@ -163,10 +178,11 @@ class Reconcile:
 
 class Authorize:
     @hook
-    def authorize(self, asked: Any) -> Any:
-        fields = {**vars(asked), **vars(asked.subject), "extra": parse(asked.extra) or {}}
-        del fields["subject"]
-        decision = decided(configured().authorize(Context(), reeve.Question(**fields)))
+    def authorize(self, packed: bytes) -> Any:
+        items = unpack(packed)
+        texts = {field: next(items).decode() for field in QUESTION_TEXTS}
+        extra, groups = parse(next(items)) or {}, [group.decode() for group in unpack(next(items))]
+        decision = decided(configured().authorize(Context(), reeve.Question(**texts, extra=extra, groups=groups)))
         case = {"allow": "Verdict_Allow", "deny": "Verdict_Deny", "no-opinion": "Verdict_NoOpinion"}[decision.verdict]
         return getattr(exports.authorize, case)(decision.reason)
 

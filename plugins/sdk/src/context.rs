@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError};
+use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError};
 use serde::de::DeserializeOwned;
 
 use crate::{Metadata, metadata::Head};
@@ -33,13 +33,14 @@ impl Context<'_> {
 
     /// The values that `observe` filed under a key, in the order of their objects.
     pub fn lookup<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<T>, ReadError> {
-        let values = self.lookup_bytes(&[key.to_owned()])?.into_iter().flatten();
-        values.map(|value| serde_json::from_slice(&value).map_err(|error| unreadable(key, &error))).collect()
+        let found = self.lookup_packed(&Packed::from_iter([key]))?;
+        let parse = |value| serde_json::from_slice(value).map_err(|error| unreadable(key, &error));
+        found.lists().flatten().map(parse).collect()
     }
 
-    /// The raw values of several keys, in one call to the host.
-    pub fn lookup_bytes(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        self.host.lookup(keys)
+    /// For each key, the list of its raw values, in one call to the host.
+    pub fn lookup_packed(&self, keys: &Packed) -> Result<Packed, ReadError> {
+        self.host.lookup_each(keys)
     }
 
     /// How the children that this unit has named last ended, in the order of their keys.

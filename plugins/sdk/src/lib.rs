@@ -57,10 +57,10 @@ pub use metadata::Metadata;
 pub use once::Once;
 pub use reeve_contract::{
     API, AUTH_NAME, Access, Action, ActionId, Admits, Answer, Assessment, Authorizes, Child, ChildState, Code,
-    Description, Edge, Entry, FIRST_USER, Filter, Gate, HealthState, KUBERNETES, Kind, Level, Member, OPENED, Object,
-    ObjectRef, Observation, Options, Origin, Outcome, Parameters, Placeholder, Probe, Purpose, Question, ReadError,
-    Reply, Request, Review, Right, Route, Ruling, SUBJECTS_KEY, SecretRef, Selector, SelectorError, ServedKind, Serves,
-    Set, Strength, Subject, Traits, Unit, Verb, Verdict, Work,
+    Description, Edge, Entry, FIRST_USER, Filter, Gate, HealthState, Items, KUBERNETES, Kind, Level, Member, OPENED,
+    Object, ObjectRef, Observation, Options, Orders, Origin, Outcome, Packed, Parameters, Placeholder, Probe, Purpose,
+    Question, ReadError, Reply, Request, Review, Right, Route, Ruling, SUBJECTS_KEY, SecretRef, Selector,
+    SelectorError, ServedKind, Serves, Set, Strength, Subject, Traits, Unit, Verb, Verdict, Work, names,
 };
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
@@ -72,7 +72,7 @@ pub mod prelude {
         Access, Action, Admit, Admits, Answer, Assessment, Authorize, Authorizes, Context, Description, Edge, Filter,
         Health, Kind, Level, Metadata, Object, ObjectRef, Observation, Observe, Order, Plugin, Probe, Question,
         Reconcile, Reply, Request, Result, Review, Right, Route, Ruling, Serve, ServedKind, Set, Unit, Verdict, Work,
-        log,
+        log, names,
     };
 }
 

@@ -175,6 +175,8 @@ impl<P: Exported> World<P> {
     }
 
     /// The engine underneath, for a test that chooses what is delivered, carried out or lost, and when.
+    /// Its types are the host's own, and may change in any release.
+    #[doc(hidden)]
     pub fn simulation(&mut self) -> &mut Simulation<impl Guest + Clone + use<P>> {
         &mut self.0
     }

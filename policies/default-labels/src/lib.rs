@@ -16,11 +16,13 @@ struct DefaultLabels {
 impl Plugin for DefaultLabels {
     fn describe(&self) -> Result<Description> {
         // With one bad label, the API server would refuse every Pod.
-        if let Some((key, value)) = self.labels.iter().find(|(key, value)| !is_label(key, value)) {
+        if let Some((key, value)) =
+            self.labels.iter().find(|(key, value)| !names::is_label_key(key) || !names::is_label_value(value))
+        {
             return Err(format!("config.labels: {key:?}: {value:?} is not a valid label").into());
         }
         Ok(Description::new(env!("CARGO_PKG_VERSION"))
-            .uses(Access::to(&Kind::kubernetes("", "Pod"), [Right::Mutate]))
+            .uses(Access::to(&Kind::POD, [Right::Mutate]))
             .uses(Access::to(&Kind::kubernetes("apps", "Deployment"), [Right::Mutate]))
             .admits(Admits::writes("", ["pods"]))
             .admits(Admits::writes("apps", ["deployments"])))
@@ -43,23 +45,6 @@ impl Admit for DefaultLabels {
         }
         Ok(ruling)
     }
-}
-
-fn is_label(key: &str, value: &str) -> bool {
-    let is_word = |word: &str, inner: &[char]| {
-        let is_plain = |c: char| c.is_ascii_alphanumeric();
-        word.starts_with(is_plain)
-            && word.ends_with(is_plain)
-            && word.chars().all(|c| is_plain(c) || inner.contains(&c))
-    };
-    let is_name = |name: &str| name.len() <= 63 && is_word(name, &['-', '_', '.']);
-    let is_domain = |domain: &str| {
-        domain.len() <= 253
-            && domain == domain.to_ascii_lowercase()
-            && domain.split('.').all(|part| is_word(part, &['-']))
-    };
-    key.split_once('/').map_or(is_name(key), |(domain, name)| is_domain(domain) && is_name(name))
-        && (value.is_empty() || is_name(value))
 }
 
 reeve_sdk::export!(DefaultLabels: admit);

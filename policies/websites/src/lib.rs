@@ -6,7 +6,6 @@ use reeve_sdk::{API, prelude::*};
 
 const WEBSITE: Kind = Kind::api("Website");
 const DEPLOYMENT: Kind = Kind::kubernetes("apps", "Deployment");
-const SERVICE: Kind = Kind::kubernetes("", "Service");
 const STOP: &str = "POST /{namespace}/websites/{name}/stop";
 const MAX_REPLICAS: u64 = 10;
 
@@ -26,7 +25,7 @@ impl Plugin for Websites {
             .uses(Access::watch(&WEBSITE).and([Right::Patch]))
             .uses(applies(&Kind::CONFIG_MAP))
             .uses(applies(&DEPLOYMENT).and([Right::Read]))
-            .uses(applies(&SERVICE)))
+            .uses(applies(&Kind::SERVICE)))
     }
 }
 
@@ -90,7 +89,7 @@ impl Reconcile for Websites {
         Ok(Answer::complete()
             .action(Action::apply(Kind::CONFIG_MAP.at(namespace, &site), json!({"data": {"index.html": html}})))
             .action(Action::apply(DEPLOYMENT.at(namespace, &site), deployment))
-            .action(Action::apply(SERVICE.at(namespace, &site), service))
+            .action(Action::apply(Kind::SERVICE.at(namespace, &site), service))
             .action(report(json!({"url": format!("http://{site}.{namespace}.svc"), "ready": ready, "error": null}))))
     }
 }

@@ -28,7 +28,7 @@ impl Desk {
     /// It has the tools that `./dev` installed, and has compiled nothing yet.
     pub(super) fn new() -> Self {
         let desk = Self::without_tools();
-        for tool in fs::read_dir(reeve_local::cache_directory()).into_iter().flatten() {
+        for tool in fs::read_dir(reeve_toolchain::cache().unwrap()).into_iter().flatten() {
             let tool = tool.unwrap();
             if tool.file_name() != "compiled" {
                 symlink(tool.path(), desk.cache().join(tool.file_name())).unwrap();

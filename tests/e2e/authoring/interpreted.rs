@@ -37,6 +37,13 @@ fn other_templates_pass(language: &str) {
         desk.exits_with(0, &format!("plugin new {kind} --lang {language} --kind {kind}"));
         assert_says(&desk.exits_with(0, &format!("plugin test {kind}")), &[tally]);
     }
+
+    // A decoder that dropped a byte order mark would let one group pass for another.
+    let question = json!({"user": "zoë", "groups": ["", "\u{feff}on-call"], "namespace": "production",
+                          "verb": "create", "resource": "pods", "subresource": "exec"});
+    let case = json!({"name": "lookalike", "authorize": question, "expect": "deny"});
+    desk.write("authorize/cases/lookalike.json", json!({"version": 1, "cases": [case]}).to_string());
+    assert_says(&desk.exits_with(0, "plugin test authorize --only lookalike"), &["1 passed, 0 failed"]);
 }
 
 async fn comes_into_force(language: &str) -> Result<()> {

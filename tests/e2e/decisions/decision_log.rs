@@ -38,7 +38,7 @@ async fn a_line_says_who_asked_what_and_which_version_decided_how() {
     let digest = digest(&judge::module('1'));
     let common = json!({
         "domain": "kubernetes", "groups": ["staff"], "group": "", "subresource": "", "namespace": "shop", "name": "web",
-        "path": "", "verdict": "deny", "plugin": "a", "digest": digest, "reason": "a: as ordered",
+        "version": 1, "path": "", "verdict": "deny", "plugin": "a", "digest": digest, "reason": "a: as ordered",
         "opinions": [{"plugin": "a", "digest": digest, "verdict": "deny", "reason": "as ordered", "counts": true}],
     });
     let expected = [

@@ -6,6 +6,7 @@ mod chart_values;
 mod drills;
 mod election;
 mod packaging;
+mod released;
 mod telemetry;
 
 use std::{

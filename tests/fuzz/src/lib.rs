@@ -9,9 +9,6 @@ mod syntax;
 mod command;
 #[path = "../../../plugins/chaos/src/cron.rs"]
 mod cron;
-#[path = "../../../plugins/kube-rbac/src/packed.rs"]
-#[expect(dead_code, reason = "only reading is fuzzed")]
-mod packed;
 #[path = "../../../plugins/etcd-cluster/src/quantity.rs"]
 mod quantity;
 #[path = "../../../host/sources/src/kubernetes/splitter.rs"]

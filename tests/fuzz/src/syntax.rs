@@ -1,13 +1,13 @@
 //! The small grammars inside objects, requests and replies.
 
-use reeve_contract::{Kind, Selector};
+use reeve_contract::{Items, Kind, Selector};
 use reeve_sources::registry::Path;
 use serde_json::{Value, json};
 
-use crate::{command::Command, cron, packed::List, quantity, splitter::Splitter};
+use crate::{command::Command, cron, quantity, splitter::Splitter};
 
 pub(crate) fn run(bytes: &[u8]) {
-    assert!(List(bytes).map(|item| List(item).flatten().count()).sum::<usize>() <= bytes.len());
+    assert!(Items::new(bytes).map(|item| Items::new(item).flatten().count()).sum::<usize>() <= bytes.len());
     splits_alike_in_any_chunks(bytes);
     let Ok(text) = str::from_utf8(bytes) else { return };
     drop((text.parse::<Selector>(), Kind::parse("kubernetes", text), cron::check(text)));

@@ -58,13 +58,7 @@ impl Figure {
     }
 
     pub fn with_target(self, target: Target) -> Self {
-        let met = match target {
-            Target::AtLeast(limit) => self.value >= limit,
-            Target::AtMost(limit) => self.value <= limit,
-            Target::Under(limit) => self.value < limit,
-            Target::Exactly(wanted) => self.value == wanted,
-        };
-        Self { target: Some(target), met: Some(met), ..self }
+        Self { target: Some(target), met: Some(target.is_met_by(self.value)), ..self }
     }
 
     pub fn is_missed(&self) -> bool {
@@ -79,14 +73,31 @@ impl Figure {
         let show = |value| self.unit.show(value);
         let (lowest, highest) = (self.samples.iter().copied().reduce(f64::min), highest(&self.samples));
         let range = lowest.map(|lowest| format!("{} to {}", show(lowest), show(highest)));
-        let verdict = if self.met == Some(true) { "met" } else { "MISSED" };
-        let target = self.target.map(|target| match target {
-            Target::AtLeast(limit) => format!("at least {}: {verdict}", show(limit)),
-            Target::AtMost(limit) => format!("at most {}: {verdict}", show(limit)),
-            Target::Under(limit) => format!("under {}: {verdict}", show(limit)),
-            Target::Exactly(wanted) => format!("{}: {verdict}", show(wanted)),
+        let target = self.target.map(|target| {
+            let (words, limit) = match target {
+                Target::AtLeast(limit) => ("at least ", limit),
+                Target::AtMost(limit) => ("at most ", limit),
+                Target::Under(limit) => ("under ", limit),
+                Target::Exactly(wanted) => ("", wanted),
+            };
+            format!("{words}{}: {}", show(limit), target.verdict(self.value))
         });
         [self.description.clone(), show(self.value), range.unwrap_or_default(), target.unwrap_or_default()]
+    }
+}
+
+impl Target {
+    fn is_met_by(self, value: f64) -> bool {
+        match self {
+            Self::AtLeast(limit) => value >= limit,
+            Self::AtMost(limit) => value <= limit,
+            Self::Under(limit) => value < limit,
+            Self::Exactly(wanted) => value == wanted,
+        }
+    }
+
+    pub fn verdict(self, value: f64) -> &'static str {
+        if self.is_met_by(value) { "met" } else { "MISSED" }
     }
 }
 

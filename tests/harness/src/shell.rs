@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use reeve_local::{cache_directory, find_program};
+use reeve_local::find_program;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -53,7 +53,7 @@ impl Shell {
     }
 
     pub fn helm(&self, arguments: &str) -> Result<Command> {
-        let installed = Some(cache_directory().join("helm/bin/helm")).filter(|helm| helm.exists());
+        let installed = reeve_toolchain::cache().map(|cache| cache.join("helm/bin/helm")).filter(|helm| helm.exists());
         let helm = find_program("helm").ok().or(installed).context("cannot find helm, which `./dev test` installs")?;
         Ok(self.command(&helm, arguments))
     }

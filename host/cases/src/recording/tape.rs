@@ -3,10 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, Object, ObjectRef, ReadError};
+use parking_lot::Mutex;
+use reeve_contract::{Child, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, ReadError};
 use reeve_core::{Reference, SharedHost};
 use serde::{Deserialize, Serialize};
 
@@ -91,12 +91,12 @@ impl Taping {
 
     /// None if they were too many to keep.
     pub(super) fn reads(&self) -> Option<Vec<Read>> {
-        let (reads, bytes) = std::mem::take(&mut *lock(&self.reads));
+        let (reads, bytes) = std::mem::take(&mut *self.reads.lock());
         (bytes <= MAX_RECORDING_BYTES).then(|| reads.into_iter().map(|(asked, found)| Read { asked, found }).collect())
     }
 
     fn note(&self, asked: Asked, bytes: usize, found: impl FnOnce() -> Found) {
-        let (reads, total) = &mut *lock(&self.reads);
+        let (reads, total) = &mut *self.reads.lock();
         if *total <= MAX_RECORDING_BYTES && !reads.contains_key(&asked) {
             *total += bytes + asked.to_string().len();
             reads.extend((*total <= MAX_RECORDING_BYTES).then(|| (asked, found())));
@@ -123,15 +123,14 @@ impl Host for Taping {
         self.note_objects(Asked::list(kind, filter, detail), self.host.list(kind, filter, detail))
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        let lookup = |key: &String| {
-            let values = self.host.lookup(std::slice::from_ref(key)).map(|mut found| found.pop().unwrap_or_default());
-            self.note(Asked::Lookup(key.clone()), values.iter().flatten().map(Vec::len).sum(), || {
-                values.as_ref().map_or_else(Found::from, |it| Found::Values(it.iter().cloned().map(Bytes).collect()))
-            });
-            values
-        };
-        keys.iter().map(lookup).collect()
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        let mut found = Packed::default();
+        let read = self.host.lookup(key, &mut found);
+        self.note(Asked::Lookup(key.into()), found.as_ref().len(), || match &read {
+            Ok(()) => Found::Values(found.items().map(|value| Bytes(value.into())).collect()),
+            Err(error) => error.into(),
+        });
+        read.map(|()| values.extend(found.items()))
     }
 
     fn children(&self) -> Vec<Child> {
@@ -158,7 +157,7 @@ impl Playback {
     }
 
     pub(super) fn missed(&self) -> Vec<String> {
-        lock(&self.missed).iter().map(Asked::to_string).collect()
+        self.missed.lock().iter().map(Asked::to_string).collect()
     }
 
     fn find(&self, asked: Asked) -> Result<(&[Given], &[Bytes]), ReadError> {
@@ -170,7 +169,7 @@ impl Playback {
             Some(Found::Invalid(why)) => Err(ReadError::Invalid(why.clone())),
             None => {
                 let why = format!("{asked} is not in the recording");
-                lock(&self.missed).insert(asked);
+                self.missed.lock().insert(asked);
                 Err(ReadError::Unavailable(why))
             }
         }
@@ -186,10 +185,8 @@ impl Host for Playback {
         Ok(self.find(Asked::list(kind, filter, detail))?.0.iter().map(as_it_was).collect())
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        let values =
-            |key: &String| Ok(self.find(Asked::Lookup(key.clone()))?.1.iter().map(|it| it.0.clone()).collect());
-        keys.iter().map(values).collect()
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        self.find(Asked::Lookup(key.into())).map(|(_, found)| values.extend(found.iter().map(|value| &value.0)))
     }
 
     fn children(&self) -> Vec<Child> {
@@ -199,8 +196,4 @@ impl Host for Playback {
     fn now(&self) -> u64 {
         self.now_ms
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 const STORED: &str = include_str!("stored.yaml");
 
 fn written() -> CaseFile {
-    let pod = Kind::kubernetes("", "Pod").at("shop", "web");
+    let pod = Kind::POD.at("shop", "web");
     let admit = Case {
         name: "a pod".into(),
         config: json!({"level": "baseline"}).as_object().unwrap().clone(),

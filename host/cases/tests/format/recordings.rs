@@ -17,6 +17,27 @@ fn the_stored_form_is_fixed_however_it_was_saved() {
 }
 
 #[test]
+fn a_recording_of_each_other_hook_opens() {
+    let reconcile = r#""reconcile": {"unit": "a", "payload": {"base64": "/w=="}, "parents": ["db"]}"#;
+    let pod = r#"{"Pod shop/web": {"metadata": {"name": "web"}}}"#;
+    for (hook, input) in [
+        ("observe", "POD"),
+        ("authorize", r#"{"domain": "api", "user": "a", "groups": ["b"], "verb": "get", "extra": {"c": 1}}"#),
+        ("admit", r#"{"operation": "UPDATE", "user": "a", "object": POD, "oldObject": POD}"#),
+        ("request", r#"{"route": "GET /a/{b}", "user": "a", "path": {"b": "c"}, "query": {"d": "e"}, "body": {}}"#),
+        (
+            "order",
+            r#"{"members": [[{"source": "kubernetes", "kind": "Pod", "name": "web"}, [["k", "v"]]]],
+                "purpose": {"deleting": true}}"#,
+        ),
+        ("health", r#"{"object": POD, "waited": "2s", "statusSubresource": true}"#),
+    ] {
+        let stored = STORED.replace(reconcile, &format!("{hook:?}: {}", input.replace("POD", pod)));
+        assert!(Recording::parse("a.json", stored.as_bytes()).unwrap().title().starts_with(hook));
+    }
+}
+
+#[test]
 fn a_damaged_one_is_refused_with_the_cause() {
     for (text, cause) in [
         (STORED.replace(r#""reads""#, r#""raeds""#), "unknown field `raeds`"),

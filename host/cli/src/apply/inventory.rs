@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, str::FromStr};
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::{StreamExt, TryStreamExt, stream};
-use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
+use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef, names::is_dns_subdomain};
 use reeve_core::{Failure, Object};
 use reeve_sources::{Kubernetes, Labelled, Source as _};
 use serde_json::json;
@@ -37,16 +37,11 @@ impl FromStr for SetName {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let is_valid = name.len() <= 200 && name.split('.').all(is_label);
+        let is_valid = name.len() <= 200 && is_dns_subdomain(name);
         is_valid
             .then(|| Self(name.to_owned()))
             .ok_or("a set's name is up to 200 lower-case letters and digits, with `-` and `.` between them")
     }
-}
-
-fn is_label(text: &str) -> bool {
-    let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(is_word) && text.ends_with(is_word) && text.chars().all(|c| is_word(c) || c == '-')
 }
 
 pub(super) struct Inventory {
@@ -81,10 +76,9 @@ impl Inventory {
     }
 
     pub(super) fn include<'a>(&mut self, members: impl Iterator<Item = &'a ObjectRef>) {
-        let is_plain = |text: &str| text.split('.').all(is_label);
         // No object can be stored under any other names, and they could not be looked for later.
         let can_exist = |ObjectRef { kind, namespace, .. }: &ObjectRef| {
-            is_plain(&kind.qualified().to_lowercase()) && (namespace.is_empty() || is_plain(namespace))
+            is_dns_subdomain(&kind.qualified().to_lowercase()) && (namespace.is_empty() || is_dns_subdomain(namespace))
         };
         for ObjectRef { kind, namespace, .. } in members.filter(|it| **it != self.target && can_exist(it)) {
             self.kinds.insert(kind.qualified());

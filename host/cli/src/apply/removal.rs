@@ -97,7 +97,7 @@ impl Removal<'_> {
         }
         let inventory = items.iter().position(|item| matches!(item.source, Source::Inventory));
         items.extend(staying);
-        let graph = order::graph(&session.orderers, &items, Purpose { deleting: true }, inventory)?;
+        let graph = order::graph(&session.orderers, &items, Purpose::deleting(true), inventory)?;
         let mut is_marked: Vec<_> = items[..count].iter().map(|item| is_kept(&item.object.meta())).collect();
         let holding = |is_marked: &[bool]| graph.holding(|member| is_marked.get(member).is_none_or(|it| *it));
         let mut held = holding(&is_marked);

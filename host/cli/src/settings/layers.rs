@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
+use reeve_formats::FormatVersion;
 
 use super::{EtcdSettings, Settings, SourceSettings};
 use crate::commands::Misuse;
@@ -38,7 +39,10 @@ impl ConfigFile {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.config.is_none() => Settings::default(),
             read => {
                 let bytes = read.with_context(|| Misuse(format!("can't read {}", path.display())))?;
-                reeve_formats::settings(&path.display().to_string(), &bytes).map_err(Misuse::of)?
+                let file = path.display().to_string();
+                FormatVersion::of(&file, &bytes)
+                    .and_then(|_| reeve_formats::settings(&file, &bytes))
+                    .map_err(Misuse::of)?
             }
         };
         let folder = path.parent().unwrap_or(Path::new(""));

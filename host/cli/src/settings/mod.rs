@@ -1,22 +1,15 @@
-//! The settings of `reeve run`, with their rules and defaults.
+//! The settings of `reeve run`: each is a flag, a variable and a key of `reeve.yaml`.
 
+mod check;
+mod defaults;
 mod layers;
 
-use std::{
-    collections::BTreeMap,
-    num::NonZeroU16,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::{Args, builder::BoolishValueParser};
-use reeve_cases::Shelf;
-use reeve_contract::Kind;
-use reeve_core::SecretFields;
-use reeve_engine::{Archive, Environment, Leadership, Sources};
+use reeve_formats::FormatVersion;
 use reeve_sandbox::Size;
-use reeve_serve::{Limits, Requests, api::LONGEST_LIFETIME, decision_log::Logged};
-use reeve_sources::registry::USERS;
+use reeve_serve::decision_log::Logged;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IntoDeserializer},
@@ -28,6 +21,10 @@ use crate::logging::{LogFormat, LogLevel};
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Settings {
+    /// Of the file. With none, it is 1.
+    #[arg(skip)]
+    #[serde(rename = "version")]
+    pub _version: FormatVersion,
     /// The plugin directory [default: plugins]
     #[arg(long, env = "REEVE_PLUGINS", value_name = "DIR")]
     pub plugins: Option<PathBuf>,
@@ -261,144 +258,4 @@ pub(crate) struct Marks {
 /// Reads a flag's value as the file's would be read.
 fn by_name<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
     T::deserialize(text.into_deserializer())
-}
-
-impl Settings {
-    fn check(&self) -> Result<(), String> {
-        let is_name =
-            |name: &str| (1..=63).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let rule = "is not a name of up to 63 letters, digits and hyphens";
-        if !is_name(self.installation()) {
-            return Err(format!("installation: {:?} {rule}", self.installation()));
-        }
-        if let Some(name) = self.lease_namespace.as_ref().filter(|name| !is_name(name)) {
-            return Err(format!("leaseNamespace: {name:?} {rule}"));
-        }
-        if !(Duration::from_secs(3)..=Duration::from_hours(1)).contains(&self.lease_duration()) {
-            return Err("leaseDuration: it must be from 3s to 1h".into());
-        }
-        if self.shutdown_delay > Some(Duration::from_hours(1)) {
-            return Err("shutdownDelay: it must be at most 1h".into());
-        }
-        if let Some(name) = self.sources.keys().find(|name| !is_name(name)) {
-            return Err(format!("sources: {name:?} {rule}"));
-        }
-        if let Some(name) =
-            self.sources.keys().find(|name| ["kubernetes", "etcd", "files", "api"].contains(&name.as_str()))
-        {
-            return Err(format!(
-                "sources.{name}: that name is for the source of `kubeconfig`, `etcd`, `policies` or `apiListen`"
-            ));
-        }
-        if self.sources.contains_key(reeve_contract::OPENED) {
-            return Err("sources.opened: that name is for the sources that plugins open".into());
-        }
-        for (key, time) in [("staleAfter", self.stale_after), ("requestTimeout", self.request_timeout)] {
-            if time.is_some_and(|time| time.is_zero() || time > Duration::from_hours(24)) {
-                return Err(format!("{key}: it must be above 0, and at most 24h"));
-            }
-        }
-        for (key, time) in [("tokenLifetime", self.token_lifetime), ("inviteLifetime", self.invite_lifetime)] {
-            if time.is_some_and(|time| time < Duration::from_secs(1) || time > LONGEST_LIFETIME) {
-                return Err(format!("{key}: it must be from 1s to 100y"));
-            }
-        }
-        let root = self.api_root();
-        let overlaps = |other: &&str| root.starts_with(other) || other.starts_with(&root);
-        if let Some(other) =
-            [self.etcd_root(), "/registry/"].into_iter().filter(|_| self.api_listen.is_some()).find(overlaps)
-        {
-            return Err(format!("apiRoot: {root:?} overlaps {other:?}"));
-        }
-        match self.secret_fields.iter().flat_map(|marks| &marks.paths).find(|path| !path.starts_with('/')) {
-            Some(path) => Err(format!("secretFields: {path:?} is not a JSON pointer, such as /spec/password")),
-            None => Ok(()),
-        }
-    }
-
-    pub(crate) fn is_local(&self) -> bool {
-        self.local == Some(true)
-    }
-
-    pub(crate) fn manages_webhooks(&self) -> bool {
-        self.manage_webhooks.unwrap_or(self.is_local())
-    }
-
-    pub(crate) fn elects_leader(&self) -> bool {
-        self.leader_elect == Some(true)
-    }
-
-    pub(crate) fn lease_duration(&self) -> Duration {
-        self.lease_duration.unwrap_or(Duration::from_secs(12))
-    }
-
-    pub(crate) fn stale_after(&self) -> Duration {
-        self.stale_after.unwrap_or(Duration::from_secs(30))
-    }
-
-    pub(crate) fn plugins(&self) -> &Path {
-        self.plugins.as_deref().unwrap_or(Path::new("plugins"))
-    }
-
-    pub(crate) fn state(&self) -> &Path {
-        self.state.as_deref().unwrap_or(Path::new(".reeve"))
-    }
-
-    pub(crate) fn admin_listen(&self) -> &str {
-        self.admin_listen.as_deref().unwrap_or("127.0.0.1:9440")
-    }
-
-    pub(crate) fn installation(&self) -> &str {
-        self.installation.as_deref().unwrap_or("reeve")
-    }
-
-    pub(crate) fn etcd_root(&self) -> &str {
-        self.etcd_root.as_deref().unwrap_or("/reeve/")
-    }
-
-    /// It ends in a slash.
-    pub(crate) fn api_root(&self) -> String {
-        format!("{}/", self.api_root.as_deref().unwrap_or("/sky_registry").trim_end_matches('/'))
-    }
-
-    /// Reeve's own records, and the password hashes.
-    pub(crate) fn reserved_keys(&self) -> Vec<String> {
-        vec![self.etcd_root().to_owned(), format!("{}{USERS}/", self.api_root())]
-    }
-
-    pub(crate) fn limits(&self) -> Limits {
-        Limits {
-            in_flight: self.max_requests.map_or(256, |count| count.get().into()),
-            timeout: self.request_timeout.unwrap_or(Duration::from_secs(10)),
-            requests: Requests::default(),
-        }
-    }
-
-    pub(crate) fn max_plugin_bytes(&self) -> u64 {
-        self.max_plugin_size.map_or(64 << 20, |size| size.0 as u64)
-    }
-
-    pub(crate) fn archive(&self) -> Option<Box<dyn Archive>> {
-        let max_bytes = self.max_recordings.map_or(32 << 20, |size| size.0);
-        (max_bytes > 0).then(|| Box::new(Shelf::new(self.state(), max_bytes)) as _)
-    }
-
-    pub(crate) fn environment(&self, sources: Sources, compiled: Option<PathBuf>) -> Environment {
-        let mut secret_fields = SecretFields::default();
-        for Marks { source, kind, paths } in &self.secret_fields {
-            let kind = Kind::parse(source.as_deref().unwrap_or("kubernetes"), kind);
-            paths.iter().for_each(|path| secret_fields.mark(kind.clone(), path));
-        }
-        Environment {
-            installation: self.installation().to_owned(),
-            reserved_keys: self.reserved_keys(),
-            stale_after: self.stale_after(),
-            base_plugins: self.base_plugins.clone().unwrap_or_default(),
-            leadership: Leadership::default(),
-            max_plugin_bytes: self.max_plugin_bytes(),
-            secret_fields,
-            sources,
-            compiled,
-        }
-    }
 }

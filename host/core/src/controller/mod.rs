@@ -122,7 +122,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// It builds its index at once, and writes nothing until it is activated.
+    /// It builds its index at once, and writes nothing until it is set active.
     pub fn new(owner: Owner, rights: Rights) -> Self {
         Self {
             owner,
@@ -153,13 +153,12 @@ impl Controller {
         &self.view.rights
     }
 
-    /// Lets it reconcile. Its tables must by now hold every write of the version before it.
-    pub fn activate(&mut self, handover: Handover) {
+    /// Takes over from the version before it, whose every write its tables must by now hold.
+    pub fn inherit(&mut self, handover: Handover) {
         for (collection, settled) in handover.0 {
             let Some(table) = self.rights().collections().position(|ours| *ours == collection) else { continue };
             self.settled.extend(settled.into_iter().map(|(name, settled)| (Address { table, name }, settled)));
         }
-        self.active = true;
     }
 
     /// While it is not active it goes on indexing, and what falls due waits.

@@ -1,6 +1,6 @@
 //! The reads of a `health` call. It has no view, so each `get` goes to the source.
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
+use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
 use crate::{Failure, Object, Rights, SecretFields};
 
@@ -23,7 +23,7 @@ impl<F: Fn(&ObjectRef, Option<&str>) -> Result<Option<Object>, Failure>> Host fo
         Err(only_get())
     }
 
-    fn lookup(&self, _: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
+    fn lookup(&self, _: &str, _: &mut Packed) -> Result<(), ReadError> {
         Err(only_get())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reeve_contract::{Answer, Child, Detail, Filter, Host, Kind, ObjectRef, ReadError, Right};
+use reeve_contract::{Answer, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
 use super::{Simulation, Store};
 use crate::{Guest, Object, Rights, SharedHost, reads::Query, redact};
@@ -57,8 +57,8 @@ impl Host for Direct {
         chosen.map(show).collect()
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        Ok(vec![Vec::new(); keys.len()])
+    fn lookup(&self, _: &str, _: &mut Packed) -> Result<(), ReadError> {
+        Ok(())
     }
 
     fn children(&self) -> Vec<Child> {

@@ -10,7 +10,7 @@ use reeve_contract::{Kind, OPENED, ObjectRef};
 
 use self::effects::Underway;
 pub use self::{effects::Mishap, store::Store};
-use crate::{Controller, Event, Failure, Guest, Handover, Object, Owner, Rights, SyncState, Table, Time, Write};
+use crate::{Controller, Event, Failure, Guest, Object, Owner, Rights, SyncState, Table, Time, Write};
 
 /// When a simulation starts, as plugins see it: the first moment of 2026.
 pub const START_MS: u64 = 1_767_225_600_000;
@@ -56,7 +56,7 @@ impl<G: Guest> Simulation<G> {
     pub fn new(owner: Owner, rights: Rights, guest: G) -> Self {
         let feeds = rights.collections().map(|_| Feed::default()).collect();
         let mut controller = Controller::new(owner.clone(), rights);
-        controller.activate(Handover::default());
+        controller.set_active(true);
         let (store, refusal) = (Store::default(), Rc::new(|_: &Write| None));
         let (writes, fetches, warnings, underway, now) = Default::default();
         Self {
@@ -105,7 +105,7 @@ impl<G: Guest> Simulation<G> {
     /// As after `kill -9`: all but the store is lost, writes that were not yet made included.
     pub fn restart(&mut self) {
         self.swap();
-        self.controller.activate(Handover::default());
+        self.controller.set_active(true);
         self.feeds.iter_mut().for_each(|feed| *feed = Feed::default());
     }
 
@@ -115,7 +115,8 @@ impl<G: Guest> Simulation<G> {
         self.deliver_all();
         let handover = self.swap().retire();
         self.feeds.iter().enumerate().for_each(|(table, feed)| self.controller.update(table, &feed.table));
-        self.controller.activate(handover);
+        self.controller.inherit(handover);
+        self.controller.set_active(true);
     }
 
     fn swap(&mut self) -> Controller {

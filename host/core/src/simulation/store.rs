@@ -85,7 +85,7 @@ impl Store {
             for (key, placeholder) in placeholders(&target.kind, body) {
                 body["data"][&key] = match placeholder {
                     Placeholder::From(from) => value(&from.secret(), &from.key).unwrap_or_default(),
-                    Placeholder::Generated {} => value(target, &key)
+                    _ => value(target, &key)
                         .unwrap_or_else(|| BASE64_STANDARD.encode(format!("generated-{}", self.revision())).into()),
                 };
             }

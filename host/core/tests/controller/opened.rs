@@ -37,7 +37,7 @@ fn applying_users() -> World {
 }
 
 fn from(namespace: &str, name: &str) -> SecretRef {
-    SecretRef { namespace: namespace.into(), name: name.into(), key: "k".into(), resource_version: None }
+    SecretRef::new(&Kind::SECRET.at(namespace, name), "k")
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_generated_value_is_never_seen_and_never_changes() {
         let seen = host.get(&secret("s"), reeve_contract::Detail::Whole).map_err(|error| error.to_string())?;
         let seen: Value = seen.map(|body| serde_json::from_str(&body).unwrap()).unwrap_or_default();
         assert!(seen["data"]["k"].is_null() || seen["data"]["k"] == "***");
-        let data = json!({"k": Placeholder::Generated {}, "other": spec(work)["other"]});
+        let data = json!({"k": Placeholder::generated(), "other": spec(work)["other"]});
         Ok(Answer::complete().action(Action::apply(secret("s"), json!({"data": data}))))
     });
     world.set_job("job", json!({"other": "YQ=="}));

@@ -15,7 +15,7 @@ fn with_two_maps() -> World {
         let is_blind = match spec["read"].as_str() {
             Some("secret") => host.get(&secret("input"), Detail::Whole).is_err(),
             Some("denied") => host.get(&Kind::EVENT.at("default", "input"), Detail::Whole).is_err(),
-            Some("index") => host.lookup(&["red".into()]).is_err(),
+            Some("index") => host.lookup("red", &mut Default::default()).is_err(),
             _ => false,
         };
         let answer = if is_blind { Answer::complete() } else { for_each_name(work, |name| apply(map(name))) };

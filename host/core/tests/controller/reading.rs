@@ -82,7 +82,7 @@ fn a_list_wakes_for_objects_that_enter_or_leave_it_and_for_no_others() {
 #[test]
 fn a_lookup_wakes_only_when_the_bytes_under_its_key_change() {
     let mut world = world(|host, work| {
-        host.lookup(std::slice::from_ref(&work.unit.key)).unwrap();
+        host.lookup(&work.unit.key, &mut Default::default()).unwrap();
         Ok(Answer::complete())
     });
     ["blue", "green", "red"].into_iter().for_each(|team| world.set_job(team, json!({})));

@@ -1,20 +1,22 @@
 //! One version of a plugin, as decisions call it.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use reeve_contract::{Kind, Level, ObjectRef, Question, Request, Review, Ruling, Verdict};
 use reeve_core::{Handled, Input, Rights, SecretFields, Snapshot};
 use reeve_sandbox::{Call, CallError, Hook, Plugin};
 
-use super::{Phase, Published, moment::Moment, patch, streak::Streak};
+use super::{
+    Phase, Published,
+    pace::{Pace, SLOW_CALL},
+    patch,
+    streak::Streak,
+};
 use crate::{Mode, Shared, metrics::CallMeter, plugin_log::PluginLog, recorder::Witness, version::Recipe};
-
-/// A call this long is worth a thread of its own, and failing after it is worth backing off.
-const SLOW_CALL: Duration = Duration::from_millis(5);
-const REMEMBER_SLOW: Duration = Duration::from_secs(10);
 
 pub(crate) struct Decider {
     pub name: Arc<str>,
@@ -25,7 +27,7 @@ pub(crate) struct Decider {
     published: Arc<Published>,
     witness: Arc<Witness>,
     stale_after: Duration,
-    last_slow: Moment,
+    pace: Pace,
     costly_failures: Streak,
     log: Mutex<PluginLog>,
     authorize_meter: CallMeter,
@@ -48,7 +50,7 @@ impl Decider {
             digest: recipe.digest.as_str().into(),
             mode: recipe.sidecar.mode,
             stale_after: engine.stale_after,
-            last_slow: Moment::unset(),
+            pace: Pace::new(),
             costly_failures: Streak::default(),
             log: Mutex::new(PluginLog::new(name.to_owned())),
             authorize_meter: engine.metrics.call_meter(name, Hook::Authorize),
@@ -62,7 +64,7 @@ impl Decider {
     }
 
     pub(super) fn has_been_slow(&self) -> bool {
-        self.last_slow.elapsed().is_some_and(|since| since < REMEMBER_SLOW)
+        self.pace.has_been_slow()
     }
 
     pub(super) fn subjects(&self) -> Vec<String> {
@@ -154,10 +156,8 @@ impl Decider {
         logs: &mut Vec<(Level, String)>,
     ) -> Result<T, String> {
         meter.count(&call);
+        self.pace.note(call.elapsed);
         let is_slow = call.elapsed >= SLOW_CALL;
-        if is_slow {
-            self.last_slow.set_now();
-        }
         // A quick panic costs little, and is not worth turning away the user's sound requests for.
         if call.result.as_ref().is_err_and(|error| is_slow || matches!(error, CallError::Memory(_))) {
             self.costly_failures.extend(user, Instant::now());
@@ -176,7 +176,7 @@ impl Decider {
 
     fn write_log(&self, logs: Vec<(Level, String)>, redact: impl Fn(String) -> String) {
         for (level, message) in logs {
-            self.log.lock().unwrap_or_else(PoisonError::into_inner).write(level, || redact(message));
+            self.log.lock().write(level, || redact(message));
         }
     }
 }

@@ -6,6 +6,7 @@
 mod decider;
 mod decision;
 mod moment;
+mod pace;
 mod panel;
 mod patch;
 mod published;
@@ -14,7 +15,7 @@ mod streak;
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -23,6 +24,7 @@ pub(crate) use decider::Decider;
 pub use decision::{Decision, Opinion, Stance};
 pub(crate) use panel::Seat;
 pub use panel::{Panel, Served};
+use parking_lot::Mutex;
 pub use patch::apply as apply_patch;
 pub(crate) use published::{Published, Publisher};
 use reeve_contract::{Admits, Question, Review};
@@ -93,7 +95,7 @@ impl Decisions {
     }
 
     fn change(&self, change: impl FnOnce(&mut Panel)) {
-        let changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
+        let changes = self.changes.lock();
         let mut panel = Panel::clone(&self.panel.load());
         change(&mut panel);
         self.panel.store(panel.into());
@@ -102,7 +104,7 @@ impl Decisions {
 
     /// Changes whenever a plugin comes, goes or is swapped.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner).subscribe()
+        self.changes.lock().subscribe()
     }
 
     pub fn panel(&self) -> Arc<Panel> {

@@ -5,7 +5,7 @@ use std::{
     collections::VecDeque,
     io,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, OnceLock,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
         mpsc::{SyncSender, sync_channel},
     },
@@ -13,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use reeve_contract::{Question, Review};
 use reeve_core::{Resource, SecretFields};
 
@@ -107,7 +108,7 @@ impl Shadow {
 
     /// The latest first.
     pub(crate) fn examples(&self) -> Vec<Disagreement> {
-        self.books.examples().iter().cloned().collect()
+        self.books.examples.lock().iter().cloned().collect()
     }
 }
 
@@ -134,7 +135,7 @@ impl Books {
                 reason = "its patch leaves another object".into();
             }
             let example = Disagreement { request: cut(&request.to_string()), serving, shadow: said(verdict, &reason) };
-            let mut examples = self.examples();
+            let mut examples = self.examples.lock();
             examples.retain(|known| *known != example);
             examples.truncate(EXAMPLES - 1);
             examples.push_front(example);
@@ -143,10 +144,6 @@ impl Books {
         }
         self.compared.fetch_add(1, Relaxed);
         differs.then_some((request, decision))
-    }
-
-    fn examples(&self) -> MutexGuard<'_, VecDeque<Disagreement>> {
-        self.examples.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

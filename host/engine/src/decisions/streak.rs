@@ -3,12 +3,11 @@
 
 use std::{
     collections::HashSet,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 /// After this many failures in a row, the users whose requests they were are backed off.
 const FAILURES: u32 = 3;
@@ -37,7 +36,7 @@ impl Streak {
         if !self.has_begun.load(Relaxed) {
             return false;
         }
-        let mut failures = self.failures();
+        let mut failures = self.failures.lock();
         if failures.count < FAILURES || (failures.users.len() < USERS && !failures.users.contains(user)) {
             return false;
         }
@@ -50,7 +49,7 @@ impl Streak {
     }
 
     pub(super) fn extend(&self, user: &str, now: Instant) {
-        let mut failures = self.failures();
+        let mut failures = self.failures.lock();
         (failures.count, failures.last_try) = (failures.count.saturating_add(1), Some(now));
         if failures.users.len() < USERS {
             failures.users.insert(user.to_owned());
@@ -60,14 +59,10 @@ impl Streak {
 
     pub(super) fn end(&self) {
         if self.has_begun.load(Relaxed) {
-            let mut failures = self.failures();
+            let mut failures = self.failures.lock();
             *failures = Failures::default();
             self.has_begun.store(false, Relaxed);
         }
-    }
-
-    fn failures(&self) -> MutexGuard<'_, Failures> {
-        self.failures.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -59,7 +59,7 @@ impl State {
         }
         let ordered = [false, true]
             .into_iter()
-            .try_for_each(|deleting| add_edges(orderers, steps, Purpose { deleting }, &mut edges))
+            .try_for_each(|deleting| add_edges(orderers, steps, Purpose::deleting(deleting), &mut edges))
             .and_then(|()| Graph::new(steps.len(), edges).map_err(|cycle| describe(&cycle, steps)));
         ordered
             .inspect_err(|why| {

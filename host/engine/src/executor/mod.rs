@@ -13,7 +13,7 @@ use tracing::{Instrument, field::Empty, info, info_span};
 
 use self::batch_order::BatchOrder;
 pub use self::rollout::{End, Progress, Rollout};
-use crate::{Shared as Engine, leadership::Mandate};
+use crate::{Shared, leadership::Mandate};
 
 /// How long a batch waits at gates. Its unit is held meanwhile, and so is a reload.
 const GATE_TIME: Duration = Duration::from_secs(10);
@@ -22,14 +22,14 @@ const GATE_TIME: Duration = Duration::from_secs(10);
 const REQUESTS_AT_ONCE: usize = 32;
 
 pub(crate) struct Executor {
-    engine: Arc<Engine>,
+    engine: Arc<Shared>,
     plugin: String,
     requests: Semaphore,
     order: BatchOrder,
 }
 
 impl Executor {
-    pub(crate) fn new(engine: Arc<Engine>, plugin: String) -> Self {
+    pub(crate) fn new(engine: Arc<Shared>, plugin: String) -> Self {
         Self { engine, order: BatchOrder::new(plugin.clone()), plugin, requests: Semaphore::new(REQUESTS_AT_ONCE) }
     }
 

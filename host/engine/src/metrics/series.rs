@@ -1,11 +1,8 @@
 //! A metric's series by their labels. Unlike the library's own `Family`, it can drop those of a plugin that has gone.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::{EncodeMetric, MetricEncoder},
     metrics::{MetricType, TypedMetric},
@@ -36,24 +33,20 @@ impl<M: Clone> Series<M> {
 
     pub(super) fn at_or(&self, labels: &[(&'static str, &str)], new: impl FnOnce() -> M) -> M {
         let labels = labels.iter().map(|(name, value)| (*name, escaped(value))).collect();
-        self.all().entry(labels).or_insert_with(new).clone()
+        self.0.lock().entry(labels).or_insert_with(new).clone()
     }
 
     /// The first label of each series must be its plugin.
     pub(super) fn of_only<'a>(&self, plugins: impl Iterator<Item = &'a str>) -> Self {
         let plugins: Vec<_> = plugins.map(escaped).collect();
-        self.all().retain(|labels, _| plugins.contains(&labels[0].1));
+        self.0.lock().retain(|labels, _| plugins.contains(&labels[0].1));
         self.clone()
-    }
-
-    fn all(&self) -> MutexGuard<'_, BTreeMap<Labels, M>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl<M: Clone + EncodeMetric + TypedMetric> EncodeMetric for Series<M> {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        self.all().iter().try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
+        self.0.lock().iter().try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
     }
 
     fn metric_type(&self) -> MetricType {

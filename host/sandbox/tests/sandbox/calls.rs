@@ -56,7 +56,7 @@ fn a_reconcile_reads_from_its_host() {
     assert_snapshot!(transcript(&reconcile(&misbehaving(json!({"do": "read"})))), @r#"
     Info get: Ok(Some("Metadata of ConfigMap default/wanted"))
     Info list: Ok([Object { reference: ObjectRef { kind: Kind { source: "kubernetes", group: "", name: "ConfigMap" }, namespace: "default", name: "wan" }, body: "Whole with env=prod" }])
-    Info lookup: Ok([[[97]], [[98]]])
+    Info lookup: Ok([5, 0, 0, 0, 1, 0, 0, 0, 97, 5, 0, 0, 0, 1, 0, 0, 0, 98])
     Info children: [Child { key: "child", payload: [1], state: ChildState::Failed, summary: [2], error: "refused" }]
     Info now: 1700000000123
     "#);
@@ -72,6 +72,15 @@ fn an_unavailable_source_never_reads_as_empty() {
     Info children: [Child { key: "child", payload: [1], state: ChildState::Failed, summary: [2], error: "refused" }]
     Info now: 1700000000123
     "#);
+}
+
+#[test]
+fn a_lookup_of_malformed_keys_fails_the_call() {
+    let lookup = |keys: &[u8]| reconcile(&misbehaving(json!({"do": {"lookupBytes": keys}})));
+    assert!(lookup(b"").result.is_ok());
+    for keys in [&b"\x01"[..], b"\x02\0\0\0a", b"\x01\0\0\0\xff"] {
+        assert_eq!(failure(lookup(keys)), "trapped: a key of its lookup is cut short or is not UTF-8");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The plugins under test: two built from Rust, and components small enough to write out.
+//! The plugins under test: some built from Rust, and components small enough to write out.
 
 use std::{fs, path::Path, sync::LazyLock};
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None).unwrap());
 pub(crate) static MISBEHAVING_WASM: LazyLock<Vec<u8>> = LazyLock::new(|| build("misbehaving"));
 
-fn build(package: &str) -> Vec<u8> {
+pub(crate) fn build(package: &str) -> Vec<u8> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let built = Toolchain::find().and_then(|rust| rust.build(&workspace, &[package], &shared_target_dir(&workspace)));
     fs::read(&built.unwrap_or_else(|error| panic!("{error}"))[0]).unwrap()

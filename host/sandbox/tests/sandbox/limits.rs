@@ -121,10 +121,10 @@ fn a_guest_cannot_fill_the_host_with_reads_to_remember() {
 
 #[test]
 fn a_list_that_points_many_times_at_the_same_bytes_is_not_copied() {
-    let alias = |times| {
-        misbehaving_within(json!({"memory": "4MiB", "output": "4MiB"}), json!({"do": {"aliasKeys": times}})).describe()
-    };
-    assert_snapshot!(edge(8, alias), @"trapped: too much data is being copied between the host and the guest: fuel allocated for hostcalls has been exhausted");
+    let alias =
+        |times| reconcile_within(json!({"memory": "4MiB", "output": "4MiB"}), json!({"aliasedChildren": times}));
+    assert!(alias(1).result.is_ok());
+    assert_snapshot!(failure(alias(9)), @"trapped: too much data is being copied between the host and the guest: fuel allocated for hostcalls has been exhausted");
 }
 
 #[test]

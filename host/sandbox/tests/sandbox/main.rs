@@ -5,6 +5,7 @@ mod calls;
 mod guests;
 mod limits;
 mod loading;
+mod released;
 mod settings;
 mod wasi;
 mod world;

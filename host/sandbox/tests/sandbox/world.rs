@@ -6,7 +6,9 @@ use std::sync::{
     mpsc,
 };
 
-use reeve_contract::{Answer, Child, ChildState, Detail, Filter, Host, Kind, Object, ObjectRef, ReadError, Unit, Work};
+use reeve_contract::{
+    Answer, Child, ChildState, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, ReadError, Unit, Work,
+};
 use reeve_sandbox::{Call, Plugin};
 
 /// Answers each read with what was asked, so that a test sees both directions.
@@ -38,9 +40,9 @@ impl Host for World {
         Ok(vec![Object { reference: kind.at(&filter.namespace, &filter.name_prefix), body }])
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        self.keys_looked_up.fetch_add(keys.len(), Ordering::Relaxed);
-        keys.iter().map(|key| Ok(vec![self.answer(key.clone())?.into_bytes()])).collect()
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        self.keys_looked_up.fetch_add(1, Ordering::Relaxed);
+        self.answer(key.into()).map(|value| values.push(value))
     }
 
     fn children(&self) -> Vec<Child> {

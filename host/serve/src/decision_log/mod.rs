@@ -54,6 +54,7 @@ pub(crate) struct Asked<'a> {
 
 #[derive(Serialize)]
 struct Line<'a> {
+    version: u32,
     time: String,
     #[serde(flatten)]
     asked: Asked<'a>,
@@ -137,6 +138,7 @@ impl DecisionLog {
             return;
         }
         let line = Line {
+            version: 1,
             time: humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
             // A write that no plugin has a rule for goes ahead.
             verdict: if asked.hook == "authorize" { decision.stance() } else { decision.stance().max(Stance::Allow) },

@@ -10,12 +10,15 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
         mpsc::{Receiver, Sender, channel},
     },
+    time::Duration,
 };
 
 use tracing::warn;
 
 /// Some ten thousand usual lines.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
+/// After each write. Under load, lines then gather, and no decision pays for waking this thread.
+const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Output {
     lines: Sender<Vec<u8>>,
@@ -86,5 +89,6 @@ fn write_all(mut file: Option<NamedFile>, queue: &Receiver<Vec<u8>>, backlog: &B
         if let count @ 1.. = backlog.dropped_lines.swap(0, Relaxed) {
             warn!("the decision log fell behind, and {count} lines were dropped");
         }
+        std::thread::sleep(PAUSE);
     }
 }

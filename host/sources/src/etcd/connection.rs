@@ -8,76 +8,17 @@ use etcd_client::{
 };
 use reeve_core::Failure;
 use tokio::sync::Mutex;
-use tonic::Code;
 
-use super::whereabouts::{Login, Whereabouts};
-use crate::failure::{REQUEST_TIMEOUT, refused, root_cause, unavailable, within};
+use super::{
+    error::{AUTH_OFF, EtcdError, NO_PASSWORD, WRONG_PASSWORD, says, unreachable},
+    whereabouts::{Login, Whereabouts},
+};
+use crate::failure::{REQUEST_TIMEOUT, unavailable, within};
 
 /// The default of 4 MiB is three large values. Pages bound a list, and the server bounds a watch.
 const LARGEST_REPLY: usize = i32::MAX as usize;
 /// A member that waits for a quorum takes connections and answers nothing, while the next may serve.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(8);
-
-// etcd tells these apart only by their words.
-const AUTH_OFF: &str = "authentication is not enabled";
-const WRONG_PASSWORD: &str = "invalid user ID or password";
-const NO_LOGIN: &str = "user name is empty";
-const NO_PASSWORD: &str = "password was given for no password user";
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum EtcdError {
-    #[error("etcd denies this user permission")]
-    Denied,
-    /// The request was not carried out, and may be sent again after a new login.
-    #[error("etcd refuses the login: {0}")]
-    LoggedOut(String),
-    #[error("etcd has compacted the revision that was wanted")]
-    Compacted,
-    /// A change of members that it may take in a moment.
-    #[error("{0}")]
-    TooSoon(String),
-    #[error(transparent)]
-    Other(#[from] Failure),
-}
-
-impl From<etcd_client::Error> for EtcdError {
-    fn from(error: etcd_client::Error) -> Self {
-        let status = match error {
-            etcd_client::Error::GRpcStatus(status) => status,
-            etcd_client::Error::TransportError(error) => return unreachable(&root_cause(&error)),
-            other => return unreachable(&other.to_string()),
-        };
-        let message = status.message();
-        match status.code() {
-            Code::PermissionDenied => Self::Denied,
-            Code::Unauthenticated => Self::LoggedOut(message.to_owned()),
-            // A token from before a change of roles has no code of its own.
-            _ if message.ends_with("revision of auth store is old") => Self::LoggedOut(message.to_owned()),
-            // Authentication has been switched on since the connection was made.
-            _ if message.ends_with(NO_LOGIN) => Self::LoggedOut(message.to_owned()),
-            _ if message.ends_with("unhealthy cluster") || message.ends_with("in sync with leader") => {
-                Self::TooSoon(message.to_owned())
-            }
-            Code::OutOfRange => Self::Compacted,
-            Code::InvalidArgument | Code::FailedPrecondition | Code::ResourceExhausted => refused(message).into(),
-            _ => unreachable(&std::error::Error::source(&status).map_or_else(|| message.to_owned(), root_cause)),
-        }
-    }
-}
-
-fn unreachable(cause: &str) -> EtcdError {
-    unavailable(format!("cannot reach etcd: {cause}")).into()
-}
-
-impl From<EtcdError> for Failure {
-    fn from(error: EtcdError) -> Self {
-        match error {
-            EtcdError::Denied | EtcdError::LoggedOut(_) | EtcdError::TooSoon(_) => refused(error.to_string()),
-            EtcdError::Compacted => unavailable(error.to_string()),
-            EtcdError::Other(failure) => failure,
-        }
-    }
-}
 
 pub(super) struct Connection {
     whereabouts: Arc<dyn Whereabouts>,
@@ -270,18 +211,6 @@ async fn serving(client: Arc<Client>) -> Result<Arc<Client>, EtcdError> {
 
 async fn read_nothing(client: &Client) -> Result<(), EtcdError> {
     Ok(Box::pin(client.kv_client().get("health", Some(GetOptions::new().with_count_only()))).await.map(drop)?)
-}
-
-fn says(error: &etcd_client::Error, words: &str) -> bool {
-    matches!(error, etcd_client::Error::GRpcStatus(status) if status.message().ends_with(words))
-}
-
-/// None if there is no such user or role.
-pub(super) fn unless_absent<T>(reply: Result<T, etcd_client::Error>) -> Result<Option<T>, etcd_client::Error> {
-    match reply {
-        Err(error) if says(&error, " name not found") => Ok(None),
-        reply => reply.map(Some),
-    }
 }
 
 pub(super) struct Changes(WatchStream);

@@ -2,6 +2,7 @@
 
 mod config;
 mod connection;
+mod error;
 mod key;
 mod lease;
 mod marks;
@@ -26,7 +27,8 @@ pub use self::{
     opened::Opened,
 };
 use self::{
-    connection::{Connection, EtcdError, first_of_each_get},
+    connection::{Connection, first_of_each_get},
+    error::EtcdError,
     marks::Marks,
     polled::Polled,
     whereabouts::{Configured, Login, Whereabouts},

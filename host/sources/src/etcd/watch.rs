@@ -9,7 +9,8 @@ use reeve_core::{Collection, Event, Name, Object};
 
 use super::{
     Etcd,
-    connection::{Changes, EtcdError, first_of_each_get},
+    connection::{Changes, first_of_each_get},
+    error::EtcdError,
     key,
     marks::Marks,
 };

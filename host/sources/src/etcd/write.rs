@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     Etcd,
-    connection::{EtcdError, first_of_each_get},
+    connection::first_of_each_get,
+    error::EtcdError,
     key::{self, Content},
     marks::Marks,
 };

@@ -69,3 +69,30 @@ impl LastGood {
         write_atomically(&self.directory.join(FILE), &serde_json::to_vec(&stored)?, 0o600)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{super::catalog::Catalog, *};
+
+    /// Two files define one object, and the later one had it first.
+    const STORED: &str = concat!(
+        r#"{"version":1,"files":{"a.yaml":[[1,{"apiVersion":"v1","data":{"k":"1"},"kind":"ConfigMap","#,
+        r#""metadata":{"name":"a","namespace":"shop"}}]],"b.yaml":[[3,{"apiVersion":"v1","data":{"k":"2"},"#,
+        r#""kind":"ConfigMap","metadata":{"name":"a","namespace":"shop"}}]]},"#,
+        r#""incumbents":{"ConfigMap shop/a":"b.yaml"}}"#,
+    );
+
+    #[test]
+    fn the_stored_form_opens_with_its_incumbents_and_a_newer_one_is_ignored() {
+        let state = tempfile::tempdir().unwrap();
+        let (last_good, file) = (LastGood::new(state.path().into()), state.path().join(FILE));
+        fs::write(&file, STORED).unwrap();
+        let mut catalog = Catalog::new(last_good.load());
+        catalog.snapshot();
+        last_good.write(catalog.memory()).unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), STORED);
+
+        fs::write(&file, STORED.replace(r#""version":1"#, r#""version":2"#)).unwrap();
+        assert_eq!(last_good.load(), Memory::default());
+    }
+}

@@ -2,25 +2,25 @@
 //! they fail to parse.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use http::{HeaderName, Method, Response, StatusCode, header};
-use kube::client::{AuthError, Body};
-use reeve_contract::Code;
+use kube::client::Body;
+use parking_lot::Mutex;
 use reeve_core::Failure;
 use serde_json::Value;
 
-use crate::failure::{REQUEST_TIMEOUT, refused, root_cause, unavailable, within};
+use super::error::{ApiError, unreachable};
+use crate::failure::{REQUEST_TIMEOUT, refused, unavailable, within};
 
 pub(super) const SERVER: &str = "the API server";
 pub(super) const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 const THROTTLED_RETRIES: usize = 5;
 const LONGEST_RETRY_AFTER: u64 = 5;
-const LONGEST_MESSAGE: usize = 2000;
 /// Many watches lose their connections together, and one new client serves them all.
 const SHORTEST_CLIENT_LIFE: Duration = Duration::from_secs(3);
 
@@ -81,64 +81,6 @@ impl Request {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum ApiError {
-    /// The server's own answer.
-    #[error("{message}")]
-    Status { code: StatusCode, reason: String, names_object: bool, message: String },
-    #[error(transparent)]
-    Other(#[from] Failure),
-}
-
-impl ApiError {
-    /// Reads a `Status` object. A proxy may have sent anything else in its place.
-    pub(super) fn from_status(code: StatusCode, json: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(json).unwrap_or_default();
-        let stated = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        // A guard with the right version and the wrong UID is reported as an attempt to change the UID.
-        let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let is_other_object = causes.any(|cause| cause["field"] == "metadata.uid");
-        Self::Status {
-            code: if is_other_object { StatusCode::CONFLICT } else { stated.unwrap_or(code) },
-            reason: status["reason"].as_str().unwrap_or_default().to_owned(),
-            names_object: status["details"]["name"].is_string(),
-            message: status["message"].as_str().map_or_else(|| format!("{SERVER} answered {code}"), without_bodies),
-        }
-    }
-
-    pub(super) fn is(&self, expected: StatusCode) -> bool {
-        matches!(self, Self::Status { code, .. } if *code == expected)
-    }
-
-    /// The server has no such resource, as opposed to no such object.
-    pub(super) fn is_unknown_path(&self) -> bool {
-        matches!(self, Self::Status { code: StatusCode::NOT_FOUND, names_object: false, .. })
-    }
-
-    pub(super) fn code(&self) -> Code {
-        match self {
-            Self::Other(failure) => failure.code,
-            Self::Status { code, reason, message, .. } => match code.as_u16() {
-                404 => Code::Missing,
-                409 if reason == "AlreadyExists" => Code::Exists,
-                409 => Code::Stale,
-                408 | 429 => Code::Unavailable,
-                400..500 => Code::Refused,
-                // An apply that does not fit the schema is a bare 500, which only its text tells from an outage.
-                500 if message.starts_with("failed to create typed patch object") => Code::Refused,
-                500 if message.starts_with("failed to convert") => Code::Refused,
-                _ => Code::Unavailable,
-            },
-        }
-    }
-}
-
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
-        Self::new(error.code(), error.to_string())
-    }
-}
-
 impl Api {
     pub(super) fn new(client: kube::Client) -> Self {
         let default_namespace = client.default_namespace().into();
@@ -155,21 +97,18 @@ impl Api {
 
     /// Gives up the idle connections. When one has gone silent they all may have, and each would cost a timeout.
     pub(super) async fn hang_up(&self) {
-        let Some(config) = self.config.clone().filter(|_| self.client().1.elapsed() > SHORTEST_CLIENT_LIFE) else {
+        let Some(config) = self.config.clone().filter(|_| self.client.lock().1.elapsed() > SHORTEST_CLIENT_LIFE) else {
             return;
         };
         let client = self.client.clone();
-        self.client().1 = Instant::now();
+        self.client.lock().1 = Instant::now();
         // It may run a credential plugin.
         let renew = move || {
             let fresh = kube::Client::try_from((*config).clone()).ok()?;
-            client.lock().ok().map(|mut client| client.0 = fresh)
+            client.lock().0 = fresh;
+            Some(())
         };
         drop(tokio::task::spawn_blocking(renew).await);
-    }
-
-    fn client(&self) -> MutexGuard<'_, (kube::Client, Instant)> {
-        self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The reply to a request for another protocol, if the server has switched to it.
@@ -224,7 +163,7 @@ impl Api {
             .header(header::USER_AGENT, concat!("reeve/", env!("CARGO_PKG_VERSION")))
             .body(request.body.clone().into())
             .map_err(|error| refused(format!("cannot form the request: {error}")))?;
-        let client = self.client().0.clone();
+        let client = self.client.lock().0.clone();
         let reply = within(REQUEST_TIMEOUT, SERVER, client.send(request)).await;
         if reply.is_err() {
             self.hang_up().await;
@@ -243,35 +182,6 @@ pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, 
         .map_err(|_| unavailable(format!("{SERVER} sent a reply that is not the JSON expected")))
 }
 
-pub(super) fn unreachable(error: &kube::Error) -> Failure {
-    unavailable(format!("cannot reach {SERVER}: {}", explain(error)))
-}
-
-/// kube's errors about a credential plugin quote its output, which may be a token.
-pub(super) fn explain(error: &kube::Error) -> String {
-    let auth = match error {
-        kube::Error::Auth(auth) => Some(auth),
-        kube::Error::Service(inner) => inner.downcast_ref(),
-        _ => None,
-    };
-    match auth {
-        Some(AuthError::AuthExecRun { out, .. }) => format!("the credential plugin failed with {}", out.status),
-        Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no credential".into(),
-        Some(other) => other.to_string(),
-        None => root_cause(error),
-    }
-}
-
-/// The server echoes a whole patched object, or a mistyped value, in some messages.
-fn without_bodies(message: &str) -> String {
-    let echoes = [r#"Invalid value: "{"#, r#"Invalid value: "map["#, "Invalid value: {", ", got &"];
-    let end = echoes.iter().filter_map(|echo| message.find(echo)).min().unwrap_or(message.len());
-    // What follows an echoed object is the reason, and worth keeping.
-    let (head, echo) = message.split_at(end);
-    let reason = echo.rsplit_once("\": ").filter(|_| echo.starts_with("Invalid value: \"")).map_or("", |it| it.1);
-    head.chars().chain(reason.chars()).take(LONGEST_MESSAGE).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::{
@@ -279,6 +189,7 @@ mod tests {
         atomic::{AtomicUsize, Ordering},
     };
 
+    use reeve_contract::Code;
     use tokio::time::Instant;
 
     use super::*;
@@ -305,11 +216,5 @@ mod tests {
     #[tokio::test]
     async fn endless_throttling_is_unavailable() {
         assert_eq!(throttled(usize::MAX, "0").await, (Err(Code::Unavailable), 1 + THROTTLED_RETRIES));
-    }
-
-    #[test]
-    fn a_reply_that_is_no_status_is_not_quoted() {
-        let error = ApiError::from_status(StatusCode::BAD_GATEWAY, b"<html>hunter2</html>");
-        assert_eq!(Failure::from(error), unavailable("the API server answered 502 Bad Gateway"));
     }
 }

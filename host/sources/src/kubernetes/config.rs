@@ -7,7 +7,7 @@ use kube::{
     config::{self, KubeConfigOptions, Kubeconfig},
 };
 
-use super::api::{Api, explain};
+use super::{api::Api, error::explain};
 
 #[derive(Clone, Debug, Default)]
 pub struct KubernetesConfig {

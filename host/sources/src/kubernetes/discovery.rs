@@ -1,12 +1,10 @@
 //! Where the server keeps a kind. Only the kind's own group is asked, since one broken aggregated
 //! API fails the discovery of a whole cluster.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use reeve_contract::{Kind, ObjectRef};
 use reeve_core::Failure;
@@ -89,7 +87,7 @@ impl Discovery {
 
     /// One look, which proves nothing if it finds nothing.
     pub(super) async fn look(&self, kind: &Kind, version: Option<&str>) -> Result<Option<Arc<Resource>>, Failure> {
-        let cell = self.cache().entry((kind.clone(), version.map(str::to_owned))).or_default().clone();
+        let cell = self.found.lock().entry((kind.clone(), version.map(str::to_owned))).or_default().clone();
         // A miss travels as an error, so that the cell stays empty.
         let fetch = || async { self.fetch(kind, version).await.map_err(Some)?.map(Arc::new).ok_or(None) };
         match within(REQUEST_TIMEOUT, SERVER, cell.get_or_try_init(fetch)).await? {
@@ -102,11 +100,7 @@ impl Discovery {
     }
 
     pub(super) fn forget(&self, kind: &Kind, version: Option<&str>) {
-        self.cache().remove(&(kind.clone(), version.map(str::to_owned)));
-    }
-
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+        self.found.lock().remove(&(kind.clone(), version.map(str::to_owned)));
     }
 
     async fn fetch(&self, kind: &Kind, version: Option<&str>) -> Result<Option<Resource>, Failure> {

@@ -15,8 +15,9 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     Kubernetes,
-    api::{ApiError, Request, parse},
+    api::{Request, parse},
     discovery::{Resource, encode},
+    error::ApiError,
     object,
     split::Objects,
     watch::{Change, ChangeVerb, Envelope},
@@ -130,7 +131,7 @@ impl Follower {
     }
 
     async fn present(&mut self, object: Object, resource: &Resource) {
-        self.send(Sighting::Present(object, Traits { status_subresource: resource.has_status })).await;
+        self.send(Sighting::Present(object, Traits::default().with_status_subresource(resource.has_status))).await;
     }
 
     async fn send(&mut self, sighting: Sighting) {

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::{
     Kubernetes,
-    api::{ApiError, JSON, Request, parse},
+    api::{JSON, Request, parse},
     discovery::{Resource, encode},
+    error::ApiError,
     object,
     ownership::MANAGER,
     split::Objects,

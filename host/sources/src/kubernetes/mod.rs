@@ -3,6 +3,7 @@
 mod api;
 mod config;
 mod discovery;
+mod error;
 mod exec;
 mod follow;
 mod lease;
@@ -27,8 +28,9 @@ use reeve_core::{Collection, Event, Failure, Object, Operation, Write};
 use tokio::sync::Semaphore;
 
 use self::{
-    api::{Api, ApiError, Request},
+    api::{Api, Request},
     discovery::{Discovery, Resource},
+    error::ApiError,
     write::Writer,
 };
 pub use self::{

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{
     Kubernetes,
-    api::{Api, Request, SERVER, parse, unreachable},
+    api::{Api, Request, SERVER, parse},
     discovery::{encode, segment},
+    error::unreachable,
 };
 use crate::failure::{REQUEST_TIMEOUT, within};
 

@@ -7,10 +7,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use reeve_core::Failure;
 
-use super::{
-    api::{SERVER, unreachable},
-    splitter::Splitter,
-};
+use super::{api::SERVER, error::unreachable, splitter::Splitter};
 use crate::failure::{unavailable, within};
 
 /// The objects of one reply.

@@ -14,8 +14,9 @@ use serde_json::value::RawValue;
 
 use super::{
     Kubernetes,
-    api::{Api, ApiError, JSON, Request, SERVER, parse},
+    api::{Api, JSON, Request, SERVER, parse},
     discovery::{Resource, encode},
+    error::ApiError,
     object,
     split::Objects,
 };

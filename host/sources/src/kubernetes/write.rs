@@ -9,8 +9,9 @@ use reeve_core::{Failure, Guard, Object, Operation, Write};
 use serde_json::{Map, Value, json};
 
 use super::{
-    api::{Api, ApiError, JSON, Request, parse},
+    api::{Api, JSON, Request, parse},
     discovery::Resource,
+    error::ApiError,
     object,
     ownership::{self, MANAGER},
 };

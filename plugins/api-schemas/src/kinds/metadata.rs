@@ -1,5 +1,6 @@
 //! What all the kinds share.
 
+use reeve_sdk::names;
 use serde_json::Value;
 
 use crate::{
@@ -31,14 +32,11 @@ pub(super) const OF_ROLE: Field =
     metadata!(field("namespaces", Shape::List(&Shape::Ruled(&Shape::Text, namespace_or_any))));
 pub(super) const CONDITIONS: Field = field("conditions", Shape::List(&TEXT_MAP));
 
-pub(super) fn is_dns_label(name: &str) -> bool {
-    (1..=63).contains(&name.len())
-        && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
-        && name.trim_matches('-') == name
-}
-
 fn namespace_or_any(namespace: &mut Value, walk: &Walk) -> Result<(), String> {
-    walk.require(namespace == "*" || namespace.as_str().is_some_and(is_dns_label), format_args!("{DNS_LABEL}, or `*`"))
+    walk.require(
+        namespace == "*" || namespace.as_str().is_some_and(names::is_dns_label),
+        format_args!("{DNS_LABEL}, or `*`"),
+    )
 }
 
 /// Controllers read `key` of the last condition, so there is always one, and each has it.

@@ -9,7 +9,7 @@ mod role;
 
 use reeve_sdk::prelude::*;
 
-use self::metadata::{CONDITIONS, DNS_LABEL, GLOBAL, KIND, is_dns_label};
+use self::metadata::{CONDITIONS, DNS_LABEL, GLOBAL, KIND};
 use crate::shape::{Shape, field};
 
 pub(crate) const CLUSTER: Kind = Kind::api("Cluster");
@@ -45,5 +45,5 @@ pub(crate) fn fault_in_name(kind: &Kind, name: &str) -> Option<&'static str> {
         return Some("a namespace can't be named like a global resource, whose paths would hide its own");
     }
     // A cluster is named after a kubeconfig's context, which may be anything.
-    (!kind.is(&CLUSTER) && !is_dns_label(name)).then_some(DNS_LABEL)
+    (!kind.is(&CLUSTER) && !names::is_dns_label(name)).then_some(DNS_LABEL)
 }

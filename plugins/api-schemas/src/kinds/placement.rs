@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use reeve_sdk::names;
 use serde_json::{Value, json};
 
-use super::metadata::{CONDITIONS, DNS_LABEL, KIND, NAMESPACED, is_dns_label};
+use super::metadata::{CONDITIONS, DNS_LABEL, KIND, NAMESPACED};
 use crate::{
     conform::Walk,
     shape::{FILLED, FILLED_KEYS, Field, Shape, TEXT_MAP, TEXTS, field},
@@ -42,7 +43,7 @@ const EXPRESSION: Shape = Shape::Record(&[
 ]);
 
 fn name(name: &mut Value, walk: &Walk) -> Result<(), String> {
-    walk.require(name.as_str().is_some_and(is_dns_label), DNS_LABEL)
+    walk.require(name.as_str().is_some_and(names::is_dns_label), DNS_LABEL)
 }
 
 fn has_criteria(filter: &mut Value, walk: &Walk) -> Result<(), String> {

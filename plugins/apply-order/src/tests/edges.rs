@@ -235,6 +235,6 @@ fn an_operator_outlives_its_objects_in_a_delete() {
         ("apps/v1 Deployment a/operator", "spec: {template: {spec: {serviceAccountName: s}}}"),
         ("apps/v1 Deployment a/other", "spec: {template: {spec: {serviceAccountName: t}}}"),
     ];
-    let [applying, deleting] = [false, true].map(|deleting| order(&set, Purpose { deleting }).unwrap());
+    let [applying, deleting] = [false, true].map(|deleting| order(&set, Purpose::deleting(deleting)).unwrap());
     assert_eq!(Vec::from_iter(deleting.difference(&applying)), ["Deployment/operator > Widget/w"]);
 }

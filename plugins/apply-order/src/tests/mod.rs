@@ -52,7 +52,8 @@ fn assert_edges(set: &[(&str, &str)], expected: &[&str]) {
 }
 
 fn assess(world: &World<ApplyOrder>, yaml: &str, waited: Duration) -> Assessment {
-    let probe = Probe { object: objects(yaml).remove(0), waited, traits: Traits { status_subresource: true } };
+    let probe =
+        Probe { object: objects(yaml).remove(0), waited, traits: Traits::default().with_status_subresource(true) };
     world.health(&probe).unwrap().unwrap()
 }
 

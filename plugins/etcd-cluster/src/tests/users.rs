@@ -20,6 +20,19 @@ fn delete(site: &mut Site, name: &str) -> bool {
 }
 
 #[test]
+fn what_is_stored_in_a_cluster_keeps_its_form() {
+    let mut site = Site::running(1);
+    edit(&mut site, "app", json!({"prefix": "a/"}));
+    let (stored, seats) = (site.get(&user("app")), site.get(&Kind::CONFIG_MAP.at("shop", "db-members")));
+    assert_eq!(stored["status"]["applied"], json!({"cluster": "db", "username": "app", "prefix": "a/"}));
+    assert_eq!(stored["metadata"]["finalizers"], json!(["reeve.dev/etcd-user"]));
+    assert_eq!(site.get(&DB.inside(&USER, "app"))["metadata"]["annotations"]["reeve.dev/etcd-user"], "app");
+    assert_eq!(seats["data"]["ETCD_INITIAL_CLUSTER"], "db-0=http://db-0.db-headless.shop.svc:2380");
+    let mark = seats["metadata"]["annotations"]["reeve.dev/owner"].as_str().unwrap();
+    assert!(mark.contains(r#""unit":["EtcdCluster.reeve.dev/shop/db"]"#), "{mark}");
+}
+
+#[test]
 fn a_new_name_replaces_the_user_and_the_role_and_keeps_the_password() {
     let mut site = Site::running(1);
     assert_eq!(edit(&mut site, "app", json!({"prefix": "a/"})), "Ready: app has the keys under a/");

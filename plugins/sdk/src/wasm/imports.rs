@@ -1,6 +1,8 @@
 //! The host, as a module reaches it.
 
-use reeve_contract::{Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, ReadError, Unit};
+use reeve_contract::{
+    Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Packed, ReadError, Unit,
+};
 
 use super::host;
 
@@ -18,8 +20,12 @@ impl Host for Imports {
         Ok(objects.into_iter().map(Into::into).collect())
     }
 
-    fn lookup(&self, keys: &[String]) -> Result<Vec<Vec<Vec<u8>>>, ReadError> {
-        Ok(host::lookup(keys)?)
+    fn lookup(&self, key: &str, values: &mut Packed) -> Result<(), ReadError> {
+        self.lookup_each(&Packed::from_iter([key])).map(|found| values.extend(found.lists().flatten()))
+    }
+
+    fn lookup_each(&self, keys: &Packed) -> Result<Packed, ReadError> {
+        Ok(host::lookup(keys.as_ref())?.into())
     }
 
     fn children(&self) -> Vec<Child> {

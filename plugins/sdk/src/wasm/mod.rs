@@ -110,9 +110,12 @@ pub mod reconcile {
 }
 
 pub mod authorize {
+    use std::cell::RefCell;
+
     use exports::reeve::plugin::authorize::{Guest, Question, Verdict};
 
     use super::{Authorize, Exports, call};
+    use crate::Items;
 
     wit_bindgen::generate!({
         path: "../../wit",
@@ -122,14 +125,18 @@ pub mod authorize {
         pub_export_macro: true,
     });
 
+    thread_local! {
+        /// Kept only for its buffers.
+        static QUESTION: RefCell<crate::Question> = RefCell::default();
+    }
+
     impl<P: Authorize> Guest for Exports<P> {
-        fn authorize(question: Question) -> Result<Verdict, String> {
-            let Question { domain, subject, verb, group, resource, subresource, namespace, name, path, extra } =
-                question;
-            let subject = subject.into();
-            let question =
-                crate::Question { domain, subject, verb, group, resource, subresource, namespace, name, path, extra };
-            Ok(match call(|plugin: &P, cx| plugin.authorize(cx, &question))? {
+        fn authorize(packed: Question) -> Result<Verdict, String> {
+            let verdict = QUESTION.with_borrow_mut(|question| {
+                question.unpack(Items::new(&packed));
+                call(|plugin: &P, cx| plugin.authorize(cx, question))
+            });
+            Ok(match verdict? {
                 crate::Verdict::Allow(reason) => Verdict::Allow(reason),
                 crate::Verdict::Deny(reason) => Verdict::Deny(reason),
                 crate::Verdict::NoOpinion(reason) => Verdict::NoOpinion(reason),

@@ -27,6 +27,8 @@ struct Settings {
     summary_bytes: usize,
     empty_entries: usize,
     empty_children: usize,
+    /// Children whose payloads are all the same 1 MB of its memory.
+    aliased_children: usize,
 }
 
 fn misbehave(settings: &str) -> Result<Settings, String> {
@@ -41,6 +43,12 @@ fn misbehave(settings: &str) -> Result<Settings, String> {
 fn config_map(name: &str) -> ObjectRef {
     let kind = Kind { source: "kubernetes".into(), group: String::new(), name: "ConfigMap".into() };
     ObjectRef { kind, namespace: "default".into(), name: name.into() }
+}
+
+fn aliases(count: usize) -> impl Iterator<Item = Vec<u8>> {
+    let bytes = vec![0; count.min(1) * 1_000_000].leak();
+    // SAFETY: none, if more than one is dropped. That would harm only this instance, and is what is being tested.
+    (0..count).map(|_| unsafe { Vec::from_raw_parts(bytes.as_mut_ptr(), bytes.len(), bytes.len()) })
 }
 
 struct Misbehaving;
@@ -71,9 +79,11 @@ impl reconcile::Guest for Misbehaving {
         }
         let target = config_map(&work.unit.key);
         let apply = |(body, options)| Action { verb: Verb::Apply, target: target.clone(), body, options };
+        let mut children = vec![Unit { key: String::new(), payload: Vec::new() }; settings.empty_children];
+        children.extend(aliases(settings.aliased_children).map(|payload| Unit { key: String::new(), payload }));
         Ok(reconcile::Answer {
             actions: settings.actions.into_iter().map(apply).collect(),
-            children: vec![Unit { key: String::new(), payload: Vec::new() }; settings.empty_children],
+            children,
             summary: vec![0; settings.summary_bytes],
             revisit_after_ms: Some(1500),
             complete: true,

@@ -32,8 +32,8 @@ pub(crate) enum Mischief {
     List,
     /// Looks one key up, repeated this often in one call.
     Lookup(usize),
-    /// Looks up this many keys of 1 MB, which are all the same bytes of its memory.
-    AliasKeys(usize),
+    /// Passes these bytes as the keys of a lookup.
+    LookupBytes(Vec<u8>),
     /// Gets an object with a very long name, this many times.
     GetLongNames(usize),
     /// Logs how many calls this instance has served.
@@ -63,18 +63,13 @@ impl Mischief {
             Self::Read => {
                 say(format!("get: {:?}", host::get(&target, Detail::Metadata)));
                 say(format!("list: {:?}", host::list(&target.kind, &filter, Detail::Whole)));
-                say(format!("lookup: {:?}", host::lookup(&["a".into(), "b".into()])));
+                say(format!("lookup: {:?}", host::lookup(b"\x01\0\0\0a\x01\0\0\0b")));
                 say(format!("children: {:?}", host::children()));
                 say(format!("now: {}", host::now()));
             }
             Self::List => _ = host::list(&target.kind, &filter, Detail::Whole),
-            Self::Lookup(times) => _ = host::lookup(&vec!["a".into(); times]),
-            Self::AliasKeys(times) => {
-                let key = "k".repeat(1_000_000).leak();
-                // SAFETY: the strings are only read, and never dropped.
-                let alias = |_| unsafe { String::from_raw_parts(key.as_mut_ptr(), key.len(), key.len()) };
-                _ = host::lookup((0..times).map(alias).collect::<Vec<_>>().leak());
-            }
+            Self::Lookup(times) => _ = host::lookup(&b"\x01\0\0\0a".repeat(times)),
+            Self::LookupBytes(keys) => _ = host::lookup(&keys),
             Self::GetLongNames(times) => {
                 let target = config_map(&"n".repeat(1_000_000));
                 (0..times).for_each(|_| _ = host::get(&target, Detail::Whole));

@@ -9,21 +9,22 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use reeve_contract::Question;
 use reeve_harness::machine::Machine;
-use reeve_harness::report::table;
+use reeve_harness::report::{Target, Unit, table};
 use reeve_harness::{Engine, Webhook};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::in_process::InProcess;
-use crate::peers::{self, Peers};
+use crate::peers::Peers;
 use crate::roles;
 
 const SIZES: [usize; 3] = [10, 1000, 100_000];
 const IN_PROCESS_REQUESTS: usize = 200_000;
+/// The engines take turns at this many, so that a slow spell of the machine falls on all of them.
+const TURN: usize = 10_000;
 const HTTPS_REQUESTS: usize = 50_000;
 const WARM_UP: usize = 2000;
 const CLIENTS: usize = 50;
-const TARGET_NS: u128 = 10_000;
 
 /// As JSON, it is its rows alone.
 #[derive(Serialize)]
@@ -39,8 +40,8 @@ struct Row {
     roles: usize,
     /// The mean time of a decision in process.
     reeve_ns: u128,
-    #[serde(flatten)]
-    peers: Peers,
+    cedar_ns: u128,
+    regorus_ns: u128,
     in_process: Timing,
     https_one_client: Timing,
     https_many_clients: Timing,
@@ -76,10 +77,10 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
         let requests = roles::requests(roles, IN_PROCESS_REQUESTS);
 
         let in_process = InProcess::load(&engine.directory().join("plugins"), roles).await?;
-        in_process.time_decisions(&requests[..WARM_UP])?;
-        let (times, changes) = (in_process.time_decisions(&requests)?, in_process.time_changes()?);
+        let (times, [cedar_ns, regorus_ns]) =
+            in_turns(&in_process, Peers::start(reeve, roles, &requests)?, &requests).await?;
+        let changes = in_process.time_changes()?;
         drop(in_process);
-        let peers = peers::time(reeve, roles, &requests).await?;
 
         let webhook = serve(&mut engine, roles).await.map_err(|error| engine.explain(error))?;
         over_https(&webhook, &requests[..WARM_UP], CLIENTS).await?;
@@ -87,7 +88,8 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
         rows.push(Row {
             roles,
             reeve_ns: whole.as_nanos() / times.len() as u128,
-            peers,
+            cedar_ns,
+            regorus_ns,
             in_process: Timing::of(times, whole),
             https_one_client: over_https(&webhook, &requests[..HTTPS_REQUESTS], 1).await?,
             https_many_clients: over_https(&webhook, &requests[..HTTPS_REQUESTS], CLIENTS).await?,
@@ -95,6 +97,23 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
         });
     }
     Ok(Report { rows, machine: Machine::alone()? })
+}
+
+/// Reeve's time for each request, and the peers' means.
+async fn in_turns(
+    reeve: &InProcess,
+    mut peers: Peers,
+    requests: &[(Question, bool)],
+) -> Result<(Vec<Duration>, [u128; 2])> {
+    peers.time(0..WARM_UP).await?;
+    reeve.time_decisions(&requests[..WARM_UP])?;
+    let (mut times, mut sums) = (Vec::new(), [0; 2]);
+    for turn in requests.chunks(TURN) {
+        let [cedar, regorus] = peers.time(times.len()..times.len() + turn.len()).await?;
+        sums = [sums[0] + cedar, sums[1] + regorus];
+        times.extend(reeve.time_decisions(turn)?);
+    }
+    Ok((times, sums.map(|sum| sum / requests.len() as u128)))
 }
 
 /// The engine reads the roles from `policies/`, so that no API server takes processor time from it.
@@ -135,16 +154,16 @@ impl fmt::Display for Report {
             [name.to_owned()].into_iter().chain(self.rows.iter().map(cell)).collect()
         };
         let mut lines: Vec<Vec<String>> = vec![line("decide", &|row| format!("{} roles", row.roles))];
-        let verdict = |row: &Row| {
-            format!("{}: {}", micros(row.reeve_ns), if row.reeve_ns <= TARGET_NS { "met" } else { "MISSED" })
+        lines.push(line("In process, mean", &|row| micros(row.reeve_ns)));
+        let ratio = |row: &Row, other_ns: u128, limit: f64| {
+            let ratio = row.reeve_ns as f64 / other_ns as f64;
+            format!("{}: {}", Unit::Ratio.show(ratio), Target::AtMost(limit).verdict(ratio))
         };
-        lines.push(line(&format!("In process, mean (at most {})", micros(TARGET_NS)), &verdict));
-        let ratio = |row: &Row, peer_ns: u128| format!("{:.2}×", row.reeve_ns as f64 / peer_ns as f64);
-        for (position, name) in ["Cedar", "regorus"].into_iter().enumerate() {
-            let mean = |row: &Row| [row.peers.cedar_ns, row.peers.regorus_ns][position];
-            lines.push(line(&format!("{name}, native, mean"), &|row| micros(mean(row))));
-            lines.push(line(&format!("Reeve's time over {name}'s"), &|row| ratio(row, mean(row))));
-        }
+        lines.push(line("Over the first column (at most 2×)", &|row| ratio(row, self.rows[0].reeve_ns, 2.0)));
+        lines.push(line("Cedar, native, mean", &|row| micros(row.cedar_ns)));
+        lines.push(line("Reeve over Cedar (at most 1×)", &|row| ratio(row, row.cedar_ns, 1.0)));
+        lines.push(line("regorus, native, mean", &|row| micros(row.regorus_ns)));
+        lines.push(line("Reeve over regorus (at most 0.33×)", &|row| ratio(row, row.regorus_ns, 1.0 / 3.0)));
         let many = format!("HTTPS, {CLIENTS} clients");
         for (position, name) in ["In process", "HTTPS, 1 client", &many].into_iter().enumerate() {
             let timing = |row: &Row| [row.in_process, row.https_one_client, row.https_many_clients][position];

@@ -3,6 +3,7 @@
 //! Both are timed alike: from just before the first request until a watch has seen the last copy.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -10,11 +11,10 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
-use reeve_harness::{Cluster, Kind, Objects, eventually, secret};
+use reeve_harness::{Cluster, Engine, Kind, Objects, Patience, eventually, secret};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-pub(crate) const NAMESPACES: usize = 1000;
 pub(crate) const CONCURRENCY: usize = 32;
 pub(crate) const NAME: &str = "replicated";
 const VALUE: &str = "a value about as long as a registry token: 0123456789abcdef01234";
@@ -25,27 +25,66 @@ pub(crate) fn namespace(index: usize) -> String {
 }
 
 /// Creates the namespaces, and waits for the controller manager to finish furnishing them.
-pub(crate) async fn prepare(cluster: &Cluster) -> Result<()> {
-    in_each_namespace(async |namespace| cluster.create_namespace(namespace).await).await?;
-    cluster.settle().await.map(drop)
+pub(crate) async fn prepare(cluster: &Cluster, indexes: Range<usize>) -> Result<()> {
+    in_each(indexes, async |namespace| cluster.create_namespace(namespace).await).await?;
+    settle(cluster).await
+}
+
+/// With many namespaces, a burst of writes can outlast the usual patience.
+pub(crate) async fn settle(cluster: &Cluster) -> Result<()> {
+    let patience = Patience { deadline: DEADLINE, ..Patience::default() };
+    patience.until("the cluster to settle", async || cluster.settle().await.map(drop)).await
+}
+
+/// The engine's times and the bare client's, in seconds, and the engine's peak memory in bytes.
+pub(crate) struct Rounds {
+    pub engine: Vec<f64>,
+    pub bare: Vec<f64>,
+    pub peaks: Vec<u64>,
+}
+
+/// The two sides take turns, so that a slow spell of the machine falls on both. The engine is stopped before and after.
+pub(crate) async fn rounds(cluster: &Cluster, engine: &mut Engine, namespaces: usize, count: u32) -> Result<Rounds> {
+    let mut rounds = Rounds { engine: Vec::new(), bare: Vec::new(), peaks: Vec::new() };
+    for round in 1..=count {
+        engine.start().await?;
+        let engine_time = through_engine(cluster, namespaces).await?;
+        settle(cluster).await?;
+        rounds.peaks.push(engine.peak_memory()?);
+        let copy = cluster.secrets(&namespace(0)).get(NAME).await?;
+        undo_engine(cluster).await?;
+        // Left running, the engine would watch the bare client's Secrets and take processor time from it.
+        engine.terminate().await?;
+
+        let bare_time = through_bare_client(cluster, namespaces, &copy).await?;
+        in_each(0..namespaces, async |namespace| cluster.secrets(namespace).delete(NAME).await).await?;
+        eprintln!("Fan-out to {namespaces}, {round} of {count}: Reeve {engine_time:.2?}, bare client {bare_time:.2?}");
+        rounds.engine.push(engine_time.as_secs_f64());
+        rounds.bare.push(bare_time.as_secs_f64());
+    }
+    Ok(rounds)
+}
+
+pub(crate) fn cluster_secret(patterns: &[&str]) -> Value {
+    json!({"matchNamespace": patterns, "data": {"token": secret::encode(VALUE)}})
 }
 
 /// Creates the ClusterSecret, and leaves it in place.
-pub(crate) async fn through_engine(cluster: &Cluster) -> Result<Duration> {
-    let parent = json!({"matchNamespace": ["bench-"], "data": {"token": secret::encode(VALUE)}});
-    time(cluster, async { cluster.cluster_secrets().create(NAME, parent).await.map(drop) }).await
+pub(crate) async fn through_engine(cluster: &Cluster, namespaces: usize) -> Result<Duration> {
+    let create = async { cluster.cluster_secrets().create(NAME, cluster_secret(&["bench-"])).await.map(drop) };
+    time(cluster, namespaces, create).await
 }
 
-pub(crate) async fn undo_engine(cluster: &Cluster) -> Result<()> {
+async fn undo_engine(cluster: &Cluster) -> Result<()> {
     cluster.cluster_secrets().delete(NAME).await?;
     eventually("the ClusterSecret to go", async || Ok(cluster.cluster_secrets().find(NAME).await?.is_none())).await?;
     // Listing a thousand Secrets at every poll would slow their deletion.
-    cluster.settle().await?;
+    settle(cluster).await?;
     eventually("its copies to go", async || Ok(cluster.secrets_named(NAME).await?.is_empty())).await
 }
 
 /// Creates Secrets like `copy`, one that the engine made, so that both sides send the same amount.
-pub(crate) async fn through_bare_client(cluster: &Cluster, copy: &Value) -> Result<Duration> {
+async fn through_bare_client(cluster: &Cluster, namespaces: usize, copy: &Value) -> Result<Duration> {
     let secret = json!({
         "metadata": {"labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"]},
         "type": copy["type"],
@@ -54,21 +93,17 @@ pub(crate) async fn through_bare_client(cluster: &Cluster, copy: &Value) -> Resu
     // Like the newly started engine, it has its connections yet to open.
     let secrets = Objects::new(reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?, Kind::SECRET);
     let create = async |namespace: &str| secrets.clone().within(namespace).create(NAME, secret.clone()).await.map(drop);
-    time(cluster, in_each_namespace(create)).await
+    time(cluster, namespaces, in_each(0..namespaces, create)).await
 }
 
-pub(crate) async fn undo_bare_client(cluster: &Cluster) -> Result<()> {
-    in_each_namespace(async |namespace| cluster.secrets(namespace).delete(NAME).await).await
-}
-
-async fn in_each_namespace(act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+async fn in_each(indexes: Range<usize>, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
     let act = &act;
-    let requests = stream::iter(0..NAMESPACES).map(|index| async move { act(&namespace(index)).await });
+    let requests = stream::iter(indexes).map(|index| async move { act(&namespace(index)).await });
     requests.buffer_unordered(CONCURRENCY).try_collect().await
 }
 
-async fn time(cluster: &Cluster, cause: impl Future<Output = Result<()>>) -> Result<Duration> {
-    cluster.settle().await?;
+async fn time(cluster: &Cluster, namespaces: usize, cause: impl Future<Output = Result<()>>) -> Result<Duration> {
+    settle(cluster).await?;
     let secrets = Api::<Secret>::all(cluster.client());
     let fields = format!("metadata.name={NAME}");
     let before = secrets.list_metadata(&ListParams::default().fields(&fields)).await?;
@@ -76,17 +111,17 @@ async fn time(cluster: &Cluster, cause: impl Future<Output = Result<()>>) -> Res
     let version = before.metadata.resource_version.context("the list has no resourceVersion")?;
 
     let began = Instant::now();
-    let both = async { tokio::try_join!(last_arrival(&secrets, &fields, version), cause) };
+    let both = async { tokio::try_join!(last_arrival(&secrets, &fields, version, namespaces), cause) };
     let (ended, ()) = timeout(DEADLINE, both).await.context("the copies did not all arrive")??;
 
     let copies = cluster.secrets_named(NAME).await?;
     let right = copies.values().filter(|copy| secret::value(copy, "token").is_ok_and(|value| value == VALUE)).count();
-    ensure!((copies.len(), right) == (NAMESPACES, NAMESPACES), "{right} of {} copies are right", copies.len());
+    ensure!((copies.len(), right) == (namespaces, namespaces), "{right} of {} copies are right", copies.len());
     Ok(ended - began)
 }
 
 /// When the last namespace was seen to have its copy.
-async fn last_arrival(secrets: &Api<Secret>, fields: &str, mut version: String) -> Result<Instant> {
+async fn last_arrival(secrets: &Api<Secret>, fields: &str, mut version: String, namespaces: usize) -> Result<Instant> {
     let params = WatchParams::default().fields(fields);
     let mut reached = HashSet::new();
     // The API server closes a watch that falls behind, as this one can on a busy machine.
@@ -97,7 +132,7 @@ async fn last_arrival(secrets: &Api<Secret>, fields: &str, mut version: String) 
                 WatchEvent::Added(copy) => {
                     version = copy.metadata.resource_version.context("a copy has no resourceVersion")?;
                     reached.insert(copy.metadata.namespace);
-                    if reached.len() == NAMESPACES {
+                    if reached.len() == namespaces {
                         return Ok(Instant::now());
                     }
                 }

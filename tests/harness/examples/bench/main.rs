@@ -11,12 +11,14 @@ mod footprint;
 mod in_process;
 mod large_set;
 mod peers;
+mod plot;
 mod replicate;
 mod roles;
+mod scale;
 mod webhooks;
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
@@ -31,6 +33,9 @@ struct Arguments {
     /// Print one line of JSON for each benchmark, in place of a table
     #[arg(long)]
     json: bool,
+    /// Also draw the result of `decide` as an SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     /// The reeve binary to measure
     #[arg(long, value_name = "FILE")]
     reeve: PathBuf,
@@ -40,6 +45,8 @@ struct Arguments {
 enum Benchmark {
     /// One ClusterSecret to 1,000 namespaces: time, writes, memory and reloading
     Replicate,
+    /// 10,000 namespaces: one ClusterSecret to all of them, and one change among 100 ClusterSecrets
+    Scale,
     /// An RBAC decision, in process beside Cedar and regorus and over HTTPS, at 10 to 100,000 roles
     Decide,
     /// /authorize and /validate with 50 clients, beside the same server with no plugin
@@ -59,9 +66,11 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    async fn run(self, reeve: &Path, json: bool) -> Result<String> {
+    async fn run(self, arguments: &Arguments) -> Result<String> {
+        let (reeve, json) = (&*arguments.reeve, arguments.json);
         match self {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
+            Self::Scale => render(&scale::run(reeve).await?, json),
             Self::Webhooks => render(&webhooks::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
@@ -69,7 +78,13 @@ impl Benchmark {
             Self::Chaos => render(&chaos::run(reeve).await?, json),
             Self::Author => render(&author::run(reeve).await?, json),
             Self::EtcdUsers => render(&etcd_users::run(reeve).await?, json),
-            Self::Decide => render(&decide::run(reeve).await?, json),
+            Self::Decide => {
+                let report = decide::run(reeve).await?;
+                if let Some(file) = &arguments.plot {
+                    plot::decisions(&serde_json::to_value(&report)?, file)?;
+                }
+                render(&report, json)
+            }
         }
     }
 }
@@ -80,10 +95,11 @@ fn render(report: &(impl Serialize + Display), json: bool) -> Result<String> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { name, json, reeve } = Arguments::parse();
+    let arguments = Arguments::parse();
+    let name = arguments.name;
     let benchmarks = if name.is_some() { name.as_slice() } else { Benchmark::value_variants() };
     for benchmark in benchmarks {
-        println!("{}", unless_interrupted(benchmark.run(&reeve, json)).await?.context("interrupted")?);
+        println!("{}", unless_interrupted(benchmark.run(&arguments)).await?.context("interrupted")?);
     }
     Ok(())
 }

@@ -13,9 +13,10 @@ use reeve_harness::{Cluster, Engine, Kind, Patience, eventually, plugin, secret}
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::fan_out::{self, CONCURRENCY, NAME, NAMESPACES};
+use crate::fan_out::{self, CONCURRENCY, NAME, Rounds};
 
 const PLUGIN: &str = "secret-replication";
+const NAMESPACES: usize = 1000;
 const ROUNDS: u32 = 5;
 /// While a CRD is younger than this, the API server delays each create of its kind by two seconds.
 pub(crate) const YOUNG_CRD: Duration = Duration::from_secs(5);
@@ -27,7 +28,7 @@ const UNRELATED_SECRET_BYTES: usize = MIB / 2;
 pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     eprintln!("Starting a control plane with {NAMESPACES} namespaces");
     let cluster = Cluster::start().await?;
-    fan_out::prepare(&cluster).await?;
+    fan_out::prepare(&cluster, 0..NAMESPACES).await?;
     let mut engine = Engine::run(reeve, &cluster).await?;
     let figures = measure(&cluster, &mut engine).await.map_err(|error| engine.explain(error))?;
     Ok(Report { benchmark: "replicate", machine: Machine::hosting(&cluster).await?, figures })
@@ -46,7 +47,7 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
 
     // The rest is measured with the ClusterSecret and all its copies in place.
     engine.start().await?;
-    fan_out::through_engine(cluster).await?;
+    fan_out::through_engine(cluster, NAMESPACES).await?;
     let new_namespace = new_namespace(cluster).await?;
     let reloads = reloads(cluster, engine).await?;
     figures.extend(memory_beside_unrelated_secrets(cluster, engine).await?);
@@ -55,32 +56,16 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     Ok(figures)
 }
 
-/// The two sides take turns, so that a slow spell of the machine falls on both.
 async fn fan_out_rounds(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> {
-    let (mut engine_times, mut bare_times, mut peaks) = (Vec::new(), Vec::new(), Vec::new());
-    for round in 1..=ROUNDS {
-        engine.start().await?;
-        let engine_time = fan_out::through_engine(cluster).await?;
-        cluster.settle().await?;
-        peaks.push(peak(engine)?);
-        let copy = cluster.secrets(&fan_out::namespace(0)).get(NAME).await?;
-        fan_out::undo_engine(cluster).await?;
-        // Left running, the engine would watch the bare client's Secrets and take processor time from it.
-        engine.terminate().await?;
-
-        let bare_time = fan_out::through_bare_client(cluster, &copy).await?;
-        fan_out::undo_bare_client(cluster).await?;
-        eprintln!("Fan-out {round} of {ROUNDS}: Reeve {engine_time:.2?}, bare client {bare_time:.2?}");
-        engine_times.push(engine_time.as_secs_f64());
-        bare_times.push(bare_time.as_secs_f64());
-    }
-
+    let Rounds { engine: engine_times, bare: bare_times, peaks } =
+        fan_out::rounds(cluster, engine, NAMESPACES, ROUNDS).await?;
+    let peaks = peaks.into_iter().map(mebibytes).collect();
     let reeve =
         Figure::median("fan_out", format!("One ClusterSecret to {NAMESPACES} namespaces"), Seconds, engine_times);
     let bare = Figure::median("bare_fan_out", format!("A bare client, {CONCURRENCY} at a time"), Seconds, bare_times);
     let ratio = Figure::new("fan_out_ratio", "Reeve over the bare client", Ratio, reeve.value() / bare.value());
     let memory = Figure::median("fan_out_memory", "Peak memory, fan-out", Mebibytes, peaks);
-    Ok(vec![reeve, bare, ratio.with_target(AtMost(2.0)), memory])
+    Ok(vec![reeve, bare, ratio.with_target(AtMost(1.5)), memory])
 }
 
 async fn new_namespace(cluster: &Cluster) -> Result<Figure> {
@@ -156,5 +141,9 @@ async fn wait_for_copy(cluster: &Cluster, namespace: &str) -> Result<()> {
 }
 
 fn peak(engine: &Engine) -> Result<f64> {
-    Ok(engine.peak_memory()? as f64 / MIB as f64)
+    engine.peak_memory().map(mebibytes)
+}
+
+pub(crate) fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / MIB as f64
 }

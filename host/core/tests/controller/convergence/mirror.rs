@@ -38,9 +38,10 @@ impl Mirror {
 
     fn team(host: &dyn Host, work: &Work) -> Result<Answer, ReadError> {
         let child =
-            |name: &Vec<u8>| Unit { key: String::from_utf8_lossy(name).into(), payload: work.unit.payload.clone() };
+            |name: &[u8]| Unit { key: String::from_utf8_lossy(name).into(), payload: work.unit.payload.clone() };
         let mut answer = Answer::complete();
-        answer.children = host.lookup(std::slice::from_ref(&work.unit.key))?[0].iter().map(child).collect();
+        answer.children =
+            host.lookup_each(&[&work.unit.key].into_iter().collect())?.lists().flatten().map(child).collect();
         let ended: Vec<_> = host.children().into_iter().filter(|child| child.state != ChildState::Pending).collect();
         // Or each restart would write a count of none, and then the true one.
         if ended.iter().map(|child| &child.unit).eq(&answer.children) {

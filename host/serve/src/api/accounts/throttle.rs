@@ -3,9 +3,10 @@
 use std::{
     collections::HashMap,
     net::{IpAddr, Ipv6Addr},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 /// Failures that may come at once, and the time in which one is forgotten.
 const BY_PAIR: (u32, Duration) = (10, Duration::from_secs(10));
@@ -37,7 +38,7 @@ impl Attempt {
 impl Throttle {
     /// How long the attempt must wait, if at all.
     pub(super) fn delay(&self, attempt: &Attempt, now: Instant) -> Option<Duration> {
-        let failures = self.failures();
+        let failures = self.0.lock();
         let delay = |(key, (burst, interval)): &(Key, (u32, Duration))| {
             failures.get(key)?.duration_since(now).checked_sub(*interval * (burst - 1)).filter(|delay| !delay.is_zero())
         };
@@ -45,7 +46,7 @@ impl Throttle {
     }
 
     pub(super) fn record(&self, attempt: Attempt, succeeded: bool, now: Instant) {
-        let mut failures = self.failures();
+        let mut failures = self.0.lock();
         failures.retain(|_, forgotten| *forgotten > now);
         if succeeded {
             failures.remove(&attempt.0[0].0);
@@ -54,10 +55,6 @@ impl Throttle {
         for (key, (_, interval)) in attempt.0 {
             *failures.entry(key).or_insert(now) += interval;
         }
-    }
-
-    fn failures(&self) -> MutexGuard<'_, HashMap<Key, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -64,3 +64,19 @@ pub(super) fn expiry(lifetime: Duration) -> u64 {
 pub(super) fn has_passed(expiry: u64) -> bool {
     expiry < get_current_timestamp()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_of_the_first_release_is_read() {
+        const ISSUED: &str = concat!(
+            "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzUxMiJ9.eyJzdWIiOiJhbm5hIiwiZXhwIjo0MTAyNDQ0ODAwLCJzdGFtcCI6InMifQ.",
+            "UM5aHJ-LP9z6JxRaU7H2t0zLobRS4fKBi38rj4TmKZD2zoaquI8tlvhVoDvFJqMU6LGRGfiALk9SQbtZjH7EhA",
+        );
+        let Ok(tokens) = Tokens::new(&"k".repeat(64)) else { panic!("the key should do") };
+        let Access { sub, stamp, .. } = tokens.read(ISSUED).unwrap();
+        assert_eq!((&*sub, stamp.as_deref()), ("anna", Some("s")));
+    }
+}

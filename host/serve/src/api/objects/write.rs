@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header::WARNING},
     response::Response,
 };
-use reeve_contract::Code;
+use reeve_contract::{Code, names::is_dns_label};
 use reeve_core::Failure;
 use reeve_engine::{Phase, apply_patch};
 use reeve_sources::registry::{self, Path, Record, creation_timestamp};
@@ -276,11 +276,4 @@ fn identified(mut object: Value, kind: &str, path: &Path, created: &Value, versi
     );
     object["metadata"]["creation_timestamp"] = created.clone();
     object
-}
-
-fn is_dns_label(text: &str) -> bool {
-    text.len() <= 63
-        && !text.starts_with('-')
-        && !text.ends_with('-')
-        && text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
 }

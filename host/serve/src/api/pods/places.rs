@@ -1,9 +1,8 @@
 //! Counts what is open, so that no one user takes every place.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 use crate::api::Problem;
 
@@ -29,7 +28,7 @@ impl Places {
 
     pub(super) fn take(&self, user: &str) -> Result<Taken, Problem> {
         let Self { what, in_all, for_each, .. } = *self;
-        let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut holders = self.holders.lock();
         if holders.len() >= in_all || holders.iter().filter(|holder| *holder == user).count() >= for_each {
             let detail = format!("too many {what} are open; the limit is {for_each} for a user, and {in_all} in all");
             return Err(Problem::throttled(&detail, Duration::ZERO));
@@ -41,7 +40,7 @@ impl Places {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut holders = self.holders.lock();
         if let Some(position) = holders.iter().position(|holder| *holder == self.user) {
             holders.swap_remove(position);
         }

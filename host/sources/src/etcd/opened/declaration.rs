@@ -1,8 +1,7 @@
 //! The body of a `Source`: the pods in which an etcd runs, and the Secrets that open it.
 
-use std::sync::{Mutex, PoisonError};
-
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use reeve_contract::{ObjectRef, SecretRef};
 use reeve_core::{Failure, SyncState, Table};
 use serde::{Deserialize, de::IgnoredAny};
@@ -81,7 +80,7 @@ impl Whereabouts for Declared {
         if let SyncState::Unavailable(why) = pods.sync() {
             return Err(unavailable(format!("cannot list its pods: {why}")));
         }
-        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = self.found.lock();
         found.take_if(|(revision, _)| *revision != pods.revision());
         let (_, endpoints) = found.get_or_insert_with(|| {
             (pods.revision(), pods.within(&self.namespace, "").filter_map(|pod| self.members.endpoint(pod)).collect())

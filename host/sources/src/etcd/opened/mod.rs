@@ -8,13 +8,11 @@ mod declaration;
 mod pods;
 mod watch;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use parking_lot::RwLock;
 use reeve_contract::{Code, Kind, ObjectRef, Right};
 use reeve_core::{Collection, Event, Failure, Guard, Name, Object, Operation, Rights, Table, Write};
 use serde_json::{Value, json};
@@ -62,7 +60,7 @@ impl Opened {
 
     /// From now on, uses only the Secrets that these rights allow, and closes what they would not open.
     pub fn confine(&self, rights: &Rights) {
-        *self.rights.write().unwrap_or_else(PoisonError::into_inner) = Some(rights.clone());
+        *self.rights.write() = Some(rights.clone());
         self.state.send_modify(|state| {
             for declaration in state.declarations.clone().objects() {
                 let target = declaration.name().reference(&Kind::SOURCE);
@@ -79,7 +77,7 @@ impl Opened {
         let (rights, home) = (self.rights.clone(), target.namespace.clone());
         // A user's record names a Secret too, and whoever runs that etcd can edit it.
         let secrets = Secrets::new(cluster, move |secret| {
-            let rights = rights.read().unwrap_or_else(PoisonError::into_inner);
+            let rights = rights.read();
             secret.namespace == home && rights.as_ref().is_some_and(|rights| rights.allow(Right::Use, secret))
         });
         let etcd = Etcd::found_by(Declared::new(target, body, (self.pods)(), secrets.clone())?);

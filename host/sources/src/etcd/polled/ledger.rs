@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeSet,
     sync::{
-        Arc, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
+use parking_lot::MutexGuard;
 use reeve_contract::{Code, Kind};
 use reeve_core::{Event, Failure, Name, Object, Table};
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ pub(in crate::etcd) struct Ledger {
     pub(super) turns: Turns,
     pub(super) table: watch::Sender<Table>,
     /// The users whose password is not what their record says.
-    lapsed: std::sync::Mutex<BTreeSet<String>>,
+    lapsed: parking_lot::Mutex<BTreeSet<String>>,
 }
 
 /// An object as etcd has just shown it.
@@ -46,7 +47,7 @@ impl Ledger {
     }
 
     pub(super) fn lapsed(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.lapsed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.lapsed.lock()
     }
 
     pub(super) fn known(&self) -> Table {

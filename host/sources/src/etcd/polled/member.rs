@@ -1,14 +1,11 @@
 //! The members of a cluster, as its leader lists them.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use etcd_client::{ClusterClient, GetOptions, MaintenanceClient, MemberAddOptions};
 use futures::future::join_all;
+use parking_lot::Mutex;
 use reeve_core::Failure;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Etcd, Keeper, parse};
 use crate::{
-    etcd::connection::{Connection, EtcdError},
+    etcd::{connection::Connection, error::EtcdError},
     failure::{refused, unavailable, within},
 };
 
@@ -48,7 +45,7 @@ impl Members {
     async fn voters(&self, etcd: &Etcd) -> Result<Vec<Voter>, Failure> {
         let endpoints = etcd.connection.endpoints().await?;
         let connections: Vec<_> = {
-            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = self.0.lock();
             known.retain(|endpoint, _| endpoints.contains(endpoint));
             let pin = |endpoint: &String| Arc::new(etcd.connection.only(endpoint));
             endpoints.into_iter().map(|endpoint| known.entry(endpoint).or_insert_with_key(pin).clone()).collect()

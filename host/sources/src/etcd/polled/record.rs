@@ -6,7 +6,7 @@ use reeve_core::Failure;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::etcd::{Etcd, connection::EtcdError, marks::Marks};
+use crate::etcd::{Etcd, error::EtcdError, marks::Marks};
 
 const VERSION: u32 = 1;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Etcd, Keeper, parse};
 use crate::{
-    etcd::{connection::unless_absent, watch::end_of},
+    etcd::{error::unless_absent, watch::end_of},
     failure::refused,
 };
 

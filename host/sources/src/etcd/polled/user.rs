@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Etcd, Keeper, Ledger, parse};
-use crate::{etcd::connection::unless_absent, failure::refused};
+use crate::{etcd::error::unless_absent, failure::refused};
 
 const SHAPE: &str = "a User has `roles`, and `passwordFrom` with a Secret's `namespace`, `name` and `key`";
 

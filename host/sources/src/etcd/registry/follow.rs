@@ -41,7 +41,7 @@ impl Registry {
         selection: Selection,
         revision: u64,
     ) -> BoxStream<'static, Result<Vec<Arc<Commit>>, Failure>> {
-        let changed = self.history().subscribe(selection.plural());
+        let changed = self.history.lock().subscribe(selection.plural());
         let reader = Reader { registry: self.clone(), changed, selection, seen: revision, era: None };
         let next = |mut reader: Reader| async { Ok(Some((reader.next().await?, reader))) };
         futures::stream::try_unfold(reader, next).boxed()
@@ -59,11 +59,11 @@ impl Registry {
 
     async fn follow_until_it_breaks(&self, has_gap: &mut bool) -> Result<Infallible, Failure> {
         let now = self.revision(0).await?;
-        let was_restored = now < self.history().head;
+        let was_restored = now < self.history.lock().head;
         if std::mem::take(has_gap) || was_restored {
-            self.history().begin_at(now);
+            self.history.lock().begin_at(now);
         }
-        let head = self.history().head;
+        let head = self.history.lock().head;
         let mut watch = Watch::open(self, head).await?;
         self.latest
             .send_modify(|latest| *latest = Latest { connection: latest.connection + 1, ..Latest::default() }.into());
@@ -72,7 +72,7 @@ impl Registry {
             for commit in &commits {
                 commit.changes.iter().for_each(|change| self.note_change(change.path.plural(), commit.revision));
             }
-            commits.into_iter().for_each(|commit| self.history().push(commit));
+            commits.into_iter().for_each(|commit| self.history.lock().push(commit));
         }
     }
 }
@@ -96,7 +96,7 @@ impl Reader {
     /// None if it has yet to reach the history.
     fn read_history(&mut self) -> Result<Option<Vec<Arc<Commit>>>, Failure> {
         self.changed.mark_unchanged();
-        let history = self.registry.history();
+        let history = self.registry.history.lock();
         match self.era {
             _ if history.floor == 0 => Ok(Some(Vec::new())),
             None if self.seen < history.floor => Ok(None),
@@ -120,7 +120,7 @@ impl Reader {
         let mut watch = Watch::open(&self.registry, self.seen).await?;
         loop {
             let commits = watch.next().await?;
-            let floor = self.registry.history().floor;
+            let floor = self.registry.history.lock().floor;
             if commits.iter().any(|commit| commit.revision >= floor || commit.touches(&self.selection)) {
                 return Ok(commits);
             }

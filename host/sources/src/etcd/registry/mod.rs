@@ -12,11 +12,12 @@ mod watch;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
+    sync::{Arc, Once},
     time::Duration,
 };
 
 use etcd_client::{DeleteOptions, GetOptions, GetResponse, Txn, TxnOp};
+use parking_lot::Mutex;
 use reeve_contract::Code;
 use reeve_core::Failure;
 use serde_json::Value;
@@ -29,7 +30,7 @@ pub use self::{
     record::{INVITES, Record, USERS, creation_timestamp, identified, password_stamp},
     transaction::Transaction,
 };
-use super::{Etcd, connection::EtcdError, watch::end_of};
+use super::{Etcd, error::EtcdError, watch::end_of};
 use crate::failure::{refused, unavailable, within};
 
 /// A client is waiting, and is better told to try again.
@@ -131,10 +132,6 @@ impl Registry {
 
     async fn range(&self, key: &[u8], options: GetOptions) -> Result<GetResponse, Failure> {
         within(TIMEOUT, "etcd", self.etcd.connection.get(key, options)).await?.map_err(failure)
-    }
-
-    fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn key(&self, path: &Path) -> String {

@@ -1,0 +1,73 @@
+//! The rules that a setting's type does not enforce.
+
+use std::time::Duration;
+
+use reeve_serve::api::LONGEST_LIFETIME;
+
+use super::Settings;
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let is_name =
+            |name: &str| (1..=63).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let rule = "is not a name of up to 63 letters, digits and hyphens";
+        if !is_name(self.installation()) {
+            return Err(format!("installation: {:?} {rule}", self.installation()));
+        }
+        if let Some(name) = self.lease_namespace.as_ref().filter(|name| !is_name(name)) {
+            return Err(format!("leaseNamespace: {name:?} {rule}"));
+        }
+        if !(Duration::from_secs(3)..=Duration::from_hours(1)).contains(&self.lease_duration()) {
+            return Err("leaseDuration: it must be from 3s to 1h".into());
+        }
+        if self.shutdown_delay > Some(Duration::from_hours(1)) {
+            return Err("shutdownDelay: it must be at most 1h".into());
+        }
+        if let Some(name) = self.sources.keys().find(|name| !is_name(name)) {
+            return Err(format!("sources: {name:?} {rule}"));
+        }
+        if let Some(name) =
+            self.sources.keys().find(|name| ["kubernetes", "etcd", "files", "api"].contains(&name.as_str()))
+        {
+            return Err(format!(
+                "sources.{name}: that name is for the source of `kubeconfig`, `etcd`, `policies` or `apiListen`"
+            ));
+        }
+        if self.sources.contains_key(reeve_contract::OPENED) {
+            return Err("sources.opened: that name is for the sources that plugins open".into());
+        }
+        for (key, time) in [("staleAfter", self.stale_after), ("requestTimeout", self.request_timeout)] {
+            if time.is_some_and(|time| time.is_zero() || time > Duration::from_hours(24)) {
+                return Err(format!("{key}: it must be above 0, and at most 24h"));
+            }
+        }
+        for (key, time) in [("tokenLifetime", self.token_lifetime), ("inviteLifetime", self.invite_lifetime)] {
+            if time.is_some_and(|time| time < Duration::from_secs(1) || time > LONGEST_LIFETIME) {
+                return Err(format!("{key}: it must be from 1s to 100y"));
+            }
+        }
+        let root = self.api_root();
+        let overlaps = |other: &&str| root.starts_with(other) || other.starts_with(&root);
+        if let Some(other) =
+            [self.etcd_root(), "/registry/"].into_iter().filter(|_| self.api_listen.is_some()).find(overlaps)
+        {
+            return Err(format!("apiRoot: {root:?} overlaps {other:?}"));
+        }
+        match self.secret_fields.iter().flat_map(|marks| &marks.paths).find(|path| !path.starts_with('/')) {
+            Some(path) => Err(format!("secretFields: {path:?} is not a JSON pointer, such as /spec/password")),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_opens() {
+        let stored = include_bytes!("../../../../tests/released/1/reeve.yaml");
+        let settings: Settings = reeve_formats::settings("reeve.yaml", stored).unwrap();
+        assert_eq!((settings.check(), settings.installation(), settings.sources.len()), (Ok(()), "blue", 3));
+    }
+}

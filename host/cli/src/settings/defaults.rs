@@ -1,0 +1,103 @@
+//! What the settings come to, where they are given and where they are not.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use reeve_cases::Shelf;
+use reeve_contract::Kind;
+use reeve_core::SecretFields;
+use reeve_engine::{Archive, Environment, Leadership, Sources};
+use reeve_serve::{Limits, Requests};
+use reeve_sources::registry::USERS;
+
+use super::{Marks, Settings};
+
+impl Settings {
+    pub(crate) fn is_local(&self) -> bool {
+        self.local == Some(true)
+    }
+
+    pub(crate) fn manages_webhooks(&self) -> bool {
+        self.manage_webhooks.unwrap_or(self.is_local())
+    }
+
+    pub(crate) fn elects_leader(&self) -> bool {
+        self.leader_elect == Some(true)
+    }
+
+    pub(crate) fn lease_duration(&self) -> Duration {
+        self.lease_duration.unwrap_or(Duration::from_secs(12))
+    }
+
+    pub(crate) fn stale_after(&self) -> Duration {
+        self.stale_after.unwrap_or(Duration::from_secs(30))
+    }
+
+    pub(crate) fn plugins(&self) -> &Path {
+        self.plugins.as_deref().unwrap_or(Path::new("plugins"))
+    }
+
+    pub(crate) fn state(&self) -> &Path {
+        self.state.as_deref().unwrap_or(Path::new(".reeve"))
+    }
+
+    pub(crate) fn admin_listen(&self) -> &str {
+        self.admin_listen.as_deref().unwrap_or("127.0.0.1:9440")
+    }
+
+    pub(crate) fn installation(&self) -> &str {
+        self.installation.as_deref().unwrap_or("reeve")
+    }
+
+    pub(crate) fn etcd_root(&self) -> &str {
+        self.etcd_root.as_deref().unwrap_or("/reeve/")
+    }
+
+    /// It ends in a slash.
+    pub(crate) fn api_root(&self) -> String {
+        format!("{}/", self.api_root.as_deref().unwrap_or("/sky_registry").trim_end_matches('/'))
+    }
+
+    /// Reeve's own records, and the password hashes.
+    pub(crate) fn reserved_keys(&self) -> Vec<String> {
+        vec![self.etcd_root().to_owned(), format!("{}{USERS}/", self.api_root())]
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            in_flight: self.max_requests.map_or(256, |count| count.get().into()),
+            timeout: self.request_timeout.unwrap_or(Duration::from_secs(10)),
+            requests: Requests::default(),
+        }
+    }
+
+    pub(crate) fn max_plugin_bytes(&self) -> u64 {
+        self.max_plugin_size.map_or(64 << 20, |size| size.0 as u64)
+    }
+
+    pub(crate) fn archive(&self) -> Option<Box<dyn Archive>> {
+        let max_bytes = self.max_recordings.map_or(32 << 20, |size| size.0);
+        (max_bytes > 0).then(|| Box::new(Shelf::new(self.state(), max_bytes)) as _)
+    }
+
+    pub(crate) fn environment(&self, sources: Sources, compiled: Option<PathBuf>) -> Environment {
+        let mut secret_fields = SecretFields::default();
+        for Marks { source, kind, paths } in &self.secret_fields {
+            let kind = Kind::parse(source.as_deref().unwrap_or("kubernetes"), kind);
+            paths.iter().for_each(|path| secret_fields.mark(kind.clone(), path));
+        }
+        Environment {
+            installation: self.installation().to_owned(),
+            reserved_keys: self.reserved_keys(),
+            stale_after: self.stale_after(),
+            base_plugins: self.base_plugins.clone().unwrap_or_default(),
+            leadership: Leadership::default(),
+            max_plugin_bytes: self.max_plugin_bytes(),
+            secret_fields,
+            sources,
+            compiled,
+        }
+    }
+}
