@@ -22,12 +22,10 @@ impl ClusterSecret {
     /// The namespace in which a copy would be the source itself. It is found whatever else is wrong.
     pub(crate) fn own_source_namespace(&self) -> Option<&str> {
         let source = &self.data["valueFrom"]["secretKeyRef"];
-        source["namespace"].as_str().filter(|namespace| source["name"] == self.metadata.name && is_namespace(namespace))
+        source["namespace"]
+            .as_str()
+            .filter(|namespace| source["name"] == self.metadata.name && names::is_dns_label(namespace))
     }
-}
-
-pub(crate) fn is_namespace(name: &str) -> bool {
-    (1..=63).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
 }
 
 /// A list of strings, or none if the field is absent or null.

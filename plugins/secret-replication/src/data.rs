@@ -8,7 +8,7 @@ use base64::{
 };
 use reeve_sdk::prelude::*;
 
-use crate::cluster_secret::{ClusterSecret, Fault, is_namespace, strings};
+use crate::cluster_secret::{ClusterSecret, Fault, strings};
 
 const ETCD_KEY: &str = "reeve.dev/etcd-key";
 const ETCD_PREFIX: &str = "reeve.dev/etcd-prefix";
@@ -96,7 +96,11 @@ impl Origin {
         };
         let keys = strings(&format!("{SECRET_REF}.keys"), &reference["keys"])?;
         let keys = keys.map(|keys| keys.into_iter().map(str::to_owned).collect());
-        Ok(Self::Secret { name: text("name", is_key)?, namespace: text("namespace", is_namespace)?, keys })
+        Ok(Self::Secret {
+            name: text("name", names::is_data_key)?,
+            namespace: text("namespace", names::is_dns_label)?,
+            keys,
+        })
     }
 
     pub(crate) fn read(&self, cx: &Context) -> Result<Data, Fault> {
@@ -133,7 +137,7 @@ impl Data {
 
 fn inline(key: &str, value: &Value) -> Result<(String, String), Fault> {
     let field = format!("data.{key}");
-    if !is_key(key) {
+    if !names::is_data_key(key) {
         return Err(Fault::invalid(&field, "a key may hold only letters, digits, `-`, `_` and `.`"));
     }
     let bytes = value.as_str().and_then(|text| BASE64.decode(text.replace(['\r', '\n'], "")).ok());
@@ -157,7 +161,7 @@ fn from_secret(cx: &Context, source: &ObjectRef, keys: Option<&[String]>) -> Res
 fn from_etcd(field: &str, skip: usize, keys: Vec<Key>) -> Result<Data, Fault> {
     let mut data = Data::default();
     for Key { metadata, value, value_base64 } in keys {
-        let Some(key) = metadata.name.get(skip..).filter(|key| is_key(key)) else {
+        let Some(key) = metadata.name.get(skip..).filter(|key| names::is_data_key(key)) else {
             let cause =
                 format!("{:?} gives a data key with more than letters, digits, `-`, `_` and `.`", metadata.name);
             return Err(Fault::invalid(field, cause));
@@ -166,12 +170,4 @@ fn from_etcd(field: &str, skip: usize, keys: Vec<Key>) -> Result<Data, Fault> {
         data.revisions.push((metadata.name, metadata.resource_version));
     }
     Ok(data)
-}
-
-/// Kubernetes' rule for the keys of a Secret.
-fn is_key(key: &str) -> bool {
-    (1..=253).contains(&key.len())
-        && key != "."
-        && !key.starts_with("..")
-        && key.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
 }

@@ -1,21 +1,19 @@
 //! Which namespaces a ClusterSecret matches.
 
-use std::collections::BTreeMap;
+use fancy_regex::{Assertion, Expr, Regex, RegexBuilder};
+use reeve_sdk::{ReadError, Selector, prelude::*};
 
-use fancy_regex::{Expr, Regex, RegexBuilder};
-use reeve_sdk::{Selector, prelude::*};
-
-use crate::cluster_secret::{ClusterSecret, Fault, is_namespace, strings};
+use crate::cluster_secret::{ClusterSecret, Fault, strings};
 
 const SELECTOR: &str = "reeve.dev/namespace-selector";
 /// A misspelt selector would otherwise give the data to every namespace.
 const LIKE_SELECTOR: [&str; 2] = ["reeve.dev/namespace", "reeve.dev/selector"];
 
-/// Namespaces are filed twice, so that a relabelling wakes only the ClusterSecrets that have a selector.
-const NAMES: &str = "namespaces";
-const NAMES_AND_LABELS: &str = "namespaces/labels";
+/// The index key of all namespaces.
+const NAMESPACES: &str = "namespaces";
 
-/// A name has 63 characters at most, so a sound pattern needs far fewer steps.
+const MAX_NAME_BYTES: usize = 63;
+/// A name is short, so a sound pattern needs far fewer steps.
 const MAX_BACKTRACKING: usize = 20_000;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
@@ -24,23 +22,23 @@ pub(crate) struct Namespace {
     pub name: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub terminating: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    labels: BTreeMap<String, String>,
+}
+
+impl From<Metadata> for Namespace {
+    fn from(metadata: Metadata) -> Self {
+        Self { terminating: metadata.is_deleting(), name: metadata.name }
+    }
 }
 
 pub(crate) fn observe(object: &Object) -> Result<Observation> {
-    let metadata = Metadata::of(object)?;
-    let bare = Namespace { terminating: metadata.is_deleting(), name: metadata.name, labels: BTreeMap::new() };
-    Ok(Observation::default()
-        .entry(NAMES, &bare)?
-        .entry(NAMES_AND_LABELS, &Namespace { labels: metadata.labels, ..bare })?)
+    Ok(Observation::default().entry(NAMESPACES, &Namespace::from(Metadata::of(object)?))?)
 }
 
 pub(crate) struct Targets {
     /// Every namespace if none.
     include: Option<Vec<Pattern>>,
     exclude: Vec<Pattern>,
-    selector: Selector,
+    selector: String,
 }
 
 impl Targets {
@@ -49,25 +47,40 @@ impl Targets {
         if let Some(key) = parent.metadata.annotations.keys().find(is_misspelt) {
             return Err(Fault::invalid(key, format!("is not a known annotation; did you mean `{SELECTOR}`?")));
         }
-        let selector = parent.metadata.annotation(SELECTOR).unwrap_or_default().parse::<Selector>();
-        Ok(Self {
-            include: patterns("matchNamespace", &parent.match_namespace)?,
-            exclude: patterns("avoidNamespaces", &parent.avoid_namespaces)?.unwrap_or_default(),
-            selector: selector.map_err(|error| Fault::invalid(SELECTOR, error.to_string()))?,
-        })
+        let include = patterns("matchNamespace", &parent.match_namespace)?;
+        let exclude = patterns("avoidNamespaces", &parent.avoid_namespaces)?.unwrap_or_default();
+        let selector = parent.metadata.annotation(SELECTOR).unwrap_or_default().trim().to_owned();
+        selector.parse::<Selector>().map_err(|error| Fault::invalid(SELECTOR, error.to_string()))?;
+        Ok(Self { include, exclude, selector })
     }
 
     /// In the order of their names.
     pub(crate) fn find(&self, cx: &Context) -> Result<Vec<Namespace>, Fault> {
-        let key = if self.selector.is_empty() { NAMES } else { NAMES_AND_LABELS };
         let mut found = Vec::new();
-        for namespace in cx.lookup::<Namespace>(key).map_err(|error| Fault::unreadable("namespaces", &error))? {
-            if self.selector.matches(&namespace.labels)
-                && self.include.as_ref().map_or(Ok(true), |include| any_matches(include, &namespace.name))?
+        for namespace in self.candidates(cx).map_err(|error| Fault::unreadable("namespaces", &error))? {
+            if self.include.as_ref().map_or(Ok(true), |include| any_matches(include, &namespace.name))?
                 && !any_matches(&self.exclude, &namespace.name)?
             {
                 found.push(namespace);
             }
+        }
+        Ok(found)
+    }
+
+    /// Reads only the namespaces that might match, so that a change to another wakes nothing.
+    fn candidates(&self, cx: &Context) -> Result<Vec<Namespace>, ReadError> {
+        let starts = |include: &[Pattern]| include.iter().map(|pattern| pattern.start.clone()).collect();
+        let mut starts: Vec<_> = self.include.as_deref().map_or_else(|| vec![String::new()], starts);
+        // What is left are ranges of names, in order and apart.
+        starts.sort();
+        starts.dedup_by(|longer, shorter| longer.starts_with(&**shorter));
+        if starts == [""] && self.selector.is_empty() {
+            return cx.lookup(NAMESPACES);
+        }
+        let mut found = Vec::new();
+        for name_prefix in starts {
+            let filter = Filter { name_prefix, labels: self.selector.clone(), ..Filter::default() };
+            found.extend(cx.list_metadata(&Kind::NAMESPACE, &filter)?.into_iter().map(Namespace::from));
         }
         Ok(found)
     }
@@ -76,6 +89,8 @@ impl Targets {
 struct Pattern {
     field: String,
     text: String,
+    /// How every name that it matches begins.
+    start: String,
     /// Most patterns are plain names, and need none.
     regex: Option<Regex>,
 }
@@ -83,15 +98,33 @@ struct Pattern {
 fn patterns(field: &str, list: &Value) -> Result<Option<Vec<Pattern>>, Fault> {
     let pattern = |(position, text): (usize, &str)| {
         let field = format!("{field}[{position}]");
-        let regex = (!is_namespace(text)).then(|| compile(text)).transpose().map_err(|error| {
+        let regex = (!is_plain(text)).then(|| compile(text)).transpose().map_err(|error| {
             let unglobbed = text.replace(".*", "*").replace('*', ".*");
             let hint =
                 if compile(&unglobbed).is_ok() { format!("; did you mean `{unglobbed}`?") } else { String::new() };
             Fault::invalid(&field, format!("`{text}` is not a regular expression ({error}){hint}"))
         })?;
-        Ok(Pattern { field, text: text.to_owned(), regex })
+        Ok(Pattern { field, text: text.to_owned(), start: start_of(text), regex })
     };
     strings(field, list)?.map(|texts| texts.into_iter().enumerate().map(pattern).collect()).transpose()
+}
+
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+}
+
+/// The letters with which a pattern opens, up to the first that is optional, repeated or of either case.
+fn start_of(text: &str) -> String {
+    let parts = match Expr::parse_tree(text).map(|tree| tree.expr) {
+        Ok(Expr::Concat(parts)) => parts,
+        other => Vec::from_iter(other),
+    };
+    let letters = parts.iter().map_while(|part| match part {
+        Expr::Assertion(Assertion::StartText) => Some(""),
+        Expr::Literal { val, casei: false } => Some(val.as_str()),
+        _ => None,
+    });
+    letters.flat_map(str::chars).take(MAX_NAME_BYTES).collect()
 }
 
 /// Anchored at the start only, as Python's `re.match` is.
@@ -105,7 +138,7 @@ fn compile(text: &str) -> Result<Regex, fancy_regex::Error> {
 }
 
 fn any_matches(patterns: &[Pattern], name: &str) -> Result<bool, Fault> {
-    for Pattern { field, text, regex } in patterns {
+    for Pattern { field, text, regex, .. } in patterns {
         let matched = regex.as_ref().map_or(Ok(name.starts_with(text)), |regex| regex.is_match(name));
         if matched
             .map_err(|_| Fault::invalid(field, format!("`{text}` takes too many steps on `{name}`; simplify it")))?

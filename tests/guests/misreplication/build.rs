@@ -3,8 +3,8 @@
 use std::{env, fs, io, path::PathBuf};
 
 const SOURCE: &str = "../../../plugins/secret-replication/src";
-const RIGHT: &str = "if self.selector.matches(";
-const WRONG: &str = "if !self.selector.matches(";
+const RIGHT: &str = "&& !any_matches(&self.exclude";
+const WRONG: &str = "&& any_matches(&self.exclude";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={SOURCE}");

@@ -15,6 +15,13 @@ fn being_deleted(finalizers: &[&str]) -> Value {
 }
 
 #[test]
+fn the_unit_keys_that_marks_store_keep_their_spelling() {
+    let copy = Cluster::new(&["shop"]).edit(json!({"data": {}})).get(&secret_in("shop"));
+    let mark = copy["metadata"]["annotations"]["reeve.dev/owner"].as_str().unwrap();
+    assert!(mark.contains(r#""unit":["db","shop"]"#), "{mark}");
+}
+
+#[test]
 fn someone_elses_secret_is_a_conflict_until_it_is_gone() {
     let mark =
         r#"{"version":1,"installation":"reeve","plugin":"other","unit":["x"],"object":"Secret/taken/db","fields":""}"#;

@@ -6,13 +6,20 @@ const ALL: [&str; 5] = ["kube-system", "my-test", "shop-qa", "test", "test1"];
 
 #[test]
 fn a_target_matches_some_include_and_no_exclude_from_its_start() {
-    let cases: [(Value, &[&str]); 15] = [
+    let cases: [(Value, &[&str]); 22] = [
         (json!({}), &ALL),
         (json!({"matchNamespace": []}), &[]),
         (json!({"matchNamespace": [""]}), &ALL),
         (json!({"avoidNamespaces": []}), &ALL),
         (json!({"matchNamespace": ["test"]}), &["test", "test1"]),
         (json!({"matchNamespace": ["te.t"]}), &["test", "test1"]),
+        (json!({"matchNamespace": ["test1", "test", "shop", "test"]}), &["shop-qa", "test", "test1"]),
+        (json!({"matchNamespace": ["test1?"]}), &["test", "test1"]),
+        (json!({"matchNamespace": ["x{0}shop"]}), &["shop-qa"]),
+        (json!({"matchNamespace": ["x(?#none)*shop"]}), &["shop-qa"]),
+        (json!({"matchNamespace": ["s(?i)HOP"]}), &["shop-qa"]),
+        (json!({"matchNamespace": [r"^\x73hop\-"]}), &["shop-qa"]),
+        (json!({"matchNamespace": ["t", "Test"]}), &["test", "test1"]),
         (json!({"matchNamespace": ["test$"]}), &["test"]),
         (json!({"matchNamespace": [r"^test\d\Z"]}), &["test1"]),
         (json!({"matchNamespace": ["shop|test"]}), &["shop-qa", "test", "test1"]),
