@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use reeve_core::Failure;
 use serde_json::Value;
 
-use super::error::{ApiError, unreachable};
+use super::{
+    client,
+    error::{ApiError, unreachable},
+};
 use crate::failure::{REQUEST_TIMEOUT, refused, unavailable, within};
 
 pub(super) const SERVER: &str = "the API server";
@@ -88,7 +91,8 @@ impl Api {
     }
 
     pub(super) fn connect(config: kube::Config) -> Result<Self, kube::Error> {
-        Ok(Self { config: Some(config.clone().into()), ..Self::new(config.try_into()?) })
+        let client = client::new(&config)?;
+        Ok(Self { config: Some(config.into()), ..Self::new(client) })
     }
 
     pub(super) fn default_namespace(&self) -> &str {
@@ -104,7 +108,7 @@ impl Api {
         self.client.lock().1 = Instant::now();
         // It may run a credential plugin.
         let renew = move || {
-            let fresh = kube::Client::try_from((*config).clone()).ok()?;
+            let fresh = client::new(&config).ok()?;
             client.lock().0 = fresh;
             Some(())
         };

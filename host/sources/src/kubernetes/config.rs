@@ -81,9 +81,7 @@ async fn from_files(files: &[PathBuf], context: Option<String>) -> Result<Api, K
     build(config).map_err(|cause| blame(files, cause))
 }
 
-fn build(mut config: Config) -> Result<Api, String> {
-    // kube would retry 5xx for minutes, while a watch should report them at once.
-    config.default_retry = false;
+fn build(config: Config) -> Result<Api, String> {
     if config.proxy_url.is_some() {
         return Err("`proxy-url` is not supported".into());
     }

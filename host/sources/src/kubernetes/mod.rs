@@ -1,6 +1,7 @@
 //! A Kubernetes cluster, of any kinds, spoken to in raw JSON.
 
 mod api;
+mod client;
 mod config;
 mod discovery;
 mod error;

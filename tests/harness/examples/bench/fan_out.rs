@@ -90,8 +90,9 @@ async fn through_bare_client(cluster: &Cluster, namespaces: usize, copy: &Value)
         "type": copy["type"],
         "data": copy["data"],
     });
-    // Like the newly started engine, it has its connections yet to open.
     let secrets = Objects::new(reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?, Kind::SECRET);
+    // This client is slow to open a connection, which should not count in the engine's favour.
+    in_each(0..CONCURRENCY, async |namespace| secrets.clone().within(namespace).find(NAME).await.map(drop)).await?;
     let create = async |namespace: &str| secrets.clone().within(namespace).create(NAME, secret.clone()).await.map(drop);
     time(cluster, namespaces, in_each(0..namespaces, create)).await
 }

@@ -142,6 +142,8 @@ async fn until_copied(
     let version = listed.metadata.resource_version.context("the list has no resourceVersion")?;
     let events = secrets.watch_metadata(&WatchParams::default().fields(&fields), &version).await?;
     let mut added = pin!(events.try_filter(|event| std::future::ready(matches!(event, WatchEvent::Added(_)))));
+    // The watch may have taken the last idle connection, and opening another takes longer than the change.
+    secrets.list_metadata(&ListParams::default().fields(&fields)).await?;
 
     let began = Instant::now();
     change.await?;
