@@ -73,7 +73,7 @@ impl Decider {
 
     pub(super) fn authorize(&self, now_ms: u64, question: &Question) -> Result<Verdict, String> {
         let user = &question.subject.user;
-        self.check(user)?;
+        self.begin(user, now_ms)?;
         let (snapshot, mut logs) = (self.published.snapshot.load(), Vec::new());
         let hook = |host| self.account(user, &self.authorize_meter, self.plugin.authorize(host, question), &mut logs);
         let verdict = snapshot.authorize(now_ms, question, hook);
@@ -91,7 +91,7 @@ impl Decider {
         fields: &SecretFields,
     ) -> Result<(Ruling, Option<String>), String> {
         let user = &review.subject.user;
-        self.check(user)?;
+        self.begin(user, now_ms)?;
         let mut logs = Vec::new();
         let hook = |host, review: &Review, logs: &mut _| {
             self.account(user, &self.admit_meter, self.plugin.admit(host, review), logs)
@@ -121,7 +121,7 @@ impl Decider {
         request: &Request,
         subject: Option<(&ObjectRef, &SecretFields)>,
     ) -> Result<Handled, String> {
-        self.check(request.user())?;
+        self.begin(request.user(), now_ms)?;
         let (snapshot, mut logs, mut shown) = (self.published.snapshot.load(), Vec::new(), request.clone());
         if let Some((body, (target, fields))) = shown.body.as_mut().zip(subject) {
             snapshot.mask(body, target, fields);
@@ -138,7 +138,9 @@ impl Decider {
         self.published.snapshot.load().has_seen(written)
     }
 
-    fn check(&self, user: &str) -> Result<(), String> {
+    /// Fails if the plugin is not to be called.
+    fn begin(&self, user: &str, now_ms: u64) -> Result<(), String> {
+        Pace::begin(now_ms);
         if self.published.lag().is_some_and(|behind| behind > self.stale_after) {
             return Err("its index has fallen behind its watches".into());
         }
@@ -156,7 +158,7 @@ impl Decider {
         logs: &mut Vec<(Level, String)>,
     ) -> Result<T, String> {
         meter.count(&call);
-        self.pace.note(call.elapsed);
+        self.pace.end(call.elapsed);
         let is_slow = call.elapsed >= SLOW_CALL;
         // A quick panic costs little, and is not worth turning away the user's sound requests for.
         if call.result.as_ref().is_err_and(|error| is_slow || matches!(error, CallError::Memory(_))) {

@@ -1,35 +1,43 @@
 //! Tells a plugin that is slow from one whose thread a busy machine happened to hold up.
+//!
+//! It goes by the thread's processor time. By the wall clock, the threads that slow plugins get would hold
+//! each other up, and so keep a quick plugin among the slow for as long as the load lasts.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{cell::Cell, time::Duration};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::moment::Moment;
 
-/// Two such calls in a row are worth a thread of their own, and failing after one is worth backing off.
+/// A call this long is worth a thread of its own, and failing after it is worth backing off.
 pub(super) const SLOW_CALL: Duration = Duration::from_millis(5);
-/// Longer than a scheduler usually keeps a thread waiting, so one is enough.
-const VERY_SLOW_CALL: Duration = Duration::from_millis(25);
 const REMEMBER_SLOW: Duration = Duration::from_secs(10);
 
+thread_local! {
+    /// A millisecond, and the thread's processor time at its first call in it.
+    static READING: Cell<(u64, Duration)> = Cell::default();
+}
+
 pub(super) struct Pace {
-    last_was_slow: AtomicBool,
     found_slow: Moment,
 }
 
 impl Pace {
     pub(super) fn new() -> Self {
-        Self { last_was_slow: false.into(), found_slow: Moment::unset() }
+        Self { found_slow: Moment::unset() }
     }
 
-    pub(super) fn note(&self, call: Duration) {
-        let (is_slow, last_was_slow) = (call >= SLOW_CALL, self.last_was_slow.load(Relaxed));
-        if call >= VERY_SLOW_CALL || (is_slow && last_was_slow) {
-            self.found_slow.set_now();
+    /// Reading processor time takes a system call, so calls in one millisecond share a reading.
+    pub(super) fn begin(now_ms: u64) {
+        if READING.get().0 != now_ms {
+            READING.set((now_ms, processor_time()));
         }
-        if is_slow != last_was_slow {
-            self.last_was_slow.store(is_slow, Relaxed);
+    }
+
+    /// Of the call that this thread last began.
+    pub(super) fn end(&self, elapsed: Duration) {
+        if elapsed >= SLOW_CALL && processor_time().saturating_sub(READING.get().1) >= SLOW_CALL {
+            self.found_slow.set_now();
         }
     }
 
@@ -38,19 +46,30 @@ impl Pace {
     }
 }
 
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn is_slow_after(milliseconds: &[u64]) -> bool {
-        let pace = Pace::new();
-        milliseconds.iter().for_each(|call| pace.note(Duration::from_millis(*call)));
-        pace.has_been_slow()
+    fn work() {
+        let until = processor_time() + SLOW_CALL;
+        while processor_time() < until {}
     }
 
     #[test]
-    fn calls_that_were_held_up_now_and_then_make_no_plugin_slow() {
-        assert!(!is_slow_after(&[0, 24, 0, 24, 4, 4]));
-        assert!(is_slow_after(&[5, 5, 0]) && is_slow_after(&[25, 0]));
+    fn only_a_call_that_itself_used_the_processor_is_slow() {
+        let pace = Pace::new();
+        work();
+        Pace::begin(1);
+        pace.end(Duration::from_secs(1));
+        assert!(!pace.has_been_slow());
+
+        Pace::begin(2);
+        work();
+        pace.end(SLOW_CALL);
+        assert!(pace.has_been_slow());
     }
 }
