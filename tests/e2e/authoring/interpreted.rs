@@ -31,6 +31,33 @@ fn the_other_python_templates_pass_untouched() {
     other_templates_pass("python");
 }
 
+/// Python's turn is in the cases of `replica-budget`.
+#[test]
+fn javascript_looks_up_what_it_observed() {
+    let desk = Desk::new();
+    desk.exits_with(0, "plugin new owners --lang js --kind authorize");
+    let source = r#"
+        import { deny } from "reeve";
+        export const describe = () => ({
+          version: "0.1.0",
+          objects: [{ kind: "ConfigMap", verbs: ["read"], watch: true }],
+          authorizes: [{ domain: "kubernetes" }],
+        });
+        export const observe = ({ data }, { name }) => ({ entries: [[data.owner, { name }]] });
+        export const authorize = ({ user }, cx) => deny(`owns (${cx.lookup(user).map(({ name }) => name)})`);
+    "#;
+    desk.write("owners/plugin.js", source);
+
+    let given = [("a", "zoë"), ("b", "ann"), ("c", "zoë")]
+        .map(|(name, owner)| json!({format!("ConfigMap shop/{name}"): {"data": {"owner": owner}}}));
+    let cases = [("zoë", "owns (a,c)"), ("ann", "owns (b)"), ("bob", "owns ()")].map(|(user, reason)| {
+        let question = json!({"user": user, "verb": "get", "resource": "pods"});
+        json!({"name": user, "authorize": question, "expect": {"verdict": "deny", "reason": reason}})
+    });
+    desk.write("owners/cases/examples.yaml", json!({"version": 1, "given": given, "cases": cases}).to_string());
+    assert_says(&desk.exits_with(0, "plugin test owners"), &["3 passed, 0 failed"]);
+}
+
 fn other_templates_pass(language: &str) {
     let desk = Desk::new();
     for (kind, tally) in [("authorize", "3 passed, 0 failed"), ("reconcile", "1 passed, 0 failed")] {
