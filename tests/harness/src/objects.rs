@@ -50,13 +50,17 @@ impl Objects {
     }
 
     /// Creates `object`, filling in its `apiVersion`, `kind` and name.
-    pub async fn create(&self, name: &str, mut object: Value) -> Result<Value> {
-        object["apiVersion"] = self.kind.api_version.into();
-        object["kind"] = self.kind.name.into();
-        object["metadata"]["name"] = name.into();
+    pub async fn create(&self, name: &str, object: Value) -> Result<Value> {
         let params = PostParams { field_manager: Some(self.field_manager.clone()), ..PostParams::default() };
-        let request = self.request().create(&params, serde_json::to_vec(&object)?)?;
+        let request = self.request().create(&params, serde_json::to_vec(&self.named(name, object))?)?;
         self.client.request(request).await.with_context(|| self.failed_to("create", name))
+    }
+
+    /// Like [`Objects::create`], by a server-side apply.
+    pub async fn apply(&self, name: &str, object: Value) -> Result<Value> {
+        let params = PatchParams::apply(&self.field_manager);
+        let request = self.request().patch(name, &params, &Patch::Apply(self.named(name, object)))?;
+        self.client.request(request).await.with_context(|| self.failed_to("apply", name))
     }
 
     pub async fn get(&self, name: &str) -> Result<Value> {
@@ -94,6 +98,13 @@ impl Objects {
     pub async fn delete(&self, name: &str) -> Result<()> {
         let request = self.request().delete(name, &DeleteParams::default())?;
         self.client.request_text(request).await.map(drop).with_context(|| self.failed_to("delete", name))
+    }
+
+    fn named(&self, name: &str, mut object: Value) -> Value {
+        object["apiVersion"] = self.kind.api_version.into();
+        object["kind"] = self.kind.name.into();
+        object["metadata"]["name"] = name.into();
+        object
     }
 
     fn request(&self) -> Request {

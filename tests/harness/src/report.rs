@@ -136,6 +136,10 @@ pub fn table(mut rows: Vec<Vec<String>>) -> String {
     rows.iter().map(line).collect()
 }
 
+pub fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
 pub fn highest(samples: &[f64]) -> f64 {
     samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
 }

@@ -9,7 +9,7 @@ use etcd_client::{Client, Compare, CompareOp, Txn, TxnOp};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http_body_util::BodyExt;
 use reeve_harness::machine::Machine;
-use reeve_harness::report::{Figure, Report, Target, Unit};
+use reeve_harness::report::{Figure, Report, Target, Unit, mebibytes};
 use reeve_harness::{Api, Engine, api::Watch};
 use reeve_local::Etcd;
 use serde_json::{Value, json};
@@ -20,7 +20,6 @@ const GETS: usize = 2000;
 const CREATES: usize = 300;
 const WATCHERS: usize = 1000;
 const EVENTS: usize = 200;
-const MIB: f64 = (1 << 20) as f64;
 
 struct Bench {
     engine: Engine,
@@ -163,7 +162,7 @@ impl Bench {
             peak = peak.max(self.engine.memory()?);
         }
         let received = readers.await?.into_iter().sum::<Result<usize>>()?;
-        let (time, more) = (began.elapsed().as_secs_f64(), peak.saturating_sub(before) as f64 / MIB);
+        let (time, more) = (began.elapsed().as_secs_f64(), mebibytes(peak.saturating_sub(before)));
         let lost = (WATCHERS * EVENTS - received) as f64;
         Ok(vec![
             Figure::new("fan_out_s", "200 creates reaching each of 1,000 watchers", Unit::Seconds, time),

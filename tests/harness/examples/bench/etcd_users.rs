@@ -8,7 +8,7 @@ use reeve_harness::etcd_cluster::Site;
 use reeve_harness::machine::Machine;
 use reeve_harness::report::Target::Exactly;
 use reeve_harness::report::Unit::{Count, Mebibytes, Milliseconds, Seconds};
-use reeve_harness::report::{Figure, Report};
+use reeve_harness::report::{Figure, Report, mebibytes};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -58,7 +58,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
             Count,
             entries.round(),
         ),
-        Figure::new("memory", "Reeve's resident memory", Mebibytes, site.engine.memory()? as f64 / f64::from(1 << 20)),
+        Figure::new("memory", "Reeve's resident memory", Mebibytes, mebibytes(site.engine.memory()?)),
     ];
     Ok(Report { benchmark: "etcd-users", machine: Machine::hosting(&site.cluster).await?, figures })
 }

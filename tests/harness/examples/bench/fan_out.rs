@@ -11,6 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
+use reeve_harness::report::Target::AtMost;
+use reeve_harness::report::Unit::{Mebibytes, Ratio, Seconds};
+use reeve_harness::report::{Figure, mebibytes};
 use reeve_harness::{Cluster, Engine, Kind, Objects, Patience, eventually, secret};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -36,31 +39,50 @@ pub(crate) async fn settle(cluster: &Cluster) -> Result<()> {
     patience.until("the cluster to settle", async || cluster.settle().await.map(drop)).await
 }
 
-/// The engine's times and the bare client's, in seconds, and the engine's peak memory in bytes.
+/// Each side's times in seconds, and the engine's peak memory in mebibytes.
+#[derive(Default)]
 pub(crate) struct Rounds {
-    pub engine: Vec<f64>,
-    pub bare: Vec<f64>,
-    pub peaks: Vec<u64>,
+    namespaces: usize,
+    engine: Vec<f64>,
+    creating: Vec<f64>,
+    applying: Vec<f64>,
+    peaks: Vec<f64>,
 }
 
-/// The two sides take turns, so that a slow spell of the machine falls on both. The engine is stopped before and after.
+impl Rounds {
+    pub(crate) fn engine_time(&self, id: &'static str) -> Figure {
+        Figure::median(id, format!("One ClusterSecret to {} namespaces", self.namespaces), Seconds, self.engine.clone())
+    }
+
+    pub(crate) fn figures(self) -> Vec<Figure> {
+        let reeve = self.engine_time("fan_out");
+        let description = format!("A bare client creating them, {CONCURRENCY} at a time");
+        let creating = Figure::median("bare_fan_out", description, Seconds, self.creating);
+        let applying = Figure::median("applying_fan_out", "The same by server-side apply", Seconds, self.applying);
+        let over = |id, bare: &Figure| Figure::new(id, "Reeve over that", Ratio, reeve.value() / bare.value());
+        let over_creating = over("fan_out_ratio", &creating).with_target(AtMost(1.5));
+        let over_applying = over("applying_fan_out_ratio", &applying);
+        let memory = Figure::median("fan_out_memory", "Peak memory, fan-out", Mebibytes, self.peaks);
+        vec![reeve, creating, over_creating, applying, over_applying, memory]
+    }
+}
+
+/// The sides take turns, so that a slow spell of the machine falls on all. The engine is stopped before and after.
 pub(crate) async fn rounds(cluster: &Cluster, engine: &mut Engine, namespaces: usize, count: u32) -> Result<Rounds> {
-    let mut rounds = Rounds { engine: Vec::new(), bare: Vec::new(), peaks: Vec::new() };
+    let mut rounds = Rounds { namespaces, ..Rounds::default() };
     for round in 1..=count {
+        eprintln!("Fan-out to {namespaces}, {round} of {count}");
         engine.start().await?;
-        let engine_time = through_engine(cluster, namespaces).await?;
+        rounds.engine.push(through_engine(cluster, namespaces).await?.as_secs_f64());
         settle(cluster).await?;
-        rounds.peaks.push(engine.peak_memory()?);
+        rounds.peaks.push(mebibytes(engine.peak_memory()?));
         let copy = cluster.secrets(&namespace(0)).get(NAME).await?;
         undo_engine(cluster).await?;
         // Left running, the engine would watch the bare client's Secrets and take processor time from it.
         engine.terminate().await?;
 
-        let bare_time = through_bare_client(cluster, namespaces, &copy).await?;
-        in_each(0..namespaces, async |namespace| cluster.secrets(namespace).delete(NAME).await).await?;
-        eprintln!("Fan-out to {namespaces}, {round} of {count}: Reeve {engine_time:.2?}, bare client {bare_time:.2?}");
-        rounds.engine.push(engine_time.as_secs_f64());
-        rounds.bare.push(bare_time.as_secs_f64());
+        rounds.creating.push(through_bare_client(cluster, namespaces, &copy, Objects::create).await?.as_secs_f64());
+        rounds.applying.push(through_bare_client(cluster, namespaces, &copy, Objects::apply).await?.as_secs_f64());
     }
     Ok(rounds)
 }
@@ -83,8 +105,13 @@ async fn undo_engine(cluster: &Cluster) -> Result<()> {
     eventually("its copies to go", async || Ok(cluster.secrets_named(NAME).await?.is_empty())).await
 }
 
-/// Creates Secrets like `copy`, one that the engine made, so that both sides send the same amount.
-async fn through_bare_client(cluster: &Cluster, namespaces: usize, copy: &Value) -> Result<Duration> {
+/// Writes Secrets like `copy`, one that the engine made, so that both sides send the same amount, and deletes them.
+async fn through_bare_client(
+    cluster: &Cluster,
+    namespaces: usize,
+    copy: &Value,
+    write: impl AsyncFn(&Objects, &str, Value) -> Result<Value>,
+) -> Result<Duration> {
     let secret = json!({
         "metadata": {"labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"]},
         "type": copy["type"],
@@ -93,8 +120,10 @@ async fn through_bare_client(cluster: &Cluster, namespaces: usize, copy: &Value)
     let secrets = Objects::new(reeve_local::connect(cluster.plane.reeve_kubeconfig()).await?, Kind::SECRET);
     // This client is slow to open a connection, which should not count in the engine's favour.
     in_each(0..CONCURRENCY, async |namespace| secrets.clone().within(namespace).find(NAME).await.map(drop)).await?;
-    let create = async |namespace: &str| secrets.clone().within(namespace).create(NAME, secret.clone()).await.map(drop);
-    time(cluster, namespaces, in_each(0..namespaces, create)).await
+    let write = async |namespace: &str| write(&secrets.clone().within(namespace), NAME, secret.clone()).await.map(drop);
+    let took = time(cluster, namespaces, in_each(0..namespaces, write)).await?;
+    in_each(0..namespaces, async |namespace| cluster.secrets(namespace).delete(NAME).await).await?;
+    Ok(took)
 }
 
 async fn in_each(indexes: Range<usize>, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use reeve_harness::machine::Machine;
 use reeve_harness::report::Target::AtMost;
 use reeve_harness::report::Unit::{Mebibytes, Seconds};
-use reeve_harness::report::{Figure, Report, highest};
+use reeve_harness::report::{Figure, Report, highest, mebibytes};
 use reeve_harness::{Api, Cluster, Engine, Kind, Patience, Webhook, plugin};
 use tokio::time::sleep;
 
@@ -66,7 +66,7 @@ async fn restarts(engine: &mut Engine) -> Result<(Vec<f64>, Vec<f64>)> {
         sleep(IDLE).await;
         let plugins = engine.status().await?.plugins;
         ensure!(plugins.iter().all(|plugin| plugin.state == "active"), "not every plugin is active: {plugins:?}");
-        memory.push(engine.memory()? as f64 / f64::from(1 << 20));
+        memory.push(mebibytes(engine.memory()?));
     }
     Ok((times, memory))
 }

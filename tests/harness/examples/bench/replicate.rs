@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use reeve_harness::machine::Machine;
 use reeve_harness::report::Target::{AtMost, Exactly, Under};
-use reeve_harness::report::Unit::{Count, Mebibytes, Ratio, Seconds};
-use reeve_harness::report::{Figure, Report, highest};
+use reeve_harness::report::Unit::{Count, Mebibytes, Seconds};
+use reeve_harness::report::{Figure, Report, highest, mebibytes};
 use reeve_harness::{Cluster, Engine, Kind, Patience, eventually, plugin, secret};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::fan_out::{self, CONCURRENCY, NAME, Rounds};
+use crate::fan_out::{self, NAME};
 
 const PLUGIN: &str = "secret-replication";
 const NAMESPACES: usize = 1000;
@@ -42,7 +42,7 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     engine.terminate().await?;
     sleep(YOUNG_CRD).await;
 
-    let mut figures = fan_out_rounds(cluster, engine).await?;
+    let mut figures = fan_out::rounds(cluster, engine, NAMESPACES, ROUNDS).await?.figures();
     figures.push(first_start);
 
     // The rest is measured with the ClusterSecret and all its copies in place.
@@ -54,18 +54,6 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     figures.push(new_namespace);
     figures.extend(reloads);
     Ok(figures)
-}
-
-async fn fan_out_rounds(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> {
-    let Rounds { engine: engine_times, bare: bare_times, peaks } =
-        fan_out::rounds(cluster, engine, NAMESPACES, ROUNDS).await?;
-    let peaks = peaks.into_iter().map(mebibytes).collect();
-    let reeve =
-        Figure::median("fan_out", format!("One ClusterSecret to {NAMESPACES} namespaces"), Seconds, engine_times);
-    let bare = Figure::median("bare_fan_out", format!("A bare client, {CONCURRENCY} at a time"), Seconds, bare_times);
-    let ratio = Figure::new("fan_out_ratio", "Reeve over the bare client", Ratio, reeve.value() / bare.value());
-    let memory = Figure::median("fan_out_memory", "Peak memory, fan-out", Mebibytes, peaks);
-    Ok(vec![reeve, bare, ratio.with_target(AtMost(1.5)), memory])
 }
 
 async fn new_namespace(cluster: &Cluster) -> Result<Figure> {
@@ -142,8 +130,4 @@ async fn wait_for_copy(cluster: &Cluster, namespace: &str) -> Result<()> {
 
 fn peak(engine: &Engine) -> Result<f64> {
     engine.peak_memory().map(mebibytes)
-}
-
-pub(crate) fn mebibytes(bytes: u64) -> f64 {
-    bytes as f64 / MIB as f64
 }

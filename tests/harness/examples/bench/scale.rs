@@ -10,13 +10,13 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ListParams, WatchEvent, WatchParams};
 use reeve_harness::machine::Machine;
 use reeve_harness::report::Target::{AtMost, Exactly};
-use reeve_harness::report::Unit::{Count, Mebibytes, Milliseconds, Ratio, Seconds};
+use reeve_harness::report::Unit::{Count, Milliseconds, Ratio};
 use reeve_harness::report::{Figure, Report};
 use reeve_harness::{Cluster, Engine, Kind};
 use tokio::time::{sleep, timeout};
 
-use crate::fan_out::{self, CONCURRENCY, cluster_secret, namespace, settle};
-use crate::replicate::{YOUNG_CRD, mebibytes};
+use crate::fan_out::{self, cluster_secret, namespace, settle};
+use crate::replicate::YOUNG_CRD;
 
 const TINY: usize = 10;
 const SMALL: usize = 1000;
@@ -84,16 +84,10 @@ async fn fan_outs(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>>
     fan_out::prepare(cluster, SMALL..LARGE).await?;
     let large = fan_out::rounds(cluster, engine, LARGE, FAN_OUTS).await?;
 
-    let small =
-        Figure::median("small_fan_out", format!("One ClusterSecret to {SMALL} namespaces"), Seconds, small.engine);
-    let reeve = Figure::median("fan_out", format!("One ClusterSecret to {LARGE} namespaces"), Seconds, large.engine);
-    let growth = (reeve.value() / LARGE as f64) / (small.value() / SMALL as f64);
-    let growth = Figure::new("growth", "Time a namespace, in the second against the first", Ratio, growth);
-    let bare = Figure::median("bare_fan_out", format!("A bare client, {CONCURRENCY} at a time"), Seconds, large.bare);
-    let ratio = Figure::new("fan_out_ratio", "Reeve over the bare client", Ratio, reeve.value() / bare.value());
-    let peaks = large.peaks.into_iter().map(mebibytes).collect();
-    let memory = Figure::median("fan_out_memory", "Peak memory, fan-out", Mebibytes, peaks);
-    Ok(vec![small, reeve, growth.with_target(AtMost(1.25)), bare, ratio.with_target(AtMost(1.5)), memory])
+    let small = small.engine_time("small_fan_out");
+    let growth = (large.engine_time("fan_out").value() / LARGE as f64) / (small.value() / SMALL as f64);
+    let growth = Figure::new("growth", format!("Time a namespace, with {LARGE} over that"), Ratio, growth);
+    Ok([small, growth.with_target(AtMost(1.25))].into_iter().chain(large.figures()).collect())
 }
 
 fn group(index: usize) -> String {

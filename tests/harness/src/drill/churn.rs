@@ -9,7 +9,7 @@ use serde_json::json;
 use super::load::{Load, USERS, ask, count, is_allowed, user};
 use super::reloads::growth;
 use super::{Form, bare_cluster, none};
-use crate::report::{Figure, Unit};
+use crate::report::{Figure, Unit, mebibytes};
 use crate::{Cluster, Engine, Kind, Webhook, eventually, plugin, secret};
 
 const BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
@@ -40,7 +40,7 @@ pub(super) async fn run(reeve: &Path, form: Form) -> Result<Vec<Figure>> {
     }
     let answers = load.stop().await;
     let wrong = answers.len() - count(&answers, Some(true));
-    let peak = engine.peak_memory()? as f64 / f64::from(1 << 20);
+    let peak = mebibytes(engine.peak_memory()?);
     let level = |id, what: &str, samples: &[f64]| {
         let description = format!("{what}, the last quarter over the second");
         form.at_most(Figure::new(id, description, Unit::Ratio, growth(samples)), 1.1)
