@@ -47,6 +47,8 @@ fn javascript_looks_up_what_it_observed() {
         export const authorize = ({ user }, cx) => deny(`owns (${cx.lookup(user).map(({ name }) => name)})`);
     "#;
     desk.write("owners/plugin.js", source);
+    let grant = json!({"objects": [{"kinds": ["ConfigMap"], "verbs": ["read"]}]});
+    desk.write("owners/owners.yaml", json!({"grant": grant, "limits": {"decisionTime": "1s"}}).to_string());
 
     let given = [("a", "zoë"), ("b", "ann"), ("c", "zoë")]
         .map(|(name, owner)| json!({format!("ConfigMap shop/{name}"): {"data": {"owner": owner}}}));
