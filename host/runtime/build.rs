@@ -4,7 +4,9 @@ use std::{env, fs, path::PathBuf, process::ExitCode};
 
 use reeve_toolchain::{Toolchain, shared_target_dir};
 
-const PLUGINS: [&str; 8] = [
+const PLUGINS: [&str; 10] = [
+    "admission-policy",
+    "gatekeeper",
     "apply-order",
     "chaos",
     "etcd-cluster",
@@ -14,7 +16,8 @@ const PLUGINS: [&str; 8] = [
     "api-schemas",
     "pod-security",
 ];
-/// What the plugins are built from, beside their own sources and the SDK's.
+const LIBRARIES: [&str; 3] = ["plugins/sdk", "plugins/cel", "plugins/rego"];
+/// What the plugins are built from, beside their own sources and the libraries'.
 const SHARED_INPUTS: [&str; 4] = ["Cargo.lock", "Cargo.toml", "contract", "wit"];
 
 fn main() -> ExitCode {
@@ -25,7 +28,7 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let sources = ["plugins", "policies"].into_iter().flat_map(|folder| PLUGINS.map(|name| format!("{folder}/{name}")));
-    let sources = sources.chain(["plugins/sdk".into()]).filter(|package| workspace.join(package).is_dir());
+    let sources = sources.chain(LIBRARIES.map(String::from)).filter(|package| workspace.join(package).is_dir());
     let sources = sources.flat_map(|package| ["Cargo.toml", "src"].map(|part| format!("{package}/{part}")));
     for input in sources.chain(SHARED_INPUTS.map(String::from)) {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());

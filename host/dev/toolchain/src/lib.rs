@@ -15,6 +15,8 @@ use std::{
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: &str = "plugin";
+/// Without this, no crate that depends on `getrandom` builds for the target, even if it never asks for random bytes.
+const NO_RANDOMNESS: &str = "--cfg=getrandom_backend=\"unsupported\"";
 
 /// Prefixes of the variables by which an outer cargo, clippy or coverage tool steers its own build.
 /// Inherited, they would pick the wrong compiler or flags, or make callers rebuild each other's work.
@@ -102,7 +104,8 @@ impl Toolchain {
     /// `cargo build` for plugins, which leave out the path of `workspace` as well as the machine's own.
     pub fn build_command(&self, workspace: Option<&Path>) -> Command {
         let mut cargo = isolated(self.bin.join("cargo"));
-        cargo.env("RUSTC", self.bin.join("rustc")).env("CARGO_ENCODED_RUSTFLAGS", self.path_remapping(workspace));
+        let flags = [self.path_remapping(workspace), NO_RANDOMNESS.into()].join(OsStr::new("\x1f"));
+        cargo.env("RUSTC", self.bin.join("rustc")).env("CARGO_ENCODED_RUSTFLAGS", flags);
         cargo.args(["build", "--profile", PROFILE, "--target", TARGET]);
         cargo
     }

@@ -1,0 +1,1 @@
+//! Keeps policy reports on a cluster's objects.

@@ -1,0 +1,1 @@
+//! Runs Kubernetes' validating and mutating admission policies.

@@ -1,0 +1,1 @@
+//! CEL as Kubernetes evaluates it, for plugins.

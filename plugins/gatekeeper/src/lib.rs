@@ -1,0 +1,1 @@
+//! Runs Gatekeeper's constraints, mutators and expansion templates.

@@ -1,0 +1,1 @@
+//! Rego as OPA evaluates it, for plugins.
