@@ -1,1 +1,5 @@
 //! Runs Gatekeeper's constraints, mutators and expansion templates.
+
+mod expansion;
+mod matching;
+mod mutation;
