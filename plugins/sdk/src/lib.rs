@@ -45,8 +45,11 @@ pub mod crd;
 mod fault;
 mod field;
 pub mod finalizer;
+mod image;
 mod metadata;
 mod once;
+pub mod patch;
+mod quantity;
 mod settings;
 mod spelling;
 pub mod status;
@@ -56,12 +59,15 @@ mod value;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod wasm;
+pub mod workload;
 
 pub use context::Context;
 pub use fault::Fault;
 pub use field::Field;
+pub use image::{Image, ImageError};
 pub use metadata::Metadata;
 pub use once::Once;
+pub use quantity::{Quantity, QuantityError};
 pub use reeve_contract::{
     API, AUTH_NAME, Access, Action, ActionId, Admits, Answer, ApplyHook, Assessment, Authorizes,
     CERTIFICATES_ANNOTATION, CertificateInfo, CertificateRequest, CertificateUsage, Certificates, Child, ChildState,
