@@ -7,6 +7,8 @@ mod access;
 mod actions;
 mod call;
 mod controller;
+mod exemptions;
+mod labels;
 mod metrics;
 mod order;
 mod ownership;
@@ -16,6 +18,7 @@ pub mod simulation;
 mod snapshot;
 mod store;
 mod view;
+pub mod workload;
 
 pub use access::{DecisionRights, Grant, GrantError, Resource, Rights, RightsError, Rule, SecretFields};
 pub use actions::{
@@ -27,6 +30,8 @@ pub use call::{CallError, Hook, HookError, InvalidAnswer, OneLine, Size};
 pub use controller::{
     Controller, DeletionLimits, Explanation, Guest, Handover, Hold, Progress, Readiness, Relation, Time, Waking,
 };
+pub use exemptions::{Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
+pub use labels::LabelSelector;
 pub use metrics::{Samples, Served};
 pub use order::{Cycle, Fetcher, Graph, Schedule, Turn, Waiting};
 pub use ownership::{MalformedKey, Owner, OwnershipKey};

@@ -46,5 +46,5 @@ pub use reconcile::{
 };
 pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVersion};
 pub use reeve_sources::{SourceFactory, Sources};
-pub use running::{Differences, Engine, Finding, Held, ObjectQuery, OperationError, Recordings, WhyReport};
+pub use running::{Differences, Engine, Held, ObjectQuery, OperationError, PluginFinding, Recordings, WhyReport};
 pub use status::{ElectionStatus, PluginStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus};

@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Result, bail};
 use reeve_console::AdminRequest;
 use reeve_core::{Explanation, Relation, Waking};
-use reeve_engine::{Finding, ObjectQuery, WhyReport};
+use reeve_engine::{ObjectQuery, PluginFinding, WhyReport};
 use reeve_formats::Escaped;
 use reeve_sources::Resources;
 
@@ -60,7 +60,7 @@ fn render(WhyReport { object, whose, findings }: &WhyReport) -> Result<String> {
         None if findings.is_empty() => writeln!(text, " is not there, or no plugin sees it.")?,
         None => writeln!(text)?,
     }
-    for Finding { plugin, version, digest, explanation } in findings {
+    for PluginFinding { plugin, version, digest, explanation } in findings {
         let Explanation { relation, unit, outcome, last_run, last_write, reads, actions, lingers } = explanation;
         let relation = match relation {
             Relation::Owns => "Owned by",

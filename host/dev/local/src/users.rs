@@ -40,7 +40,9 @@ pub(crate) fn write_credentials(
     for user in USERS {
         let token = directory.read_or_create(&format!("{user}.token"), random_token)?;
         directory.write(&kubeconfig_name(user), &kubeconfig(port, &authority, user, &token))?;
-        table += &format!("{token},{user},{user},system:masters\n");
+        // The controllers have the name that they have in any cluster, since exemptions and policies go by it.
+        let name = if user == CONTROLLER_MANAGER { "system:kube-controller-manager" } else { user };
+        table += &format!("{token},{name},{user},system:masters\n");
     }
     directory.write("tokens.csv", &table)
 }

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 pub use self::{
     operations::{Differences, Held, OperationError, Recordings},
-    why::{Finding, ObjectQuery, WhyReport},
+    why::{ObjectQuery, PluginFinding, WhyReport},
 };
 use crate::{
     Archive, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,

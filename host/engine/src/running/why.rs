@@ -22,11 +22,11 @@ pub struct WhyReport {
     pub object: Reference,
     /// Of an object that is there and that no running plugin owns.
     pub whose: Option<String>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<PluginFinding>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding {
+pub struct PluginFinding {
     pub plugin: String,
     pub version: String,
     pub digest: String,
@@ -82,7 +82,7 @@ impl Engine {
             let ask = move |controller: &mut Controller| (controller.explain(&target), controller.whose(&target));
             let (explanations, whose) = serving.handle.ask(ask).await.unwrap_or_default();
             let (version, digest) = (&serving.description.version, &serving.digest);
-            let finding = |explanation| Finding {
+            let finding = |explanation| PluginFinding {
                 plugin: plugin.clone(),
                 version: version.clone(),
                 digest: digest.clone(),

@@ -1,0 +1,205 @@
+//! One `Exemption` object, read strictly. A field that is misspelt, empty or null would otherwise widen it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use reeve_contract::{Kind, Subject, names};
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatchPattern;
+
+use crate::{LabelSelector, Object, workload};
+
+/// The source `files` puts these on an object that has lost null fields, or that its file no longer holds.
+const NULL_FIELDS: &str = "reeve.dev/null-fields";
+const HELD: &str = "reeve.dev/held";
+const MAX_BYTES: usize = 256 << 10;
+
+/// Only `*` is special in it.
+type Pattern = WildMatchPattern<'*', '\0'>;
+
+#[derive(Debug, PartialEq)]
+pub struct Exemption {
+    pub name: Arc<str>,
+    pub not_after: Option<Timestamp>,
+    /// Each is a plugin, and one of its policies or none for all.
+    pub(super) policies: Vec<(String, Option<String>)>,
+    pub(super) scope: Match,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ExemptionError {
+    #[error("{field}: {cause}")]
+    Field { field: String, cause: String },
+    #[error("{0}")]
+    Held(String),
+    #[error("it is larger than {} KiB", MAX_BYTES >> 10)]
+    TooLarge,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+struct Spec {
+    policies: Vec<String>,
+    r#match: Match,
+    not_after: Option<String>,
+    #[serde(rename = "reason")]
+    _reason: Option<String>,
+}
+
+/// Every field that is given must match.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub(super) struct Match {
+    namespaces: Option<Patterns>,
+    pub namespace_selector: Option<LabelSelector>,
+    kinds: Option<Vec<String>>,
+    names: Option<Patterns>,
+    pub object_selector: Option<LabelSelector>,
+    users: Option<Patterns>,
+    groups: Option<Patterns>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Vec<String>")]
+struct Patterns(Vec<Pattern>);
+
+impl From<Vec<String>> for Patterns {
+    fn from(texts: Vec<String>) -> Self {
+        Self(texts.iter().map(|text| Pattern::new(text)).collect())
+    }
+}
+
+fn invalid(field: impl Into<String>, cause: impl ToString) -> ExemptionError {
+    ExemptionError::Field { field: field.into(), cause: cause.to_string() }
+}
+
+impl Exemption {
+    pub fn parse(object: &Object) -> Result<Self, ExemptionError> {
+        if object.body().len() > MAX_BYTES {
+            return Err(ExemptionError::TooLarge);
+        }
+        let body = object.value();
+        check_envelope(&body, &object.meta().annotations)?;
+        check_filled(&body["spec"], "spec")?;
+        let spec: Spec = serde_path_to_error::deserialize(&body["spec"])
+            .map_err(|error| invalid(format!("spec.{}", error.path()).trim_end_matches('.'), error.inner()))?;
+        spec.r#match.check()?;
+        let not_after = spec.not_after.map(|text| text.parse()).transpose();
+        let not_after =
+            not_after.map_err(|_| invalid("spec.notAfter", "expected a time such as 2027-03-01T00:00:00Z"))?;
+        let policies = spec.policies.iter().map(|text| parse_policy(text)).collect::<Result<_, _>>()?;
+        Ok(Self { name: object.name().name().into(), not_after, policies, scope: spec.r#match })
+    }
+
+    /// The first Unix time, in milliseconds, at which it exempts nothing.
+    pub fn expires_at_ms(&self) -> Option<u64> {
+        self.not_after.map(|time| u64::try_from(time.as_millisecond()).map_or(0, |last| last + 1))
+    }
+
+    pub fn is_expired(&self, now_ms: u64) -> bool {
+        self.expires_at_ms().is_some_and(|end| end <= now_ms)
+    }
+
+    pub fn plugins(&self) -> impl Iterator<Item = &str> {
+        self.policies.iter().map(|(plugin, _)| plugin.as_str())
+    }
+}
+
+fn check_envelope(body: &Value, annotations: &BTreeMap<String, String>) -> Result<(), ExemptionError> {
+    if let Some(why) = annotations.get(HELD) {
+        return Err(ExemptionError::Held(why.clone()));
+    }
+    let nulls: Option<Vec<String>> = annotations.get(NULL_FIELDS).and_then(|list| serde_json::from_str(list).ok());
+    if let Some(pointer) = nulls.iter().flatten().next() {
+        return Err(invalid(pointer.trim_start_matches('/').replace('/', "."), "it has no value"));
+    }
+    if body["apiVersion"] != "reeve.dev/v1" {
+        return Err(invalid("apiVersion", "expected reeve.dev/v1"));
+    }
+    let mut keys = body.as_object().into_iter().flat_map(|fields| fields.keys());
+    match keys.find(|key| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())) {
+        Some(key) => Err(invalid(key, "unknown field; it may belong under `spec`")),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a null, an empty list and an empty map at any depth.
+fn check_filled(value: &Value, path: &str) -> Result<(), ExemptionError> {
+    match value {
+        Value::Null => Err(invalid(path, "it has no value")),
+        // Kubernetes' own tools write this beside the operator `Exists`.
+        Value::Array(_) if path.ends_with("].values") => Ok(()),
+        Value::Array(items) if items.is_empty() => Err(invalid(path, "it is empty")),
+        Value::Object(fields) if fields.is_empty() => Err(invalid(path, "it is empty")),
+        Value::Array(items) => {
+            items.iter().enumerate().try_for_each(|(at, item)| check_filled(item, &format!("{path}[{at}]")))
+        }
+        Value::Object(fields) => fields.iter().try_for_each(|(key, it)| check_filled(it, &format!("{path}.{key}"))),
+        _ => Ok(()),
+    }
+}
+
+fn parse_policy(text: &str) -> Result<(String, Option<String>), ExemptionError> {
+    let (plugin, policy) = text.split_once('/').map_or((text, None), |(plugin, policy)| (plugin, Some(policy)));
+    if plugin.is_empty() || policy == Some("") || text.contains(|c: char| c == '*' || c == ',' || c.is_control()) {
+        return Err(invalid("spec.policies", format!("{text:?} is neither PLUGIN nor PLUGIN/POLICY")));
+    }
+    Ok((plugin.to_owned(), policy.map(str::to_owned)))
+}
+
+impl Match {
+    fn check(&self) -> Result<(), ExemptionError> {
+        for pattern in self.namespaces.iter().flat_map(|patterns| &patterns.0).map(Pattern::pattern) {
+            if !names::is_dns_label(&pattern.replace('*', "a")) {
+                return Err(invalid("spec.match.namespaces", format!("{pattern:?} can't be a namespace's name")));
+            }
+        }
+        for (field, patterns) in [("names", &self.names), ("users", &self.users), ("groups", &self.groups)] {
+            if patterns.iter().flat_map(|patterns| &patterns.0).any(|pattern| pattern.pattern_chars().is_empty()) {
+                return Err(invalid(format!("spec.match.{field}"), "it has an empty name"));
+            }
+        }
+        self.kinds.iter().flatten().try_for_each(|kind| check_kind(kind))
+    }
+
+    pub(super) fn has_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.is_none() || (!namespace.is_empty() && allows(&self.namespaces, namespace))
+    }
+
+    pub(super) fn has_kind(&self, is_it: impl Fn(&Kind) -> bool) -> bool {
+        self.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(|kind| is_it(&Kind::parse("", kind))))
+    }
+
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        allows(&self.names, name)
+    }
+
+    pub(super) fn has_subject(&self, Subject { user, groups }: &Subject) -> bool {
+        allows(&self.users, user) && (self.groups.is_none() || groups.iter().any(|group| allows(&self.groups, group)))
+    }
+
+    /// Whether a pod can be covered through its owner when it is not covered itself. Nothing records who wrote a
+    /// workload, so an exemption for certain users does not pass on.
+    pub(super) fn is_inherited(&self) -> bool {
+        let picks_objects = self.kinds.is_some() || self.names.is_some() || self.object_selector.is_some();
+        picks_objects && self.users.is_none() && self.groups.is_none()
+    }
+}
+
+fn allows(patterns: &Option<Patterns>, text: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.0.iter().any(|pattern| pattern.matches(text)))
+}
+
+fn check_kind(text: &str) -> Result<(), ExemptionError> {
+    let kind = Kind::parse("", text);
+    let is_kind = kind.name.starts_with(|c: char| c.is_ascii_uppercase())
+        && kind.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        && (kind.group.is_empty() || names::is_dns_subdomain(&kind.group));
+    let cause = match workload::kinds().find(|known| known.name == kind.name && kind.group.is_empty()) {
+        Some(known) if !known.is(&kind) => format!("write {text:?} with its group, as {}", known.qualified()),
+        _ if is_kind => return Ok(()),
+        _ => format!("{text:?} is not a kind, such as Pod or Deployment.apps"),
+    };
+    Err(invalid("spec.match.kinds", cause))
+}

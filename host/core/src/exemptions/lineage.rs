@@ -1,0 +1,119 @@
+//! Which workloads a pod was really made for.
+//!
+//! An owner reference proves nothing, since a user can write one and a controller adopts whatever its selector matches.
+//! So a new object's own reference counts only if its owner's controller sends the request. The next reference, from a
+//! ReplicaSet or a Job, counts only if that has a template which its owner has or had.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use imbl::OrdMap;
+use reeve_contract::{Kind, ObjectRef};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Name, Object, SyncState, Table,
+    workload::{self, CRON_JOB, ControllerRef, DEPLOYMENT, JOB, REPLICA_SET, controller_of, template_of},
+};
+
+pub(super) type Owners = Vec<(ObjectRef, Value)>;
+type Fingerprint = [u8; 32];
+
+#[derive(Clone, Default)]
+pub(super) struct Lineage {
+    tables: BTreeMap<Kind, Table>,
+    /// By Deployment or CronJob, its ReplicaSets or Jobs that are known to have had its template. An earlier
+    /// ReplicaSet still replaces its pods while a rollout is stuck.
+    revisions: OrdMap<ObjectRef, BTreeSet<Fingerprint>>,
+}
+
+/// The controller's request has arrived before the watch event of the owner.
+pub(super) struct Unseen;
+
+impl Lineage {
+    /// `is_wanted` picks the workloads whose revisions are kept. With `recheck`, it may pick others than before.
+    pub(super) fn update(
+        &mut self,
+        tables: BTreeMap<Kind, Table>,
+        is_wanted: impl Fn(&ObjectRef) -> bool,
+        recheck: bool,
+    ) {
+        let before = std::mem::replace(&mut self.tables, tables);
+        let mut changed = BTreeSet::new();
+        if recheck {
+            changed.extend(self.revisions.keys().cloned());
+        }
+        for (kind, child_kind) in [(DEPLOYMENT, REPLICA_SET), (CRON_JOB, JOB)] {
+            let Some((owners, children)) = synced_pair(&self.tables, &kind, &child_kind) else { continue };
+            let Some((old_owners, old_children)) = synced_pair(&before, &kind, &child_kind).filter(|_| !recheck) else {
+                changed.extend(owners.objects().map(|owner| owner.name().reference(&kind)));
+                continue;
+            };
+            changed.extend(old_owners.changes_to(owners).map(|change| change.name.reference(&kind)));
+            changed.extend(old_children.changes_to(children).filter_map(|change| {
+                let (owner, _) = change.name.name().rsplit_once('-')?;
+                Some(kind.at(change.name.namespace(), owner))
+            }));
+        }
+        for target in changed {
+            match is_wanted(&target).then(|| self.revisions_of(&target)).flatten() {
+                Some(revisions) => self.revisions.insert(target, revisions),
+                None => self.revisions.remove(&target),
+            };
+        }
+    }
+
+    /// What happened before the workload was first seen is unknown. Those that had pods by then are taken as its own.
+    fn revisions_of(&self, target: &ObjectRef) -> Option<BTreeSet<Fingerprint>> {
+        let (owner, kind) = (self.get(target)?, workload::made_by(&target.kind)?);
+        let (template, known) = (template_of(&target.kind, &owner), self.revisions.get(target));
+        let has_pods = |child: &Value| {
+            ["replicas", "active", "failed", "succeeded"].iter().any(|field| child["status"][field].as_u64() > Some(0))
+        };
+        let is_revision = |child: &Value| {
+            template_of(kind, child) == template
+                || known.map_or_else(|| has_pods(child), |known| known.contains(&fingerprint(kind, child)))
+        };
+        let children = self.tables.get(kind)?.within(&target.namespace, &target.name).map(Object::value);
+        let children = children.filter(|child| workload::belongs_to(kind, child, &owner) && is_revision(child));
+        Some(children.map(|child| fingerprint(kind, &child)).collect())
+    }
+
+    pub(super) fn of_stored(&self, kind: &Kind, object: &Value) -> Owners {
+        workload::owners(kind, object, |target| self.get(target))
+    }
+
+    /// The owners of an object that this user is creating, nearest first.
+    pub(super) fn of_new(&self, target: &ObjectRef, object: &Value, user: &str) -> Result<Owners, Unseen> {
+        let reference = controller_of(&target.kind, object)
+            .filter(|it| workload::is_controller(user, &it.owner.kind) && self.tables.contains_key(&it.owner.kind));
+        let Some(ControllerRef { owner: named, uid }) = reference else { return Ok(Owners::new()) };
+        let nearest = named.kind.at(&target.namespace, named.name);
+        let owner = self.get(&nearest).filter(|owner| owner["metadata"]["uid"] == uid).ok_or(Unseen)?;
+        let above = self.above(&nearest.kind, &owner);
+        Ok([(nearest, owner)].into_iter().chain(above).collect())
+    }
+
+    fn above(&self, kind: &Kind, child: &Value) -> Option<(ObjectRef, Value)> {
+        let ControllerRef { owner: target, uid } = controller_of(kind, child)?;
+        let owner = self.get(&target).filter(|owner| owner["metadata"]["uid"] == uid)?;
+        let is_revision = template_of(kind, child) == template_of(&target.kind, &owner)
+            || self.revisions.get(&target).is_some_and(|known| known.contains(&fingerprint(kind, child)));
+        is_revision.then_some((target, owner))
+    }
+
+    fn get(&self, target: &ObjectRef) -> Option<Value> {
+        self.tables.get(&target.kind)?.get(&Name::of(target)).map(Object::value)
+    }
+}
+
+fn synced_pair<'a>(tables: &'a BTreeMap<Kind, Table>, one: &Kind, other: &Kind) -> Option<(&'a Table, &'a Table)> {
+    let synced = |kind| tables.get(kind).filter(|table| *table.sync() == SyncState::Synced);
+    synced(one).zip(synced(other))
+}
+
+/// A ReplicaSet's template can be edited, so its UID alone would not do.
+fn fingerprint(kind: &Kind, child: &Value) -> Fingerprint {
+    let template = template_of(kind, child).unwrap_or_default();
+    Sha256::digest(format!("{}{template}", child["metadata"]["uid"])).into()
+}
