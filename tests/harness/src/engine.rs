@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use reeve_local::Process;
 use tempfile::TempDir;
 
-use crate::{Cluster, Outcome, PluginStatus, Status, admin, compiled, eventually, plugin};
+use crate::{Cluster, Outcome, PluginStatus, Status, admin, compiled, eventually, machine, plugin};
 
 /// What Kubernetes gives a pod.
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
@@ -227,24 +227,17 @@ impl Engine {
 
     /// Resident memory now, in bytes.
     pub fn memory(&self) -> Result<u64> {
-        self.memory_field("VmRSS:")
+        machine::memory_of(self.process()?)
     }
 
     /// The most resident memory since the latest start, in bytes.
     pub fn peak_memory(&self) -> Result<u64> {
-        self.memory_field("VmHWM:")
+        machine::peak_memory_of(self.process()?)
     }
 
     pub fn open_files(&self) -> Result<usize> {
         let path = format!("/proc/{}/fd", self.process()?.id());
         Ok(fs::read_dir(&path).with_context(|| format!("cannot read {path}, which needs Linux"))?.count())
-    }
-
-    fn memory_field(&self, field: &str) -> Result<u64> {
-        let path = format!("/proc/{}/status", self.process()?.id());
-        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}, which needs Linux"))?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-        Ok(kibibytes.context("the engine has exited")?.trim().parse::<u64>()? * 1024)
     }
 
     fn share_code_of(&self, folder: &Path) -> io::Result<()> {

@@ -1,8 +1,9 @@
-//! What a benchmark ran on.
+//! What a benchmark ran on, and how much of its memory a process took.
 
 use std::{env, fmt, fs, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use reeve_local::Process;
 use serde::Serialize;
 
 use crate::Cluster;
@@ -50,6 +51,23 @@ impl fmt::Display for Machine {
         let mut servers = self.kubernetes.iter().zip(&self.etcd);
         servers.try_for_each(|(kubernetes, etcd)| write!(f, "; shared with Kubernetes {kubernetes} and etcd {etcd}"))
     }
+}
+
+/// Resident memory now, in bytes.
+pub fn memory_of(process: &Process) -> Result<u64> {
+    memory_field(process, "VmRSS")
+}
+
+/// The most resident memory since the process started, in bytes.
+pub fn peak_memory_of(process: &Process) -> Result<u64> {
+    memory_field(process, "VmHWM")
+}
+
+fn memory_field(process: &Process, name: &str) -> Result<u64> {
+    let file = format!("/proc/{}/status", process.id());
+    let text =
+        field(&file, name).with_context(|| format!("{file} has no {name}: it needs Linux and a live process"))?;
+    Ok(text.trim_end_matches(" kB").parse::<u64>()? * 1024)
 }
 
 fn field(file: &str, name: &str) -> Option<String> {

@@ -10,11 +10,13 @@ mod decide;
 mod etcd_users;
 mod fan_out;
 mod footprint;
+mod gatekeeper;
 mod in_process;
 mod large_set;
 mod peers;
 mod plot;
 mod replicate;
+mod reviews;
 mod roles;
 mod scale;
 mod webhooks;
@@ -53,6 +55,8 @@ enum Benchmark {
     Decide,
     /// /authorize and /validate with 50 clients, beside the same server with no plugin
     Webhooks,
+    /// Gatekeeper's constraints beside OPA's server, among 200 constraints, and over 10,000 Ingresses
+    Gatekeeper,
     /// All standard plugins together: memory, a restart and reloads
     Footprint,
     /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
@@ -76,6 +80,7 @@ impl Benchmark {
             Self::Replicate => render(&replicate::run(reeve).await?, json),
             Self::Scale => render(&scale::run(reeve).await?, json),
             Self::Webhooks => render(&webhooks::run(reeve).await?, json),
+            Self::Gatekeeper => render(&gatekeeper::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
