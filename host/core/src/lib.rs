@@ -7,6 +7,7 @@ mod access;
 mod actions;
 mod call;
 mod controller;
+pub mod defaults;
 mod exemptions;
 mod labels;
 mod metrics;
