@@ -31,7 +31,7 @@ pub use call::{CallError, Hook, HookError, InvalidAnswer, OneLine, Size};
 pub use controller::{
     Controller, DeletionLimits, Explanation, Guest, Handover, Hold, Progress, Readiness, Relation, Time, Waking,
 };
-pub use exemptions::{Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
+pub use exemptions::{Changed, Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
 pub use labels::LabelSelector;
 pub use metrics::{Samples, Served};
 pub use order::{Cycle, Fetcher, Graph, Schedule, Turn, Waiting};

@@ -9,6 +9,7 @@ mod clock;
 mod config;
 mod decide;
 mod environment;
+mod exemptions;
 mod hub;
 mod leader;
 mod metered;
@@ -28,6 +29,7 @@ pub use decide::{
     Overloaded, Phase, PolicyChain, Tenant, VerdictAndReason, VerdictKind, WebhookRules, apply_patch,
 };
 pub use environment::{Environment, StartError};
+pub use exemptions::{ExemptionState, ExemptionStatus, Exemptions};
 pub use leader::{Campaign, Leadership};
 pub use offline::{OfflineEngine, Plan};
 pub use plugins::{

@@ -1,6 +1,9 @@
 //! One `Exemption` object, read strictly. A field that is misspelt, empty or null would otherwise widen it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use reeve_contract::{Kind, Subject, names};
@@ -165,6 +168,12 @@ impl Match {
 
     pub(super) fn has_namespace(&self, namespace: &str) -> bool {
         self.namespaces.is_none() || (!namespace.is_empty() && allows(&self.namespaces, namespace))
+    }
+
+    /// None unless it names each of its namespaces in full.
+    pub(super) fn literal_namespaces(&self) -> Option<BTreeSet<String>> {
+        let literal = |pattern: &Pattern| Some(pattern.pattern()).filter(|text| !text.contains('*'));
+        self.namespaces.as_ref()?.0.iter().map(literal).collect()
     }
 
     pub(super) fn has_kind(&self, is_it: impl Fn(&Kind) -> bool) -> bool {

@@ -21,14 +21,11 @@ type Fingerprint = [u8; 32];
 
 #[derive(Clone, Default)]
 pub(super) struct Lineage {
-    tables: BTreeMap<Kind, Table>,
+    pub tables: BTreeMap<Kind, Table>,
     /// By Deployment or CronJob, its ReplicaSets or Jobs that are known to have had its template. An earlier
     /// ReplicaSet still replaces its pods while a rollout is stuck.
     revisions: OrdMap<ObjectRef, BTreeSet<Fingerprint>>,
 }
-
-/// The controller's request has arrived before the watch event of the owner.
-pub(super) struct Unseen;
 
 impl Lineage {
     /// `is_wanted` picks the workloads whose revisions are kept. With `recheck`, it may pick others than before.
@@ -84,19 +81,25 @@ impl Lineage {
     }
 
     /// The owners of an object that this user is creating, nearest first.
-    pub(super) fn of_new(&self, target: &ObjectRef, object: &Value, user: &str) -> Result<Owners, Unseen> {
-        let reference = controller_of(&target.kind, object)
-            .filter(|it| workload::is_controller(user, &it.owner.kind) && self.tables.contains_key(&it.owner.kind));
-        let Some(ControllerRef { owner: named, uid }) = reference else { return Ok(Owners::new()) };
-        let nearest = named.kind.at(&target.namespace, named.name);
-        let owner = self.get(&nearest).filter(|owner| owner["metadata"]["uid"] == uid).ok_or(Unseen)?;
-        let above = self.above(&nearest.kind, &owner);
-        Ok([(nearest, owner)].into_iter().chain(above).collect())
+    pub(super) fn of_new(&self, target: &ObjectRef, object: &Value, user: &str) -> Owners {
+        let nearest = trusted_reference(target, object, user).and_then(|reference| self.resolve(reference));
+        let above = nearest.as_ref().and_then(|(target, owner)| self.above(&target.kind, owner));
+        nearest.into_iter().chain(above).collect()
+    }
+
+    /// Whether a controller's request has arrived before the watch event of the owner.
+    pub(super) fn lacks_owner(&self, target: &ObjectRef, object: &Value, user: &str) -> bool {
+        let reference = trusted_reference(target, object, user);
+        reference.is_some_and(|it| self.tables.contains_key(&it.owner.kind) && self.resolve(it).is_none())
+    }
+
+    fn resolve(&self, ControllerRef { owner: target, uid }: ControllerRef) -> Option<(ObjectRef, Value)> {
+        let owner = self.get(&target).filter(|owner| owner["metadata"]["uid"] == uid)?;
+        Some((target, owner))
     }
 
     fn above(&self, kind: &Kind, child: &Value) -> Option<(ObjectRef, Value)> {
-        let ControllerRef { owner: target, uid } = controller_of(kind, child)?;
-        let owner = self.get(&target).filter(|owner| owner["metadata"]["uid"] == uid)?;
+        let (target, owner) = self.resolve(controller_of(kind, child)?)?;
         let is_revision = template_of(kind, child) == template_of(&target.kind, &owner)
             || self.revisions.get(&target).is_some_and(|known| known.contains(&fingerprint(kind, child)));
         is_revision.then_some((target, owner))
@@ -105,6 +108,13 @@ impl Lineage {
     fn get(&self, target: &ObjectRef) -> Option<Value> {
         self.tables.get(&target.kind)?.get(&Name::of(target)).map(Object::value)
     }
+}
+
+/// A new object's owner reference, if that owner's controller is who creates it.
+fn trusted_reference(target: &ObjectRef, object: &Value, user: &str) -> Option<ControllerRef> {
+    let mut reference = controller_of(&target.kind, object)?;
+    reference.owner.namespace.clone_from(&target.namespace);
+    workload::is_controller(user, &reference.owner.kind).then_some(reference)
 }
 
 fn synced_pair<'a>(tables: &'a BTreeMap<Kind, Table>, one: &Kind, other: &Kind) -> Option<(&'a Table, &'a Table)> {

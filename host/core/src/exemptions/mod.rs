@@ -1,5 +1,6 @@
 //! Which exemptions cover a request or a stored object.
 
+mod changed;
 mod exemption;
 mod lineage;
 #[cfg(test)]
@@ -14,13 +15,16 @@ use std::{
 use reeve_contract::{KUBERNETES, Kind, ObjectRef, Review};
 use serde_json::Value;
 
-pub use self::exemption::{Exemption, ExemptionError};
+pub use self::{
+    changed::Changed,
+    exemption::{Exemption, ExemptionError},
+};
 use self::{
     exemption::Match,
-    lineage::{Lineage, Owners, Unseen},
+    lineage::{Lineage, Owners},
 };
 use crate::{
-    Name, Resource, Table,
+    Name, Resource, SyncState, Table,
     workload::{self, controller_of, labels_of},
 };
 
@@ -39,17 +43,11 @@ pub enum Occasion<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage {
     exemptions: Vec<Arc<Exemption>>,
-    is_provisional: bool,
 }
 
 impl Coverage {
     pub fn is_empty(&self) -> bool {
         self.exemptions.is_empty()
-    }
-
-    /// Whether more might cover the request once its namespace or its owner has been seen.
-    pub fn is_provisional(&self) -> bool {
-        self.is_provisional
     }
 
     /// The name of the first exemption from a plugin's policy. An empty `policy` is the plugin itself.
@@ -95,6 +93,8 @@ impl ExemptionSet {
         if has_changed {
             self.exemptions = exemptions.into();
         }
+        // What is out of reach may have changed, so it earns nothing.
+        tables.retain(|_, table| !matches!(table.sync(), SyncState::Unavailable(_)));
         self.namespaces = tables.remove(&Kind::NAMESPACE).unwrap_or_default();
         let is_wanted = |target: &ObjectRef| {
             let mut scopes = exemptions.iter().map(|exemption| &exemption.scope);
@@ -130,7 +130,6 @@ impl ExemptionSet {
             if let Some(selector) = &scope.namespace_selector
                 && !namespace_labels.as_ref().is_some_and(|labels| selector.matches(labels))
             {
-                coverage.is_provisional |= namespace_labels.is_none() && !namespace.is_empty();
                 continue;
             }
             // The body of a request for a subresource can be of another kind, such as Scale.
@@ -142,24 +141,40 @@ impl ExemptionSet {
             };
             let is_covered = scope.has_kind(is_its_kind) && scope.has_name(name) && selects(scope, || &object);
             let is_owner = |(target, owner): &(ObjectRef, Value)| names(scope, target) && selects(scope, || owner);
-            if is_covered || (scope.is_inherited() && owners.iter().flatten().any(is_owner)) {
+            if is_covered || (scope.is_inherited() && owners.iter().any(is_owner)) {
                 coverage.exemptions.push(exemption.clone());
-            } else {
-                coverage.is_provisional |= scope.is_inherited() && owners.is_err();
             }
         }
-        coverage.is_provisional &= matches!(occasion, Occasion::Request);
         coverage
     }
 
-    fn owners(&self, review: &Review, object: &Value, occasion: Occasion) -> Result<Owners, Unseen> {
+    /// Whether the request's namespace or owner has yet to be seen, although an exemption may depend on it.
+    pub fn is_behind(&self, review: &Review) -> bool {
+        let Review { domain, operation, subject, target, .. } = review;
+        if self.exemptions.is_empty() || domain != KUBERNETES || operation != "CREATE" || target.namespace.is_empty() {
+            return false;
+        }
+        let lacks_namespace = *self.namespaces.sync() == SyncState::Synced
+            && self.namespaces.get(&Name::new("", &target.namespace)).is_none();
+        lacks_namespace
+            || (workload::kinds().any(|kind| workload::is_controller(&subject.user, kind))
+                && self.passes_on_in(&target.namespace)
+                && self.lineage.lacks_owner(target, &object_of(review), &subject.user))
+    }
+
+    /// Whether any exemption may cover a pod in this namespace through its owner.
+    fn passes_on_in(&self, namespace: &str) -> bool {
+        self.exemptions.iter().any(|it| it.scope.is_inherited() && it.scope.has_namespace(namespace))
+    }
+
+    fn owners(&self, review: &Review, object: &Value, occasion: Occasion) -> Owners {
         let kind = &review.target.kind;
         match occasion {
-            Occasion::Stored => Ok(self.lineage.of_stored(kind, object)),
+            Occasion::Stored => self.lineage.of_stored(kind, object),
             Occasion::TemplateOf { workload, stored } => {
                 let body = object_of(workload);
                 let above = if stored { self.lineage.of_stored(&workload.target.kind, &body) } else { Owners::new() };
-                Ok([(workload.target.clone(), body)].into_iter().chain(above).collect())
+                [(workload.target.clone(), body)].into_iter().chain(above).collect()
             }
             Occasion::Request if review.operation == "CREATE" => {
                 self.lineage.of_new(&review.target, object, &review.subject.user)
@@ -171,7 +186,7 @@ impl ExemptionSet {
                 let is_trusted = owner.is_some_and(|it| {
                     old["spec"] == object["spec"] || workload::is_controller(&review.subject.user, &it.owner.kind)
                 });
-                Ok(if is_trusted { self.lineage.of_stored(kind, &old) } else { Owners::new() })
+                if is_trusted { self.lineage.of_stored(kind, &old) } else { Owners::new() }
             }
         }
     }

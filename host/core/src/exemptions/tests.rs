@@ -190,9 +190,9 @@ fn an_unseen_namespace_and_an_object_in_none_match_no_namespace() {
     let selector = json!({"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]});
     let role = create("ann", &Kind::kubernetes("rbac.authorization.k8s.io", "ClusterRole"), &json!({"metadata": {}}));
     let cluster = Cluster::new(json!({"namespaceSelector": selector}), &[]);
-    let coverage = cluster.coverage(&create("ann", &DEPLOYMENT, &workload("ledger", "v1")), Occasion::Request);
-    assert!(coverage.is_empty() && coverage.is_provisional());
-    assert_eq!(cluster.coverage(&role, Occasion::Request), Coverage::default());
+    let review = create("ann", &DEPLOYMENT, &workload("ledger", "v1"));
+    assert!(!cluster.covers(&review) && cluster.set.is_behind(&review));
+    assert!(!cluster.covers(&role) && !cluster.set.is_behind(&role));
     assert!(!Cluster::new(json!({"namespaces": ["*"]}), &[]).covers(&role));
 
     let itself = create("ann", &Kind::NAMESPACE, &json!({"metadata": {"name": "billing"}}));
@@ -218,11 +218,13 @@ fn only_what_the_controllers_make_inherits_an_exemption() {
             Cluster::new(scope, &[(DEPLOYMENT, &deployment), (DEPLOYMENT, &neighbour), (REPLICA_SET, &other)]);
         assert!(cluster.covers(&create(CONTROLLER_MANAGER, &REPLICA_SET, &replica_set)));
         assert!(!cluster.covers(&create("ann", &REPLICA_SET, &replica_set)));
-        assert!(cluster.coverage(&create(CONTROLLER_MANAGER, &Kind::POD, &pod), Occasion::Request).is_provisional());
+        let is_behind = |cluster: &Cluster, user| cluster.set.is_behind(&create(user, &Kind::POD, &pod));
+        assert!(is_behind(&cluster, CONTROLLER_MANAGER) && !is_behind(&cluster, "ann"));
 
         cluster.put(REPLICA_SET, &replica_set);
+        assert!(!is_behind(&cluster, CONTROLLER_MANAGER));
         assert!(cluster.covers(&create("system:serviceaccount:kube-system:replicaset-controller", &Kind::POD, &pod)));
-        assert_eq!(cluster.coverage(&create("ann", &Kind::POD, &pod), Occasion::Request), Coverage::default());
+        assert!(!cluster.covers(&create("ann", &Kind::POD, &pod)));
         assert!(!cluster.covers_pods_of(&REPLICA_SET, &other));
     }
 }
@@ -296,4 +298,24 @@ fn a_templates_pod_is_covered_as_the_real_pods_would_be() {
     ] {
         assert_eq!(!Cluster::new(scope.clone(), &[]).coverage(&pod, occasion).is_empty(), expected, "{scope}");
     }
+}
+
+#[test]
+fn only_a_change_that_can_matter_is_told_and_only_for_its_namespace() {
+    let (billing, mut deployment) = (Changed::In(["billing".into()].into()), workload("ledger", "v1"));
+    let mut cluster = Cluster::new(ledger(), &[]);
+    assert_eq!(cluster.set.changed_since(&ExemptionSet::default()), billing);
+    assert_eq!(ExemptionSet::default().changed_since(&cluster.set), billing);
+    let mut put = |body: &Value| {
+        let before = cluster.set.clone();
+        cluster.put(DEPLOYMENT, body);
+        cluster.set.changed_since(&before)
+    };
+    assert_eq!(put(&deployment), billing);
+    deployment["status"] = json!({"replicas": 1});
+    assert!(put(&deployment).is_empty());
+    deployment["metadata"]["labels"]["tier"] = "new".into();
+    assert_eq!(put(&deployment), billing);
+    deployment["metadata"]["namespace"] = "other".into();
+    assert!(put(&deployment).is_empty());
 }

@@ -40,7 +40,7 @@ pub use tenant::Tenant;
 use tokio::sync::watch;
 pub use turns::Overloaded;
 
-use crate::{Mode, OnError};
+use crate::{Exemptions, Mode, OnError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -71,12 +71,17 @@ pub struct Decisions {
     changes: Mutex<watch::Sender<()>>,
     listener: shadow::Listener,
     turns: turns::Turns,
+    exemptions: Arc<Exemptions>,
 }
 
 impl Decisions {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(exemptions: Arc<Exemptions>) -> Self {
         let turns = turns::Turns::new(std::thread::available_parallelism().map_or(1, usize::from));
-        Self { chain: ArcSwap::default(), changes: Mutex::default(), listener: Arc::default(), turns }
+        Self { chain: ArcSwap::default(), changes: Mutex::default(), listener: Arc::default(), turns, exemptions }
+    }
+
+    pub fn exemptions(&self) -> &Exemptions {
+        &self.exemptions
     }
 
     pub(crate) fn shadow(&self, plugin: &str, decider: Arc<Decider>) -> std::io::Result<Arc<Shadow>> {

@@ -7,6 +7,8 @@ pub const GROUP: &str = "reeve.dev";
 pub const PLUGIN: Kind = Kind::kubernetes(GROUP, "Plugin");
 pub const PLUGINS: &str = "plugins";
 pub const PLUGIN_CRD: &str = "plugins.reeve.dev";
+pub const EXEMPTION: Kind = Kind::kubernetes(GROUP, "Exemption");
+pub const EXEMPTION_CRD: &str = "exemptions.reeve.dev";
 
 /// The groups and resources whose writes no plugin may refuse or change. A bad policy is switched off through a
 /// `Plugin` object, and a new replica needs the saved state. The reviews store nothing, and Reeve sends them itself.
@@ -16,7 +18,7 @@ pub const UNADMITTED: [(&str, &[&str]); 3] = [
     ("authorization.k8s.io", &["selfsubjectaccessreviews"]),
 ];
 /// A replica installs these before it is ready. A policy may still refuse to let them be deleted.
-pub const CRDS: [&str; 3] = [PLUGIN_CRD, "savedchunks.reeve.dev", "savedstates.reeve.dev"];
+pub const CRDS: [&str; 4] = [EXEMPTION_CRD, PLUGIN_CRD, "savedchunks.reeve.dev", "savedstates.reeve.dev"];
 
 pub fn skips_admission(review: &Review, resource: &Resource) -> bool {
     let is_listed = |(group, plurals): (&str, &[&str])| resource.group == group && plurals.contains(&&*resource.plural);

@@ -6,7 +6,7 @@ use reeve_core::SecretFields;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use crate::{Decisions, Orderers, decide::ChainEntry, hub::Hub, reconcile::orderers::Orderer};
+use crate::{Decisions, Exemptions, Orderers, decide::ChainEntry, hub::Hub, reconcile::orderers::Orderer};
 
 pub(crate) struct ServingSet {
     pub decisions: Decisions,
@@ -20,7 +20,7 @@ pub(crate) struct ServingSet {
 impl ServingSet {
     pub(crate) fn new(hub: Arc<Hub>) -> Self {
         Self {
-            decisions: Decisions::new(),
+            decisions: Decisions::new(Exemptions::new(hub.clone()).into()),
             describing: TaskTracker::new(),
             orderers: watch::Sender::new(Orderers::new(hub)),
             secret_fields: watch::Sender::default(),

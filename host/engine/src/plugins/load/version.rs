@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use reeve_contract::Description;
 use reeve_core::{Rights, Table};
+use reeve_sandbox::Hook;
 use tokio::{sync::watch, task::spawn_blocking};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -83,6 +84,9 @@ impl VersionBuilder {
     pub(crate) async fn start(&self, mut loaded: Loaded, mode: Mode) -> Result<Version, Refusal> {
         if loaded.rights.depends_on_marks() {
             self.serving.describing.wait().await;
+        }
+        if loaded.plugin.hooks().contains(&Hook::Admit) {
+            self.serving.decisions.exemptions().start().await;
         }
         loaded.rights = loaded.rights.with_secret_fields(&self.serving.secret_fields().borrow());
         let plugin = self.metered(&loaded);
