@@ -41,6 +41,11 @@ impl Resource {
         format!("{}/namespaces/{}/{}", self.base, encode(namespace), encode(&self.plural))
     }
 
+    /// The objects of one namespace, or with an empty one, all of them.
+    pub(super) fn list_path(&self, namespace: &str) -> String {
+        if namespace.is_empty() { self.collection_path() } else { self.namespace_path(namespace) }
+    }
+
     /// Where the target would be created.
     pub(super) fn parent_path(&self, target: &ObjectRef) -> Result<String, Failure> {
         match (self.namespaced, target.namespace.as_str()) {
@@ -60,6 +65,12 @@ impl Resource {
 
 pub(super) fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
+}
+
+/// The query that selects one object of a list or a watch.
+pub(super) fn by_name(name: &str) -> String {
+    let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    format!("fieldSelector={}", encode(&format!("metadata.name={name}")))
 }
 
 /// The server decodes a path before it routes it, so encoding alone would not keep these in their place.

@@ -16,7 +16,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::{
     Kubernetes,
     api::{Request, parse},
-    discovery::{Resource, encode},
+    discovery::{Resource, by_name, encode},
     error::ApiError,
     list::Envelope,
     object,
@@ -129,9 +129,7 @@ impl Follower {
     }
 
     fn path(&self, resource: &Resource) -> Result<String, ApiError> {
-        let name = self.target.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let selector = format!("metadata.name={name}");
-        Ok(format!("{}?fieldSelector={}", resource.parent_path(&self.target)?, encode(&selector)))
+        Ok(format!("{}?{}", resource.parent_path(&self.target)?, by_name(&self.target.name)))
     }
 
     async fn present(&mut self, object: Object, resource: &Resource) {

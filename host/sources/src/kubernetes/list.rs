@@ -41,20 +41,48 @@ impl Api {
         detail: Detail,
         mut take: impl FnMut(&[u8]) -> Result<(), Failure>,
     ) -> Result<String, ApiError> {
-        let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
-        let mut page = String::new();
+        let mut pages = Pages::new(self.clone(), format!("{path}?labelSelector={}", encode(selector)), detail);
+        while let Some(json) = pages.next().await? {
+            take(&json)?;
+        }
+        Ok(pages.reached.map(|last| last.version).unwrap_or_default())
+    }
+}
+
+/// The objects of a list. Each page is asked for once the one before it has been read.
+pub(super) struct Pages {
+    api: Api,
+    /// With a query.
+    path: String,
+    detail: Detail,
+    items: Option<ObjectStream>,
+    /// Of the last page that was read to its end.
+    reached: Option<ListMeta>,
+}
+
+impl Pages {
+    pub(super) fn new(api: Api, path: String, detail: Detail) -> Self {
+        Self { api, path, detail, items: None, reached: None }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<u8>>, ApiError> {
         loop {
-            let query = format!("labelSelector={}&limit={PAGE_SIZE}&continue={}", encode(selector), encode(&page));
-            let body = self.open(Request::get(format!("{path}?{query}")).accepting(accept)).await?;
-            let mut items = ObjectStream::of_list(body, REQUEST_TIMEOUT);
-            while let Some(json) = items.next().await? {
-                take(&json)?;
+            if let Some(items) = &mut self.items {
+                if let Some(json) = items.next().await? {
+                    return Ok(Some(json));
+                }
+                self.reached = Some(parse::<Envelope>(items.envelope())?.metadata);
+                self.items = None;
             }
-            let metadata = parse::<Envelope>(items.envelope())?.metadata;
-            if metadata.next_page.is_empty() {
-                return Ok(metadata.version);
-            }
-            page = metadata.next_page;
+            let page = match &self.reached {
+                Some(last) if last.next_page.is_empty() => return Ok(None),
+                Some(last) => last.next_page.as_str(),
+                None => "",
+            };
+            let accept = if self.detail == Detail::Metadata { METADATA_LIST } else { JSON };
+            let path = format!("{}&limit={PAGE_SIZE}&continue={}", self.path, encode(page));
+            let body = self.api.open(Request::get(path).accepting(accept)).await?;
+            self.items = Some(ObjectStream::of_list(body, REQUEST_TIMEOUT));
         }
     }
 }

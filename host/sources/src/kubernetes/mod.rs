@@ -25,6 +25,7 @@ mod reserved;
 mod resources;
 mod reviews;
 mod saved_state;
+mod scan;
 mod splitter;
 mod string_data;
 mod tokens;
@@ -59,6 +60,7 @@ pub use self::{
     pods::{Pod, PodError},
     resources::Resources,
     saved_state::KubernetesStore,
+    scan::{Scan, Unparsed},
     string_data::fold_string_data,
     tokens::TokenHolder,
 };
@@ -164,7 +166,7 @@ impl Source for Kubernetes {
         if let Err(failure) = refuse_reading(&collection.kind) {
             return stream::iter([Event::Lost(failure.message)]).chain(stream::pending()).boxed();
         }
-        Feed::stream(|feed| watch::follow(self, collection, None, feed))
+        Feed::stream(|feed| watch::follow(self, collection, watch::Selection::default(), feed))
     }
 
     fn follow(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reeve_contract::OWNER_ANNOTATION;
 use reeve_core::{Failure, Object};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{api::parse, discovery::Resource, managed_fields};
@@ -75,6 +75,22 @@ pub(super) fn head(json: &[u8], resource: &Resource) -> Result<Object, Failure> 
         metadata.insert(field, value);
     }
     named(json!({"metadata": metadata}), resource)
+}
+
+/// An object with only its name, its namespace and its resourceVersion.
+pub(super) fn stub(json: &[u8]) -> Result<Object, Failure> {
+    #[derive(Deserialize, Serialize)]
+    struct Stub {
+        metadata: Identity,
+    }
+    #[derive(Default, Deserialize, Serialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Identity {
+        name: String,
+        namespace: String,
+        resource_version: String,
+    }
+    Object::new(json!(parse::<Stub>(json)?)).map_err(|error| unavailable(error.to_string()))
 }
 
 fn small_annotations(raw: &RawValue) -> Result<Map<String, Value>, Failure> {

@@ -9,7 +9,7 @@ use std::{
 use futures::stream::BoxStream;
 use http::StatusCode;
 use reeve_contract::{Detail, Kind};
-use reeve_core::{Collection, Event, Object};
+use reeve_core::{Collection, Event, Failure, Object};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -32,25 +32,37 @@ pub(super) const MAX_WATCH_TIME: Duration = Duration::from_secs(30);
 /// How late the server may be in opening or ending one.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// The objects of one namespace that match a label selector.
+/// What a watch leaves out of its collection. By default, nothing.
+#[derive(Default)]
 pub(super) struct Selection {
+    /// Empty for all of them.
     namespace: String,
     labels: String,
+    /// A list gives only each object's name and revision.
+    lists_names: bool,
 }
 
 impl Kubernetes {
-    /// Like [`Source::watch`](crate::Source::watch), but it needs rights only in this namespace.
+    /// Like [`Source::watch`](crate::Source::watch), but it needs rights only in this namespace, if one is given.
     pub fn watch_labelled(self: Arc<Self>, kind: Kind, namespace: &str, labels: &str) -> BoxStream<'static, Event> {
         let collection = Collection { kind, version: None, prefix: String::new(), detail: Detail::Whole };
-        let selection = Selection { namespace: namespace.to_owned(), labels: labels.to_owned() };
-        Feed::stream(|feed| follow(self, collection, Some(selection), feed))
+        let selection = Selection { namespace: namespace.to_owned(), labels: labels.to_owned(), lists_names: false };
+        Feed::stream(|feed| follow(self, collection, selection, feed))
+    }
+
+    /// A watch for a reader that keeps no bodies. Each `Put` has the whole object, but the objects of a `Reset` have
+    /// only their names and revisions. [`Kubernetes::scan`] gets the rest.
+    pub fn watch_changes(self: Arc<Self>, kind: Kind, version: String) -> BoxStream<'static, Event> {
+        let collection = Collection { kind, version: Some(version), prefix: String::new(), detail: Detail::Whole };
+        let selection = Selection { lists_names: true, ..Selection::default() };
+        Feed::stream(|feed| follow(self, collection, selection, feed))
     }
 }
 
 pub(super) async fn follow(
     cluster: Arc<Kubernetes>,
     collection: Collection,
-    selection: Option<Selection>,
+    selection: Selection,
     mut feed: Feed,
 ) -> Infallible {
     let (kind, version) = (&collection.kind, collection.version.as_deref());
@@ -65,11 +77,8 @@ pub(super) async fn follow(
         let error = match found {
             Ok(Some(resource)) => {
                 let watch = Watch {
-                    path: match &selection {
-                        Some(selection) => resource.namespace_path(&selection.namespace),
-                        None => resource.collection_path(),
-                    },
-                    labels: selection.as_ref().map_or("", |selection| &selection.labels),
+                    path: resource.list_path(&selection.namespace),
+                    selection: &selection,
                     api: &cluster.api,
                     resource: &resource,
                     detail: collection.detail,
@@ -95,7 +104,7 @@ struct Watch<'a> {
     api: &'a Api,
     resource: &'a Resource,
     path: String,
-    labels: &'a str,
+    selection: &'a Selection,
     detail: Detail,
     time: Duration,
 }
@@ -149,11 +158,13 @@ impl Watch<'_> {
 
     async fn list(&self) -> Result<(Vec<Object>, String), ApiError> {
         let mut objects = Vec::new();
+        let Selection { labels, lists_names, .. } = self.selection;
+        let detail = if *lists_names { Detail::Metadata } else { self.detail };
         let take = |json: &[u8]| {
-            objects.extend(self.object(json, self.detail));
+            objects.extend(if *lists_names { self.kept(object::stub(json)) } else { self.object(json, detail) });
             Ok(())
         };
-        let version = self.api.list(&self.path, self.labels, self.detail, take).await?;
+        let version = self.api.list(&self.path, labels, detail, take).await?;
         Ok((objects, version))
     }
 
@@ -161,7 +172,7 @@ impl Watch<'_> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&labelSelector={}&timeoutSeconds={}&resourceVersion={}",
             self.path,
-            encode(self.labels),
+            encode(&self.selection.labels),
             self.time.as_secs(),
             encode(version)
         );
@@ -193,8 +204,11 @@ impl Watch<'_> {
 
     fn object(&self, json: &[u8], detail: Detail) -> Option<Object> {
         let read = if detail == Detail::Metadata { object::head } else { object::whole };
-        read(json, self.resource)
-            .inspect_err(|failure| tracing::warn!(kind = self.resource.kind, "skipping an object: {failure}"))
+        self.kept(read(json, self.resource))
+    }
+
+    fn kept(&self, read: Result<Object, Failure>) -> Option<Object> {
+        read.inspect_err(|failure| tracing::warn!(kind = self.resource.kind, "skipping an object: {failure}"))
             .ok()
             // Ownership keys are left out. If they were listed but unreadable, every list of Secrets would fail.
             .filter(|object| !(self.resource.is_secret() && is_key_name(object.name().name())))

@@ -1,6 +1,6 @@
 use futures::{StreamExt, stream};
 use reeve_contract::{Code, Detail, Kind};
-use reeve_core::{Collection, Event, Guard, Operation};
+use reeve_core::{Collection, Event, Guard, Object, Operation};
 use reeve_local::Server;
 use serde_json::json;
 
@@ -24,6 +24,26 @@ async fn a_body_is_the_same_by_write_get_watch_and_paged_list() {
     assert_eq!(listed.get("default", "a0"), Some(&written[0]));
     assert_eq!(cluster.live(&kind.at("default", "a0")).await.as_ref(), Some(&written[0]));
     assert!(written[0].body().starts_with(r#"{"apiVersion":"v1","kind":"ServiceAccount","#));
+
+    let Some(Event::Reset { objects: stubs, .. }) =
+        cluster.clone().watch_changes(kind.clone(), "v1".into()).next().await
+    else {
+        panic!("the watch does not begin with a list")
+    };
+    let identity = |object: &Object| (object.name().clone(), object.revision());
+    assert!(stubs.iter().map(identity).eq(listed.table.objects().map(identity)));
+    assert!(!stubs[0].body().contains("uid"));
+
+    let scan = async |namespace, name| {
+        let (mut scan, mut objects) = (cluster.scan(&kind, "v1", namespace, name).await.unwrap(), Vec::new());
+        while let Some(object) = scan.next().await.unwrap() {
+            objects.push(object.parse().unwrap());
+        }
+        objects
+    };
+    assert!(scan("", None).await.iter().eq(listed.table.objects()));
+    assert_eq!(scan("default", Some("a0")).await, [written[0].clone()]);
+    assert_eq!(scan("kube-public", None).await, []);
 }
 
 #[tokio::test]
