@@ -60,6 +60,14 @@ pub fn manifests_with_nulls(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, F
     read_with(file, bytes, Names::Required, Nulls::Keep)
 }
 
+/// Each document of a stream as it is written, with its nulls. Unlike a manifest, it need have no field.
+pub fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Value>, FileError> {
+    let mut documents = Vec::new();
+    let take = |document: Node| value(&document, Nulls::Keep).map(|document| documents.push(document));
+    each_document(bytes, MAX_MANIFEST_BYTES, Repeats::AllowIfSame, take).map_err(|error| error.in_file(file))?;
+    Ok(documents)
+}
+
 /// How to treat an object that has only a `generateName`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Names {

@@ -1,5 +1,6 @@
 //! Kubernetes, etcd and files, each watched and written behind one trait.
 
+mod api_resource;
 mod etcd;
 mod factory;
 pub mod failure;

@@ -7,13 +7,36 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use reeve_contract::ObjectRef;
+use reeve_contract::{KUBERNETES, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Write};
 
-use crate::{Source, failure::refused};
+use crate::{Source, Sources, api_resource, failure::refused};
+
+/// The source that says which kinds there are among a command's manifests.
+const MANIFESTS: &str = "manifests";
 
 /// Every kind exists in it, with the objects given or none.
 pub struct StaticSource(pub BTreeMap<ObjectRef, Object>);
+
+impl StaticSource {
+    /// The source `kubernetes` with these objects, and the source `manifests` with their kinds.
+    pub fn in_place_of_a_cluster(objects: BTreeMap<ObjectRef, Object>) -> Sources {
+        let kinds = Self(kinds_among(MANIFESTS, &objects));
+        Sources::from([(KUBERNETES.into(), Arc::new(Self(objects)) as _), (MANIFESTS.into(), Arc::new(kinds) as _)])
+    }
+
+    /// What the source `files` would serve of a folder with these objects, whose references name that source.
+    pub fn in_place_of_a_folder(mut objects: BTreeMap<ObjectRef, Object>) -> Self {
+        objects.extend(kinds_among("files", &objects));
+        Self(objects)
+    }
+}
+
+fn kinds_among(source: &'static str, objects: &BTreeMap<ObjectRef, Object>) -> BTreeMap<ObjectRef, Object> {
+    let examples: BTreeMap<_, _> = objects.iter().map(|(target, object)| (&target.kind, object)).collect();
+    let described = examples.into_iter().filter_map(|(kind, example)| api_resource::describe(kind, example));
+    described.map(|object| (object.name().reference(&Kind::of(source, "", api_resource::KIND)), object)).collect()
+}
 
 #[async_trait]
 impl Source for StaticSource {

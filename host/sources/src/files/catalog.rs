@@ -10,6 +10,7 @@ use reeve_core::{Name, Object};
 use reeve_formats::{Contents, ReadError, Scan, manifests_with_nulls};
 
 use super::{definition::Definition, watched::Kinds};
+use crate::api_resource;
 
 /// Kustomize's own files have a `kind`, yet are no objects.
 const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
@@ -29,6 +30,8 @@ pub(super) struct Snapshot {
     /// By kind, the file and line of each object.
     places: BTreeMap<String, Vec<String>>,
     pub problems: Vec<String>,
+    /// By kind, the objects that files disagree on.
+    conflicts: Vec<(String, String)>,
 }
 
 /// Lets two `Arc`s of one snapshot compare by address, which each poll does.
@@ -41,6 +44,23 @@ impl Snapshot {
 
     pub(super) fn get(&self, kind: &Kind, name: &Name) -> Option<&Object> {
         self.objects.get(&kind.qualified())?.get(name)
+    }
+
+    fn describe_kinds(&mut self) {
+        let described = self.objects.iter().filter_map(|(kind, objects)| {
+            api_resource::describe(&Kind::parse("files", kind), objects.values().next()?)
+        });
+        let described = described.map(|object| (object.name().clone(), object)).collect();
+        self.objects.insert(api_resource::KIND.into(), described);
+    }
+
+    /// A problem for each object that files disagree on, of the kinds that `matters` picks.
+    pub(super) fn conflicts(&self, matters: impl Fn(&str) -> bool) -> Vec<String> {
+        self.conflicts.iter().filter(|(kind, _)| matters(kind)).map(|(_, problem)| problem.clone()).collect()
+    }
+
+    pub(super) fn all_problems(&self) -> Vec<String> {
+        [self.problems.clone(), self.conflicts(|_| true)].concat()
     }
 
     /// A problem for each kind that `is_unread` picks.
@@ -147,7 +167,7 @@ impl Catalog {
             Err(why) => Err(format!("{path}: {why}")),
         };
         let contents = match (&parsed, content) {
-            _ if KUSTOMIZATIONS.contains(&path.rsplit('/').next().unwrap_or(path)) => Contents::OtherData,
+            _ if KUSTOMIZATIONS.contains(&path.rsplit('/').next().unwrap_or(path)) => Contents::ToolInput,
             (Ok(manifests), _) if !manifests.is_empty() => Contents::Manifests,
             (_, Ok(bytes)) => Contents::of(bytes),
             (_, Err(_)) => Contents::Manifests,
@@ -159,6 +179,7 @@ impl Catalog {
         let hold = |all: Vec<Definition>, why| Vec::from_iter(all.into_iter().map(|it| it.hold(why)));
         let (mut definitions, error) = match (parsed, contents) {
             (Ok(_), Contents::Blank) => (hold(old, "the file was emptied"), Some(format!("{path}: the file is empty"))),
+            (Err(_), Contents::ToolInput) if old.is_empty() => (old, None),
             (Ok(_), Contents::Comments) => (hold(old, "the file was emptied"), None),
             (Ok(manifests), _) => {
                 (with_retyped(old, manifests.into_iter().filter_map(Definition::new).collect()), None)
@@ -227,12 +248,14 @@ impl Catalog {
                 Entry::Occupied(entry) => {
                     let (identity, &(kept_path, kept)) = (entry.key(), entry.get());
                     let kept_at = format!("{kept_path}:{}", kept.line);
-                    snapshot.problems.push(format!("{path}:{line}: {identity} differs from {kept_at}, which is used"));
+                    let problem = format!("{path}:{line}: {identity} differs from {kept_at}, which is used");
+                    snapshot.conflicts.push((kind.clone(), problem));
                     self.persistent.incumbents.insert(identity.clone(), kept_path.clone());
                 }
             }
         }
         self.served = chosen.into_iter().map(|(identity, (path, _))| (identity, path.clone())).collect();
+        snapshot.describe_kinds();
         snapshot
     }
 }
@@ -271,7 +294,7 @@ mod tests {
     fn poll(catalog: &mut Catalog, files: &[(&str, &str)]) -> (Vec<u64>, Vec<String>) {
         catalog.observe(files.iter().map(|&(path, text)| (path.to_owned(), Ok(text.as_bytes().into()))).collect());
         let snapshot = catalog.snapshot(&[ROLE.qualified(), "Other.reeve.dev".into()].into());
-        (snapshot.of_kind(&ROLE).map(|role| role.value()["spec"].as_u64().unwrap()).collect(), snapshot.problems)
+        (snapshot.of_kind(&ROLE).map(|role| role.value()["spec"].as_u64().unwrap()).collect(), snapshot.all_problems())
     }
 
     fn settle(catalog: &mut Catalog, files: &[(&str, &str)]) -> (Vec<u64>, Vec<String>) {
@@ -360,6 +383,7 @@ mod tests {
             (("a", "kind: Role"), false),
             (("a", "# none yet"), true),
             (("a", "mode: enforce"), true),
+            (("a", "{apiVersion: admission.k8s.io/v1, kind: AdmissionReview}"), true),
             (("base/kustomization.yaml", "kind: Kustomization"), true),
         ] {
             let (mut cold, mut warm) = (Catalog::new(None), Catalog::new(Some(PersistentState::default())));
@@ -369,6 +393,25 @@ mod tests {
             settle(&mut cold, &[]);
             assert_eq!(cold.check_complete(), Ok(()));
         }
+    }
+
+    #[test]
+    fn a_test_beside_the_manifests_is_no_problem_unless_it_has_taken_the_place_of_one() {
+        let (suite, mut catalog) = ("{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite}", Catalog::new(None));
+        assert_eq!(settle(&mut catalog, &[("a", &role("x", 1)), ("b", suite)]), (vec![1], vec![]));
+        let (specs, problems) = settle(&mut catalog, &[("a", suite)]);
+        assert!(specs == [1] && problems[0].ends_with("its last good objects stay"), "{problems:?}");
+    }
+
+    #[test]
+    fn each_kind_in_the_files_is_described() {
+        let mut catalog = Catalog::new(None);
+        settle(&mut catalog, &[("a", &role("x", 1)), ("b", &role("y", 1))]);
+        let snapshot = catalog.snapshot(&Kinds::new());
+        let kinds = Vec::from_iter(snapshot.of_kind(&Kind::of("files", "", "APIResource")).map(Object::value));
+        let metadata = serde_json::json!({"name": "Role.reeve.dev"});
+        let role = serde_json::json!({"metadata": metadata, "group": "reeve.dev", "version": "v1", "kind": "Role"});
+        assert_eq!(kinds, [role]);
     }
 
     #[test]

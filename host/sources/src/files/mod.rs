@@ -96,7 +96,8 @@ impl Source for Files {
                 let is_unread = |kind: &str| {
                     !kinds.contains(kind) && (!self.is_for_one_command || watched::resembles(kind, &kinds))
                 };
-                [snapshot.problems.clone(), snapshot.unread(is_unread)].concat()
+                let conflicts = snapshot.conflicts(|kind| !self.is_for_one_command || kinds.contains(kind));
+                [snapshot.problems.clone(), conflicts, snapshot.unread(is_unread)].concat()
             }
         }
     }

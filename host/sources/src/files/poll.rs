@@ -107,7 +107,10 @@ impl Poller {
                 return Some(State::Lost(error.to_string(), None));
             }
             let next = self.catalog.snapshot(&watched);
-            warn_of_new(self.snapshot.as_ref().map_or(&[][..], |old| &old.problems), &next.problems);
+            warn_of_new(
+                &self.snapshot.as_ref().map(|old| old.all_problems()).unwrap_or_default(),
+                &next.all_problems(),
+            );
             (self.snapshot, self.last_known) = (Some(next.into()), None);
             (self.watched, self.changed_at) = (watched, self.polls);
             // Save before publishing, so that a restart never serves older objects than were seen.

@@ -7,6 +7,8 @@ use std::{
 
 use parking_lot::Mutex;
 
+use crate::own_kinds;
+
 /// Kinds as kubectl writes them, such as `Deployment.apps`.
 pub(super) type Kinds = BTreeSet<String>;
 
@@ -35,10 +37,26 @@ impl Drop for Watch {
     }
 }
 
-/// Whether a kind has the name, or the named group, of one of these.
+/// Whether a kind has the name, or the named group, of one of these. Unrelated plugins share Reeve's own group, so
+/// there the names must be alike too.
 pub(super) fn resembles(kind: &str, kinds: &Kinds) -> bool {
     let (name, group) = kind.split_once('.').unwrap_or((kind, ""));
     kinds.iter().map(|other| other.split_once('.').unwrap_or((other, ""))).any(|(other_name, other_group)| {
-        other_name.eq_ignore_ascii_case(name) || (!group.is_empty() && other_group == group)
+        let is_related = group != own_kinds::GROUP || strsim::damerau_levenshtein(name, other_name) <= 2;
+        other_name.eq_ignore_ascii_case(name) || (!group.is_empty() && other_group == group && is_related)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_of_another_plugin_is_no_misspelling() {
+        let watched = ["Exemption.reeve.dev".to_owned(), "Team.example.com".to_owned()].into();
+        for kind in ["Exemtpion.reeve.dev", "Exemption.reeve.io", "Squad.example.com"] {
+            assert!(resembles(kind, &watched), "{kind}");
+        }
+        assert!(!resembles("AccessRule.reeve.dev", &watched) && !resembles("Pod", &watched));
+    }
 }

@@ -12,6 +12,7 @@ mod exec;
 mod follow;
 mod lease;
 mod list;
+mod listing;
 mod lookups;
 mod managed_fields;
 mod manifests;

@@ -7,18 +7,22 @@ use serde_json::Value;
 use super::ResourceType;
 
 /// By group and version, each kind with its short name. `!` marks those that are in no namespace.
-const BUILT_IN: [(&str, &str); 18] = [
+const BUILT_IN: [(&str, &str); 24] = [
     (
         "v1",
         "Pod:po Service:svc ConfigMap:cm Secret ServiceAccount:sa PersistentVolumeClaim:pvc Endpoints:ep Event:ev \
-         LimitRange:limits ResourceQuota:quota PodTemplate ReplicationController:rc !Namespace:ns !Node:no !PersistentVolume:pv",
+         LimitRange:limits ResourceQuota:quota PodTemplate ReplicationController:rc !Namespace:ns !Node:no \
+         !PersistentVolume:pv Binding !ComponentStatus:cs",
     ),
     ("apps/v1", "Deployment:deploy DaemonSet:ds ReplicaSet:rs StatefulSet:sts ControllerRevision"),
     ("batch/v1", "Job CronJob:cj"),
     ("autoscaling/v2", "HorizontalPodAutoscaler:hpa"),
     ("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol !IngressClass !IPAddress:ip !ServiceCIDR"),
     ("rbac.authorization.k8s.io/v1", "Role RoleBinding !ClusterRole !ClusterRoleBinding"),
-    ("authorization.k8s.io/v1", "!SubjectAccessReview"),
+    (
+        "authorization.k8s.io/v1",
+        "!SubjectAccessReview LocalSubjectAccessReview !SelfSubjectAccessReview !SelfSubjectRulesReview",
+    ),
     ("policy/v1", "PodDisruptionBudget:pdb"),
     ("coordination.k8s.io/v1", "Lease"),
     ("discovery.k8s.io/v1", "EndpointSlice"),
@@ -37,6 +41,13 @@ const BUILT_IN: [(&str, &str); 18] = [
         "!ValidatingWebhookConfiguration !MutatingWebhookConfiguration \
          !ValidatingAdmissionPolicy !ValidatingAdmissionPolicyBinding",
     ),
+    ("authentication.k8s.io/v1", "!TokenReview !SelfSubjectReview"),
+    ("events.k8s.io/v1", "Event"),
+    ("resource.k8s.io/v1", "!DeviceClass ResourceClaim ResourceClaimTemplate !ResourceSlice"),
+    ("admissionregistration.k8s.io/v1beta1", "!MutatingAdmissionPolicy !MutatingAdmissionPolicyBinding"),
+    // Kubernetes has removed these, and policies exist to find them in manifests.
+    ("policy/v1beta1", "!PodSecurityPolicy"),
+    ("extensions/v1beta1", "DaemonSet Deployment Ingress NetworkPolicy ReplicaSet !PodSecurityPolicy"),
 ];
 
 /// In order of preference.
