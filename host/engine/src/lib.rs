@@ -5,6 +5,7 @@
 //! [`decide`] reads the snapshots that the worker publishes.
 #![allow(rustdoc::private_intra_doc_links)]
 
+pub mod audit;
 mod clock;
 mod config;
 mod decide;
