@@ -46,6 +46,8 @@ mod fault;
 mod field;
 pub mod finalizer;
 mod image;
+#[cfg(feature = "k8s-openapi")]
+pub mod k8s;
 mod metadata;
 mod once;
 pub mod patch;

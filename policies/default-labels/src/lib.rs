@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use reeve_sdk::prelude::*;
+use reeve_sdk::{patch, prelude::*};
 
 #[derive(Deserialize)]
 struct DefaultLabels {
@@ -31,19 +31,14 @@ impl Plugin for DefaultLabels {
 
 impl Admit for DefaultLabels {
     fn admit(&self, _: &Context, review: &Review) -> Result<Ruling> {
-        let object: Value = review.parse()?.unwrap_or_default();
-        let present = &object["metadata"]["labels"];
-        let mut ruling = Ruling::allow();
-        // A JSON patch can't add to a map that isn't there.
-        if present.is_null() && !self.labels.is_empty() {
-            ruling = ruling.patch(json!({"op": "add", "path": "/metadata/labels", "value": {}}));
+        let mut object: Value = review.parse()?.unwrap_or_default();
+        for (key, default) in &self.labels {
+            let label = &mut object["metadata"]["labels"][key];
+            if label.is_null() {
+                *label = json!(default);
+            }
         }
-        for (key, value) in self.labels.iter().filter(|(key, _)| present.get(key).is_none()) {
-            // A JSON pointer escapes `~` and `/`.
-            let path = format!("/metadata/labels/{}", key.replace('~', "~0").replace('/', "~1"));
-            ruling = ruling.patch(json!({"op": "add", "path": path, "value": value}));
-        }
-        Ok(ruling)
+        patch::changed(review, &object)
     }
 }
 

@@ -4,18 +4,17 @@
 
 use std::collections::BTreeSet;
 
-use reeve_sdk::{ValueExt, prelude::*};
-
-const INGRESS: Kind = Kind::kubernetes("networking.k8s.io", "Ingress");
+use reeve_sdk::{
+    k8s::{self, networking::v1::Ingress},
+    prelude::*,
+};
 
 #[derive(Deserialize)]
 struct UniqueHosts;
 
 impl Plugin for UniqueHosts {
     fn describe(&self) -> Result<Description> {
-        Ok(Description::new(env!("CARGO_PKG_VERSION"))
-            .uses(Access::watch(&INGRESS))
-            .admits(Admits::writes("networking.k8s.io", ["ingresses"])))
+        Ok(Description::new(env!("CARGO_PKG_VERSION")).uses(k8s::watch::<Ingress>()).admits(k8s::admits::<Ingress>()))
     }
 }
 
@@ -45,9 +44,9 @@ impl Admit for UniqueHosts {
 }
 
 /// A rule with no host is a catch-all, so it claims no host.
-fn hosts(ingress: &Value) -> BTreeSet<&str> {
-    let rules = ingress["spec"]["rules"].items();
-    rules.filter_map(|rule| rule["host"].as_str()).filter(|host| !host.is_empty()).collect()
+fn hosts(ingress: &Ingress) -> BTreeSet<&str> {
+    let rules = ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten());
+    rules.filter_map(|rule| rule.host.as_deref()).filter(|host| !host.is_empty()).collect()
 }
 
 reeve_sdk::export!(UniqueHosts: observe, admit);

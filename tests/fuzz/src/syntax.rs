@@ -2,6 +2,7 @@
 
 use reeve_contract::{Items, Kind, Selector};
 use reeve_object_api::store::Path;
+use reeve_sdk::{Image, Quantity};
 use serde_json::{Value, json};
 
 use crate::{command::Command, cron, quantity, splitter::Splitter};
@@ -13,6 +14,7 @@ pub(crate) fn run(bytes: &[u8]) {
     drop((text.parse::<Selector>(), Kind::parse("kubernetes", text), cron::check(text)));
     assert!(quantity::parse(text).is_none_or(f64::is_finite));
     quantity::is_retention(text);
+    reads_back_what_it_shows(text);
     a_name_reaches_no_other_key(text);
     no_argument_becomes_code(text);
 }
@@ -27,6 +29,18 @@ fn splits_alike_in_any_chunks(bytes: &[u8]) {
     if let Ok(list @ Value::Object(_)) = serde_json::from_slice(bytes) {
         assert_eq!(split(1), (items.clone(), envelope), "of {list}");
         assert!(items.iter().all(|item| serde_json::from_slice::<Value>(item).is_ok()));
+    }
+}
+
+fn reads_back_what_it_shows(text: &str) {
+    if let Ok(image) = text.parse::<Image>() {
+        assert_eq!(image.to_string().parse(), Ok(image));
+    }
+    // The canonical form of a huge one may be past the limit on length.
+    if let Ok(quantity) = text.parse::<Quantity>()
+        && quantity.ceil().is_some()
+    {
+        assert_eq!(quantity.to_string().parse(), Ok(quantity));
     }
 }
 
