@@ -16,7 +16,7 @@ const PLUGINS: [&str; 10] = [
     "api-schemas",
     "pod-security",
 ];
-const LIBRARIES: [&str; 3] = ["plugins/sdk", "plugins/cel", "plugins/rego"];
+const LIBRARIES: [&str; 4] = ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/rego"];
 /// What the plugins are built from, beside their own sources and the libraries'.
 const SHARED_INPUTS: [&str; 4] = ["Cargo.lock", "Cargo.toml", "contract", "wit"];
 

@@ -1,8 +1,9 @@
 //! What the operator's settings let an experiment reach.
 
+use reeve_pod_security::{Standard, Version};
 use reeve_sdk::{Fault, ValueExt, prelude::*};
 
-use crate::{Chaos, host_access, templates, tree};
+use crate::{Chaos, templates, tree};
 
 /// With the value [`ALLOWED`], these let experiments run in a namespace, and act on it.
 const RUN_LABEL: &str = "reeve.dev/chaos-run";
@@ -178,9 +179,14 @@ impl Chaos {
 
     /// Takes the final Pod, or the Job's template for it.
     pub(crate) fn check_pod(&self, pod: &Value) -> Result<(), Fault> {
-        match host_access::find(pod).filter(|_| !self.allow_host_access) {
-            Some(field) => Err(out_of_bounds(format!("the pod's `{field}`"), "allowHostAccess")),
-            None => Ok(()),
+        if self.allow_host_access {
+            return Ok(());
         }
+        // A field of the wrong type can't be shown to be harmless.
+        let field = match serde_path_to_error::deserialize(pod) {
+            Ok(pod) => Standard::Baseline.check(&pod, Version::default()).into_iter().next().map(|first| first.field),
+            Err(error) => Some(error.path().to_string()),
+        };
+        field.map_or(Ok(()), |field| Err(out_of_bounds(format!("the pod's `{field}`"), "allowHostAccess")))
     }
 }

@@ -13,7 +13,6 @@ mod cron;
 mod decide;
 mod experiment;
 mod halt;
-mod host_access;
 mod live_pod;
 mod metrics;
 mod missed_runs;

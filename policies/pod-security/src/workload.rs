@@ -1,9 +1,8 @@
 //! Where each kind keeps its pod, and which updates leave that pod as it was.
 
+use reeve_pod_security::{OrEmpty, Pod};
 use reeve_sdk::prelude::*;
 use serde::de::DeserializeOwned;
-
-use crate::pod::{OrEmpty, Pod};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {

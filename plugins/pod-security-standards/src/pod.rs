@@ -8,7 +8,7 @@ use crate::version::Version;
 
 /// Reads `null` as the empty value, as the API server does. A manifest has one wherever a key has nothing after it.
 #[derive(Default)]
-pub(crate) struct OrEmpty<T>(pub T);
+pub struct OrEmpty<T>(pub T);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -30,9 +30,9 @@ type List<T> = OrEmpty<Vec<T>>;
 /// A Pod, or a template of one.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Pod {
-    pub metadata: OrEmpty<Metadata>,
-    pub spec: OrEmpty<Spec>,
+pub struct Pod {
+    pub(crate) metadata: OrEmpty<Metadata>,
+    pub(crate) spec: OrEmpty<Spec>,
 }
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 /// The minor version: 34 for v1.34.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Deserialize)]
 #[serde(try_from = "Value")]
-pub(crate) struct Version(u8);
+pub struct Version(u8);
 
 impl Version {
     /// The newest whose rules are known.

@@ -1,0 +1,45 @@
+//! The checks of the Pod Security Standards, as a chosen [`Version`] of Kubernetes makes them.
+//!
+//! The cases of the plugin `pod-security` test each control.
+
+mod baseline;
+mod pod;
+mod restricted;
+mod version;
+mod violations;
+
+use serde::Deserialize;
+
+use crate::violations::Violations;
+pub use crate::{
+    pod::{OrEmpty, Pod},
+    version::Version,
+    violations::Violation,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standard {
+    #[default]
+    Baseline,
+    Restricted,
+}
+
+impl Standard {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Restricted => "restricted",
+        }
+    }
+
+    /// All that the pod does which this standard forbids.
+    pub fn check(self, pod: &Pod, version: Version) -> Vec<Violation> {
+        let mut violations = Violations::default();
+        baseline::check(pod, version, &mut violations);
+        if self == Self::Restricted {
+            restricted::check(&pod.spec, version, &mut violations);
+        }
+        violations.0
+    }
+}
