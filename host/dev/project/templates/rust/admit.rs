@@ -4,8 +4,22 @@ use reeve_sdk::prelude::*;
 
 /// The fields are the settings under `config` in the plugin config.
 #[derive(Deserialize)]
+#[serde(default)]
 struct Policy {
     label: String,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { label: "owner".into() }
+    }
+}
+
+/// Only the fields that the rule reads. Cargo.toml says how to get Kubernetes' whole types.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Deployment {
+    metadata: Metadata,
 }
 
 impl Plugin for Policy {
@@ -16,8 +30,8 @@ impl Plugin for Policy {
 
 impl Admit for Policy {
     fn admit(&self, _: &Context, review: &Review) -> Result<Ruling> {
-        let deployment: Value = review.parse()?.unwrap_or_default();
-        if deployment["metadata"]["labels"][&self.label].is_null() {
+        let deployment: Deployment = review.parse()?.unwrap_or_default();
+        if !deployment.metadata.labels.contains_key(&self.label) {
             return Ok(Ruling::deny(format!("the Deployment needs the label {}", self.label)));
         }
         Ok(Ruling::allow())
@@ -38,7 +52,7 @@ mod tests {
     #[test]
     fn a_deployment_with_no_labels_is_refused() {
         let review = Review::create(Kind::kubernetes("apps", "Deployment").at("shop", "web"), &json!({}));
-        let ruling = World::<Policy>::new(json!({"label": "owner"})).settle().admit(&review, SystemTime::now());
+        let ruling = World::<Policy>::new(json!({})).settle().admit(&review, SystemTime::now());
         assert!(ruling.unwrap().denial.is_some());
     }
 }

@@ -4,10 +4,16 @@ use reeve_sdk::prelude::*;
 
 /// The fields are the settings under `config` in the plugin config.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 struct Policy {
     namespaces: Vec<String>,
     except_group: String,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { namespaces: vec!["production".into()], except_group: "on-call".into() }
+    }
 }
 
 impl Plugin for Policy {
@@ -43,7 +49,7 @@ mod tests {
     fn attaching_counts_as_a_shell() {
         let [resource, subresource, namespace] = ["pods", "attach", "shop"].map(String::from);
         let question = Question { resource, subresource, namespace, ..Question::default() };
-        let mut world = World::<Policy>::new(json!({"namespaces": ["shop"], "exceptGroup": "on-call"}));
+        let mut world = World::<Policy>::new(json!({"namespaces": ["shop"]}));
         assert!(matches!(world.settle().authorize(&question, SystemTime::now()), Ok(Verdict::Deny(_))));
     }
 }

@@ -4,8 +4,15 @@ use reeve_sdk::prelude::*;
 
 /// The fields are the settings under `config` in the plugin config.
 #[derive(Deserialize)]
+#[serde(default)]
 struct Contacts {
     domain: String,
+}
+
+impl Default for Contacts {
+    fn default() -> Self {
+        Self { domain: "example.com".into() }
+    }
 }
 
 impl Plugin for Contacts {
@@ -44,7 +51,7 @@ mod tests {
 
     #[test]
     fn a_config_map_that_someone_deletes_comes_back() {
-        let mut world = World::<Contacts>::new(json!({"domain": "example.com"}));
+        let mut world = World::<Contacts>::new(json!({}));
         world.put(&Kind::NAMESPACE.named("shop"), json!({"metadata": {"labels": {"team": "retail"}}})).settle();
         let contact = Kind::CONFIG_MAP.at("shop", "contact");
         assert_eq!(world.delete(&contact).settle().get(&contact)["data"]["email"], "retail@example.com");
