@@ -16,7 +16,8 @@ const PLUGINS: [&str; 10] = [
     "api-schemas",
     "pod-security",
 ];
-const LIBRARIES: [&str; 4] = ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/rego"];
+const LIBRARIES: [&str; 5] =
+    ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/re2", "plugins/rego"];
 /// What the plugins are built from, beside their own sources and the libraries'.
 const SHARED_INPUTS: [&str; 4] = ["Cargo.lock", "Cargo.toml", "contract", "wit"];
 

@@ -14,6 +14,7 @@ const FOLDERS: &[&str] = &[
     "containers/bin",
     "containers/lib/cni",
     "containers/lib/podman",
+    "opa/bin",
     "promtool/bin",
     "rclone/bin",
 ];

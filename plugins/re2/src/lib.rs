@@ -1,0 +1,234 @@
+//! Go's regular expressions. The `regex` crate's syntax is close but not the same: its `\d`, `\w`, `\s` and `\b`
+//! are not limited to ASCII, `&&` and `[` mean something within a class, and it takes no stray `{`.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Weak},
+};
+
+use regex::Regex;
+
+/// How many patterns are kept that no program holds, such as those from parameters.
+const RECENT: usize = 64;
+const MAX_REPEATS: u32 = 1000;
+
+#[derive(Default)]
+struct Cache {
+    compiled: HashMap<String, Weak<Regex>>,
+    recent: VecDeque<Arc<Regex>>,
+}
+
+thread_local! {
+    static CACHE: RefCell<Cache> = RefCell::default();
+}
+
+/// The error is worded as Go's. A pattern is compiled once for as long as someone holds it.
+pub fn compile(pattern: &str) -> Result<Arc<Regex>, String> {
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(regex) = cache.compiled.get(pattern).and_then(Weak::upgrade) {
+            return Ok(regex);
+        }
+        let invalid = |why: &str| format!("error parsing regexp: {why}");
+        let translated = Translation { rest: pattern }.run().map_err(invalid)?;
+        // The crate's message quotes the translation, and ends with the cause.
+        let cause = |error: regex::Error| invalid(error.to_string().rsplit("error: ").next().unwrap_or_default());
+        let regex = Arc::new(Regex::new(&translated).map_err(cause)?);
+        cache.recent.push_front(regex.clone());
+        cache.recent.truncate(RECENT);
+        cache.compiled.retain(|_, regex| regex.strong_count() > 0);
+        cache.compiled.insert(pattern.to_owned(), Arc::downgrade(&regex));
+        Ok(regex)
+    })
+}
+
+struct Translation<'a> {
+    rest: &'a str,
+}
+
+type Translated<T = String> = Result<T, &'static str>;
+
+impl<'a> Translation<'a> {
+    fn run(mut self) -> Translated {
+        let mut written = String::new();
+        let mut has_repeated = false;
+        while let Some(character) = self.next() {
+            let repetition = match character {
+                '*' | '+' | '?' => Some(character.to_string()),
+                '{' => self.counts()?,
+                _ => None,
+            };
+            if has_repeated && repetition.is_some() {
+                return Err("invalid nested repetition operator");
+            }
+            has_repeated = repetition.is_some();
+            written += &match (repetition, character) {
+                (Some(repetition), _) => repetition + if self.eat("?") { "?" } else { "" },
+                (_, '(') => self.group()?,
+                (_, '[') => self.class()?,
+                (_, '\\') => self.escape()?,
+                (_, ')' | '|' | '^' | '$' | '.') => character.to_string(),
+                _ => literal(character),
+            };
+        }
+        Ok(written)
+    }
+
+    fn next(&mut self) -> Option<char> {
+        let character = self.rest.chars().next()?;
+        self.rest = &self.rest[character.len_utf8()..];
+        Some(character)
+    }
+
+    fn eat(&mut self, prefix: &str) -> bool {
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn until(&mut self, end: &str) -> Option<&'a str> {
+        let (before, after) = self.rest.split_once(end)?;
+        self.rest = after;
+        Some(before)
+    }
+
+    /// After `{`. None if no counts follow, and the brace stands for itself.
+    fn counts(&mut self) -> Translated<Option<String>> {
+        let length = self.rest.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b',').count();
+        let (counts, rest) = self.rest.split_at(length);
+        let (least, most) = counts.split_once(',').unwrap_or((counts, counts));
+        let is_count = |text: &str| !text.contains(',') && (text == "0" || !text.starts_with('0'));
+        if least.is_empty() || !is_count(least) || !is_count(most) || !rest.starts_with('}') {
+            return Ok(None);
+        }
+        let is_allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|count: u32| count <= MAX_REPEATS);
+        if !is_allowed(least) || !is_allowed(most) {
+            return Err("invalid repeat count");
+        }
+        self.rest = &rest[1..];
+        Ok(Some(format!("{{{counts}}}")))
+    }
+
+    /// After `(`.
+    fn group(&mut self) -> Translated {
+        if self.eat("?P<") || self.eat("?<") {
+            let is_name =
+                |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+            return self.until(">").filter(|name| is_name(name)).map(|_| "(".into()).ok_or("invalid named capture");
+        }
+        if !self.eat("?") {
+            return Ok("(".into());
+        }
+        let (flags, rest) = self.rest.split_at(self.rest.bytes().take_while(|flag| b"imsU-".contains(flag)).count());
+        self.rest = rest;
+        match self.next() {
+            Some(')') if flags.is_empty() => Ok(String::new()),
+            Some(end @ (':' | ')')) => Ok(format!("(?{flags}{end}")),
+            _ => Err("invalid or unsupported Perl syntax"),
+        }
+    }
+
+    /// After `[`.
+    fn class(&mut self) -> Translated {
+        let mut written = String::from(if self.eat("^") { "[^" } else { "[" });
+        let mut is_first = true;
+        while is_first || !self.eat("]") {
+            is_first = false;
+            if self.rest.starts_with("[:")
+                && let Some(end) = self.rest[2..].find(":]")
+            {
+                written += &posix_class(&self.rest[2..2 + end])?;
+                self.rest = &self.rest[end + 4..];
+            } else if self.rest.strip_prefix('\\').is_some_and(|rest| rest.starts_with(is_class_letter)) {
+                self.next();
+                written += &self.escape()?;
+            } else {
+                written += &literal(self.class_member()?);
+                if !self.rest.starts_with("-]") && self.eat("-") {
+                    written += "-";
+                    written += &literal(self.class_member()?);
+                }
+            }
+        }
+        Ok(written + "]")
+    }
+
+    fn class_member(&mut self) -> Translated<char> {
+        match self.next().ok_or("missing closing ]")? {
+            '\\' => self.escaped_character(),
+            character => Ok(character),
+        }
+    }
+
+    /// After `\`.
+    fn escape(&mut self) -> Translated {
+        for (letter, meaning) in [
+            ("d", "[0-9]"),
+            ("D", "[^0-9]"),
+            ("s", r"[\t\n\f\r ]"),
+            ("S", r"[^\t\n\f\r ]"),
+            ("w", "[0-9A-Za-z_]"),
+            ("W", "[^0-9A-Za-z_]"),
+            ("b", r"(?-u:\b)"),
+            ("B", r"(?-u:\B)"),
+            ("A", r"\A"),
+            ("z", r"\z"),
+        ] {
+            if self.eat(letter) {
+                return Ok(meaning.into());
+            }
+        }
+        if self.eat("Q") {
+            let quoted = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.rest));
+            return Ok(quoted.chars().map(literal).collect());
+        }
+        let is_negated = self.eat("P");
+        if is_negated || self.eat("p") {
+            let name = if self.eat("{") { self.until("}").map(String::from) } else { self.next().map(String::from) };
+            let name = name.ok_or("invalid character class range")?;
+            let letter = if is_negated == name.starts_with('^') { 'p' } else { 'P' };
+            return Ok(format!("\\{letter}{{{}}}", name.trim_start_matches('^')));
+        }
+        self.escaped_character().map(literal)
+    }
+
+    /// After `\`.
+    fn escaped_character(&mut self) -> Translated<char> {
+        const INVALID: &str = "invalid escape sequence";
+        let code = |digits: &str, radix| {
+            let code = u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
+            code.and_then(char::from_u32).ok_or(INVALID)
+        };
+        // A lone digit would be a backreference, which Go has not.
+        let octal = self.rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+        if octal > 1 || self.rest.starts_with('0') {
+            let (digits, rest) = self.rest.split_at(octal);
+            self.rest = rest;
+            return code(digits, 8);
+        }
+        match self.next().ok_or("trailing backslash at end of expression")? {
+            'x' if self.eat("{") => code(self.until("}").ok_or(INVALID)?, 16),
+            'x' => code(&String::from_iter([self.next().ok_or(INVALID)?, self.next().ok_or(INVALID)?]), 16),
+            'a' => Ok('\x07'),
+            'f' => Ok('\x0c'),
+            'n' => Ok('\n'),
+            'r' => Ok('\r'),
+            't' => Ok('\t'),
+            'v' => Ok('\x0b'),
+            other if other.is_ascii() && !other.is_ascii_alphanumeric() => Ok(other),
+            _ => Err(INVALID),
+        }
+    }
+}
+
+fn is_class_letter(letter: char) -> bool {
+    "dDsSwWpP".contains(letter)
+}
+
+fn posix_class(name: &str) -> Translated {
+    const NAMES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
+    let is_known = NAMES.split(' ').any(|known| known == name.strip_prefix('^').unwrap_or(name));
+    is_known.then(|| format!("[:{name}:]")).ok_or("invalid character class range")
+}
+
+fn literal(character: char) -> String {
+    if character.is_alphanumeric() { character.into() } else { format!("\\x{{{:x}}}", u32::from(character)) }
+}

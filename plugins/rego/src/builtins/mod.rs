@@ -1,0 +1,104 @@
+//! The built-in functions. Those in this folder are the ones that regorus lacks, or in which it differs from OPA.
+//!
+//! As in Gatekeeper, a function that fails is undefined. So each one here returns none for a wrong argument.
+
+/// Gives a function of this crate the form in which the machine calls one.
+macro_rules! builtin {
+    (|$($argument:pat_param),*| $body:expr) => {{
+        fn call(arguments: &[regorus::Value]) -> Option<regorus::Value> {
+            let [$($argument),*] = arguments else { return None };
+            $body
+        }
+        let builtin: $crate::builtins::Builtin = (
+            |_, _, arguments, _| Ok(call(arguments).unwrap_or(regorus::Value::Undefined)),
+            <[&str]>::len(&[$(stringify!($argument)),*]) as u8,
+        );
+        builtin
+    }};
+}
+
+mod collections;
+mod encoding;
+pub(crate) mod internal;
+mod layout;
+mod network;
+mod numbers;
+mod patterns;
+mod sprintf;
+mod strings;
+mod time;
+
+use regorus::{
+    Value,
+    unstable::{BUILTINS, Span},
+};
+
+use crate::{error::CompileError, parse};
+
+/// A function and the number of its arguments.
+pub(crate) type Builtin = regorus::unstable::BuiltinFcn;
+
+/// How the names start of the functions that OPA or Gatekeeper has and this crate has not.
+const UNSUPPORTED: [&str; 20] = [
+    "assign",
+    "crypto.",
+    "eq",
+    "external_data",
+    "graphql.",
+    "http.send",
+    "internal.",
+    "io.jwt.",
+    "json.match_schema",
+    "json.verify_schema",
+    "net.lookup_ip_addr",
+    "opa.runtime",
+    "providers.",
+    "rand.",
+    "regex.globs_match",
+    "rego.",
+    "strings.render_template",
+    "uri.",
+    "uuid.",
+    "yaml.marshal",
+];
+
+pub(crate) fn find(name: &str, span: &Span) -> Result<Builtin, CompileError> {
+    let tables =
+        [numbers::find, strings::find, collections::find, patterns::find, encoding::find, network::find, time::find];
+    let own = match name {
+        parse::NEGATE => Some(numbers::NEGATE),
+        parse::IDENTITY => Some(internal::IDENTITY),
+        _ => tables.iter().find_map(|find| find(name)),
+    };
+    let covers = |start: &&str| if start.ends_with('.') { name.starts_with(start) } else { name == *start };
+    if own.is_none() && UNSUPPORTED.iter().any(covers) {
+        return Err(CompileError::unsupported(span, name));
+    }
+    let undefined = || CompileError::invalid(span, format_args!("undefined function {name}"));
+    own.or_else(|| BUILTINS.get(name).copied()).ok_or_else(undefined)
+}
+
+fn text(value: &Value) -> Option<&str> {
+    if let Value::String(text) = value { Some(text) } else { None }
+}
+
+fn integer(value: &Value) -> Option<i64> {
+    if let Value::Number(number) = value { number.as_i64() } else { None }
+}
+
+fn array(value: &Value) -> Option<&[Value]> {
+    if let Value::Array(items) = value { Some(items.as_slice()) } else { None }
+}
+
+/// The items of an array or a set.
+fn items(value: &Value) -> Option<Vec<&Value>> {
+    match value {
+        Value::Array(items) => Some(items.iter().collect()),
+        Value::Set(items) => Some(items.iter().collect()),
+        _ => None,
+    }
+}
+
+fn array_of(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {
+    items.into_iter().map(Into::into).collect::<Vec<Value>>().into()
+}
