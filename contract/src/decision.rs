@@ -3,7 +3,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Items, ObjectRef, Packed};
+use crate::{Items, ObjectRef, Packed, PolicyResult};
 
 /// The domain of the API server's webhooks. Each domain has its own users.
 pub const KUBERNETES: &str = "kubernetes";
@@ -123,6 +123,8 @@ pub struct Ruling {
     /// The operations of a JSON patch (RFC 6902).
     pub patch: Vec<Value>,
     pub warnings: Vec<String>,
+    /// What the call reported for its named policies. They are not in `denial` or `warnings`.
+    pub results: Vec<PolicyResult>,
 }
 
 impl Ruling {
@@ -145,6 +147,23 @@ impl Ruling {
     pub fn warn(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
         self
+    }
+
+    /// Whether the plugin or one of its policies refuses the write, before any mode or exemption is applied.
+    pub fn refuses(&self) -> bool {
+        self.denial.is_some() || self.results.iter().any(PolicyResult::refuses)
+    }
+
+    /// All the reasons for which it [refuses](Ruling::refuses).
+    pub fn refusal(&self) -> Option<String> {
+        let results = self.results.iter().filter(|result| result.refuses()).map(PolicyResult::worded);
+        self.refuses().then(|| self.denial.iter().cloned().chain(results).collect::<Vec<_>>().join("; "))
+    }
+
+    /// The plugin's warnings, and those of its policies.
+    pub fn all_warnings(&self) -> Vec<String> {
+        let results = self.results.iter().filter(|result| result.warns()).map(PolicyResult::worded);
+        self.warnings.iter().cloned().chain(results).collect()
     }
 }
 

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Admits, Authorizes, Kind, Metric, Orders, Route, ServedKind, Serves, Verb};
+use crate::{Admits, Authorizes, Extended, Kind, Metric, Orders, Route, ServedKind, Serves, Verb};
 
 /// What a plugin is and needs. It gets nothing that it does not ask for here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct Description {
     /// What it adds to the object API.
     #[serde(default, skip_serializing_if = "Serves::is_empty")]
     pub api: Serves,
+    /// The fields that its `extend` hook adds to.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub extends: BTreeSet<Extended>,
 }
 
 impl Description {
@@ -58,6 +61,20 @@ impl Description {
     #[must_use]
     pub fn admits(mut self, rule: Admits) -> Self {
         self.admits.push(rule);
+        self
+    }
+
+    /// Its `extend` hook returns more admission rules.
+    #[must_use]
+    pub fn extends_admits(mut self) -> Self {
+        self.extends.insert(Extended::Admits);
+        self
+    }
+
+    /// Its `extend` hook returns more kinds.
+    #[must_use]
+    pub fn extends_objects(mut self) -> Self {
+        self.extends.insert(Extended::Objects);
         self
     }
 
@@ -148,7 +165,7 @@ impl fmt::Display for Right {
 pub struct Access {
     /// `kubernetes` if empty.
     pub source: String,
-    /// As kubectl spells it: `Secret`, `Deployment.apps`.
+    /// As kubectl spells it: `Secret`, `Deployment.apps`. For `mutate` alone, `*` or `*.GROUP` is each granted kind.
     pub kind: String,
     /// The API version; the server's preferred one if none.
     #[serde(skip_serializing_if = "Option::is_none")]

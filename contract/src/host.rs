@@ -45,6 +45,15 @@ impl fmt::Debug for Object {
     }
 }
 
+/// How the objects of a kind differ from what an instance last saw.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// The instance must forget what it has. `changed` then holds every object.
+    pub reset: bool,
+    pub changed: Vec<Object>,
+    pub removed: Vec<ObjectRef>,
+}
+
 /// How much of each object a read wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Detail {

@@ -7,9 +7,11 @@ mod api;
 mod certificate;
 mod decision;
 mod description;
+mod extension;
 mod handling;
 mod health;
 mod host;
+mod kind_rules;
 mod match_rules;
 mod metric;
 pub mod names;
@@ -17,7 +19,9 @@ mod observation;
 mod opened;
 mod order;
 mod packed;
+mod policy;
 mod reference;
+mod review_extra;
 mod secret;
 mod selector;
 mod work;
@@ -29,16 +33,23 @@ pub use certificate::{
 };
 pub use decision::{KUBERNETES, Question, Review, Ruling, Subject, Verdict};
 pub use description::{Access, Description, Right};
+pub use extension::{Extended, Extension};
 pub use handling::{ApplyHook, DeletePolicy, Handling, Stage};
 pub use health::{Assessment, HealthState, Probe, Traits};
-pub use host::{Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
+pub use host::{Changes, Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
 pub use match_rules::{Admits, Authorizes, SUBJECTS_KEY};
 pub use metric::{METRICS_KEY, Metric, MetricType, Sample};
 pub use observation::{Entry, Observation, Unit};
 pub use opened::{AUTH_NAME, OPENED};
 pub use order::{Edge, Gate, Member, Orders, Origin, Purpose, Set, Strength};
 pub use packed::{Items, Packed};
+pub use policy::{POLICY_KEY, Policy, PolicyAction, PolicyOutcome, PolicyResult, PolicyState};
 pub use reference::{Kind, ObjectRef};
+pub use review_extra::{AdmissionPhase, GroupVersionKind, GroupVersionResource, ReviewExtra};
 pub use secret::{Placeholder, SecretRef};
 pub use selector::{Selector, SelectorError};
 pub use work::{Answer, Work};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::KUBERNETES;
+use crate::{AdmissionPhase, KUBERNETES, is_default};
 
 /// The index key under which an authorizer stores the users and groups that it knows of, each as
 /// `user:NAME` or `group:NAME`. `reeve who-can` asks about those.
@@ -36,8 +36,8 @@ impl Authorizes {
 }
 
 /// The plugin's `admit` hook is asked about these writes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Admits {
     pub domain: String,
@@ -49,6 +49,15 @@ pub struct Admits {
     pub resources: Vec<String>,
     /// Any of `CREATE`, `UPDATE`, `DELETE` and `CONNECT`.
     pub operations: Vec<String>,
+    /// In audits, a rule for pods also covers the pod templates of workloads.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub pod_templates: bool,
+    /// It is for audits and offline checks, and no request is sent for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub audit_only: bool,
+    /// If none, it is for both.
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase: Option<AdmissionPhase>,
 }
 
 impl Default for Admits {
@@ -66,6 +75,9 @@ impl Admits {
             version: "*".into(),
             resources: resources.into_iter().map(Into::into).collect(),
             operations: vec!["CREATE".into(), "UPDATE".into()],
+            pod_templates: true,
+            audit_only: false,
+            phase: None,
         }
     }
 
@@ -82,5 +94,20 @@ impl Admits {
     #[must_use]
     pub fn domain(self, domain: impl Into<String>) -> Self {
         Self { domain: domain.into(), ..self }
+    }
+
+    #[must_use]
+    pub fn no_pod_templates(self) -> Self {
+        Self { pod_templates: false, ..self }
+    }
+
+    #[must_use]
+    pub fn audit_only(self) -> Self {
+        Self { audit_only: true, ..self }
+    }
+
+    #[must_use]
+    pub fn only_in(self, phase: AdmissionPhase) -> Self {
+        Self { phase: Some(phase), ..self }
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{METRICS_KEY, Sample};
+use crate::{METRICS_KEY, POLICY_KEY, PolicyState, Sample};
 
 /// A value stored under a key of the plugin's own index.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +53,24 @@ impl Observation {
         let Sample { name, value, labels } = sample;
         let value = serde_json::json!({"name": name, "value": value, "labels": labels}).to_string().into();
         self.entries.push(Entry { key: METRICS_KEY.into(), value });
+        self
+    }
+
+    /// Says that the object is a policy in a good version. The host remembers it, across restarts too.
+    #[must_use]
+    pub fn usable(self) -> Self {
+        self.policy(&PolicyState { usable: true, problem: None })
+    }
+
+    /// Has status name a problem of the object. Unless it is also [usable](Observation::usable), the index keeps
+    /// the entries of its last usable version, if it has had one.
+    #[must_use]
+    pub fn problem(self, message: impl Into<String>) -> Self {
+        self.policy(&PolicyState { usable: false, problem: Some(message.into()) })
+    }
+
+    fn policy(mut self, state: &PolicyState) -> Self {
+        self.entries.push(Entry { key: POLICY_KEY.into(), value: serde_json::to_vec(state).unwrap_or_default() });
         self
     }
 

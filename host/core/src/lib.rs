@@ -27,7 +27,7 @@ pub use actions::{
     planned::{ChangeKind, Field, PlannedChange, Tally},
     transaction::{Handled, Precondition},
 };
-pub use call::{CallError, Hook, HookError, InvalidAnswer, OneLine, Size};
+pub use call::{CallError, FailedPolicy, Hook, HookError, InvalidAnswer, OneLine, PolicyId, PolicyLog, Size};
 pub use controller::{
     Controller, DeletionLimits, Explanation, Guest, Handover, Hold, Progress, Readiness, Relation, Time, Waking,
 };
@@ -49,4 +49,7 @@ pub use store::{
     table::{Collection, Event, SyncState, Table},
     write::{Failure, Guard, Operation, Write},
 };
-pub use view::reader::SharedHost;
+pub use view::{
+    host::{CallHost, Cursors, SharedHost},
+    reads::Reads,
+};

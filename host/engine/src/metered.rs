@@ -13,14 +13,16 @@ pub(crate) struct MeteredPlugin {
     pub label: String,
     pub plugin: Plugin,
     pub recorder: Recorder,
+    /// It is loaded for one command.
+    pub is_offline: bool,
     meters: Vec<(Hook, CallMeter)>,
 }
 
 impl MeteredPlugin {
-    pub(crate) fn new(label: &str, plugin: Plugin, recorder: Recorder, metrics: &Metrics) -> Self {
+    pub(crate) fn new(label: &str, plugin: Plugin, recorder: Recorder, metrics: &Metrics, is_offline: bool) -> Self {
         let hooks = plugin.hooks().iter().filter(|hook| **hook != Hook::Describe);
         let meters = hooks.map(|hook| (*hook, metrics.call_meter(label, *hook))).collect();
-        Self { label: label.to_owned(), plugin, recorder, meters }
+        Self { label: label.to_owned(), plugin, recorder, is_offline, meters }
     }
 
     pub(crate) fn has(&self, hook: Hook) -> bool {

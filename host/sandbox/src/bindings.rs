@@ -102,6 +102,16 @@ impl From<host::Filter> for contract::Filter {
     }
 }
 
+impl From<host::PolicyAction> for contract::PolicyAction {
+    fn from(action: host::PolicyAction) -> Self {
+        match action {
+            host::PolicyAction::Deny => Self::Deny,
+            host::PolicyAction::Warn => Self::Warn,
+            host::PolicyAction::Audit => Self::Audit,
+        }
+    }
+}
+
 impl From<host::Level> for contract::Level {
     fn from(level: host::Level) -> Self {
         match level {
@@ -125,6 +135,13 @@ impl From<contract::ObjectRef> for types::ObjectRef {
 impl From<contract::Object> for types::Object {
     fn from(contract::Object { reference, body }: contract::Object) -> Self {
         Self { reference: reference.into(), body }
+    }
+}
+
+impl From<contract::Changes> for host::Delta {
+    fn from(contract::Changes { reset, changed, removed }: contract::Changes) -> Self {
+        let (changed, removed) = (changed.into_iter().map(Into::into), removed.into_iter().map(Into::into));
+        Self { reset, changed: changed.collect(), removed: removed.collect() }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use reeve_contract::Level;
+use reeve_contract::{Level, PolicyResult};
+use reeve_core::FailedPolicy;
 
 use crate::CallError;
 
@@ -19,6 +20,10 @@ pub struct Call<T> {
     pub elapsed: Duration,
     /// Whether it looked anything up in its index.
     pub used_index: bool,
+    /// The policies that trapped or passed a limit. The call went on without them.
+    pub failed_policies: Vec<FailedPolicy>,
+    /// What `admit` reported, until it is moved into the ruling.
+    pub(crate) results: Vec<PolicyResult>,
 }
 
 impl<T> Call<T> {
@@ -28,12 +33,21 @@ impl<T> Call<T> {
         self.result
     }
 
+    /// Its value, or else the same failure as a call of another type.
+    pub(crate) fn split<U>(self) -> Result<T, Box<Call<U>>> {
+        let Self { result, logs, elapsed, used_index, failed_policies, results } = self;
+        result
+            .map_err(|error| Box::new(Call { result: Err(error), logs, elapsed, used_index, failed_policies, results }))
+    }
+
     pub(crate) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, CallError>) -> Call<U> {
         Call {
             result: self.result.and_then(check),
             logs: self.logs,
             elapsed: self.elapsed,
             used_index: self.used_index,
+            failed_policies: self.failed_policies,
+            results: self.results,
         }
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct Exports {
     pub(crate) request: Export<(request::Call,), request::Reply>,
     pub(crate) order: Export<(Vec<order::Member>, String), Vec<order::Edge>>,
     pub(crate) health: Export<(types::Object, u64, String), Option<health::Assessment>>,
+    pub(crate) extend: Export<(), String>,
+    pub(crate) prepare: Export<(), ()>,
 }
 
 impl Exports {
@@ -48,12 +50,26 @@ impl Exports {
         let request = search.find(Hook::Request)?;
         let order = search.find(Hook::Order)?;
         let health = search.find(Hook::Health)?;
+        let extend = search.find(Hook::Extend)?;
+        let prepare = search.find(Hook::Prepare)?;
 
         search.refuse_unknown_hooks()?;
         if describe.function.is_none() {
             return Err(LoadError::NoDescribe);
         }
-        Ok(Self { hooks: search.hooks, describe, observe, reconcile, authorize, admit, request, order, health })
+        Ok(Self {
+            hooks: search.hooks,
+            describe,
+            observe,
+            reconcile,
+            authorize,
+            admit,
+            request,
+            order,
+            health,
+            extend,
+            prepare,
+        })
     }
 }
 

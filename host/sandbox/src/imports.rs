@@ -1,7 +1,7 @@
 //! The `host` interface, as a guest calls it.
 
 use reeve_contract::{Items, Kind, ObjectRef, Packed};
-use reeve_core::SharedHost;
+use reeve_core::{Cursors, SharedHost};
 use wasmtime::{
     Result, bail,
     component::{HasSelf, Linker},
@@ -10,7 +10,7 @@ use wasmtime::{
 use crate::{
     CallError,
     bindings::{
-        host::{self, Child, Detail, Filter, Level, ReadError},
+        host::{self, Child, Delta, Detail, Filter, Level, PolicyAction, ReadError},
         types,
     },
     instance::State,
@@ -33,12 +33,14 @@ impl State {
     fn read<T>(
         &mut self,
         names: usize,
-        read: impl FnOnce(&SharedHost) -> Result<T, reeve_contract::ReadError>,
+        read: impl FnOnce(&SharedHost, &mut Cursors) -> Result<T, reeve_contract::ReadError>,
     ) -> Read<T> {
         self.check_time()?;
         self.call.reads.spend(READ_BYTES + names)?;
         Ok(match &self.call.host {
-            Some(host) => read(host).map_err(Into::into),
+            Some(host) => read(host, &mut self.cursors)
+                .inspect_err(|error| self.call.policies.note_failed_read(error))
+                .map_err(Into::into),
             None => Err(ReadError::Denied("`describe` and `observe` may not read".into())),
         })
     }
@@ -52,15 +54,22 @@ impl host::Host for State {
     fn get(&mut self, target: types::ObjectRef, detail: Detail) -> Read<Option<String>> {
         let target = ObjectRef::from(target);
         let names = kind_bytes(&target.kind) + target.namespace.len() + target.name.len();
-        self.read(names, |host| host.get(&target, detail.into()))
+        self.read(names, |host, _| host.get(&target, detail.into()))
     }
 
     fn list(&mut self, kind: types::Kind, filter: Filter, detail: Detail) -> Read<Vec<types::Object>> {
         let kind = Kind::from(kind);
         let names = kind_bytes(&kind) + filter.namespace.len() + filter.name_prefix.len() + filter.labels.len();
-        let objects = self.read(names, |host| host.list(&kind, &filter.into(), detail.into()))?;
+        let objects = self.read(names, |host, _| host.list(&kind, &filter.into(), detail.into()))?;
         self.check_reply(objects.iter().flatten().map(|object| object.body.len()).sum())?;
         Ok(objects.map(|objects| objects.into_iter().map(Into::into).collect()))
+    }
+
+    fn changes(&mut self, kind: types::Kind) -> Read<Delta> {
+        let kind = Kind::from(kind);
+        let changes = self.read(kind_bytes(&kind), |host, cursors| host.changes(&kind, cursors))?;
+        self.check_reply(changes.iter().flat_map(|changes| &changes.changed).map(|object| object.body.len()).sum())?;
+        Ok(changes.map(Into::into))
     }
 
     fn lookup(&mut self, keys: types::Packed) -> Read<types::Packed> {
@@ -71,7 +80,7 @@ impl host::Host for State {
             let Some(Ok(key)) = keys.next().map(str::from_utf8) else {
                 bail!("a key of its lookup is cut short or is not UTF-8")
             };
-            if let Err(error) = self.read(key.len(), |host| found.nest(|values| host.lookup(key, values)))? {
+            if let Err(error) = self.read(key.len(), |host, _| found.nest(|values| host.lookup(key, values)))? {
                 return Ok(Err(error));
             }
             // After each, or a guest that repeats a key would have its values copied without bound.
@@ -95,6 +104,19 @@ impl host::Host for State {
 
     fn log(&mut self, level: Level, message: String) -> Result<()> {
         Ok(self.call.log.push(level.into(), message)?)
+    }
+
+    fn report(&mut self, result: String) -> Result<()> {
+        self.call.report(&result)
+    }
+
+    fn begin_policy(&mut self, policy: String, rule: String, on_failure: PolicyAction) -> Result<Result<(), String>> {
+        self.check_time()?;
+        self.call.begin_policy((policy, rule), on_failure.into())
+    }
+
+    fn end_policy(&mut self) -> Result<Result<(), String>> {
+        self.call.end_policy()
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Limits {
     /// For the hooks that hold up a request.
     #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
     pub decision_time: Duration,
-    /// For `describe`, `observe`, `reconcile`, `order` and `health`.
+    /// For the other hooks.
     #[serde(deserialize_with = "time", serialize_with = "humantime_serde::serialize")]
     pub reconcile_time: Duration,
     /// The size of what a hook returns.
@@ -51,6 +51,9 @@ const MEMORY_PER_STEP: usize = 12 << 20;
 const MAX_EXTRA_MEMORY: usize = 512 << 20;
 /// No API server waits longer for a webhook by default.
 const MAX_GROWN_TIME: Duration = Duration::from_secs(10);
+const POLICY_TIME_FACTOR: u32 = 10;
+/// Twice this is still within the API server's timeout.
+const MAX_POLICY_TIME: Duration = Duration::from_secs(4);
 
 impl Limits {
     pub(crate) fn memory_for(&self, input_bytes: usize) -> Size {
@@ -62,6 +65,11 @@ impl Limits {
         let steps = u32::try_from(input_bytes / INPUT_STEP + 1).unwrap_or(u32::MAX);
         self.decision_time.saturating_mul(steps).min(MAX_GROWN_TIME).max(self.decision_time)
     }
+}
+
+/// How long a call may go on beginning policies, each of which has `limit` to itself.
+pub(crate) fn time_for_policies(limit: Duration) -> Duration {
+    (limit * POLICY_TIME_FACTOR).min(MAX_POLICY_TIME).max(limit)
 }
 
 // The lower bounds catch a forgotten unit, as in `memory: 128`.
@@ -107,10 +115,6 @@ pub(crate) struct ByteBudget {
 impl ByteBudget {
     pub(crate) fn new(limit: Size, exceeded: fn(Size) -> CallError) -> Self {
         Self { left: limit.0, limit, exceeded }
-    }
-
-    pub(crate) fn is_under_half_spent(&self) -> bool {
-        self.left > self.limit.0 / 2
     }
 
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), CallError> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reeve_contract::{Action, Answer, Description, Observation, Reply, Ruling, Verdict};
+use reeve_contract::{Action, Answer, Description, Extension, Observation, PolicyResult, Reply, Ruling, Verdict};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -26,14 +26,58 @@ const PARSED_VALUE_BYTES: usize = 64;
 const REASON_BYTES: usize = 16 << 10;
 /// The API server passes on 4 KiB of warnings in all.
 const MAX_WARNINGS: usize = 32;
+const MESSAGE_BYTES: usize = 4 << 10;
+/// For a policy's name and its rule, and for the words that classify a result.
+const MAX_NAME_BYTES: usize = 512;
+/// As much as a ValidatingAdmissionPolicy may give.
+const ANNOTATION_BYTES: usize = 10 << 10;
+const MAX_ANNOTATIONS: usize = 32;
 
 pub(crate) fn description(json: String, limits: &Limits) -> Result<Description, CallError> {
     check_size(json.len(), [json.as_str()], limits)?;
-    parse(&json).map_err(|error| {
-        // The description is the part of the contract that grows without a new import or hook.
+    parse_growing("description", &json)
+}
+
+pub(crate) fn extension(json: String, limits: &Limits) -> Result<Extension, CallError> {
+    check_size(json.len(), [json.as_str()], limits)?;
+    parse_growing("extension", &json)
+}
+
+pub(crate) fn policy_result(json: &str) -> Result<PolicyResult, CallError> {
+    let mut result: PolicyResult = parse_growing("result", json)?;
+    check_policy_names(&result.policy, &result.rule)?;
+    let words = [&result.reason, &result.severity, &result.category].into_iter().chain(result.audit_annotations.keys());
+    let longest_word = words.map(String::len).max().unwrap_or_default();
+    let fault = if result.code.is_some_and(|code| !(400..=599).contains(&code)) {
+        "`code` is from 400 to 599".to_owned()
+    } else if longest_word > MAX_NAME_BYTES {
+        format!("`reason`, `severity`, `category` and an annotation's key have at most {MAX_NAME_BYTES} bytes")
+    } else if result.audit_annotations.len() > MAX_ANNOTATIONS {
+        format!("it has more than {MAX_ANNOTATIONS} audit annotations")
+    } else {
+        result.message = shorten(result.message, MESSAGE_BYTES);
+        result.prefix = excerpt(result.prefix);
+        for value in result.audit_annotations.values_mut() {
+            *value = shorten(std::mem::take(value), ANNOTATION_BYTES);
+        }
+        return Ok(result);
+    };
+    Err(CallError::Malformed(format!("result: {fault}")))
+}
+
+pub(crate) fn check_policy_names(policy: &str, rule: &str) -> Result<(), CallError> {
+    if policy.len().max(rule.len()) > MAX_NAME_BYTES {
+        return Err(CallError::Malformed(format!("the name of a policy or a rule has at most {MAX_NAME_BYTES} bytes")));
+    }
+    Ok(())
+}
+
+/// For the parts of the contract that grow without a new import or hook.
+fn parse_growing<T: DeserializeOwned>(what: &str, json: &str) -> Result<T, CallError> {
+    parse(json).map_err(|error| {
         let is_new = error.is_unknown_name();
         let advice = if is_new { "; if the plugin was built for a newer contract, upgrade Reeve" } else { "" };
-        CallError::Malformed(format!("description: {error}{advice}"))
+        CallError::Malformed(format!("{what}: {error}{advice}"))
     })
 }
 
@@ -71,6 +115,7 @@ pub(crate) fn verdict(verdict: authorize::Verdict, limits: &Limits) -> Result<Ve
 
 pub(crate) fn ruling(
     admit::Ruling { denial, patch, warnings }: admit::Ruling,
+    results: Vec<PolicyResult>,
     limits: &Limits,
 ) -> Result<Ruling, CallError> {
     let texts = denial.iter().chain(&patch).chain(&warnings);
@@ -80,6 +125,7 @@ pub(crate) fn ruling(
         denial: denial.map(|denial| shorten(denial, REASON_BYTES)),
         patch: patch.map_err(|_| CallError::Malformed("patch: not a JSON list".into()))?.unwrap_or_default(),
         warnings: warnings.into_iter().take(MAX_WARNINGS).map(excerpt).collect(),
+        results,
     })
 }
 

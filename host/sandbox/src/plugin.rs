@@ -6,16 +6,17 @@ use std::sync::{
 };
 
 use reeve_contract::{
-    Answer, Description, Object, Observation, Question, Reply, Request, Review, Ruling, Verdict, Work,
+    Answer, Description, Extension, Object, Observation, Question, Reply, Request, Review, Ruling, Verdict, Work,
 };
-use reeve_core::SharedHost;
+use reeve_core::{PolicyId, SharedHost};
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
 
 use crate::{
     Call, CallError, Hook, Limits, Module,
+    context::Context,
     hooks::{Export, Exports},
-    instance::{self, Context},
-    output,
+    instance, output,
+    prepared::PreparedPool,
     warm::Pool,
 };
 
@@ -28,6 +29,16 @@ use crate::{
 pub struct Plugin {
     pub(crate) version: Arc<Version>,
     warm: Arc<Pool>,
+    /// For `admit`, if it has the hook `prepare`.
+    prepared: Option<Arc<PreparedPool>>,
+}
+
+#[derive(Default)]
+pub struct AdmitOptions {
+    /// These policies fail without being run.
+    pub backed_off: Vec<PolicyId>,
+    /// No request waits for the call, so it leaves the last prepared instance to those that do.
+    pub is_audit: bool,
 }
 
 pub(crate) struct Version {
@@ -41,8 +52,9 @@ pub(crate) struct Version {
 impl Plugin {
     pub fn new(module: Module, settings: &serde_json::Value, limits: Limits) -> Self {
         let warm = module.0.runtime.warm.add();
-        let version = Version { module, settings: settings.to_string(), limits, interrupted: AtomicBool::new(false) };
-        Self { version: version.into(), warm }
+        let prepares = module.hooks().contains(&Hook::Prepare);
+        let version = Arc::new(Version { module, settings: settings.to_string(), limits, interrupted: false.into() });
+        Self { prepared: prepares.then(|| PreparedPool::new(version.clone())), version, warm }
     }
 
     /// Another version of the same code and limits, which shares no instance with this one.
@@ -72,7 +84,7 @@ impl Plugin {
     /// As [`Plugin::observe`], on behalf of a decision: an interruption lets it finish.
     pub fn try_observe(&self, object: Object) -> Call<Observation> {
         let context = Context::new(None, &self.version.limits, object.body.len());
-        self.observe_within(context.for_request(self.version.limits.reconcile_time, "reconcileTime"), object)
+        self.observe_within(context.for_request(), object)
     }
 
     fn observe_within(&self, context: Context, object: Object) -> Call<Observation> {
@@ -86,13 +98,43 @@ impl Plugin {
     }
 
     pub fn authorize(&self, host: SharedHost, question: &Question) -> Call<Verdict> {
-        self.warm
-            .authorize(&self.version, host, question)
-            .and_then(|verdict| output::verdict(verdict, &self.version.limits))
+        let limits = &self.version.limits;
+        let call =
+            self.warm.call(&self.version, Context::decision(host, limits, 0), 0, |warm| warm.authorize(question));
+        call.and_then(|verdict| output::verdict(verdict, limits))
     }
 
     pub fn admit(&self, host: SharedHost, review: &Review) -> Call<Ruling> {
-        self.warm.admit(&self.version, host, review).and_then(|ruling| output::ruling(ruling, &self.version.limits))
+        self.admit_with(host, review, AdmitOptions::default())
+    }
+
+    pub fn admit_with(&self, host: SharedHost, review: &Review, options: AdmitOptions) -> Call<Ruling> {
+        let limits = &self.version.limits;
+        let input_bytes = review.object.iter().chain(&review.old_object).map(String::len).sum();
+        let context = Context::admission(host.clone(), limits, input_bytes, options.backed_off);
+        let mut call = match &self.prepared {
+            Some(prepared) => prepared.admit(&host, context, review, options.is_audit),
+            None => self.warm.call(&self.version, context, input_bytes, |warm| warm.admit(review)),
+        };
+        let results = std::mem::take(&mut call.results);
+        call.and_then(|ruling| output::ruling(ruling, results, limits))
+    }
+
+    pub fn extend(&self, host: SharedHost) -> Call<Extension> {
+        self.call(&self.exports().extend, Some(host), (), output::extension)
+    }
+
+    /// Prepares one instance for the calls of `admit` whose hosts have this one's preparation.
+    pub fn prepare(&self, host: &SharedHost) -> Call<()> {
+        match &self.prepared {
+            Some(prepared) => prepared.prepare(host),
+            None => self.call(&self.exports().prepare, None, (), |(), _| Ok(())),
+        }
+    }
+
+    /// Has a thread prepare the other instances likewise, and from now on replace each one that is lost.
+    pub fn keep_prepared(&self, host: &SharedHost) {
+        self.prepared.iter().for_each(|prepared| prepared.keep_ready(host));
     }
 
     /// It has a fresh instance, so that no caller's request carries over, and a decision's time.
@@ -124,7 +166,7 @@ impl Plugin {
         check: fn(Output, &Limits) -> Result<Checked, CallError>,
     ) -> Call<Checked>
     where
-        Params: ComponentNamedList + Lower,
+        Params: ComponentNamedList + Lower + Clone,
         Output: Lift,
     {
         let limits = &self.version.limits;

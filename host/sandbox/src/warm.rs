@@ -1,23 +1,24 @@
 //! Instances that are kept between decisions, since making one costs more than deciding.
 
 use std::{
+    ops::ControlFlow,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use reeve_contract::{Question, Review};
-use reeve_core::SharedHost;
 use wasmtime::{
     Store,
     component::{ComponentNamedList, Instance, Lift, Lower, TypedFunc},
 };
 
 use crate::{
-    Call, CallError,
+    Call, CallError, Hook,
     bindings::{admit, authorize, borrowed},
+    context::Context,
     hooks::{Export, HookResult},
-    instance::{self, Context, State},
+    instance::{self, State},
     limits::INPUT_STEP,
     plugin::Version,
 };
@@ -26,13 +27,14 @@ use crate::{
 const MAX_CALLS: u32 = 10_000;
 const MAX_AGE: Duration = Duration::from_secs(60);
 /// More are made when more calls run at once, but not kept.
-const MAX_IDLE: usize = 8;
+pub(crate) const MAX_IDLE: usize = 8;
 
-type Function<Params, Output> = Option<TypedFunc<(Params,), (HookResult<Output>,)>>;
+type Function<Params, Output> = Option<TypedFunc<Params, (HookResult<Output>,)>>;
+type Returned<Output> = wasmtime::Result<HookResult<Output>>;
 
 /// The idle instances of one version, the longest idle first. The lock is held only to add or take one.
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<Vec<Warm>>);
+pub(crate) struct Pool(pub(crate) Mutex<Vec<Warm>>);
 
 /// The pools of all versions, whose instances hold slots that any call may need.
 #[derive(Default)]
@@ -54,17 +56,20 @@ impl Pools {
     }
 }
 
-struct Warm {
-    store: Store<State>,
+pub(crate) struct Warm {
+    pub(crate) store: Store<State>,
     /// None until the first call.
     functions: Option<Functions>,
     born: Instant,
     calls: u32,
+    /// What it was last prepared for, if its plugin has that hook.
+    pub(crate) preparation: u64,
 }
 
 struct Functions {
-    authorize: Function<authorize::Question, authorize::Verdict>,
-    admit: Function<borrowed::Review<'static>, admit::Ruling>,
+    authorize: Function<(authorize::Question,), authorize::Verdict>,
+    admit: Function<(borrowed::Review<'static>,), admit::Ruling>,
+    prepare: Function<(), ()>,
 }
 
 impl Pool {
@@ -73,82 +78,100 @@ impl Pool {
         (!idle.is_empty()).then(|| idle.remove(0))
     }
 
-    pub(crate) fn authorize(
-        &self,
-        version: &Arc<Version>,
-        host: SharedHost,
-        question: &Question,
-    ) -> Call<authorize::Verdict> {
-        self.call(version, host, 0, |functions, store| {
-            let hook = functions.authorize.as_ref().ok_or(CallError::NoHook(crate::Hook::Authorize))?;
-            Ok(hook.call(store, (question.pack().into(),))?.0)
-        })
+    pub(crate) fn keep(&self, warm: Warm) {
+        let mut idle = self.0.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(warm);
+        }
     }
 
-    pub(crate) fn admit(&self, version: &Arc<Version>, host: SharedHost, review: &Review) -> Call<admit::Ruling> {
-        let input_bytes = review.object.iter().chain(&review.old_object).map(String::len).sum();
-        self.call(version, host, input_bytes, |functions, store| {
-            let hook: &Function<borrowed::Review<'_>, _> = &functions.admit;
-            Ok(hook.as_ref().ok_or(CallError::NoHook(crate::Hook::Admit))?.call(store, (review.into(),))?.0)
-        })
-    }
-
-    fn call<Output>(
+    pub(crate) fn call<Output>(
         &self,
         version: &Arc<Version>,
-        host: SharedHost,
+        mut context: Context,
         input_bytes: usize,
-        hook: impl FnOnce(&Functions, &mut Store<State>) -> wasmtime::Result<HookResult<Output>>,
+        hook: impl Fn(&mut Warm) -> Returned<Output>,
     ) -> Call<Output> {
-        let context = Context::decision(host, &version.limits, input_bytes);
         // A large input gets more memory, in an instance of its own that gives it back.
         let is_usual = input_bytes < INPUT_STEP;
-        let (started, idle) = (context.started, is_usual.then(|| self.0.lock().pop()).flatten());
-        let mut warm = match idle.filter(|warm| started.duration_since(warm.born) < MAX_AGE) {
+        loop {
+            let idle = is_usual.then(|| self.0.lock().pop()).flatten();
+            let idle = idle.filter(|warm| context.call_started().duration_since(warm.born) < MAX_AGE);
+            let mut warm = Warm::for_call(idle, version, context);
+            let returned = hook(&mut warm);
+
+            warm.calls += 1;
+            // A leak should end in a new instance, not in a call that fails for want of memory.
+            let is_reusable =
+                is_usual && returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
+            let attempt = warm.store.data_mut().finish(returned);
+            if is_reusable {
+                self.keep(warm);
+            }
+            match attempt {
+                ControlFlow::Break(call) => return call,
+                ControlFlow::Continue(next) => context = *next,
+            }
+        }
+    }
+}
+
+impl Warm {
+    /// The idle instance, or else a new one.
+    pub(crate) fn for_call(idle: Option<Self>, version: &Arc<Version>, context: Context) -> Self {
+        match idle {
             Some(mut warm) => {
                 warm.store.data_mut().call = context;
                 warm.store.set_epoch_deadline(1);
                 warm
             }
-            None => Warm { store: instance::new_store(version, context), functions: None, born: started, calls: 0 },
-        };
-        let returned = (|| match &mut warm.functions {
-            Some(functions) => hook(functions, &mut warm.store),
-            none => hook(none.insert(Functions::instantiate(version, &mut warm.store)?), &mut warm.store),
-        })();
-
-        warm.calls += 1;
-        // A leak should end in a new instance, not in a call that fails for want of memory.
-        let is_reusable =
-            is_usual && returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
-        let call = warm.store.data_mut().call.finish(returned);
-        if is_reusable
-            && let mut idle = self.0.lock()
-            && idle.len() < MAX_IDLE
-        {
-            idle.push(warm);
+            None => {
+                let born = context.call_started();
+                Self { store: instance::new_store(version, context), functions: None, born, calls: 0, preparation: 0 }
+            }
         }
-        call
+    }
+
+    pub(crate) fn authorize(&mut self, question: &Question) -> Returned<authorize::Verdict> {
+        let (functions, store) = self.instantiated()?;
+        let hook = functions.authorize.as_ref().ok_or(CallError::NoHook(Hook::Authorize))?;
+        Ok(hook.call(store, (question.pack().into(),))?.0)
+    }
+
+    pub(crate) fn admit(&mut self, review: &Review) -> Returned<admit::Ruling> {
+        let (functions, store) = self.instantiated()?;
+        let hook: &Function<(borrowed::Review<'_>,), _> = &functions.admit;
+        Ok(hook.as_ref().ok_or(CallError::NoHook(Hook::Admit))?.call(store, (review.into(),))?.0)
+    }
+
+    pub(crate) fn prepare(&mut self) -> Returned<()> {
+        let (functions, store) = self.instantiated()?;
+        Ok(functions.prepare.as_ref().ok_or(CallError::NoHook(Hook::Prepare))?.call(store, ())?.0)
+    }
+
+    fn instantiated(&mut self) -> wasmtime::Result<(&Functions, &mut Store<State>)> {
+        let functions = match &mut self.functions {
+            Some(functions) => functions,
+            none => none.insert(Functions::instantiate(&mut self.store)?),
+        };
+        Ok((functions, &mut self.store))
     }
 }
 
 impl Functions {
-    fn instantiate(version: &Version, store: &mut Store<State>) -> wasmtime::Result<Self> {
-        fn find<Params, Output>(
+    fn instantiate(store: &mut Store<State>) -> wasmtime::Result<Self> {
+        fn find<Params: ComponentNamedList + Lower, Output: Lift>(
             instance: &Instance,
             store: &mut Store<State>,
-            export: &Export<(Params,), Output>,
-        ) -> wasmtime::Result<Function<Params, Output>>
-        where
-            (Params,): ComponentNamedList + Lower,
-            Output: Lift,
-        {
+            export: &Export<Params, Output>,
+        ) -> wasmtime::Result<Function<Params, Output>> {
             export.function.map(|function| instance.get_typed_func(store, function)).transpose()
         }
-        let (module, instance) = (&version.module.0, instance::instantiate(store)?);
+        let (module, instance) = (store.data().version.module.0.clone(), instance::instantiate(store)?);
         Ok(Self {
             authorize: find(&instance, store, &module.exports.authorize)?,
             admit: find(&instance, store, &module.exports.admit)?,
+            prepare: find(&instance, store, &module.exports.prepare)?,
         })
     }
 }

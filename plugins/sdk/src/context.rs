@@ -1,9 +1,9 @@
 use std::time::{Duration, SystemTime};
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError};
+use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, PolicyResult, ReadError};
 use serde::de::DeserializeOwned;
 
-use crate::{Metadata, metadata::Head};
+use crate::{Metadata, imports, metadata::Head};
 
 /// What a call can read. Each read subscribes the unit to what it asked for, found or not.
 ///
@@ -29,6 +29,18 @@ impl Context<'_> {
 
     pub fn list_metadata(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Metadata>, ReadError> {
         Ok(self.list_as::<Head>(kind, filter, Detail::Metadata)?.into_iter().map(|head| head.metadata).collect())
+    }
+
+    /// What has changed since this instance last asked, for a plugin that keeps the objects of a kind parsed.
+    /// Apply all of it before anything can fail. It counts as a list, except in [`Prepare`](crate::Prepare),
+    /// where it only warms the instance up. So ask again in `admit`.
+    pub fn changes(&self, kind: &Kind) -> Result<Changes, ReadError> {
+        imports::changes(kind)
+    }
+
+    /// Gives one result of a named policy. Only `admit` may. It need not also deny.
+    pub fn report(&self, result: PolicyResult) {
+        imports::report(result);
     }
 
     /// The values that `observe` stored under a key, in the order of their objects.

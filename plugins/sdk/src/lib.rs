@@ -46,9 +46,12 @@ mod fault;
 mod field;
 pub mod finalizer;
 mod image;
+mod isolate;
 #[cfg(feature = "k8s-openapi")]
 pub mod k8s;
 mod metadata;
+#[cfg(not(target_arch = "wasm32"))]
+mod native;
 mod once;
 pub mod patch;
 mod quantity;
@@ -67,7 +70,10 @@ pub use context::Context;
 pub use fault::Fault;
 pub use field::Field;
 pub use image::{Image, ImageError};
+pub use isolate::{PolicyFailure, isolate};
 pub use metadata::Metadata;
+#[cfg(not(target_arch = "wasm32"))]
+use native as imports;
 pub use once::Once;
 pub use quantity::{Quantity, QuantityError};
 pub use reeve_contract::{
@@ -79,8 +85,13 @@ pub use reeve_contract::{
     SUBJECTS_KEY, SecretRef, Selector, SelectorError, ServedKind, Serves, Set, Stage, Strength, Subject, Traits, Unit,
     Verb, Verdict, Work, names,
 };
-pub use reeve_contract::{Metric, Sample};
+pub use reeve_contract::{
+    AdmissionPhase, Changes, Extension, GroupVersionKind, GroupVersionResource, Metric, Policy, PolicyAction,
+    PolicyOutcome, PolicyResult, ReviewExtra, Sample,
+};
 pub use value::ValueExt;
+#[cfg(target_arch = "wasm32")]
+use wasm::imports;
 
 /// What most plugins use. The derive macros also need `serde` among the plugin's dependencies.
 pub mod prelude {
@@ -128,6 +139,19 @@ pub trait Admit: Plugin {
     /// asked twice: for its patch, and again about the final object, when a patch is ignored. The
     /// object API skips the second call if nothing has changed the object since the first.
     fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling>;
+}
+
+pub trait Extends: Plugin {
+    /// Says which further writes to admit and kinds to use, as the stored policies need. It runs again when
+    /// anything that it read changes. The description says that it [does so](Description::extends_admits).
+    fn extend(&self, cx: &Context) -> Result<Extension>;
+}
+
+pub trait Prepare: Plugin {
+    /// Builds what `admit` needs, off the request path. Keep that in a `RefCell` field with `#[serde(skip)]`.
+    /// It is called again on the same instance when anything that it read changes, so it can rebuild only a part.
+    /// What it leaves must depend on its reads alone, and not on what the instance held before.
+    fn prepare(&self, cx: &Context) -> Result<()>;
 }
 
 pub trait Serve: Plugin {

@@ -1,18 +1,18 @@
 //! Runs a plugin natively, under the engine's own controller, over objects in memory.
 
-use std::{rc::Rc, time::SystemTime};
+use std::{cell::RefCell, rc::Rc, time::SystemTime};
 
 use reeve_contract::{
-    Answer, Assessment, Code, Edge, Kind, Member, Object, ObjectRef, Observation, Probe, Purpose, Question, Reply,
-    Request, Review, Ruling, Set, Verdict, Work,
+    Admits, Answer, Assessment, Code, Edge, Extended, Extension, KUBERNETES, Kind, Member, Object, ObjectRef,
+    Observation, Probe, Purpose, Question, Reply, Request, Review, Right, Ruling, Set, Verdict, Work,
 };
 use reeve_core::{
-    CallError, Failure, Fetcher, Grant, Guest, Owner, Rights, RightsError, SecretFields, SharedHost,
+    CallError, Cursors, Failure, Fetcher, Grant, Guest, Owner, Rights, RightsError, Rule, SecretFields, SharedHost,
     simulation::Simulation,
 };
 use serde_json::{Value, json};
 
-use crate::{Context, Plugin, ValueExt, settings, status};
+use crate::{Context, Plugin, ValueExt, native, settings, status};
 
 /// What [`export!`](crate::export) implements in a native build.
 pub trait Exported: Plugin {
@@ -32,27 +32,68 @@ pub struct Hooks<P> {
     pub request: Hook<P, Request, Reply>,
     pub order: Option<fn(&P, &Set) -> crate::Result<Vec<Edge>>>,
     pub health: Hook<P, Probe, Option<Assessment>>,
+    pub extend: Option<fn(&P, &Context) -> crate::Result<Extension>>,
+    pub prepare: Option<fn(&P, &Context) -> crate::Result<()>>,
 }
 
 impl<P> Hooks<P> {
-    pub const NONE: Self =
-        Self { observe: None, reconcile: None, authorize: None, admit: None, request: None, order: None, health: None };
+    pub const NONE: Self = Self {
+        observe: None,
+        reconcile: None,
+        authorize: None,
+        admit: None,
+        request: None,
+        order: None,
+        health: None,
+        extend: None,
+        prepare: None,
+    };
 }
 
 /// A plugin and the objects around it. Its methods panic, as a test wants, when something is wrong.
 pub struct World<P>(Simulation<Native<P>>);
 
-struct Native<P>(Rc<P>);
+struct Native<P> {
+    settings: Rc<str>,
+    /// The instance that is prepared, and that admits.
+    plugin: P,
+    cursors: RefCell<Cursors>,
+}
 
-impl<P> Clone for Native<P> {
+/// A clone has an instance of its own.
+impl<P: Plugin> Clone for Native<P> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self::new(self.settings.clone())
     }
 }
 
-impl<P> Native<P> {
+impl<P: Plugin> Native<P> {
+    #[track_caller]
+    fn new(settings: Rc<str>) -> Self {
+        let plugin = settings::parse(&settings).expect("the settings should be valid");
+        Self { settings, plugin, cursors: RefCell::default() }
+    }
+}
+
+impl<P: Exported> Native<P> {
+    /// As in the sandbox, only `admit` finds what `prepare` has built.
+    fn unprepared<T>(&self, call: impl FnOnce(&P) -> T) -> T {
+        if self.prepares() { call(&self.clone().plugin) } else { call(&self.plugin) }
+    }
+
     fn call<In, Out>(&self, hook: Hook<P, In, Out>, host: &SharedHost, input: &In) -> Result<Out, CallError> {
-        hook.ok_or_else(|| returned(NOT_EXPORTED))?(&self.0, &Context { host: &**host }, input).map_err(returned)
+        let hook = hook.ok_or_else(|| returned(NOT_EXPORTED))?;
+        self.unprepared(|plugin| {
+            native::call(host, &RefCell::default(), |cx| hook(plugin, cx, input)).0.map_err(returned)
+        })
+    }
+
+    fn admit(&self, host: &SharedHost, review: &Review) -> Result<Ruling, CallError> {
+        let hook = P::HOOKS.admit.ok_or_else(|| returned(NOT_EXPORTED))?;
+        let (ruling, mut results) = native::call(host, &self.cursors, |cx| hook(&self.plugin, cx, review));
+        let mut ruling = ruling.map_err(returned)?;
+        results.append(&mut ruling.results);
+        Ok(Ruling { results, ..ruling })
     }
 }
 
@@ -64,11 +105,26 @@ const NOT_EXPORTED: &str = "`export!` does not name this hook";
 
 impl<P: Exported> Guest for Native<P> {
     fn observe(&mut self, object: Object) -> Result<Observation, CallError> {
-        P::HOOKS.observe.ok_or_else(|| returned(NOT_EXPORTED))?(&self.0, &object).map_err(returned)
+        let hook = P::HOOKS.observe.ok_or_else(|| returned(NOT_EXPORTED))?;
+        self.unprepared(|plugin| hook(plugin, &object).map_err(returned))
     }
 
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, CallError> {
         self.call(P::HOOKS.reconcile, &host, &work)
+    }
+
+    fn extend(&mut self, host: SharedHost) -> Result<Extension, CallError> {
+        let hook = P::HOOKS.extend.ok_or_else(|| returned(NOT_EXPORTED))?;
+        self.unprepared(|plugin| native::call(&host, &RefCell::default(), |cx| hook(plugin, cx)).0.map_err(returned))
+    }
+
+    fn prepares(&self) -> bool {
+        P::HOOKS.prepare.is_some()
+    }
+
+    fn prepare(&mut self, host: SharedHost) -> Result<(), CallError> {
+        let hook = P::HOOKS.prepare.ok_or_else(|| returned(NOT_EXPORTED))?;
+        native::call(&host, &self.cursors, |cx| hook(&self.plugin, cx)).0.map_err(returned)
     }
 }
 
@@ -76,18 +132,33 @@ impl<P: Exported> World<P> {
     /// An empty world, in which the plugin has these settings and is granted all that it asks for.
     #[track_caller]
     pub fn new(config: Value) -> Self {
-        let plugin: P = settings::parse(&config.to_string()).expect("the settings should be valid");
-        let description = plugin.describe().expect("the plugin should describe itself");
-        let rights = match Rights::new(&description, &Grant::default()) {
-            Err(RightsError::Missing(mut grant)) => {
-                let open = grant.objects.iter_mut().filter_map(|rule| rule.prefixes.as_mut());
-                open.filter(|prefixes| prefixes.is_empty()).for_each(|prefixes| prefixes.push(String::new()));
-                Rights::new(&description, &grant)
-            }
-            result => result,
+        let guest = Native::<P>::new(config.to_string().into());
+        let description = guest.plugin.describe().expect("the plugin should describe itself");
+        let mut grant = match Rights::new(&description, &Grant::default()) {
+            Err(RightsError::Missing(grant)) => *grant,
+            _ => Grant::default(),
         };
+        let open = grant.objects.iter_mut().filter_map(|rule| rule.prefixes.as_mut());
+        open.filter(|prefixes| prefixes.is_empty()).for_each(|prefixes| prefixes.push(String::new()));
+        if description.extends.contains(&Extended::Objects) {
+            grant.objects.extend([KUBERNETES, "files"].map(every_right));
+        }
+        Self::start(guest, &grant)
+    }
+
+    /// As [`World::new`], under the `grant` of a plugin config.
+    #[track_caller]
+    pub fn granted(config: Value, grant: Value) -> Self {
+        let grant = serde_json::from_value(grant).expect("the grant should be valid");
+        Self::start(Native::new(config.to_string().into()), &grant)
+    }
+
+    #[track_caller]
+    fn start(guest: Native<P>, grant: &Grant) -> Self {
+        let description = guest.plugin.describe().expect("the plugin should describe itself");
+        let rights = Rights::new(&description, grant).expect("the description should be valid, and granted");
         let owner = Owner { installation: "reeve".into(), plugin: "under-test".into() };
-        Self(Simulation::new(owner, rights.expect("the description should be valid"), Native(plugin.into())))
+        Self(Simulation::new(owner, rights, guest))
     }
 
     /// Makes the object, or merges this patch into it, as someone other than the plugin.
@@ -109,6 +180,7 @@ impl<P: Exported> World<P> {
 
     /// Forgets all that the engine holds in memory.
     pub fn restart(&mut self) -> &mut Self {
+        self.0.guest = self.0.guest.clone();
         self.0.restart();
         self
     }
@@ -141,12 +213,17 @@ impl<P: Exported> World<P> {
 
     /// Asks as the engine would at this time, on the world as it last settled. An error is a failed call.
     pub fn admit(&self, review: &Review, now: SystemTime) -> Result<Ruling, String> {
-        let hook = |host, review: &Review, _: &mut _| Ok(self.0.guest.call(P::HOOKS.admit, &host, review)?);
+        let hook = |host, review: &Review, _: &mut _| Ok(self.0.guest.admit(&host, review)?);
         self.0
             .controller()
             .snapshot()
             .admit(unix_ms(now), review, &SecretFields::default(), &mut Vec::new(), hook, |_| Ok(()))
             .map_err(|error| error.to_string())
+    }
+
+    /// The writes to Kubernetes that the plugin is asked about, with those that `extend` has added.
+    pub fn admits(&self) -> Vec<Admits> {
+        self.0.controller().rights().decisions().admission_rules(KUBERNETES).cloned().collect()
     }
 
     /// Calls a route, makes the reply's writes and settles. Returns its status and body.
@@ -163,7 +240,7 @@ impl<P: Exported> World<P> {
 
     /// Has these manifests observed, and then ordered. An error is a failed call.
     pub fn order(&self, manifests: &[Object], purpose: Purpose) -> Result<Vec<Edge>, String> {
-        let plugin = &self.0.guest.0;
+        let plugin = &self.0.guest.plugin;
         let member = |object: &Object| {
             let observed = P::HOOKS.observe.map(|observe| observe(plugin, object)).transpose()?;
             Ok(Member { reference: object.reference.clone(), entries: observed.unwrap_or_default().entries })
@@ -182,7 +259,7 @@ impl<P: Exported> World<P> {
             fetch: |target: &ObjectRef, _: Option<&str>| Ok(self.0.store.get(target).cloned()),
         };
         let health = P::HOOKS.health.ok_or(NOT_EXPORTED)?;
-        health(&self.0.guest.0, &Context { host: &host }, probe).map_err(|error| error.to_string())
+        health(&self.0.guest.plugin, &Context { host: &host }, probe).map_err(|error| error.to_string())
     }
 
     /// The engine underneath, for a test that chooses what is delivered, carried out or lost, and when.
@@ -261,6 +338,12 @@ macro_rules! fixture {
             }
         }
     };
+}
+
+fn every_right(source: &str) -> Rule {
+    use Right::{Adopt, Apply, Create, Delete, Mutate, Patch, Read, Reveal, Use};
+    let verbs = [Read, Reveal, Apply, Adopt, Create, Patch, Delete, Mutate, Use].into();
+    Rule { source: source.into(), kinds: vec!["*".into()], verbs, namespaces: None, prefixes: None }
 }
 
 fn reason_and_message(report: &Value) -> String {

@@ -1,6 +1,6 @@
 //! Which decisions a plugin is asked for, and whether it may allow.
 
-use reeve_contract::{API, Admits, Authorizes, Description, KUBERNETES, Review, Serves};
+use reeve_contract::{API, Admits, Authorizes, Description, Extended, KUBERNETES, Review, Serves};
 
 use super::{Grant, RightsError};
 
@@ -34,6 +34,8 @@ pub struct DecisionRights {
     authorizes: Vec<Authorizes>,
     admits: Vec<Admits>,
     serves: Serves,
+    /// Its `extend` hook may add rules for Kubernetes.
+    pub(super) is_extensible: bool,
 }
 
 impl DecisionRights {
@@ -43,7 +45,13 @@ impl DecisionRights {
             authorizes: description.authorizes.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
             admits: description.admits.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
             serves: if is_granted(API) { description.api.clone() } else { Serves::default() },
+            is_extensible: description.extends.contains(&Extended::Admits) && is_granted(KUBERNETES),
         }
+    }
+
+    pub(super) fn with_admits(&self, more: impl Iterator<Item = Admits>) -> Self {
+        let more = more.filter(|rule| self.is_extensible && !self.admits.contains(rule));
+        Self { admits: self.admits.iter().cloned().chain(more).collect(), ..self.clone() }
     }
 
     /// The domains in which it asks to allow.
@@ -52,7 +60,7 @@ impl DecisionRights {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.authorizes.is_empty() && self.admits.is_empty() && self.serves.is_empty()
+        self.authorizes.is_empty() && self.admits.is_empty() && self.serves.is_empty() && !self.is_extensible
     }
 
     pub fn serves(&self) -> &Serves {
@@ -75,30 +83,32 @@ impl DecisionRights {
 
 /// A rule that the API server would refuse must not get as far as the shared webhook configuration.
 pub(super) fn check(description: &Description) -> Result<(), RightsError> {
-    let is_word = |word: &str| {
-        word == "*" || word.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
-    };
-    let is_resource = |pattern: &String| pattern.splitn(2, '/').all(|part| !part.is_empty() && is_word(part));
     let domains =
         description.authorizes.iter().map(|one| &one.domain).chain(description.admits.iter().map(|one| &one.domain));
     check_domains(domains).map_err(|error| RightsError::Description(error.to_string()))?;
     if description.admits.iter().map(|rule| rule.resources.len()).sum::<usize>() > MAX_RESOURCES {
         return Err(RightsError::Description(format!("admits: more than {MAX_RESOURCES} resources")));
     }
-    for (position, rule) in description.admits.iter().enumerate() {
-        let fault = if !is_word(&rule.group) || rule.version.is_empty() || !is_word(&rule.version) {
-            "`group` and `version` are lower-case names, or `*`"
-        } else if rule.resources.is_empty() || !rule.resources.iter().all(is_resource) {
-            "`resources` lists lower-case plurals, such as pods, pods/exec, pods/* or *"
-        } else if rule.operations.is_empty() || !rule.operations.iter().all(|name| OPERATIONS.contains(&name.as_str()))
-        {
-            "`operations` lists any of CREATE, UPDATE, DELETE and CONNECT"
-        } else {
-            continue;
-        };
-        return Err(RightsError::Description(format!("admits[{position}]: {fault}")));
+    match description.admits.iter().enumerate().find_map(|(position, rule)| Some((position, fault_of(rule)?))) {
+        Some((position, fault)) => Err(RightsError::Description(format!("admits[{position}]: {fault}"))),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+pub(super) fn fault_of(rule: &Admits) -> Option<&'static str> {
+    let is_word = |word: &str| {
+        word == "*" || word.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
+    };
+    let is_resource = |pattern: &String| pattern.splitn(2, '/').all(|part| !part.is_empty() && is_word(part));
+    if !is_word(&rule.group) || rule.version.is_empty() || !is_word(&rule.version) {
+        Some("`group` and `version` are lower-case names, or `*`")
+    } else if rule.resources.is_empty() || !rule.resources.iter().all(is_resource) {
+        Some("`resources` lists lower-case plurals, such as pods, pods/exec, pods/* or *")
+    } else if rule.operations.is_empty() || !rule.operations.iter().all(|name| OPERATIONS.contains(&name.as_str())) {
+        Some("`operations` lists any of CREATE, UPDATE, DELETE and CONNECT")
+    } else {
+        None
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -40,7 +40,7 @@ const KUBERNETES_ROOT: &str = "/registry/";
 pub struct Grant {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Rule>,
-    /// The CustomResourceDefinitions that the plugin may create, by name.
+    /// The CustomResourceDefinitions that the plugin may create, by name. With `*.GROUP`, it may manage that group's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<String>,
     /// The domains in which it may allow requests, and not only deny them.
@@ -62,7 +62,7 @@ pub struct Grant {
 pub struct Rule {
     #[serde(default = "kubernetes")]
     pub source: String,
-    /// As kubectl spells them: `Secret`, `Deployment.apps`.
+    /// As kubectl spells them: `Secret`, `Deployment.apps`. `*` is every kind, and `*.GROUP` every kind of a group.
     pub kinds: Vec<String>,
     pub verbs: BTreeSet<Right>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,8 +144,21 @@ impl Grant {
         if right == Right::Read && *kind == Kind::api("User") && self.allow.iter().any(|domain| domain == API) {
             return vec![Scope::default()];
         }
-        let rules = self.objects.iter().filter(|rule| rule.verbs.contains(&right) && rule.kinds().any(|k| k == *kind));
-        rules.map(|rule| Scope { namespaces: rule.namespaces.clone(), prefixes: rule.prefixes.clone() }).collect()
+        let rules =
+            self.objects.iter().filter(|rule| rule.verbs.contains(&right) && rule.kinds().any(|it| covers(&it, kind)));
+        let manages_crds =
+            *kind == Kind::CRD && matches!(right, Right::Read | Right::Apply | Right::Adopt | Right::Patch);
+        let groups = self.crd_suffixes().filter(|_| manages_crds);
+        rules.map(Rule::scope).chain(groups.map(|suffix| Scope { suffix: suffix.into(), ..Scope::default() })).collect()
+    }
+
+    pub(super) fn allows_crd(&self, name: &str) -> bool {
+        self.crds.iter().any(|granted| granted == name) || self.crd_suffixes().any(|suffix| name.ends_with(suffix))
+    }
+
+    /// `.GROUP` for each `*.GROUP`.
+    fn crd_suffixes(&self) -> impl Iterator<Item = &str> {
+        self.crds.iter().filter_map(|name| name.strip_prefix('*').filter(|suffix| suffix.starts_with('.')))
     }
 
     /// Each right in plain words.
@@ -164,9 +177,24 @@ impl Grant {
 }
 
 impl Rule {
-    fn kinds(&self) -> impl Iterator<Item = Kind> {
+    /// A wildcard has the name `*`.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
         self.kinds.iter().map(|kind| Kind::parse(&self.source, kind))
     }
+
+    pub(super) fn scope(&self) -> Scope {
+        Scope { namespaces: self.namespaces.clone(), prefixes: self.prefixes.clone(), ..Scope::default() }
+    }
+}
+
+pub(super) fn is_wildcard(kind: &Kind) -> bool {
+    kind.name == "*"
+}
+
+/// A wildcard never stands for etcd's keys, which are granted only by prefix.
+pub(super) fn covers(pattern: &Kind, kind: &Kind) -> bool {
+    let is_in_group = pattern.group.is_empty() || pattern.group == kind.group;
+    pattern == kind || (is_wildcard(pattern) && pattern.source == kind.source && is_in_group && !kind.is(&Kind::KEY))
 }
 
 impl fmt::Display for Rule {

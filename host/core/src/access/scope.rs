@@ -9,12 +9,14 @@ use crate::Name;
 pub(crate) struct Scope {
     pub namespaces: Option<Vec<String>>,
     pub prefixes: Option<Vec<String>>,
+    /// What each name ends with. For CRDs, that is their group.
+    pub suffix: String,
 }
 
 impl Scope {
     pub(crate) fn holds(&self, kind: &Kind, name: &Name) -> bool {
         let namespace = if kind.is(&Kind::NAMESPACE) { name.name() } else { kind.home(name.namespace()) };
-        self.covers(Some(namespace), Some(name.name()))
+        self.covers(Some(namespace), Some(name.name())) && name.name().ends_with(&self.suffix)
     }
 
     /// Whether it has all of that namespace and prefix, where they are given.

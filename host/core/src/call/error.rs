@@ -32,7 +32,7 @@ impl HookError {
     /// read, so it is not for whoever made the request.
     pub fn is_private(&self) -> bool {
         let (Self::Call(error) | Self::Unobservable(error)) = self else { return false };
-        matches!(error, CallError::Returned(_) | CallError::Trap(_))
+        error.is_private()
     }
 
     pub(crate) fn redacted(mut self, redact: impl FnOnce(String) -> String) -> Self {
@@ -94,6 +94,17 @@ pub enum CallError {
     /// Not the guest's fault; a later call may succeed.
     #[error("could not start, since too many calls have been running for too long")]
     Busy,
+}
+
+impl CallError {
+    fn is_private(&self) -> bool {
+        matches!(self, Self::Returned(_) | Self::Trap(_))
+    }
+
+    /// What whoever made the request may be told.
+    pub(crate) fn for_caller(&self) -> String {
+        if self.is_private() { "it ran into an error, which Reeve's log shows".into() } else { format!("it {self}") }
+    }
 }
 
 /// Shows control characters as spaces, so that a guest can neither forge a log line nor steer a terminal.

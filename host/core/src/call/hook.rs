@@ -15,6 +15,8 @@ pub enum Hook {
     Request,
     Order,
     Health,
+    Extend,
+    Prepare,
 }
 
 impl Hook {
@@ -29,6 +31,8 @@ impl Hook {
             Self::Request => "request",
             Self::Order => "order",
             Self::Health => "health",
+            Self::Extend => "extend",
+            Self::Prepare => "prepare",
         }
     }
 }

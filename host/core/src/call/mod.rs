@@ -2,8 +2,10 @@
 
 mod error;
 mod hook;
+mod policies;
 mod size;
 
 pub use error::{CallError, HookError, InvalidAnswer, OneLine};
 pub use hook::Hook;
+pub use policies::{FailedPolicy, PolicyId, PolicyLog};
 pub use size::Size;

@@ -11,11 +11,13 @@ mod explain;
 mod guard;
 mod guest;
 mod keys;
+mod last_good;
 mod observe;
 mod plan;
 mod prune;
 mod queue;
 mod reconcile;
+mod setup;
 mod snapshot;
 mod tree;
 mod undone;
@@ -34,9 +36,11 @@ use self::{
     dry_run::DryRun,
     guard::PendingDeletions,
     keys::KeyState,
+    last_good::Policies,
     observe::Observations,
     plan::LastApplied,
     prune::Orphan,
+    setup::Setup,
     undone::RecentWrites,
 };
 pub use self::{
@@ -112,6 +116,8 @@ pub struct Controller {
     /// Shared with a call while it runs, and changed in place between calls.
     view: Arc<View>,
     observations: Observations,
+    policies: Policies,
+    setup: Setup,
     units: Units,
     queue: Queue,
     subscriptions: Subscriptions,
@@ -145,6 +151,8 @@ impl Controller {
             owner,
             keys: BTreeMap::new(),
             patterns: rights.collections().map(|_| None).collect(),
+            policies: Policies::default(),
+            setup: Setup::new(&rights),
             view: Arc::new(View::new(rights)),
             observations: Observations::default(),
             units: Units::default(),
@@ -170,6 +178,10 @@ impl Controller {
 
     pub fn rights(&self) -> &Rights {
         &self.view.rights
+    }
+
+    pub fn shared_rights(&self) -> Arc<Rights> {
+        self.view.rights.clone()
     }
 
     /// Takes over from the version before it, whose every write its tables must by now hold.
@@ -211,6 +223,8 @@ impl Controller {
             self.review_pending_deletion(&address, change.old.is_none());
             let readers = self.subscriptions.readers_of_change(&address, [change.old, change.new]);
             self.wake(readers, &Cause::Changed(address.clone()));
+            self.setup.wake(self.setup.subscriptions.readers_of_change(&address, [change.old, change.new]));
+            self.setup.count_change(table);
             if watched && self.view.allows(Right::Read, &address) {
                 self.observations.due.insert(address);
             }
@@ -220,6 +234,7 @@ impl Controller {
         }
         if old.sync() != new.sync() {
             self.wake(self.subscriptions.readers_of_table(table).collect(), &Cause::Watch(table));
+            self.setup.wake(Vec::from_iter(self.setup.subscriptions.readers_of_table(table)));
             if watched {
                 self.wake_readers(Read::IndexHealth);
             }
@@ -230,6 +245,7 @@ impl Controller {
     /// Moves the clock, which may make work due.
     pub fn advance(&mut self, elapsed: Duration) {
         self.queue.advance(elapsed);
+        self.setup.advance(elapsed);
         self.expire_failed_fetches();
         self.recent_writes.sweep(elapsed);
         if self.fenced.iter().any(|fenced| fenced.deadline <= elapsed) {
@@ -237,14 +253,18 @@ impl Controller {
         }
     }
 
-    /// Makes at most one call, and returns whether there was anything to do.
+    /// Does one piece of work, which is mostly one call, and returns whether there was anything to do.
     pub fn step(&mut self, guest: &mut dyn Guest, now: Time) -> bool {
         self.advance(now.elapsed);
+        if self.run_setup(guest) {
+            return true;
+        }
         // The index must be current before any unit reads it.
         if let Some(address) = self.observations.due.pop_first() {
             self.observe(guest, address);
             return true;
         }
+        self.sweep_policies();
         if self.may_write() {
             if let Some(unit) = self.queue.pop() {
                 self.reconcile(guest, unit, now.unix_ms);
@@ -263,7 +283,7 @@ impl Controller {
     pub fn next_timer(&self) -> Option<Duration> {
         let fences = self.fenced.iter().map(|fenced| fenced.deadline);
         let others = [self.queue.next_timer(), self.refetch.front().map(|(due, _)| *due)].into_iter().flatten();
-        let retries = self.observations.retries().chain(self.prune_retries());
+        let retries = self.observations.retries().chain(self.prune_retries()).chain(self.setup.retries());
         fences.chain(others).chain(retries).filter(|due| *due > self.queue.now()).min()
     }
 
@@ -283,15 +303,21 @@ impl Controller {
         each.max().unwrap_or(Readiness::Ready)
     }
 
-    /// Whether all that has arrived has been observed.
+    /// Whether all that has arrived has been observed, and `extend` and `prepare` have followed it.
     pub fn is_indexed(&self) -> bool {
-        self.observations.due.is_empty()
+        self.observations.due.is_empty() && !self.setup_is_pending()
     }
 
     pub fn progress(&self) -> Progress {
         let units = self.failing.values().map(String::as_str);
+        let mut of_policies = self.setup_problems();
+        of_policies.extend(self.policy_problems().map(|(object, why)| format!("{object}: {why}")));
         let problems = || {
-            self.key_problems().chain(self.observations.problems()).chain(units.clone()).chain(self.prune_problems())
+            self.key_problems()
+                .chain(of_policies.iter().map(String::as_str))
+                .chain(self.observations.problems())
+                .chain(units.clone())
+                .chain(self.prune_problems())
         };
         Progress {
             units: self.units.len(),
@@ -300,6 +326,7 @@ impl Controller {
                 + self.in_flight.len()
                 + self.fetches
                 + self.fenced.len()
+                + usize::from(self.setup_is_pending())
                 + usize::from(self.awaits_a_key()),
             failing: problems().count(),
             problems: problems().take(MAX_PROBLEMS_SHOWN).map(str::to_owned).collect(),
@@ -327,7 +354,11 @@ impl Controller {
 
     fn may_write(&self) -> bool {
         let has_room = self.in_flight.len() + self.fetches < MAX_IN_FLIGHT;
-        self.active && has_room && !self.awaits_a_key() && self.readiness() == Readiness::Ready
+        self.active
+            && has_room
+            && !self.awaits_a_key()
+            && !self.setup_holds_up_units()
+            && self.readiness() == Readiness::Ready
     }
 
     fn wake(&mut self, units: Vec<UnitId>, cause: &Cause) {
@@ -336,6 +367,7 @@ impl Controller {
 
     fn wake_readers(&mut self, read: Read) {
         self.subscriptions.readers(read.clone()).for_each(|unit| self.queue.wake_for(unit, Cause::Read(read.clone())));
+        self.setup.wake(Vec::from_iter(self.setup.subscriptions.readers(read)));
     }
 
     fn send(&mut self, steps: Vec<Step>, purpose: InFlight) {

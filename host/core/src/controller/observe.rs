@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use reeve_contract::{Detail, ObjectRef, Observation, Sample};
+use reeve_contract::{Detail, ObjectRef, Observation, Right, Sample};
 
 use super::{Controller, due::Due};
 use crate::{
-    Effect, Guest, HookError, Input, ReplayInput, Samples,
+    Effect, Guest, HookError, Input, Object, ReplayInput, Samples,
     controller::{queue::Backoff, units::check_named},
     metrics::take_samples,
     view::{Address, View, index::Entries, reads::Read},
@@ -75,7 +75,7 @@ impl Controller {
     pub(super) fn observe(&mut self, guest: &mut dyn Guest, address: Address) {
         self.observations.due.begin(&address, self.queue.now());
         let had_gaps = !self.view.unobserved.is_empty();
-        match self.call_observe(guest, &address) {
+        match self.implied_by(guest, &address) {
             Ok((observation, samples)) => {
                 if self.observations.failed.remove(&address).is_some() {
                     self.view_mut().unobserved.remove(&address);
@@ -97,16 +97,32 @@ impl Controller {
         }
     }
 
-    /// An object that has gone implies nothing. The error is redacted.
-    fn call_observe(
+    /// An object that has gone, or is no longer watched, implies nothing.
+    fn implied_by(
         &mut self,
         guest: &mut dyn Guest,
         address: &Address,
     ) -> Result<(Observation, Vec<Sample>), HookError> {
-        let Some(object) = self.view.object(address).cloned() else { return Ok(Default::default()) };
+        let is_watched = self.rights().of_table(address.table).access.watch && self.view.allows(Right::Read, address);
+        let object = self.view.object(address).filter(|_| is_watched).cloned();
+        let (mut observation, samples) = match &object {
+            Some(object) => self.call_observe(guest, address, object)?,
+            None => Default::default(),
+        };
+        self.follow_policy(guest, address, object.as_ref(), &mut observation)?;
+        Ok((observation, samples))
+    }
+
+    /// The error is redacted.
+    pub(super) fn call_observe(
+        &mut self,
+        guest: &mut dyn Guest,
+        address: &Address,
+        object: &Object,
+    ) -> Result<(Observation, Vec<Sample>), HookError> {
         let shown = |view: &View| reeve_contract::Object {
             reference: view.reference(address),
-            body: view.present(address.table, &object, Detail::Whole),
+            body: view.present(address.table, object, Detail::Whole),
         };
         let result = guest.observe(shown(&self.view)).map_err(HookError::Call).and_then(|mut observation| {
             check_named(&mut observation.units)?;

@@ -17,7 +17,7 @@ use crate::{
 pub(super) struct Orphan {
     unit: UnitPath,
     /// It was applied with `retain`, is already being deleted, or can't be proved to be ours.
-    kept: bool,
+    pub kept: bool,
     /// What to tell the operator, if only they can say whether it should go.
     failed_read: Option<String>,
     sent: bool,

@@ -24,11 +24,19 @@ impl Controller {
             let lag = lags.entry(address.name.namespace().to_owned()).or_default();
             *lag = waited.max(*lag);
         }
-        Snapshot::new(self.view.clone(), unready, lags)
+        let unprepared = match self.setup.fatal_failure() {
+            Some(_) => Some("it can't load its policies, and `reeve status` says why".into()),
+            None => self.setup_is_pending().then(|| "it is loading its policies".into()),
+        };
+        Snapshot::new(self.view.clone(), unready, lags).with_unprepared(unprepared)
     }
 
     /// Whether each object that has yet to be observed is in a namespace of the cluster.
     pub fn lags_only_in_namespaces(&self) -> bool {
+        !self.setup_is_pending() && self.due_only_in_namespaces()
+    }
+
+    pub(super) fn due_only_in_namespaces(&self) -> bool {
         (0..self.view.tables.len()).filter_map(|table| self.observations.due.first_in(table)).all(|first| {
             self.rights().collection(first.table).kind.source == KUBERNETES && !first.name.namespace().is_empty()
         })
@@ -37,13 +45,15 @@ impl Controller {
     /// As [`Controller::readiness`], but counting optional watches too: a reconcile can wait for
     /// one, and a decision can't. Those that it goes on authorizing without don't count.
     pub fn readiness_to_decide(&self) -> Readiness {
-        let needed = (0..self.view.tables.len()).filter(|table| !self.view.authorizes_without(*table));
+        let needed = (0..self.view.tables.len())
+            .filter(|table| !self.view.authorizes_without(*table) && !self.decides_without(*table));
         let each = needed.filter_map(|table| match self.view.table(table).err()? {
             Unready::Coming => {
                 Some(Readiness::Syncing(format!("{} is not synced yet", self.rights().collection(table).kind)))
             }
             Unready::Unavailable(why) => Some(Readiness::Unavailable(why)),
         });
-        each.fold(self.readiness(), Readiness::max)
+        let failure = self.setup.fatal_failure().map(|why| Readiness::Unavailable(why.into()));
+        each.chain(failure).fold(self.readiness(), Readiness::max)
     }
 }

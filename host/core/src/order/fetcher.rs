@@ -2,7 +2,7 @@
 
 use reeve_contract::{Child, Code, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
-use crate::{Failure, Object, Rights, SecretFields};
+use crate::{CallHost, Failure, Object, Rights, SecretFields};
 
 pub struct Fetcher<F> {
     pub rights: Rights,
@@ -11,6 +11,8 @@ pub struct Fetcher<F> {
     /// Gets an object, in an API version if one is given.
     pub fetch: F,
 }
+
+impl<F> CallHost for Fetcher<F> where Self: Host {}
 
 impl<F: Fn(&ObjectRef, Option<&str>) -> Result<Option<Object>, Failure>> Host for Fetcher<F> {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {

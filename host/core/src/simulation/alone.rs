@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reeve_contract::{Answer, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
 use super::{Simulation, Store};
-use crate::{CallError, Guest, HookError, Object, Rights, SharedHost, secrets::redact, view::reads::Query};
+use crate::{CallError, CallHost, Guest, HookError, Object, Rights, SharedHost, secrets::redact, view::reads::Query};
 
 impl<G: Guest> Simulation<G> {
     /// The hook reads the store, within its rights, and finds an empty index. Its actions are
@@ -40,6 +40,8 @@ impl Direct {
         Ok(body.to_string())
     }
 }
+
+impl CallHost for Direct {}
 
 impl Host for Direct {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {

@@ -12,7 +12,7 @@ use reeve_contract::ObjectRef;
 
 use self::effects::Underway;
 pub use self::{effects::InjectedFailure, store::Store};
-use crate::{Controller, Event, Failure, Guest, Owner, Rights, SyncState, Table, Time, Write};
+use crate::{Controller, Event, Failure, Guest, Object, Owner, Rights, SyncState, Table, Time, Write};
 
 /// When a simulation starts, as plugins see it: the first moment of 2026.
 pub const START_MS: u64 = 1_767_225_600_000;
@@ -35,6 +35,8 @@ pub struct Simulation<G> {
     pub fetches: Vec<ObjectRef>,
     pub warnings: Vec<String>,
     owner: Owner,
+    /// Before any extension.
+    rights: Rights,
     controller: Controller,
     feeds: Vec<Feed>,
     underway: Vec<Underway>,
@@ -57,7 +59,7 @@ pub struct NeverSettles(String);
 impl<G: Guest> Simulation<G> {
     pub fn new(owner: Owner, rights: Rights, guest: G) -> Self {
         let feeds = rights.collections().map(|_| Feed::default()).collect();
-        let mut controller = Controller::new(owner.clone(), rights);
+        let mut controller = new_controller(&owner, &rights, &guest);
         controller.set_active(true);
         let (store, refusal) = (Store::default(), Rc::new(|_: &Write| None));
         let (writes, fetches, warnings, underway, now) = Default::default();
@@ -69,6 +71,7 @@ impl<G: Guest> Simulation<G> {
             fetches,
             warnings,
             owner,
+            rights,
             controller,
             feeds,
             underway,
@@ -82,7 +85,8 @@ impl<G: Guest> Simulation<G> {
     where
         G: Clone,
     {
-        let fresh = Self::new(self.owner.clone(), self.controller.rights().clone(), self.guest.clone());
+        let mut fresh = Self::new(self.owner.clone(), self.rights.clone(), self.guest.clone());
+        fresh.controller.restore_policies(self.stored_policies());
         Self {
             store: self.store.clone(),
             refusal: self.refusal.clone(),
@@ -104,7 +108,7 @@ impl<G: Guest> Simulation<G> {
         self.feeds[table].table.sync()
     }
 
-    /// As after `kill -9`: all but the store is lost, writes that were not yet made included.
+    /// As after `kill -9`: all but the store and the last good policies is lost, writes that were not yet made included.
     pub fn restart(&mut self) {
         self.swap();
         self.controller.set_active(true);
@@ -123,13 +127,28 @@ impl<G: Guest> Simulation<G> {
 
     fn swap(&mut self) -> Controller {
         self.underway.clear();
-        let fresh = Controller::new(self.owner.clone(), self.controller.rights().clone());
+        self.feeds.truncate(self.rights.collections().len());
+        let mut fresh = new_controller(&self.owner, &self.rights, &self.guest);
+        fresh.restore_policies(self.stored_policies());
         std::mem::replace(&mut self.controller, fresh)
+    }
+
+    fn stored_policies(&self) -> Vec<(ObjectRef, Object)> {
+        self.controller.last_good_policies().map(|(target, object)| (target.clone(), object.clone())).collect()
+    }
+
+    /// Starts and ends feeds as the rights are extended.
+    fn follow_rights(&mut self) {
+        let rights = self.controller.rights();
+        self.feeds.resize_with(rights.collections().len(), Feed::default);
+        let retired = self.feeds.iter_mut().enumerate().filter(|(table, _)| rights.is_retired(*table));
+        retired.for_each(|(_, feed)| *feed = Feed::default());
     }
 
     /// Shows a table up to this many more of the store's changes, or lists it if it has not started.
     pub fn deliver(&mut self, table: usize, changes: usize) {
         match self.feeds[table].table.sync() {
+            _ if self.controller.rights().is_retired(table) => return,
             SyncState::Starting => return self.relist(table),
             SyncState::Absent | SyncState::Unavailable(_) => return,
             SyncState::Synced => {}
@@ -181,6 +200,7 @@ impl<G: Guest> Simulation<G> {
         let unix_ms = self.start_ms.saturating_add(self.elapsed_ms());
         self.store.unix_seconds = unix_ms / 1000;
         let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.now, unix_ms });
+        self.follow_rights();
         self.take_effects();
         stepped
     }
@@ -223,4 +243,12 @@ impl<G: Guest> Simulation<G> {
             }
         }
     }
+}
+
+fn new_controller(owner: &Owner, rights: &Rights, guest: &impl Guest) -> Controller {
+    let mut controller = Controller::new(owner.clone(), rights.clone());
+    if guest.prepares() {
+        controller.expect_prepare();
+    }
+    controller
 }

@@ -15,14 +15,15 @@ use std::{
 };
 
 use reeve_contract::{
-    API, Detail, KUBERNETES, Kind, Level, ObjectRef, Question, Reply, Review, Right, Ruling, SUBJECTS_KEY, Verdict,
+    API, Detail, KUBERNETES, Kind, Level, ObjectRef, Policy, PolicyOutcome, PolicyResult, Question, Reply, Review,
+    Right, Ruling, SUBJECTS_KEY, Verdict,
 };
 use serde_json::Value;
 
 pub use self::overlay::Overlay;
 use crate::{
-    CallError, Handled, HookError, Input, InvalidAnswer, Name, Object, ReplayInput, Rights, SecretFields, SharedHost,
-    SyncState,
+    CallError, Handled, HookError, Input, InvalidAnswer, Name, Object, Reads, ReplayInput, Rights, SecretFields,
+    SharedHost, SyncState,
     secrets::redact::{self, RedactionPatterns},
     view::{
         View,
@@ -41,6 +42,8 @@ pub struct Snapshot {
     lags: HashMap<String, Duration>,
     /// Why the plugin's required watches do not let it decide.
     unready: Option<String>,
+    /// Why it can't admit, though it may answer the rest.
+    unprepared: Option<String>,
     index_is_whole: bool,
     /// None if the plugin can see no secret.
     patterns: Option<OnceLock<RedactionPatterns>>,
@@ -56,10 +59,15 @@ impl Snapshot {
             last_known: last_known.map(Arc::new),
             lags,
             unready,
+            unprepared: None,
             index_is_whole: view.index_is_whole(),
             patterns: view.rights.reveals_any().then(OnceLock::new),
             view,
         }
+    }
+
+    pub(crate) fn with_unprepared(self, unprepared: Option<String>) -> Self {
+        Self { unprepared, ..self }
     }
 
     /// A snapshot with no objects, for a call whose reads are answered from elsewhere.
@@ -69,7 +77,7 @@ impl Snapshot {
 
     /// Whether a decision gets as far as the plugin.
     pub fn is_ready(&self) -> bool {
-        self.unready.is_none()
+        self.unready.is_none() && self.unprepared.is_none()
     }
 
     /// How long a change in this namespace of the cluster had waited to be indexed, if one had.
@@ -89,6 +97,24 @@ impl Snapshot {
 
     pub fn rights(&self) -> &Rights {
         &self.view.rights
+    }
+
+    pub fn shared_rights(&self) -> Arc<Rights> {
+        self.view.rights.clone()
+    }
+
+    /// It changes with the rights and with what `prepare` read, and so outdates every verdict.
+    pub fn policy_generation(&self) -> u64 {
+        self.view.prepared.generation
+    }
+
+    /// See [`CallHost::preparation`](crate::CallHost::preparation).
+    pub fn preparation(&self) -> Option<u64> {
+        self.view.prepared.id
+    }
+
+    pub fn prepared_reads(&self) -> &Reads {
+        &self.view.prepared.reads
     }
 
     /// What the plugin has filed under [`SUBJECTS_KEY`].
@@ -163,6 +189,36 @@ impl Snapshot {
         hook: impl FnOnce(SharedHost, &Review, &mut Logs) -> Result<Ruling, HookError>,
         try_patch: impl FnOnce(&Ruling) -> Result<(), InvalidAnswer>,
     ) -> Result<Ruling, HookError> {
+        self.admit_with(&self.reader_for_review(now_ms, review).into(), review, fields, logs, hook, try_patch)
+    }
+
+    /// As [`Snapshot::admit`], with what the call read, even if it failed. What `prepare` read is not among that.
+    pub fn admit_reading(
+        &self,
+        now_ms: u64,
+        review: &Review,
+        fields: &SecretFields,
+        logs: &mut Logs,
+        hook: impl FnOnce(SharedHost, &Review, &mut Logs) -> Result<Ruling, HookError>,
+        try_patch: impl FnOnce(&Ruling) -> Result<(), InvalidAnswer>,
+    ) -> (Result<Ruling, HookError>, Reads) {
+        let reader = self.reader_for_review(now_ms, review).recording().into();
+        let ruling = self.admit_with(&reader, review, fields, logs, hook, try_patch);
+        (ruling, reader.take_reads().reads.into())
+    }
+
+    fn admit_with(
+        &self,
+        reader: &Arc<Reader>,
+        review: &Review,
+        fields: &SecretFields,
+        logs: &mut Logs,
+        hook: impl FnOnce(SharedHost, &Review, &mut Logs) -> Result<Ruling, HookError>,
+        try_patch: impl FnOnce(&Ruling) -> Result<(), InvalidAnswer>,
+    ) -> Result<Ruling, HookError> {
+        if let Some(why) = self.unready.as_ref().or(self.unprepared.as_ref()) {
+            return Err(HookError::NotCalled(why.clone()));
+        }
         let secret_paths = fields.paths(&review.target.kind, &Name::of(&review.target));
         let paths = || secret_paths.iter().map(String::as_str);
         let is_masked = !secret_paths.is_empty() && self.rights().check(&review.target, Right::Reveal).is_err();
@@ -181,15 +237,21 @@ impl Snapshot {
             }
         }
 
-        let reader = self.reader_for_review(now_ms, review);
-        let ruling = self.call(reader, |host| hook(host, &shown, logs), |ruling| ruling.denial.is_some());
-        let mut ruling = ruling.and_then(|ruling| {
+        reader.inherit_lookups();
+        let mut ruling = hook(reader.clone(), &shown, logs).and_then(|ruling| {
+            let ruling = after_reads(ruling, reader.failed_read())?;
             self.check_patch(review, &ruling.patch, is_masked)?;
             try_patch(&ruling)?;
             Ok(ruling)
         });
         let said: Vec<_> = match &mut ruling {
-            Ok(Ruling { denial, warnings, .. }) => denial.iter_mut().chain(warnings).collect(),
+            Ok(Ruling { denial, warnings, results, .. }) => {
+                let results =
+                    results.iter_mut().flat_map(|PolicyResult { prefix, message, audit_annotations, .. }| {
+                        [prefix, message].into_iter().chain(audit_annotations.values_mut())
+                    });
+                denial.iter_mut().chain(warnings).chain(results).filter(|text| !text.is_empty()).collect()
+            }
             Err(error) => Vec::from_iter(error.text_mut()),
         };
         for text in said.into_iter().chain(logs.iter_mut().map(|(_, message)| message)) {
@@ -239,7 +301,7 @@ impl Snapshot {
 
     fn check_patch(&self, review: &Review, patch: &[Value], is_masked: bool) -> Result<(), InvalidAnswer> {
         if !patch.is_empty() {
-            self.rights().on(&review.target.kind, Right::Mutate)?;
+            self.rights().check_mutation(&review.target.kind)?;
         }
         // These read the real object, so they could move a secret into view, or guess at it.
         if is_masked && patch.iter().any(|step| matches!(step["op"].as_str(), Some("copy" | "move" | "test"))) {
@@ -296,4 +358,18 @@ impl Snapshot {
         }
         text
     }
+}
+
+/// After a failed read only a refusal stands. An exemption may lift a policy's, so the failure is kept beside it.
+fn after_reads(mut ruling: Ruling, failed_read: Option<String>) -> Result<Ruling, HookError> {
+    match failed_read {
+        Some(why) if !ruling.refuses() => return Err(HookError::UnreliableView(why)),
+        Some(why) if ruling.denial.is_none() => {
+            ruling.patch.clear();
+            ruling.results.retain(|result| result.outcome != PolicyOutcome::Pass);
+            ruling.results.push(Policy::PLUGIN.error(why));
+        }
+        _ => {}
+    }
+    Ok(ruling)
 }

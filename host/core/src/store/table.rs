@@ -144,6 +144,10 @@ impl Table {
         self.losses.load(Relaxed) != self.losses_mended
     }
 
+    pub(crate) fn was_listed(&self) -> bool {
+        self.was_listed
+    }
+
     /// Whether it is out of reach, but holds what was there before.
     pub(crate) fn is_last_known(&self) -> bool {
         self.was_listed && matches!(self.sync, SyncState::Unavailable(_))

@@ -2,6 +2,7 @@
 
 pub(crate) mod children;
 mod gaps;
+pub(crate) mod host;
 pub(crate) mod index;
 pub(crate) mod reader;
 pub(crate) mod reads;
@@ -15,7 +16,7 @@ use crate::{
     Name, Object, Rights, SyncState, Table,
     access::TableId,
     secrets::redact::{self, RedactionPatterns},
-    view::index::Index,
+    view::{index::Index, reads::Reads},
 };
 
 /// Where an object is, or would be, in a view.
@@ -56,6 +57,16 @@ pub(crate) enum Unready {
     Unavailable(String),
 }
 
+/// What the hook `prepare` last ran on.
+#[derive(Clone, Default)]
+pub(crate) struct Prepared {
+    /// See [`CallHost::preparation`](crate::CallHost::preparation). None for a plugin without that hook.
+    pub id: Option<u64>,
+    /// See [`Snapshot::policy_generation`](crate::Snapshot::policy_generation).
+    pub generation: u64,
+    pub reads: Reads,
+}
+
 #[derive(Clone)]
 pub(crate) struct View {
     pub rights: Arc<Rights>,
@@ -64,6 +75,9 @@ pub(crate) struct View {
     pub index: Index,
     /// The objects on which `observe` failed, whose entries the index may lack.
     pub unobserved: OrdSet<Address>,
+    /// The hook `extend` wants a kind observed that it can't have.
+    pub lacks_a_watch: bool,
+    pub prepared: Prepared,
 }
 
 impl View {
@@ -75,6 +89,8 @@ impl View {
             bodies: HashMap::new(),
             index: Index::default(),
             unobserved: OrdSet::new(),
+            lacks_a_watch: false,
+            prepared: Prepared::default(),
         }
     }
 
@@ -150,7 +166,7 @@ impl View {
 
     /// Whether every watched object has been observed, so that what is not implied does not exist.
     pub(crate) fn index_is_whole(&self) -> bool {
-        self.unobserved.is_empty() && self.index_sources().is_ok()
+        self.unobserved.is_empty() && !self.lacks_a_watch && self.index_sources().is_ok()
     }
 
     pub(crate) fn holds_bodies(&self, table: TableId) -> bool {

@@ -8,13 +8,15 @@ use std::{
     },
 };
 
-use reeve_contract::{Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
+use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
 
 use crate::{
-    Object,
+    CallHost, Cursors, Object, SharedHost,
+    access::TableId,
     view::{
         Address, Unready, View,
         children::Children,
+        host::Cursor,
         reads::{Query, Read},
     },
 };
@@ -26,14 +28,25 @@ const MAX_KEY_BYTES: usize = 4096;
 /// is for the log and status.
 pub(crate) const SOURCE_IS_OUT: &str = "a source that it reads is unavailable";
 
-/// The reads offered to one call.
-pub type SharedHost = Arc<dyn Host + Send + Sync>;
+/// Which kind of call it serves. That decides what a failed read spoils.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Its answer leads to writes, so any failed read counts.
+    Writes,
+    Decision,
+    Prepare,
+    /// It may try to read the kinds that it is about to ask for.
+    Extend,
+}
 
 pub(crate) struct Reader {
     view: Arc<View>,
     /// None for a decision, which has no children and subscribes to nothing.
     children: Option<Arc<Children>>,
     now_ms: u64,
+    purpose: Purpose,
+    /// A policy is running, which alone fails if a read does.
+    is_isolated: AtomicBool,
     /// Its errors may reach whoever made a request.
     answers_a_caller: bool,
     /// The index may lack entries that matter to this call.
@@ -51,6 +64,8 @@ pub(crate) struct CallReads {
     pub waiting: bool,
     /// The call did not see everything, for this reason, so its answer removes nothing.
     pub failed_read: Option<String>,
+    /// The tables whose changes `prepare` asked for. It does not subscribe to them.
+    pub followed: BTreeSet<TableId>,
 }
 
 impl Reader {
@@ -61,17 +76,48 @@ impl Reader {
     /// It records its reads, since the reply's writes rest on them.
     pub(crate) fn for_request(view: Arc<View>, now_ms: u64) -> Self {
         let has_gap = !view.unobserved.is_empty();
-        Self { children: Some(Arc::default()), ..Self::for_decision(view, now_ms, has_gap, false) }
+        Self { purpose: Purpose::Writes, ..Self::for_decision(view, now_ms, has_gap, false).recording() }
+    }
+
+    /// For `prepare` or `extend`. A gap in the index fails the decisions that it concerns, and not these.
+    pub(crate) fn for_setup(view: Arc<View>, purpose: Purpose) -> Self {
+        Self { purpose, ..Self::for_decision(view, 0, false, false) }
+    }
+
+    pub(crate) fn recording(self) -> Self {
+        Self { children: Some(Arc::default()), index_checked: false.into(), ..self }
+    }
+
+    /// What `prepare` looked up counts as looked up by this call.
+    pub(crate) fn inherit_lookups(&self) {
+        if self.has_gap && self.view.prepared.reads.0.binary_search(&Read::IndexHealth).is_ok() {
+            drop(self.check_index());
+        }
     }
 
     /// With `index_is_whole`, lookups skip their checks.
     pub(crate) fn for_decision(view: Arc<View>, now_ms: u64, has_gap: bool, index_is_whole: bool) -> Self {
         let (record, index_checked) = (Mutex::default(), index_is_whole.into());
-        Self { view, children: None, now_ms, answers_a_caller: true, has_gap, record, index_checked }
+        let (purpose, is_isolated) = (Purpose::Decision, false.into());
+        Self {
+            view,
+            children: None,
+            now_ms,
+            purpose,
+            is_isolated,
+            answers_a_caller: true,
+            has_gap,
+            record,
+            index_checked,
+        }
     }
 
     pub(crate) fn take_reads(&self) -> CallReads {
         std::mem::take(&mut self.record())
+    }
+
+    pub(crate) fn failed_read(&self) -> Option<String> {
+        self.record().failed_read.clone()
     }
 
     fn record(&self) -> MutexGuard<'_, CallReads> {
@@ -97,7 +143,36 @@ impl Reader {
         } else {
             read()
         };
-        result.inspect_err(|error| self.record().failed_read = Some(error.to_string()))
+        result.inspect_err(|error| {
+            let spoils_the_call = match (self.purpose, error) {
+                (Purpose::Writes, _) => true,
+                (Purpose::Extend, ReadError::Denied(_)) => false,
+                _ => !self.is_isolated.load(Relaxed),
+            };
+            if spoils_the_call {
+                self.record().failed_read = Some(error.to_string());
+            }
+        })
+    }
+
+    fn changes_in(&self, id: TableId, kind: &Kind, cursors: &mut Cursors) -> Result<Changes, ReadError> {
+        let rights = self.view.rights.on(kind, Right::Read)?;
+        let table = self.view.table_at(id, "").map_err(|unready| self.unavailable(unready))?;
+        let seen = cursors.take(kind).filter(|cursor| cursor.rights.on(kind, Right::Read).is_ok_and(|it| it == rights));
+        let mut changes = Changes { reset: seen.is_none(), ..Changes::default() };
+        let seen = seen.map(|cursor| cursor.table).unwrap_or_default();
+        for change in seen.changes_to(table).filter(|change| rights.allows(Right::Read, change.name)) {
+            let reference = change.name.reference(kind);
+            match change.new {
+                Some(object) => {
+                    let body = self.present(Address { table: id, name: change.name.clone() }, object, Detail::Whole)?;
+                    changes.changed.push(reeve_contract::Object { reference, body });
+                }
+                None => changes.removed.push(reference),
+            }
+        }
+        cursors.put(Cursor { kind: kind.clone(), rights: self.view.rights.clone(), table: table.clone() });
+        Ok(changes)
     }
 
     fn unavailable(&self, unready: Unready) -> ReadError {
@@ -128,6 +203,40 @@ impl Reader {
         self.note(|| Read::Body(address.clone()))?;
         let whole = self.view.body(&address).map_err(|unready| self.unavailable(unready))?;
         Ok(self.view.present(address.table, whole, detail))
+    }
+}
+
+impl CallHost for Reader {
+    fn changes(&self, kind: &Kind, cursors: &mut Cursors) -> Result<Changes, ReadError> {
+        let table = || {
+            self.view.rights.on(kind, Right::Read)?;
+            match self.view.rights.tables_of(kind).collect::<Vec<_>>()[..] {
+                [id] => Ok(id),
+                _ => Err(ReadError::Invalid(format!("the changes of {kind} can be had under one prefix only"))),
+            }
+        };
+        if self.purpose == Purpose::Prepare {
+            let id = table()?;
+            self.record().followed.insert(id);
+            return self.changes_in(id, kind, cursors);
+        }
+        self.read(&[""], || {
+            let id = table()?;
+            self.note(|| Read::List(id, Arc::default()))?;
+            self.changes_in(id, kind, cursors)
+        })
+    }
+
+    fn isolate_reads(&self, is_on: bool) {
+        self.is_isolated.store(is_on, Relaxed);
+    }
+
+    fn preparation(&self) -> Option<u64> {
+        self.view.prepared.id
+    }
+
+    fn for_prepare(&self) -> Option<SharedHost> {
+        Some(Arc::new(Self::for_setup(self.view.clone(), Purpose::Prepare)))
     }
 }
 

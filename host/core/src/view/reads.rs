@@ -10,7 +10,17 @@ use crate::{
     view::{Address, children::UnitId},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What one call read, sorted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reads(pub(crate) Arc<[Read]>);
+
+impl From<BTreeSet<Read>> for Reads {
+    fn from(reads: BTreeSet<Read>) -> Self {
+        Self(reads.into_iter().collect())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Read {
     /// An object, or its absence.
     Object(Address),
@@ -38,7 +48,7 @@ impl Read {
 }
 
 /// A parsed [`Filter`]. It sorts by namespace first, so that a change meets only the lists of its own.
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Query {
     namespace: String,
     prefix: String,

@@ -84,11 +84,15 @@ impl Expect {
         }
     }
 
-    pub fn ruling(Ruling { denial, patch, warnings }: &Ruling) -> Self {
-        let verdict = denial
-            .as_ref()
-            .map_or(Self::with_reason(ExpectedVerdict::Allow, ""), |why| Self::with_reason(ExpectedVerdict::Deny, why));
-        Self { warnings: Some(warnings.clone()), patch: Some(patch.iter().cloned().map(Data).collect()), ..verdict }
+    pub fn ruling(ruling: &Ruling) -> Self {
+        let verdict = ruling.refusal().map_or(Self::with_reason(ExpectedVerdict::Allow, ""), |why| {
+            Self::with_reason(ExpectedVerdict::Deny, &why)
+        });
+        Self {
+            warnings: Some(ruling.all_warnings()),
+            patch: Some(ruling.patch.iter().cloned().map(Data).collect()),
+            ..verdict
+        }
     }
 
     pub fn answer(Answer { actions, children, summary, revisit_after, complete }: &Answer) -> Self {

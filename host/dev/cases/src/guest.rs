@@ -3,10 +3,11 @@
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
 use reeve_contract::{
-    Answer, Child, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Observation, Packed, ReadError, Work,
+    Answer, Child, Detail, Extension, Filter, Host, Kind, Level, Object, ObjectRef, Observation, Packed, ReadError,
+    Work,
 };
-use reeve_core::{Guest, SharedHost};
-use reeve_sandbox::{Call, CallError, Plugin};
+use reeve_core::{CallHost, Guest, SharedHost};
+use reeve_sandbox::{Call, CallError, Hook, Plugin};
 
 use crate::Bytes;
 
@@ -41,16 +42,34 @@ impl Guest for Sandboxed {
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, CallError> {
         self.finish(self.plugin.reconcile(host, work))
     }
+
+    fn extend(&mut self, host: SharedHost) -> Result<Extension, CallError> {
+        self.finish(self.plugin.extend(host))
+    }
+
+    fn prepares(&self) -> bool {
+        self.plugin.hooks().contains(&Hook::Prepare)
+    }
+
+    fn prepare(&mut self, host: SharedHost) -> Result<(), CallError> {
+        self.finish(self.plugin.prepare(&host))
+    }
 }
 
 /// The host, with a step's `index` over its own.
 pub(crate) fn overlay(host: SharedHost, index: &Index) -> SharedHost {
-    Arc::new(Overlay { host, index: index.clone() })
+    if index.is_empty() { host } else { Arc::new(Overlay { host, index: index.clone() }) }
 }
 
 struct Overlay {
     host: SharedHost,
     index: Index,
+}
+
+impl CallHost for Overlay {
+    fn isolate_reads(&self, is_on: bool) {
+        self.host.isolate_reads(is_on);
+    }
 }
 
 impl Host for Overlay {

@@ -30,7 +30,10 @@ fn names_built_in(rules: &[Admits], kind: &Kind) -> bool {
 
 /// The types whose objects must be listed, each in the first of its versions that a rule names. The workloads are among
 /// them if anything that they make is, since a violation is listed on its workload.
-pub fn audited_types<'a>(rules: &[Admits], served: impl IntoIterator<Item = &'a ResourceType>) -> Vec<&'a ResourceType> {
+pub fn audited_types<'a>(
+    rules: &[Admits],
+    served: impl IntoIterator<Item = &'a ResourceType>,
+) -> Vec<&'a ResourceType> {
     let needs_workloads = workload::kinds().filter_map(workload::made_by).any(|made| names_built_in(rules, made));
     let is_audited = |found: &&ResourceType| {
         let is_workload = || workload::kinds().any(|kind| *kind == found.to_kind());
@@ -54,7 +57,8 @@ pub fn is_history(kind: &Kind, object: &Value) -> bool {
     let has_ended = if *kind == Kind::POD {
         status["phase"] == "Succeeded" || status["phase"] == "Failed"
     } else if *kind == workload::JOB {
-        items(&status["conditions"]).any(|it| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True")
+        items(&status["conditions"])
+            .any(|it| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True")
     } else {
         *kind == workload::REPLICA_SET && object["spec"]["replicas"] == 0
     };
@@ -88,7 +92,13 @@ mod tests {
     fn audited(rules: &[Admits]) -> Vec<String> {
         let custom = |(group, version, kind): (&str, &str, &str)| {
             let plural = format!("{}s", kind.to_lowercase());
-            ResourceType { group: group.into(), version: version.into(), kind: kind.into(), plural, ..Default::default() }
+            ResourceType {
+                group: group.into(),
+                version: version.into(),
+                kind: kind.into(),
+                plural,
+                ..Default::default()
+            }
         };
         let more = [
             ("example.com", "v2", "Widget"),
@@ -97,7 +107,10 @@ mod tests {
             ("reeve.dev", "v1", "SavedChunk"),
         ];
         let mut served = [Resources::built_in().0, more.map(custom).into()].concat();
-        served.iter_mut().filter(|found| found.kind != "SubjectAccessReview").for_each(|it| it.verbs = vec!["watch".into()]);
+        served
+            .iter_mut()
+            .filter(|found| found.kind != "SubjectAccessReview")
+            .for_each(|it| it.verbs = vec!["watch".into()]);
         audited_types(rules, &served).into_iter().map(|found| format!("{}/{}", found.kind, found.version)).collect()
     }
 

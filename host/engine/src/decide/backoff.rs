@@ -1,4 +1,4 @@
-//! Backs a plugin off for a caller whose calls keep failing at great cost. It is never backed off
+//! Backs a plugin, or one of its policies, off for a caller whose calls keep failing at great cost. It is never backed off
 //! for anyone else, since any number of callers may be one tenant's accounts.
 
 use std::{
@@ -9,6 +9,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use reeve_contract::Review;
+use reeve_core::PolicyId;
 
 /// After this many failures in a row, the caller is backed off.
 const FAILURES: u32 = 3;
@@ -22,6 +24,12 @@ const FORGET_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Caller<'a> {
     pub user: &'a str,
     pub namespace: &'a str,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn of(review: &'a Review) -> Self {
+        Self { user: &review.subject.user, namespace: &review.target.namespace }
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +46,18 @@ struct Failures {
     last_try: Instant,
 }
 
+impl Failures {
+    fn turns_away(&mut self, now: impl FnOnce() -> Instant) -> bool {
+        let Some(pauses) = self.failures.checked_sub(FAILURES) else { return false };
+        let now = now();
+        let is_too_soon = now.duration_since(self.last_try) < PAUSES[(pauses as usize).min(PAUSES.len() - 1)];
+        if !is_too_soon {
+            self.last_try = now;
+        }
+        is_too_soon
+    }
+}
+
 impl CallerBackoff {
     /// Whether this caller's request should fail at once.
     pub(super) fn turns_away(&self, caller: Caller, now: impl FnOnce() -> Instant) -> bool {
@@ -46,13 +66,7 @@ impl CallerBackoff {
         }
         let key = self.hasher.hash_one(caller);
         let mut streaks = self.streaks.lock();
-        let Some(backoff) = streaks.get_mut(&key).filter(|backoff| backoff.failures >= FAILURES) else { return false };
-        let (now, pause) = (now(), PAUSES[((backoff.failures - FAILURES) as usize).min(PAUSES.len() - 1)]);
-        let is_too_soon = now.duration_since(backoff.last_try) < pause;
-        if !is_too_soon {
-            backoff.last_try = now;
-        }
-        is_too_soon
+        streaks.get_mut(&key).is_some_and(|streak| streak.turns_away(now))
     }
 
     pub(super) fn extend(&self, caller: Caller, now: Instant) {
@@ -71,6 +85,52 @@ impl CallerBackoff {
             streaks.remove(&key);
             self.has_any.store(!streaks.is_empty(), Relaxed);
         }
+    }
+}
+
+/// As [`CallerBackoff`], for each of a plugin's policies by itself.
+#[derive(Default)]
+pub(super) struct PolicyBackoff {
+    has_any: AtomicBool,
+    /// By the hash of the caller and the generation of the policies, so that an edit gets a fresh start.
+    streaks: Mutex<HashMap<u64, HashMap<PolicyId, Failures>>>,
+    hasher: RandomState,
+}
+
+impl PolicyBackoff {
+    /// The policies that should fail at once for this caller.
+    pub(super) fn turned_away(&self, caller: Caller, generation: u64, now: impl Fn() -> Instant) -> Vec<PolicyId> {
+        if !self.has_any.load(Relaxed) {
+            return Vec::new();
+        }
+        let mut all = self.streaks.lock();
+        let streaks = all.get_mut(&self.hasher.hash_one((caller, generation))).into_iter().flatten();
+        streaks.filter_map(|(policy, streak)| streak.turns_away(&now).then(|| policy.clone())).collect()
+    }
+
+    /// Takes the policies that failed at great cost in one call. A policy that `has_answered` starts afresh.
+    pub(super) fn note(
+        &self,
+        (caller, generation): (Caller, u64),
+        failed: Vec<PolicyId>,
+        has_answered: impl Fn(&PolicyId) -> bool,
+        now: impl FnOnce() -> Instant,
+    ) {
+        if failed.is_empty() && !self.has_any.load(Relaxed) {
+            return;
+        }
+        let (mut all, now) = (self.streaks.lock(), now());
+        let streaks = all.entry(self.hasher.hash_one((caller, generation))).or_default();
+        streaks.retain(|policy, _| failed.contains(policy) || !has_answered(policy));
+        for policy in failed {
+            let failures = streaks.get(&policy).map_or(1, |streak| streak.failures.saturating_add(1));
+            streaks.insert(policy, Failures { failures, last_try: now });
+        }
+        all.retain(|_, streaks| {
+            streaks.retain(|_, streak| now.duration_since(streak.last_try) < FORGET_AFTER);
+            !streaks.is_empty()
+        });
+        self.has_any.store(!all.is_empty(), Relaxed);
     }
 }
 
@@ -101,6 +161,23 @@ mod tests {
         }
         streaks.end(MALLORY);
         assert!(!streaks.turns_away(MALLORY, || now));
+    }
+
+    #[test]
+    fn a_policy_is_backed_off_for_one_caller_until_it_answers_or_is_edited() {
+        let (backoff, now) = (PolicyBackoff::default(), Instant::now());
+        let slow = || vec![("slow".to_owned(), String::new())];
+        for _ in 0..FAILURES {
+            assert_eq!(backoff.turned_away(MALLORY, 1, || now), []);
+            backoff.note((MALLORY, 1), slow(), |_| true, || now);
+        }
+        backoff.note((ALICE, 1), Vec::new(), |_| true, || now);
+        backoff.note((MALLORY, 1), Vec::new(), |(name, _)| name == "other", || now);
+        assert_eq!(backoff.turned_away(MALLORY, 1, || now), slow());
+        assert_eq!(backoff.turned_away(ALICE, 1, || now), []);
+        assert_eq!(backoff.turned_away(MALLORY, 2, || now), []);
+        backoff.note((MALLORY, 1), Vec::new(), |_| true, || now);
+        assert_eq!(backoff.turned_away(MALLORY, 1, || now), []);
     }
 
     #[test]

@@ -7,14 +7,16 @@ use std::{
 
 use parking_lot::Mutex;
 use reeve_contract::{
-    KUBERNETES, Kind, Level, Object, ObjectRef, Observation, Question, Request, Review, Ruling, Verdict,
+    KUBERNETES, Kind, Level, Object, ObjectRef, Observation, PolicyOutcome, Question, Request, Review, Ruling, Verdict,
 };
-use reeve_core::{Handled, HookError, Input, Rights, SecretFields, Snapshot};
-use reeve_sandbox::{Call, CallError, Hook};
+use reeve_core::{
+    Handled, HookError, Input, InvalidAnswer, PolicyId, Reads, Rights, SecretFields, SharedHost, Snapshot,
+};
+use reeve_sandbox::{AdmitOptions, Call, CallError, Hook};
 
 use super::{
     Phase, Published,
-    backoff::{Caller, CallerBackoff},
+    backoff::{Caller, CallerBackoff, PolicyBackoff},
     decision::SEE_THE_LOG,
     patch,
 };
@@ -26,6 +28,8 @@ const SLOW_CALL: Duration = Duration::from_millis(5);
 const CURRENT_WITHIN: Duration = Duration::from_secs(1);
 
 type Logs = Vec<(Level, String)>;
+/// A ruling, and when mutating, the object as its patch leaves it.
+type Ruled = Result<(Ruling, Option<String>), HookError>;
 
 pub(crate) struct Decider {
     pub name: Arc<str>,
@@ -33,11 +37,13 @@ pub(crate) struct Decider {
     /// Stands for its code, its settings and what it may see.
     pub revision: String,
     pub mode: Mode,
+    /// The description's. See [`Decider::live_rights`].
     pub rights: Rights,
     metered: Arc<MeteredPlugin>,
     published: Arc<Published>,
     stale_after: Duration,
     costly_failures: CallerBackoff,
+    costly_policies: PolicyBackoff,
     log: Mutex<PluginLog>,
 }
 
@@ -50,11 +56,12 @@ impl Decider {
         published: Arc<Published>,
         stale_after: Duration,
     ) -> Self {
-        let rights = published.snapshot.load().rights().clone();
+        let rights = published.described_rights.clone();
         Self {
             name: metered.label.as_str().into(),
             digest: digest.into(),
             costly_failures: CallerBackoff::default(),
+            costly_policies: PolicyBackoff::default(),
             log: Mutex::new(PluginLog::new(metered.label.clone())),
             revision,
             mode,
@@ -63,6 +70,16 @@ impl Decider {
             published,
             stale_after,
         }
+    }
+
+    /// With what its `extend` hook has added.
+    pub(crate) fn live_rights(&self) -> Arc<Rights> {
+        self.published.snapshot.load().shared_rights()
+    }
+
+    /// Whether it runs stored policies, so that a ruling with no results means that none applied.
+    pub(crate) fn holds_policies(&self) -> bool {
+        self.metered.has(Hook::Extend) || self.metered.has(Hook::Prepare)
     }
 
     pub(super) fn subjects(&self) -> Vec<String> {
@@ -100,50 +117,96 @@ impl Decider {
             |host| self.finish(caller, Hook::Authorize, self.metered.plugin.authorize(host, question), &mut logs);
         let verdict = snapshot.authorize(now_ms, question, hook);
         self.write_log(logs, |message| snapshot.redact(message));
-        self.record(snapshot, now_ms, &verdict, || Input::Authorize(question.clone()));
+        self.record(snapshot, now_ms, verdict.as_ref().err(), || Input::Authorize(question.clone()));
         match verdict? {
             Verdict::Allow(_) if lag > CURRENT_WITHIN && domain == KUBERNETES => Snapshot::instead_of_allow(domain),
             verdict => Ok(verdict),
         }
     }
 
-    /// When mutating, it also returns the object as the ruling's patch leaves it.
-    pub(super) fn admit(
-        &self,
-        now_ms: u64,
-        phase: Phase,
-        review: &Review,
-        fields: &SecretFields,
-    ) -> Result<(Ruling, Option<String>), HookError> {
-        let caller = Caller { user: &review.subject.user, namespace: &review.target.namespace };
-        let snapshot = self.published.snapshot.load();
+    pub(super) fn admit(&self, now_ms: u64, phase: Phase, review: &Review, fields: &SecretFields) -> Ruled {
+        let (caller, snapshot) = (Caller::of(review), self.published.snapshot.load());
         self.check_callable(caller, self.lag(&snapshot, &review.domain, caller.namespace))?;
-        let mut logs = Vec::new();
+        let (mut logs, mut patched, mut failed_policy) = (Vec::new(), None, None);
         let hook = |host, review: &Review, logs: &mut _| {
-            let call = self.metered.plugin.admit(host, review);
-            let used_index = call.used_index;
-            let ruling = self.finish(caller, Hook::Admit, call, logs)?;
-            if used_index && phase == Phase::Validate && ruling.denial.is_none() {
-                self.check_observable(&snapshot, review)?;
-            }
-            Ok(ruling)
+            let call = self.call_admit(&snapshot, host, review, false);
+            failed_policy = call.failed_policies.first().map(ToString::to_string);
+            self.note_cost(caller, &call);
+            self.check_ruling(&snapshot, phase, review, call, logs)
         };
-        let mut patched = None;
-        let try_patch = |ruling: &Ruling| {
-            if phase == Phase::Mutate && ruling.denial.is_none() && !ruling.patch.is_empty() {
-                patched = Some(patch::apply(review.object.as_deref(), &ruling.patch)?);
-            }
-            Ok(())
-        };
+        let try_patch = |ruling: &Ruling| try_patch(phase, review, ruling).map(|object| patched = object);
         let ruling = snapshot.admit(now_ms, review, fields, &mut logs, hook, try_patch);
         self.write_log(logs, |message| message);
-        self.record(&snapshot, now_ms, &ruling, || {
+        // The snapshot can't redact the secrets of the admitted object itself.
+        let failed_policy = failed_policy.map(|failure| match fields.has_any_in(&review.target.kind) {
+            true => CallError::Returned("one of its policies failed".into()).into(),
+            false => CallError::Returned(snapshot.redact(failure)).into(),
+        });
+        self.record(&snapshot, now_ms, ruling.as_ref().err().or(failed_policy.as_ref()), || {
             let mut shown = review.clone();
             let bodies = [&mut shown.object, &mut shown.old_object].into_iter().flatten();
             bodies.for_each(|body| snapshot.mask(body, &review.target, fields));
             Input::Admit(shown)
         });
         Ok((ruling?, patched))
+    }
+
+    /// As [`Decider::admit`], for an audit: with the snapshot that it ran on, and what it read there.
+    /// Every object has the same user, so the plugin is never backed off. Nothing is recorded.
+    pub(super) fn admit_reading(
+        &self,
+        now_ms: u64,
+        phase: Phase,
+        review: &Review,
+        fields: &SecretFields,
+    ) -> (Ruled, Arc<Snapshot>, Reads) {
+        let snapshot = self.snapshot();
+        if let Err(stale) = self.check_current(self.lag(&snapshot, &review.domain, &review.target.namespace)) {
+            return (Err(stale), snapshot, Reads::default());
+        }
+        let (mut logs, mut patched) = (Vec::new(), None);
+        let hook = |host, review: &Review, logs: &mut _| {
+            self.check_ruling(&snapshot, phase, review, self.call_admit(&snapshot, host, review, true), logs)
+        };
+        let try_patch = |ruling: &Ruling| try_patch(phase, review, ruling).map(|object| patched = object);
+        let (ruling, reads) = snapshot.admit_reading(now_ms, review, fields, &mut logs, hook, try_patch);
+        self.write_log(logs, |message| message);
+        (ruling.map(|ruling| (ruling, patched)), snapshot, reads)
+    }
+
+    /// Keeps track of the policies that fail at great cost. A command has all the time that it needs.
+    fn call_admit(&self, snapshot: &Snapshot, host: SharedHost, review: &Review, is_audit: bool) -> Call<Ruling> {
+        let (caller, generation) = (Caller::of(review), snapshot.policy_generation());
+        let backed_off = self.costly_policies.turned_away(caller, generation, Instant::now);
+        let call = self.metered.plugin.admit_with(host, review, AdmitOptions { backed_off, is_audit });
+        if !self.metered.is_offline {
+            // Any trap costs a prepared instance.
+            let is_prepared = snapshot.preparation().is_some();
+            let costly = call.failed_policies.iter().filter(|it| is_prepared || is_costly(&it.error, it.elapsed));
+            let has_answered = |(name, rule): &PolicyId| {
+                let mut results = call.result.iter().flat_map(|ruling| &ruling.results);
+                results.any(|it| it.policy == *name && it.rule == *rule && it.outcome != PolicyOutcome::Error)
+            };
+            let costly = costly.map(|failed| failed.id.clone()).collect();
+            self.costly_policies.note((caller, generation), costly, has_answered, Instant::now);
+        }
+        call
+    }
+
+    fn check_ruling(
+        &self,
+        snapshot: &Snapshot,
+        phase: Phase,
+        review: &Review,
+        call: Call<Ruling>,
+        logs: &mut Logs,
+    ) -> Result<Ruling, HookError> {
+        let used_index = call.used_index;
+        let ruling = self.metered.finish(Hook::Admit, call, logs)?;
+        if used_index && phase == Phase::Validate && ruling.denial.is_none() {
+            self.check_observable(snapshot, review)?;
+        }
+        Ok(ruling)
     }
 
     /// Other namespaces go on being judged by an index that lacks an object on which `observe` fails. So a
@@ -169,7 +232,9 @@ impl Decider {
         let hook = |host| self.finish(caller, Hook::Request, self.metered.plugin.request(host, &shown), &mut logs);
         let handled = snapshot.request(now_ms, hook);
         self.write_log(logs, |message| snapshot.redact(message));
-        self.record(&snapshot, now_ms, &handled, || Input::Request(shown, subject.map(|(target, _)| target.clone())));
+        self.record(&snapshot, now_ms, handled.as_ref().err(), || {
+            Input::Request(shown, subject.map(|(target, _)| target.clone()))
+        });
         match handled {
             Err(error) if error.is_private() => {
                 // The decision log has no line for this hook.
@@ -189,9 +254,7 @@ impl Decider {
     }
 
     fn check_callable(&self, caller: Caller, lag: Duration) -> Result<(), HookError> {
-        if lag > self.stale_after {
-            return Err(HookError::NotCalled("its index has fallen behind its watches".into()));
-        }
+        self.check_current(lag)?;
         if self.costly_failures.turns_away(caller, Instant::now) {
             let why = "it is backed off for this user, whose last calls ran out of memory, or ran long and failed";
             return Err(HookError::NotCalled(why.into()));
@@ -199,27 +262,34 @@ impl Decider {
         Ok(())
     }
 
-    /// Keeps track of the callers whose calls fail at great cost.
-    fn finish<T>(&self, caller: Caller, hook: Hook, call: Call<T>, logs: &mut Logs) -> Result<T, CallError> {
-        match &call.result {
-            // A quick panic costs little, and is not worth turning away the user's sound requests for.
-            Err(error) if call.elapsed < SLOW_CALL && !matches!(error, CallError::Memory(_)) => {}
-            Err(CallError::Busy) => {}
-            Err(_) => self.costly_failures.extend(caller, Instant::now()),
-            Ok(_) => self.costly_failures.end(caller),
+    fn check_current(&self, lag: Duration) -> Result<(), HookError> {
+        if lag > self.stale_after {
+            return Err(HookError::NotCalled("its index has fallen behind its watches".into()));
         }
+        Ok(())
+    }
+
+    fn finish<T>(&self, caller: Caller, hook: Hook, call: Call<T>, logs: &mut Logs) -> Result<T, CallError> {
+        self.note_cost(caller, &call);
         self.metered.finish(hook, call, logs)
     }
 
-    fn record<T>(
-        &self,
-        snapshot: &Snapshot,
-        now_ms: u64,
-        result: &Result<T, HookError>,
-        input: impl FnOnce() -> Input,
-    ) {
+    /// Keeps track of the callers whose calls fail at great cost.
+    fn note_cost<T>(&self, caller: Caller, call: &Call<T>) {
+        match &call.result {
+            Err(CallError::Busy) => {}
+            Err(CallError::Trap(_)) if self.metered.has(Hook::Prepare) => {
+                self.costly_failures.extend(caller, Instant::now())
+            }
+            Err(error) if is_costly(error, call.elapsed) => self.costly_failures.extend(caller, Instant::now()),
+            Err(_) => {}
+            Ok(_) => self.costly_failures.end(caller),
+        }
+    }
+
+    fn record(&self, snapshot: &Snapshot, now_ms: u64, failure: Option<&HookError>, input: impl FnOnce() -> Input) {
         if snapshot.is_ready() {
-            self.metered.recorder.call_ended(result.as_ref().err(), || snapshot.replay(input(), now_ms));
+            self.metered.recorder.call_ended(failure, || snapshot.replay(input(), now_ms));
         }
     }
 
@@ -228,4 +298,16 @@ impl Decider {
             self.log.lock().write(level, || redact(message));
         }
     }
+}
+
+/// A quick panic costs little, and is not worth turning away the user's sound requests for.
+fn is_costly(error: &CallError, elapsed: Duration) -> bool {
+    elapsed >= SLOW_CALL || matches!(error, CallError::Memory(_))
+}
+
+/// The object as the patch leaves it, if the patch counts. An exemption may lift a policy's refusal, so only
+/// the plugin's own makes it needless.
+fn try_patch(phase: Phase, review: &Review, ruling: &Ruling) -> Result<Option<String>, InvalidAnswer> {
+    let counts = phase == Phase::Mutate && ruling.denial.is_none() && !ruling.patch.is_empty();
+    counts.then(|| patch::apply(review.object.as_deref(), &ruling.patch)).transpose()
 }

@@ -120,6 +120,11 @@ impl Decisions {
         self.changes.lock().subscribe()
     }
 
+    /// For a worker to say that its plugin's rules have followed its policies.
+    pub(crate) fn notifier(&self) -> watch::Sender<()> {
+        self.changes.lock().clone()
+    }
+
     pub fn chain(&self) -> Arc<PolicyChain> {
         self.chain.load_full()
     }

@@ -7,7 +7,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use reeve_core::{Controller, Readiness, Snapshot};
+use reeve_core::{Controller, Readiness, Rights, Snapshot};
+use tokio::sync::watch;
 
 use super::atomic_instant::AtomicInstant;
 
@@ -16,9 +17,13 @@ const MAX_SNAPSHOT_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Published {
     pub(super) snapshot: ArcSwap<Snapshot>,
+    /// Before any extension.
+    pub(super) described_rights: Rights,
     taken: AtomicInstant,
     /// When the worker got changes that the snapshot still lacks, and that concern every namespace.
     behind_since: AtomicInstant,
+    /// Told when a snapshot has other rights than the last.
+    rules_changed: watch::Sender<()>,
 }
 
 impl Published {
@@ -40,8 +45,11 @@ impl Published {
 
     fn publish(&self, controller: &Controller) {
         self.taken.set_now();
-        self.snapshot.store(controller.snapshot().into());
+        let last = self.snapshot.swap(controller.snapshot().into());
         self.behind_since.clear();
+        if !Arc::ptr_eq(&last.shared_rights(), &controller.shared_rights()) {
+            self.rules_changed.send_replace(());
+        }
     }
 }
 
@@ -57,12 +65,23 @@ struct Backlog {
 }
 
 impl Publisher {
-    pub(crate) fn new(controller: &Controller) -> Self {
+    pub(crate) fn new(controller: &Controller, rules_changed: watch::Sender<()>) -> Self {
         let snapshot = ArcSwap::from_pointee(controller.snapshot());
         Self(
-            Arc::new(Published { snapshot, taken: AtomicInstant::unset(), behind_since: AtomicInstant::unset() }),
+            Arc::new(Published {
+                snapshot,
+                described_rights: controller.rights().clone(),
+                taken: AtomicInstant::unset(),
+                behind_since: AtomicInstant::unset(),
+                rules_changed,
+            }),
             Backlog::default(),
         )
+    }
+
+    /// Whether decisions are now made with this preparation, or a later one.
+    pub(crate) fn has_published(&self, preparation: Option<u64>) -> bool {
+        self.0.snapshot.load().preparation() >= preparation
     }
 
     /// Call it between the controller's steps, saying whether a table has changed since the last time.
@@ -96,7 +115,7 @@ impl Drop for Publisher {
 #[cfg(test)]
 mod tests {
     use reeve_contract::{Access, Answer, Description, Kind, Object, Observation, Work};
-    use reeve_core::{CallError, Grant, Guest, Owner, Rights, SharedHost, simulation::Simulation};
+    use reeve_core::{CallError, Grant, Guest, Owner, SharedHost, simulation::Simulation};
     use serde_json::json;
 
     use super::*;
@@ -118,7 +137,7 @@ mod tests {
         let description = Description::new("1").uses(Access::watch(&Kind::POD)).uses(Access::watch(&Kind::NAMESPACE));
         let owner = Owner { installation: "reeve".into(), plugin: "any".into() };
         let mut world = Simulation::new(owner, Rights::new(&description, &Grant::default()).unwrap(), Indifferent);
-        let publisher = Publisher::new(world.controller());
+        let publisher = Publisher::new(world.controller(), watch::Sender::default());
         if was_indexed {
             world.settle().unwrap();
             publisher.follow(world.controller(), true);

@@ -9,6 +9,7 @@ use std::{
 };
 
 use reeve_contract::{Child, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, Question, ReadError, Review};
+use reeve_core::CallHost;
 use reeve_sandbox::{CallError, Limits, Module, Plugin, Sandbox, Size};
 use serde_json::json;
 
@@ -32,6 +33,8 @@ struct Gate {
     arrived: AtomicUsize,
     closed: RwLock<()>,
 }
+
+impl CallHost for Gate {}
 
 impl Host for Gate {
     fn get(&self, _: &ObjectRef, _: Detail) -> Result<Option<String>, ReadError> {

@@ -9,6 +9,7 @@ use std::sync::{
 use reeve_contract::{
     Answer, Child, ChildState, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, ReadError, Unit, Work,
 };
+use reeve_core::CallHost;
 use reeve_sandbox::{Call, Plugin};
 
 /// Answers each read with what was asked, so that a test sees both directions.
@@ -29,6 +30,8 @@ impl World {
         Ok(asked + &" ".repeat(self.padding))
     }
 }
+
+impl CallHost for World {}
 
 impl Host for World {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {

@@ -1,7 +1,8 @@
 //! The host, as a module reaches it.
 
 use reeve_contract::{
-    Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Packed, ReadError, Unit,
+    Changes, Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Packed, Policy, PolicyAction,
+    PolicyResult, ReadError, Unit,
 };
 
 use super::host;
@@ -43,6 +44,29 @@ impl Host for Imports {
     fn now(&self) -> u64 {
         host::now()
     }
+}
+
+// These are not methods of `Host`, so that a module imports only those that it calls.
+
+pub(crate) fn changes(kind: &Kind) -> Result<Changes, ReadError> {
+    let host::Delta { reset, changed, removed } = host::changes(&kind.clone().into())?;
+    let (changed, removed) = (changed.into_iter().map(Into::into), removed.into_iter().map(Into::into));
+    Ok(Changes { reset, changed: changed.collect(), removed: removed.collect() })
+}
+
+pub(crate) fn report(result: PolicyResult) {
+    host::report(&serde_json::to_string(&result).unwrap_or_default());
+}
+
+pub(crate) fn isolate<T>(policy: Policy, run: impl FnOnce() -> T) -> Result<T, String> {
+    let on_failure = match policy.on_failure {
+        PolicyAction::Deny => host::PolicyAction::Deny,
+        PolicyAction::Warn => host::PolicyAction::Warn,
+        PolicyAction::Audit => host::PolicyAction::Audit,
+    };
+    host::begin_policy(policy.name, policy.rule, on_failure)?;
+    let ran = run();
+    host::end_policy().map(|()| ran)
 }
 
 pub(crate) fn log(level: Level, message: &str) {

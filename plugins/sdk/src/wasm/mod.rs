@@ -5,7 +5,7 @@
 
 mod convert;
 pub mod health;
-mod imports;
+pub(crate) mod imports;
 pub mod order;
 
 use std::{any::Any, cell::OnceCell, marker::PhantomData};
@@ -16,7 +16,7 @@ use self::{
     describe::reeve::plugin::{host, types},
     imports::Imports,
 };
-use crate::{Admit, Authorize, Context, Level, Observe, Plugin, Reconcile, Serve, settings};
+use crate::{Admit, Authorize, Context, Extends, Level, Observe, Plugin, Prepare, Reconcile, Serve, settings};
 
 pub mod describe {
     wit_bindgen::generate!({ path: "../../wit", world: "base", pub_export_macro: true, export_macro_name: "export" });
@@ -164,7 +164,8 @@ pub mod admit {
             let (subject, target) = (subject.into(), target.into());
             let review = crate::Review { domain, subject, operation, target, subresource, object, old_object, extra };
             call(|plugin: &P, cx| {
-                let crate::Ruling { denial, patch, warnings } = plugin.admit(cx, &review)?;
+                let crate::Ruling { denial, patch, warnings, results } = plugin.admit(cx, &review)?;
+                results.into_iter().for_each(|result| cx.report(result));
                 let patch = (!patch.is_empty()).then(|| serde_json::to_string(&patch)).transpose()?;
                 Ok(Ruling { denial, patch, warnings })
             })
@@ -196,6 +197,45 @@ pub mod request {
                     actions: reply.actions.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
                 })
             })
+        }
+    }
+}
+
+pub mod extend {
+    use exports::reeve::plugin::extend::Guest;
+
+    use super::{Exports, Extends, call};
+
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package reeve:sdk-extend; world extend-hook { export reeve:plugin/extend@1.0.0; }",
+        with: { "reeve:plugin/types@1.0.0": crate::wasm::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+
+    impl<P: Extends> Guest for Exports<P> {
+        fn extend() -> Result<String, String> {
+            call(|plugin: &P, cx| Ok(serde_json::to_string(&plugin.extend(cx)?)?))
+        }
+    }
+}
+
+pub mod prepare {
+    use exports::reeve::plugin::prepare::Guest;
+
+    use super::{Exports, Prepare, call};
+
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package reeve:sdk-prepare; world prepare-hook { export reeve:plugin/prepare@1.0.0; }",
+        generate_all,
+        pub_export_macro: true,
+    });
+
+    impl<P: Prepare> Guest for Exports<P> {
+        fn prepare() -> Result<(), String> {
+            call(|plugin: &P, cx| plugin.prepare(cx))
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use reeve_contract::{Child, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, ReadError};
-use reeve_core::{Reference, SharedHost};
+use reeve_core::{CallHost, Reference, SharedHost};
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_RECORDING_BYTES, input::as_it_was};
@@ -112,6 +112,8 @@ impl ReadLog {
     }
 }
 
+impl CallHost for ReadLog {}
+
 impl Host for ReadLog {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
         let object = |body| Object { reference: target.clone(), body };
@@ -175,6 +177,8 @@ impl Playback {
         }
     }
 }
+
+impl CallHost for Playback {}
 
 impl Host for Playback {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {

@@ -10,7 +10,7 @@ mod version;
 
 use std::{sync::Arc, thread};
 
-use reeve_contract::Description;
+use reeve_contract::{Description, Extended};
 use reeve_core::{Rights, RightsError};
 use reeve_sandbox::{CallError, Hook, LoadError, Module, Plugin, Sandbox};
 
@@ -223,6 +223,9 @@ fn hook_mismatch(description: &Description, hooks: &[Hook]) -> Option<String> {
     if [Hook::Order, Hook::Health].iter().any(|hook| hooks.contains(hook)) == description.orders.is_empty() {
         return Some("`orders` in its description, and an `order` or `health` hook, each need the other".into());
     }
+    if hooks.contains(&Hook::Prepare) && !hooks.contains(&Hook::Admit) {
+        return Some("it exports `prepare`, but no `admit` hook to prepare for".into());
+    }
     let api = &description.api;
     let declared = [
         (
@@ -231,7 +234,12 @@ fn hook_mismatch(description: &Description, hooks: &[Hook]) -> Option<String> {
             api.routes.len() + api.kinds.iter().filter(|kind| kind.pods || kind.probe).count(),
         ),
         (Hook::Authorize, "authorizes", description.authorizes.len()),
-        (Hook::Admit, "admits", description.admits.len()),
+        (
+            Hook::Admit,
+            "admits",
+            description.admits.len() + usize::from(description.extends.contains(&Extended::Admits)),
+        ),
+        (Hook::Extend, "extends", description.extends.len()),
     ];
     match declared.into_iter().find(|(hook, _, count)| hooks.contains(hook) != (*count > 0)) {
         Some((hook, field, 0)) => {

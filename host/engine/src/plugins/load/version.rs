@@ -93,8 +93,13 @@ impl VersionBuilder {
         let Loaded { paths, spec, description, rights, .. } = loaded;
         let no_thread = |error| paths.refusal(LoadPhase::Index, error);
 
-        let options =
-            WorkerOptions { name: &paths.name, revision: spec.revision(&rights), guard: spec.config.guard, mode };
+        let options = WorkerOptions {
+            name: &paths.name,
+            revision: spec.revision(&rights),
+            guard: spec.config.guard,
+            mode,
+            rules_changed: self.serving.decisions.notifier(),
+        };
         let worker = self.workers.start(plugin.clone(), rights.clone(), options).map_err(no_thread)?;
         let orderer = Orderer::new(&plugin, &description, &rights).filter(|_| mode == Mode::Enforce);
         let decider = worker.published.clone().map(|published| {
@@ -156,6 +161,12 @@ impl VersionBuilder {
             rights: rights.clone(),
         };
         let recorder = Recorder::new(self.recordings.clone(), version, self.serving.secret_fields());
-        Arc::new(MeteredPlugin::new(&paths.label, plugin.clone(), recorder, &self.workers.metrics))
+        Arc::new(MeteredPlugin::new(
+            &paths.label,
+            plugin.clone(),
+            recorder,
+            &self.workers.metrics,
+            self.workers.state.is_none(),
+        ))
     }
 }

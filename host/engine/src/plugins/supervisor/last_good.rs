@@ -15,7 +15,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
-use crate::{Origin, PluginConfig, PluginSpec, plugins::source::OfferedBy, reconcile::worker::AcceptedRevision};
+use crate::{
+    Origin, PluginConfig, PluginSpec,
+    plugins::source::OfferedBy,
+    reconcile::worker::{AcceptedRevision, SavedPolicies},
+};
 
 const FORMAT_VERSION: u32 = 1;
 const SUFFIX: &str = ".last-good";
@@ -50,6 +54,7 @@ struct Plugin {
     file: Arc<StateFile>,
     /// It stays for as long as the plugin does, even while no version runs.
     _accepted: AcceptedRevision,
+    _policies: SavedPolicies,
     /// The digest and config that were last read or written, and whether the file has been replaced since.
     stored: Option<(String, PluginConfig, watch::Receiver<()>)>,
 }
@@ -114,6 +119,7 @@ impl LastGood {
         // In a rolling upgrade, other replicas may still run what this one never had. Those files go once unused.
         if was_offered || !self.state.is_mirrored() {
             AcceptedRevision::new(&self.state, name).remove();
+            SavedPolicies::new(&self.state, name).remove();
             self.pins.remove(name);
         }
     }
@@ -191,7 +197,12 @@ impl LastGood {
     fn with<T>(&self, name: &str, use_it: impl FnOnce(&mut Plugin) -> T) -> T {
         let new = || {
             self.pins.keep(name);
-            Plugin { file: self.open(name).into(), _accepted: AcceptedRevision::new(&self.state, name), stored: None }
+            Plugin {
+                file: self.open(name).into(),
+                _accepted: AcceptedRevision::new(&self.state, name),
+                _policies: SavedPolicies::new(&self.state, name),
+                stored: None,
+            }
         };
         use_it(self.plugins.lock().entry(name.to_owned()).or_insert_with(new))
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use reeve_contract::{Answer, Level, Object, Observation, Work};
+use reeve_contract::{Answer, Extension, Level, Object, Observation, Work};
 use reeve_core::{Guest, HookError, ReplayInput, SharedHost};
 use reeve_sandbox::{Call, CallError, Hook};
 use tracing::{Span, field::Empty, info_span};
@@ -23,6 +23,10 @@ pub(crate) struct Sandboxed {
     pub rest: Duration,
     /// Of the last reconcile, for its writes to go under.
     pub span: Option<Span>,
+    /// The last step called `extend` or `prepare`.
+    pub ran_setup: bool,
+    /// The host for the last preparation, until the other instances are prepared with it.
+    prepared: Option<SharedHost>,
 }
 
 impl Sandboxed {
@@ -30,10 +34,19 @@ impl Sandboxed {
         Self {
             metered,
             span: None,
+            ran_setup: false,
+            prepared: None,
             failed: HashSet::new(),
             last_took: Duration::ZERO,
             logs: Vec::new(),
             rest: Duration::ZERO,
+        }
+    }
+
+    /// Until a preparation is published, decisions still need the instances of the last one.
+    pub(crate) fn prepare_the_rest(&mut self, is_published: impl FnOnce(Option<u64>) -> bool) {
+        if let Some(host) = self.prepared.take_if(|host| is_published(host.preparation())) {
+            self.metered.plugin.keep_prepared(&host);
         }
     }
 
@@ -64,6 +77,22 @@ impl Guest for Sandboxed {
         let call = span.in_scope(|| self.metered.plugin.reconcile(host, work));
         span.record("otel.status_code", if call.result.is_ok() { "ok" } else { "error" });
         self.finish(Hook::Reconcile, subject, call)
+    }
+
+    fn extend(&mut self, host: SharedHost) -> Result<Extension, CallError> {
+        self.ran_setup = true;
+        self.finish(Hook::Extend, Hook::Extend.to_string(), self.metered.plugin.extend(host))
+    }
+
+    fn prepares(&self) -> bool {
+        self.metered.has(Hook::Prepare)
+    }
+
+    fn prepare(&mut self, host: SharedHost) -> Result<(), CallError> {
+        self.ran_setup = true;
+        let call = self.metered.plugin.prepare(&host);
+        self.prepared = host.for_prepare().filter(|_| call.result.is_ok() && !self.metered.is_offline);
+        self.finish(Hook::Prepare, Hook::Prepare.to_string(), call)
     }
 
     fn last_took(&self) -> Duration {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use reeve_contract::Right;
-use reeve_core::{Controller, Failure, OwnershipKey};
+use reeve_core::{Controller, Failure, OwnershipKey, Rule};
 use reeve_sources::{KeyStore, Source};
 use tokio::{sync::mpsc::UnboundedSender, time::timeout};
 
@@ -24,7 +24,9 @@ impl KeyLoader {
     /// Starts on each source that signs its marks, and in which the plugin may own objects.
     pub(super) fn start(self, hub: &Hub, controller: &mut Controller) {
         let applied = controller.rights().each().filter(|(_, right, _)| *right == Right::Apply);
-        let sources = applied.filter_map(|(kind, ..)| Some((kind.source.to_string(), hub.source(kind).ok()?.clone())));
+        let extensible = controller.rights().extensible().iter().filter(|rule| rule.verbs.contains(&Right::Apply));
+        let kinds = applied.map(|(kind, ..)| kind.clone()).chain(extensible.flat_map(Rule::kinds));
+        let sources = kinds.filter_map(|kind| Some((kind.source.to_string(), hub.source(&kind).ok()?.clone())));
         let sources: BTreeMap<_, _> = sources.filter(|(_, source)| source.key_store().is_some()).collect();
         for (name, source) in sources {
             controller.await_key(&name);

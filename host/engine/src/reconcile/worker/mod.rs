@@ -4,7 +4,9 @@
 mod accepted;
 mod guest;
 mod keys;
+mod policies;
 mod run;
+mod tables;
 mod trace;
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Instant};
@@ -14,15 +16,15 @@ use reeve_core::{
     BatchId, Controller, DeletionLimits, Fetch, Handover, Hold, Owner, Progress, Readiness, Rights, Samples,
     StepResult, Tally,
 };
-use reeve_sandbox::Plugin;
+use reeve_sandbox::{Hook, Plugin};
 use reeve_state::StateDirectory;
 use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot, watch},
 };
 
-pub(crate) use self::accepted::AcceptedRevision;
-use self::{accepted::GuardKeeper, guest::Sandboxed, keys::KeyLoader, run::Loop, trace::Trace};
+pub(crate) use self::{accepted::AcceptedRevision, policies::SavedPolicies};
+use self::{accepted::GuardKeeper, guest::Sandboxed, keys::KeyLoader, run::Loop, tables::Tables, trace::Trace};
 use super::executor::Executor;
 use crate::{
     Leadership, Mode, Orderers,
@@ -55,6 +57,8 @@ pub(crate) struct WorkerOptions<'a> {
     pub revision: String,
     pub guard: DeletionLimits,
     pub mode: Mode,
+    /// Told when its admission rules have followed its policies.
+    pub rules_changed: watch::Sender<()>,
 }
 
 /// Dropping it stops the thread.
@@ -74,6 +78,8 @@ pub(crate) struct WorkerReport {
     pub indexed: bool,
     /// The objects on which `observe` fails, each with the reason.
     pub unobserved: BTreeMap<ObjectRef, String>,
+    /// What the plugin says is wrong with each of its policies.
+    pub policy_problems: Vec<(ObjectRef, String)>,
     pub progress: Progress,
     pub samples: Samples,
     pub hold: Option<Hold>,
@@ -117,13 +123,16 @@ impl WorkerFactory {
         rights: Rights,
         options: WorkerOptions,
     ) -> io::Result<Worker> {
-        let WorkerOptions { name, revision, guard, mode } = options;
+        let WorkerOptions { name, revision, guard, mode, rules_changed } = options;
         let (label, plugin) = (metered.label.clone(), metered.plugin.clone());
-        let mut tables: Vec<_> =
-            rights.collections().map(|collection| self.hub.subscribe_for(name, collection)).collect();
-        tables.iter_mut().for_each(watch::Receiver::mark_changed);
         let mut controller =
             Controller::new(Owner { installation: self.installation.clone(), plugin: name.to_owned() }, rights);
+        if metered.has(Hook::Prepare) {
+            controller.expect_prepare();
+        }
+        let tables = Tables::new(self.hub.clone(), name, controller.shared_rights());
+        let policies =
+            self.state.as_ref().filter(|_| metered.has(Hook::Observe)).map(|state| SavedPolicies::new(state, name));
         let accepted =
             self.state.as_ref().filter(|_| mode == Mode::Enforce).map(|state| AcceptedRevision::new(state, name));
         let mut guard = accepted.map(|accepted| GuardKeeper::new(accepted, revision, guard));
@@ -131,7 +140,7 @@ impl WorkerFactory {
             Some(guard) => guard.arm(&mut controller),
             None => controller.start_dry_run(if self.state.is_some() { DETAILED_UNITS } else { usize::MAX }),
         }
-        let publisher = decides(&controller).then(|| Publisher::new(&controller));
+        let publisher = decides(&controller).then(|| Publisher::new(&controller, rules_changed));
         let published = publisher.as_ref().map(|publisher| publisher.0.clone());
         let (inbox, messages) = mpsc::unbounded_channel();
         let keys = KeyLoader {
@@ -159,6 +168,8 @@ impl WorkerFactory {
             leadership: self.leadership.clone(),
             trace: Trace::default(),
             is_writing: false,
+            is_candidate: label != name,
+            policies,
             guard,
             publisher,
             controller,
@@ -204,6 +215,7 @@ impl WorkerReport {
             indexed: was_indexed
                 || (controller.is_indexed() && matches!(readiness, Readiness::Ready | Readiness::Idle(_))),
             unobserved: controller.unobserved().map(|(object, why)| (object, why.to_owned())).collect(),
+            policy_problems: controller.policy_problems().map(|(object, why)| (object, why.to_owned())).collect(),
             progress: controller.progress(),
             samples: controller.samples().clone(),
             hold: controller.hold().cloned(),

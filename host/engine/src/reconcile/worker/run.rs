@@ -7,14 +7,16 @@ use std::{
 
 use futures::{FutureExt, future::select_all};
 use reeve_contract::Level;
-use reeve_core::{Controller, Effect, Handover, Table, Time};
+use reeve_core::{Controller, Effect, Handover, Time};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, watch},
 };
 use tracing::Instrument;
 
-use super::{Message, WorkerReport, accepted::GuardKeeper, guest::Sandboxed, trace::Trace};
+use super::{
+    Message, SavedPolicies, WorkerReport, accepted::GuardKeeper, guest::Sandboxed, tables::Tables, trace::Trace,
+};
 use crate::{
     Leadership, Mode, clock::unix_ms, decide::Publisher, plugin_log::PluginLog, reconcile::executor::Executor,
 };
@@ -31,7 +33,7 @@ pub(super) struct Loop {
     pub log: PluginLog,
     pub mode: Mode,
     pub runtime: Handle,
-    pub tables: Vec<watch::Receiver<Table>>,
+    pub tables: Tables,
     pub inbox: mpsc::UnboundedSender<Message>,
     pub messages: mpsc::UnboundedReceiver<Message>,
     pub reports: watch::Sender<WorkerReport>,
@@ -49,6 +51,9 @@ pub(super) struct Loop {
     pub is_writing: bool,
     /// None in a dry run.
     pub guard: Option<GuardKeeper>,
+    /// None when plugins are loaded for one command.
+    pub policies: Option<SavedPolicies>,
+    pub is_candidate: bool,
 }
 
 impl Loop {
@@ -60,6 +65,10 @@ impl Loop {
             let stepped = !resting && !self.stopping && self.step();
             if stepped {
                 rests_until = Instant::now() + std::mem::take(&mut self.guest.rest);
+                // At once, since the next change could make `prepare` due again.
+                if std::mem::take(&mut self.guest.ran_setup) {
+                    self.publish(true);
+                }
                 self.take_messages();
             }
             self.dispatch();
@@ -68,7 +77,8 @@ impl Loop {
             }
             if !stepped || self.reported.elapsed() >= REPORT_INTERVAL {
                 // A report that it is indexed lets decisions begin.
-                self.publisher.iter().for_each(|publisher| publisher.follow(&self.controller, false));
+                self.publish(false);
+                self.save_policies();
                 self.report();
             }
             if !stepped {
@@ -90,18 +100,21 @@ impl Loop {
         self.is_writing = is_writing;
         self.controller.set_active(is_writing);
         let mut has_moved = false;
-        for (position, table) in self.tables.iter_mut().enumerate() {
-            if table.has_changed().unwrap_or(false) {
-                let snapshot = table.borrow_and_update().clone();
-                if let Some(collection) = self.controller.rights().collections().nth(position) {
-                    self.trace.note(&self.label, collection, &snapshot);
-                }
-                self.controller.update(position, &snapshot);
-                has_moved = true;
+        for (position, table) in self.tables.take_changed() {
+            if let Some(collection) = self.controller.rights().collections().nth(position) {
+                self.trace.note(&self.label, collection, &table);
             }
+            self.controller.update(position, &table);
+            has_moved = true;
         }
+        self.policies.iter_mut().for_each(|policies| policies.restore(&mut self.controller));
+        self.publish(has_moved);
+    }
+
+    fn publish(&mut self, has_moved: bool) {
         if let Some(publisher) = &self.publisher {
             publisher.follow(&self.controller, has_moved);
+            self.guest.prepare_the_rest(|preparation| publisher.has_published(preparation));
         }
     }
 
@@ -139,10 +152,20 @@ impl Loop {
         for (level, message) in self.guest.logs.drain(..) {
             self.guest_log.write(level, || self.controller.redact(message));
         }
+        let _in_runtime = self.runtime.enter();
+        self.tables.follow(self.controller.shared_rights());
         if let Some(guard) = &mut self.guard {
             guard.record_if_accepted(&self.controller);
         }
         stepped
+    }
+
+    /// Only the version that serves says what is good.
+    fn save_policies(&mut self) {
+        let serves = self.is_activated && !self.is_candidate && !self.stopping;
+        if let Some(policies) = self.policies.as_mut().filter(|_| serves && self.controller.is_indexed()) {
+            policies.save(&self.controller);
+        }
     }
 
     fn dispatch(&mut self) {
@@ -187,18 +210,13 @@ impl Loop {
 
     /// Sleeps until a message comes, a table or the lead changes, or the deadline passes.
     fn wait(&mut self, deadline: Option<Instant>) {
-        let Self { tables, messages, lead, runtime, .. } = self;
+        let Self { tables, messages, lead, runtime, policies, .. } = self;
         let message = runtime.block_on(async {
-            let changes = tables.iter_mut().map(|table| {
-                async {
-                    // A table whose watch has ended, as at shutdown, never changes again.
-                    if table.changed().await.is_err() {
-                        std::future::pending::<()>().await;
-                    }
-                    table.mark_changed();
-                }
-                .boxed()
-            });
+            let changes = tables.changes();
+            let replaced = async {
+                let replacements = &mut policies.as_mut()?.replacements;
+                replacements.changed().await.ok().map(|()| replacements.mark_changed())
+            };
             let timer = match deadline {
                 Some(deadline) => tokio::time::sleep_until(deadline.into()).boxed(),
                 None => std::future::pending().boxed(),
@@ -206,6 +224,7 @@ impl Loop {
             tokio::select! {
                 message = messages.recv() => message,
                 Ok(()) = lead.changed() => None,
+                Some(()) = replaced => None,
                 _ = select_all(changes.chain([timer])) => None,
             }
         });

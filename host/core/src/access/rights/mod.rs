@@ -1,10 +1,22 @@
 //! What one version of a plugin both asked for and was granted, and the watches that this needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod extension;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reeve_contract::{Access, Description, Detail, Kind, Metric, ObjectRef, ReadError, Right};
 
-use super::{DecisionRights, Grant, Rule, SecretFields, decisions, scope::Scope, secret_fields::SecretField, serves};
+use self::extension::Base;
+use super::{
+    DecisionRights, Grant, Rule, SecretFields, decisions,
+    grant::{covers, is_wildcard},
+    scope::Scope,
+    secret_fields::SecretField,
+    serves,
+};
 use crate::{Collection, InvalidAnswer, Name, metrics};
 
 /// Each kind costs a watch, which the API server pays for too.
@@ -20,6 +32,8 @@ pub struct Rights {
     tables: Vec<(Collection, usize)>,
     decisions: DecisionRights,
     pub(crate) metrics: Vec<Metric>,
+    /// None unless the plugin has the hook `extend`.
+    base: Option<Arc<Base>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +43,10 @@ pub(crate) struct KindRights {
     asked: Scope,
     granted: BTreeMap<Right, Vec<Scope>>,
     secret_fields: Vec<SecretField>,
+    /// Only the extension has it watched.
+    pub is_added: bool,
+    /// For a wildcard, the granted kinds that it overlaps. Each may be a wildcard too.
+    overlaps: Vec<(Kind, Scope)>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,7 +93,7 @@ impl Rights {
         let served = serves::needs(decisions.serves()).into_iter().map(str::to_owned);
         let missing = Grant {
             objects: kinds.iter().filter_map(KindRights::missing).collect(),
-            crds: crds.filter(|name| !grant.crds.contains(name)).collect(),
+            crds: crds.filter(|name| !grant.allows_crd(name)).collect(),
             allow: decisions.allowing().filter(|domain| !grant.allow.contains(domain)).cloned().collect(),
             order: ordered.filter(|source| !grant.order.contains(source)).collect(),
             serve: served.filter(|served| !grant.serve.contains(served)).collect(),
@@ -87,7 +105,8 @@ impl Rights {
         let tables = kinds.iter().enumerate();
         let tables = tables.flat_map(|(at, kind)| kind.collections().into_iter().map(move |one| (one, at))).collect();
         let metrics = description.metrics.clone();
-        Ok(Self { kinds, tables, decisions, metrics }.with_secret_fields(&SecretFields::default()))
+        let base = Base::new(description, grant, &decisions);
+        Ok(Self { kinds, tables, decisions, metrics, base }.with_secret_fields(&SecretFields::default()))
     }
 
     /// The fields that this plugin marks as secret, wherever it may reveal them.
@@ -108,17 +127,21 @@ impl Rights {
         for rights in &mut self.kinds {
             rights.secret_fields = fields.of(&rights.kind);
         }
+        if let Some(base) = self.base.as_mut().filter(|base| base.extends_objects) {
+            Arc::make_mut(base).secret_fields = fields;
+        }
         self
     }
 
     /// Whether it reads, without `reveal`, a kind that needs a grant, and so may hold a field that
     /// another plugin marks as secret.
     pub fn depends_on_marks(&self) -> bool {
-        self.kinds.iter().any(|rights| {
-            rights.granted.contains_key(&Right::Read)
-                && !rights.granted.contains_key(&Right::Reveal)
-                && Grant::default().scopes(&rights.kind, Right::Read).is_empty()
-        })
+        !self.extensible().is_empty()
+            || self.kinds.iter().any(|rights| {
+                rights.granted.contains_key(&Right::Read)
+                    && !rights.granted.contains_key(&Right::Reveal)
+                    && Grant::default().scopes(&rights.kind, Right::Read).is_empty()
+            })
     }
 
     /// Whether these rights include all of the older ones, which are for the same description.
@@ -127,9 +150,11 @@ impl Rights {
             let keeps = |(right, scopes): (&Right, &Vec<Scope>)| {
                 scopes.iter().all(|scope| new.granted.get(right).is_some_and(|new| new.contains(scope)))
             };
-            new.secret_fields == old.secret_fields && old.granted.iter().all(keeps)
+            let keeps_overlaps = old.overlaps.iter().all(|overlap| new.overlaps.contains(overlap));
+            new.secret_fields == old.secret_fields && old.granted.iter().all(keeps) && keeps_overlaps
         };
-        self.decisions == older.decisions && self.kinds.iter().zip(&older.kinds).all(includes)
+        let keeps_base = self.base.as_ref().zip(older.base.as_ref()).is_none_or(|(new, old)| new.includes(old));
+        self.decisions == older.decisions && keeps_base && self.kinds.iter().zip(&older.kinds).all(includes)
     }
 
     /// A summary of what the plugin may do to which objects. It changes only when that does.
@@ -138,7 +163,13 @@ impl Rights {
             let granted = rights.granted.iter().flat_map(|(right, scopes)| scopes.iter().map(move |one| (right, one)));
             granted.map(|(right, scope)| (rights.kind.to_string(), right, &scope.namespaces, &scope.prefixes))
         });
-        scopes.collect::<Vec<_>>()
+        let extensible = self.extensible().iter().flat_map(|rule| {
+            let verbs = move |kind: Kind| {
+                rule.verbs.iter().map(move |right| (kind.to_string(), right, &rule.namespaces, &rule.prefixes))
+            };
+            rule.kinds().flat_map(verbs)
+        });
+        scopes.chain(extensible).collect::<Vec<_>>()
     }
 
     pub fn decisions(&self) -> &DecisionRights {
@@ -150,7 +181,20 @@ impl Rights {
     }
 
     pub fn may_mutate(&self, target: &ObjectRef) -> bool {
-        self.kinds.iter().any(|rights| rights.kind == target.kind && rights.allows(Right::Mutate, &Name::of(target)))
+        self.kinds.iter().any(|rights| {
+            if is_wildcard(&rights.kind) {
+                let holds = |scope: &Scope| scope.holds(&target.kind, &Name::of(target));
+                rights.scopes_for(&target.kind).any(holds) && holds(&rights.asked)
+            } else {
+                rights.kind == target.kind && rights.allows(Right::Mutate, &Name::of(target))
+            }
+        })
+    }
+
+    /// Whether it may mutate any object of the kind.
+    pub(crate) fn check_mutation(&self, kind: &Kind) -> Result<(), NotGranted> {
+        let by_wildcard = self.kinds.iter().any(|rights| rights.scopes_for(kind).next().is_some());
+        if by_wildcard { Ok(()) } else { self.on(kind, Right::Mutate).map(drop) }
     }
 
     pub fn allow(&self, right: Right, target: &ObjectRef) -> bool {
@@ -179,7 +223,7 @@ impl Rights {
         })
     }
 
-    /// What must be watched for this plugin.
+    /// What must be watched for this plugin, but for those that [are retired](Rights::is_retired).
     pub fn collections(&self) -> impl ExactSizeIterator<Item = &Collection> {
         self.tables.iter().map(|(collection, _)| collection)
     }
@@ -208,7 +252,7 @@ impl Rights {
     }
 
     pub(crate) fn tables_of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = TableId> + 'a {
-        (0..self.tables.len()).filter(move |table| self.collection(*table).kind == *kind)
+        (0..self.tables.len()).filter(move |table| self.collection(*table).kind == *kind && !self.is_retired(*table))
     }
 
     pub(crate) fn table_for(&self, target: &ObjectRef) -> Option<TableId> {
@@ -219,13 +263,33 @@ impl Rights {
 impl KindRights {
     fn new(access: &Access, grant: &Grant) -> Self {
         let kind = access.kind();
+        let mutable = grant.objects.iter().filter(|rule| is_wildcard(&kind) && rule.verbs.contains(&Right::Mutate));
+        let mutable = mutable.flat_map(|rule| rule.kinds().map(|granted| (granted, rule.scope())));
+        let overlaps: Vec<_> =
+            mutable.filter(|(granted, _)| covers(&kind, granted) || covers(granted, &kind)).collect();
+        let scopes = |right| match is_wildcard(&kind) {
+            true => overlaps.iter().map(|(_, scope)| scope.clone()).collect(),
+            false => grant.scopes(&kind, right),
+        };
         Self {
-            asked: Scope { namespaces: access.namespaces.clone(), prefixes: access.prefixes.clone() },
-            granted: access.verbs.iter().map(|right| (*right, grant.scopes(&kind, *right))).collect(),
+            asked: Scope {
+                namespaces: access.namespaces.clone(),
+                prefixes: access.prefixes.clone(),
+                ..Scope::default()
+            },
+            granted: access.verbs.iter().map(|right| (*right, scopes(*right))).collect(),
             secret_fields: Vec::new(),
+            is_added: false,
             access: access.clone(),
+            overlaps,
             kind,
         }
+    }
+
+    /// Where this wildcard lets it mutate the kind.
+    fn scopes_for<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Scope> {
+        let granted = self.overlaps.iter().filter(|(granted, _)| covers(granted, kind) && covers(&self.kind, kind));
+        granted.map(|(_, scope)| scope)
     }
 
     pub(crate) fn allows(&self, right: Right, name: &Name) -> bool {
@@ -285,30 +349,36 @@ fn check(description: &Description) -> Result<(), RightsError> {
     }
     let mut seen = BTreeSet::new();
     for (position, access) in description.objects.iter().enumerate() {
-        let kind = access.kind();
-        let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let words = [&*kind.source, &access.kind, access.version.as_deref().unwrap_or_default()];
-        let fault = if kind.name.is_empty() || !words.into_iter().all(is_word) {
-            "`source`, `kind` and `version` may hold only letters, digits, `-`, `_` and `.`, as in Deployment.apps"
-        } else if access.watch && kind.parent().is_some() {
-            "objects inside another object can be read but not watched, since they may stay unreachable"
-        } else if !seen.insert(kind) {
-            "its kind is listed twice"
-        } else if access.verbs.is_empty() {
-            "it has no verbs"
-        } else if access.watch && !access.verbs.contains(&Right::Read) {
-            "`watch` needs the verb `read`"
-        } else if !access.secret_fields.is_empty() && !access.verbs.contains(&Right::Reveal) {
-            "`secretFields` needs the verb `reveal`"
-        } else if access.secret_fields.iter().any(|path| !path.starts_with('/')) {
-            "`secretFields` are JSON pointers, such as /data"
-        } else {
-            continue;
-        };
-        return Err(RightsError::Description(format!("objects[{position}]: {fault}")));
+        if let Some(fault) = fault_of(access).or((!seen.insert(access.kind())).then_some("its kind is listed twice")) {
+            return Err(RightsError::Description(format!("objects[{position}]: {fault}")));
+        }
     }
     match description.crds.iter().position(|crd| !crd["metadata"]["name"].is_string()) {
         Some(position) => Err(RightsError::Description(format!("crds[{position}] has no metadata.name"))),
         None => Ok(()),
     }
+}
+
+fn fault_of(access: &Access) -> Option<&'static str> {
+    let kind = access.kind();
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let name = if is_wildcard(&kind) { "" } else { &kind.name };
+    let words = [&*kind.source, name, &kind.group, access.version.as_deref().unwrap_or_default()];
+    Some(if kind.name.is_empty() || !words.into_iter().all(is_word) {
+        "`source`, `kind` and `version` may hold only letters, digits, `-`, `_` and `.`, as in Deployment.apps"
+    } else if access.watch && kind.parent().is_some() {
+        "objects inside another object can be read but not watched, since they may stay unreachable"
+    } else if access.verbs.is_empty() {
+        "it has no verbs"
+    } else if is_wildcard(&kind) && access.verbs.iter().any(|verb| *verb != Right::Mutate) {
+        "the kind `*` is only for the verb `mutate`"
+    } else if access.watch && !access.verbs.contains(&Right::Read) {
+        "`watch` needs the verb `read`"
+    } else if !access.secret_fields.is_empty() && !access.verbs.contains(&Right::Reveal) {
+        "`secretFields` needs the verb `reveal`"
+    } else if access.secret_fields.iter().any(|path| !path.starts_with('/')) {
+        "`secretFields` are JSON pointers, such as /data"
+    } else {
+        return None;
+    })
 }

@@ -1,0 +1,313 @@
+//! Runs the hooks `extend` and `prepare`, and runs each again when what it read changes.
+//!
+//! The controller is not indexed while either is due. So decisions stay on the last snapshot until the new kinds
+//! are listed and an instance is prepared.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use reeve_contract::{Access, Extension, ObjectRef, Right};
+
+use super::{
+    Controller, Readiness,
+    queue::{Backoff, Cause},
+};
+use crate::{
+    CallError, Effect, Event, Guest, Hook, HookError, InvalidAnswer, Reads, Rights, SharedHost, SyncState, Table,
+    access::TableId,
+    view::{
+        Address,
+        children::UnitId,
+        reader::{CallReads, Purpose, Reader},
+        reads::Subscriptions,
+    },
+};
+
+/// How long the hooks wait for namespaces whose objects never stop changing.
+const MAX_DELAY: Duration = Duration::from_millis(50);
+/// Instances are prepared again after this many changes to the kinds that they follow, so that no request has
+/// to catch up on more.
+const MAX_BACKLOG: usize = 128;
+/// Each answer of `extend` may let it read more. One that goes on for this long never ends.
+const MAX_ROUNDS: usize = 100;
+
+/// Their numbers among the subscriptions.
+const EXTEND: UnitId = 0;
+const PREPARE: UnitId = 1;
+
+/// Counts for the whole process, since several controllers may share one plugin's instances.
+static PREPARATIONS: AtomicU64 = AtomicU64::new(1);
+
+#[derive(Default)]
+pub(super) struct Setup {
+    pub subscriptions: Subscriptions,
+    /// By number. None for a hook that the plugin lacks.
+    hooks: [Option<Task>; 2],
+    due_since: Option<Duration>,
+    /// Both hooks have at some time been up to date.
+    has_settled: bool,
+    is_extended: bool,
+    /// How often in a row `extend` has changed the kinds.
+    rounds: usize,
+    /// What the rights leave out of the extension.
+    refused: Vec<String>,
+    pub policy_problems: Vec<(ObjectRef, String)>,
+    followed: BTreeSet<TableId>,
+    backlog: usize,
+}
+
+struct Task {
+    reads: Reads,
+    is_due: bool,
+    failure: Option<(String, Backoff)>,
+}
+
+impl Setup {
+    pub(super) fn new(rights: &Rights) -> Self {
+        Self { hooks: [rights.is_extensible().then(Task::new), None], ..Self::default() }
+    }
+
+    pub(super) fn wake(&mut self, hooks: impl IntoIterator<Item = UnitId>) {
+        for hook in hooks {
+            self.task(hook).into_iter().for_each(|task| task.is_due = true);
+        }
+    }
+
+    pub(super) fn count_change(&mut self, table: TableId) {
+        self.backlog += usize::from(self.followed.contains(&table));
+    }
+
+    pub(super) fn retries(&self) -> impl Iterator<Item = Duration> {
+        self.hooks.iter().flatten().filter_map(|task| Some(task.failure.as_ref()?.1.until))
+    }
+
+    /// A timeout may have been the machine's fault, so a failed hook is tried again even if nothing changes.
+    pub(super) fn advance(&mut self, now: Duration) {
+        for task in self.hooks.iter_mut().flatten() {
+            task.is_due |= task.failure.as_ref().is_some_and(|(_, backoff)| backoff.until <= now);
+        }
+    }
+
+    fn task(&mut self, hook: UnitId) -> Option<&mut Task> {
+        self.hooks[hook as usize].as_mut()
+    }
+
+    fn is_due(&self, hook: UnitId) -> bool {
+        self.hooks[hook as usize].as_ref().is_some_and(|task| task.is_due)
+    }
+
+    fn is_any_due(&self) -> bool {
+        self.is_due(EXTEND) || self.is_due(PREPARE) || self.backlog >= MAX_BACKLOG
+    }
+
+    fn failure(&self, hook: UnitId) -> Option<&str> {
+        Some(&self.hooks[hook as usize].as_ref()?.failure.as_ref()?.0)
+    }
+
+    /// Why nothing can be admitted, if a hook's failure is the cause. The last extension outlives a failure.
+    pub(super) fn fatal_failure(&self) -> Option<&str> {
+        self.failure(PREPARE).or(self.failure(EXTEND).filter(|_| !self.is_extended))
+    }
+}
+
+impl Task {
+    fn new() -> Self {
+        Self { reads: Reads::default(), is_due: true, failure: None }
+    }
+}
+
+impl Controller {
+    /// Call it before the first step, for a guest that [prepares](Guest::prepares).
+    pub fn expect_prepare(&mut self) {
+        self.setup.hooks[PREPARE as usize] = Some(Task::new());
+    }
+
+    pub(super) fn setup_is_pending(&self) -> bool {
+        self.setup.is_any_due() && self.readiness() == Readiness::Ready
+    }
+
+    /// Units wait for the kinds that they may need. Without those, they might prune what is wanted.
+    pub(super) fn setup_holds_up_units(&self) -> bool {
+        self.setup.is_due(EXTEND) || self.setup.failure(EXTEND).is_some()
+    }
+
+    /// Whether a table's trouble leaves the replica able to decide. Only its readers need a kind that is added and
+    /// not watched. While one that is watched has yet to be listed, the last snapshot serves.
+    pub(super) fn decides_without(&self, table: TableId) -> bool {
+        let rights = self.rights().of_table(table);
+        rights.is_added && (!rights.access.watch || (self.setup.has_settled && !self.view.tables[table].was_listed()))
+    }
+
+    pub(super) fn setup_problems(&self) -> Vec<String> {
+        let failures = [EXTEND, PREPARE].into_iter().filter_map(|hook| self.setup.failure(hook));
+        let added = (0..self.view.tables.len()).filter(|table| self.rights().of_table(*table).is_added);
+        let unavailable = added.filter_map(|table| match self.view.tables[table].sync() {
+            SyncState::Unavailable(why) => {
+                Some(format!("its policies need {}, which is unavailable: {why}", self.rights().collection(table).kind))
+            }
+            _ => None,
+        });
+        failures.map(str::to_owned).chain(self.setup.refused.iter().cloned()).chain(unavailable).collect()
+    }
+
+    /// Returns whether it called anything.
+    pub(super) fn run_setup(&mut self, guest: &mut dyn Guest) -> bool {
+        if !self.setup_is_pending() || self.awaits_a_list() {
+            return false;
+        }
+        let now = self.queue.now();
+        let is_overdue = now.saturating_sub(*self.setup.due_since.get_or_insert(now)) >= MAX_DELAY;
+        let goes_ahead = is_overdue && self.setup.has_settled && self.due_only_in_namespaces();
+        if !self.observations.due.is_empty() && !goes_ahead {
+            return false;
+        }
+        if self.setup.is_due(EXTEND) {
+            self.extend(guest);
+        }
+        // In the same step, or changes that keep `extend` due would keep this waiting for ever.
+        if !self.setup.is_due(EXTEND) && self.setup.is_any_due() {
+            self.prepare(guest);
+        }
+        if !self.setup.is_any_due() {
+            self.setup.due_since = None;
+            self.setup.has_settled = true;
+        }
+        true
+    }
+
+    fn awaits_a_list(&self) -> bool {
+        self.view.tables.iter().enumerate().any(|(id, table)| {
+            let rights = self.rights().of_table(id);
+            *table.sync() == SyncState::Starting || (rights.is_added && rights.access.watch && !table.was_listed())
+        })
+    }
+
+    fn extend(&mut self, guest: &mut dyn Guest) {
+        let (extension, _) = self.call_setup(EXTEND, Purpose::Extend, |host| guest.extend(host));
+        let result = extension.and_then(|extension| Ok(self.adopt(extension)?));
+        self.setup.is_extended |= result.is_ok();
+        self.conclude_setup(EXTEND, Hook::Extend, result);
+    }
+
+    fn prepare(&mut self, guest: &mut dyn Guest) {
+        let (id, is_new_generation) = (PREPARATIONS.fetch_add(1, Relaxed), self.setup.is_due(PREPARE));
+        self.view_mut().prepared.id = Some(id);
+        let (result, record) = self.call_setup(PREPARE, Purpose::Prepare, |host| guest.prepare(host));
+        self.setup.followed = record.followed;
+        self.setup.backlog = 0;
+        let reads = self.setup.task(PREPARE).map(|task| task.reads.clone()).unwrap_or_default();
+        let prepared = &mut self.view_mut().prepared;
+        prepared.reads = reads;
+        if is_new_generation || result.is_err() {
+            prepared.generation = id;
+        }
+        self.conclude_setup(PREPARE, Hook::Prepare, result);
+    }
+
+    fn call_setup<T>(
+        &mut self,
+        hook: UnitId,
+        purpose: Purpose,
+        call: impl FnOnce(SharedHost) -> Result<T, CallError>,
+    ) -> (Result<T, HookError>, CallReads) {
+        let reader = Arc::new(Reader::for_setup(self.view.clone(), purpose).recording());
+        let result = call(reader.clone()).map_err(HookError::Call);
+        let mut record = reader.take_reads();
+        let reads = Reads::from(std::mem::take(&mut record.reads));
+        if let Some(task) = self.setup.task(hook) {
+            task.is_due = false;
+            let old = std::mem::replace(&mut task.reads, reads.clone());
+            self.setup.subscriptions.replace(hook, &old.0, &reads.0);
+        }
+        let result = record.failed_read.take().map_or(result, |why| Err(HookError::UnreliableView(why)));
+        (result, record)
+    }
+
+    fn conclude_setup(&mut self, number: UnitId, hook: Hook, result: Result<(), HookError>) {
+        let problem = result.err().map(|error| self.redact(format!("`{hook}` failed: {error}")));
+        let now = self.queue.now();
+        let Some(task) = self.setup.task(number) else { return };
+        let (known, backoff) = task.failure.take().unwrap_or_default();
+        task.failure = problem.clone().map(|problem| (problem, backoff.after_failure(now)));
+        self.effects.extend(problem.filter(|problem| *problem != known).map(Effect::Warn));
+    }
+
+    fn adopt(&mut self, mut extension: Extension) -> Result<(), InvalidAnswer> {
+        extension.objects.extend(self.kinds_with_own_objects());
+        let extended = self.rights().extended(&extension)?;
+        let changes_kinds = !extended.rights.has_same_kinds(self.rights());
+        self.setup.rounds = if changes_kinds { self.setup.rounds + 1 } else { 0 };
+        if self.setup.rounds > MAX_ROUNDS {
+            self.setup.rounds = 0;
+            return Err("the kinds that it asks for never stop changing".into());
+        }
+
+        let refused: Vec<_> = extended.problems.into_iter().map(|problem| self.fit_for_status(problem)).collect();
+        let new = refused.iter().filter(|problem| !self.setup.refused.contains(problem));
+        self.effects.extend(new.cloned().map(Effect::Warn));
+        self.setup.refused = refused;
+        let problems = extension.problems.into_iter().map(|(object, why)| (object, self.fit_for_status(why)));
+        self.setup.policy_problems = problems.collect();
+
+        self.view_mut().lacks_a_watch = extended.lacks_a_watch;
+        if extended.rights != *self.rights() {
+            self.view_mut().prepared.generation = PREPARATIONS.fetch_add(1, Relaxed);
+            let old = std::mem::replace(&mut self.view_mut().rights, extended.rights.into());
+            if changes_kinds {
+                self.follow_kinds(&old);
+            }
+        }
+        Ok(())
+    }
+
+    /// A kind stays for as long as it holds objects of ours, or they could never be pruned.
+    fn kinds_with_own_objects(&self) -> Vec<Access> {
+        let orphans = self.orphans.iter().filter(|(_, orphan)| !orphan.kept).map(|(address, _)| address);
+        let tables: BTreeSet<_> = self.claims.keys().chain(orphans).map(|address| address.table).collect();
+        let added = tables.into_iter().map(|table| self.rights().of_table(table)).filter(|rights| rights.is_added);
+        let for_pruning = |mut access: Access| {
+            access.watch = false;
+            access.verbs.retain(|verb| *verb == Right::Apply);
+            Some(access).filter(|access| !access.verbs.is_empty())
+        };
+        added.filter_map(|rights| for_pruning(rights.access.clone())).collect()
+    }
+
+    fn follow_kinds(&mut self, old: &Rights) {
+        let count = self.rights().collections().len();
+        self.view_mut().tables.resize_with(count, Table::default);
+        self.patterns.resize_with(count, || None);
+        for table in 0..old.collections().len() {
+            let (was, is) = (old.of_table(table), self.rights().of_table(table));
+            if was == is {
+                continue;
+            }
+            let is_observed = was.access.watch || is.access.watch;
+            let names: Vec<_> = self.view.tables[table].objects().map(|object| object.name().clone()).collect();
+            for address in names.into_iter().map(|name| Address { table, name }) {
+                self.review_orphan(&address);
+                if is_observed {
+                    self.observations.due.insert(address);
+                }
+            }
+            self.wake(self.subscriptions.readers_of_table(table).collect(), &Cause::Watch(table));
+            if self.rights().is_retired(table) || old.is_retired(table) {
+                let mut empty = Table::default();
+                if self.rights().is_retired(table) {
+                    empty.apply(Event::Absent);
+                }
+                self.update(table, &empty);
+            }
+        }
+        // These may have been denied what they can now read or write.
+        let incomplete = self.units.iter().filter(|(_, unit)| !unit.complete).map(|(id, _)| id).collect();
+        self.wake(incomplete, &Cause::Timer);
+        self.setup.wake([EXTEND, PREPARE]);
+    }
+}
