@@ -46,6 +46,7 @@ pub(super) fn withhold(status: &mut Status) {
     for source in &mut engine.sources {
         messages.extend(source.watches.iter_mut().flat_map(|watch| &mut watch.error).chain(&mut source.problems));
     }
+    messages.extend(engine.exemptions.iter_mut().flat_map(|exemption| &mut exemption.error));
     for webhook in webhooks {
         messages.extend(webhook.error.iter_mut().chain(&mut webhook.warnings));
     }
@@ -82,6 +83,7 @@ mod tests {
                 "election": {"lease": "reeve", "identity": "one", "error": text},
                 "plugins": [plugin], "candidates": [plugin],
                 "sources": [{"name": "etcd", "events": 0, "watches": [watch], "problems": [text]}],
+                "exemptions": [{"name": "x", "source": "files", "state": "invalid", "plugins": [], "error": text}],
                 "webhooks": [{"kind": "K", "name": "reeve", "state": "failed", "error": text, "warnings": [text]}],
             });
             serde_json::from_value::<Status>(status).unwrap()

@@ -3,6 +3,8 @@
 use reeve_core::{Hold, Tally};
 use serde::{Deserialize, Serialize};
 
+use crate::ExemptionStatus;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     /// Reeve's own.
@@ -16,6 +18,8 @@ pub struct Status {
     #[serde(default)]
     pub candidates: Vec<PluginStatus>,
     pub sources: Vec<SourceStatus>,
+    #[serde(default)]
+    pub exemptions: Vec<ExemptionStatus>,
     /// With the plugin directory itself, or the start of the object API.
     pub problems: Vec<String>,
 }

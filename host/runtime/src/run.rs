@@ -19,6 +19,7 @@ use tracing::{info, warn};
 use crate::{
     cluster_state, election,
     error::Error,
+    exemptions::ExemptionObjects,
     logging,
     object_api::ObjectApi,
     plugin_objects::PluginObjects,
@@ -99,6 +100,8 @@ async fn serve(
         () = signals.next() => return Ok(()),
     };
     let mut objects = PluginObjects::start(settings, configured.cluster()).await?;
+    let exemptions = configured.cluster().filter(|_| settings.uses_exemptions());
+    let exemptions = OptionFuture::from(exemptions.map(ExemptionObjects::start)).await;
     let campaign = election::start(settings, &configured, &state)?;
     let (cluster, ConfiguredSources { sources, clusters, store, .. }) = (configured.cluster(), configured);
     let environment = Environment {
@@ -127,6 +130,7 @@ async fn serve(
         .map(|(api, store)| api.serve(settings, &engine, log, store, clusters, requests.clone()))
         .transpose()?;
     objects.iter_mut().for_each(|objects| objects.report_on(settings, &engine, statuses.clone()));
+    let exemptions = exemptions.map(|exemptions| exemptions.report_on(&engine, false));
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_console::serve(admin, engine.clone(), statuses));
 
@@ -149,7 +153,7 @@ async fn serve(
             sleep(settings.shutdown_delay.unwrap_or_default())
         );
         drop(timeout(STOP_TIMEOUT, requests.drained()).await);
-        drop((registration, api, socket));
+        drop((registration, exemptions, api, socket));
         drop(timeout(STOP_TIMEOUT, OptionFuture::from(objects.map(PluginObjects::leave))).await);
         drop(timeout(STOP_TIMEOUT, state.flush()).await);
         drop(timeout(STOP_TIMEOUT, engine.stop()).await);

@@ -117,6 +117,9 @@ impl Webhooks {
         self.engine.note_a_review();
         let received = self.memory.receive(hook, body).await?;
         let (review, deadline) = (&received.review, Instant::now() + self.timeout);
+        if let Review::Admission(_, admission) = review {
+            self.engine.decisions().exemptions().catch_up(&admission.review).await;
+        }
         let decided =
             self.engine.decisions().in_turn(review.tenant(), received.bytes, deadline, || self.decide(review));
         let decision = decided.await.map_err(ErrorReply::busy)??;

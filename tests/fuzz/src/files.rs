@@ -1,6 +1,7 @@
 //! Every reader of a file that a person writes or hands in.
 
 use reeve_cases::{CaseFile, Recording};
+use reeve_core::{Exemption, Object};
 use reeve_engine::PluginConfig;
 
 pub(crate) fn run(bytes: &[u8]) {
@@ -9,6 +10,9 @@ pub(crate) fn run(bytes: &[u8]) {
         let again = reeve_formats::manifests("file", manifest.value.to_string().as_bytes());
         let again = again.expect("a manifest should be read again as JSON");
         assert_eq!(Vec::from_iter(again.iter().map(|it| (it.kind(), it.name()))), [(manifest.kind(), manifest.name())]);
+        if let Ok(exemption) = Object::new(manifest.value.clone()).map(|object| Exemption::parse(&object)) {
+            drop(exemption.map(|exemption| exemption.expires_at_ms()).map_err(|error| error.to_string()));
+        }
     }
     let errors = [
         manifests.err().map(|error| error.to_string()),

@@ -45,6 +45,13 @@
 {{- include "reeve.addRule" (list $rules $own "" "serviceaccounts" "get" $name) }}
 {{- /* To check who sends a command from outside the cluster. */}}
 {{- include "reeve.addRule" (list $rules "" "authentication.k8s.io" "tokenreviews" "create") }}
+{{- /* An exemption may select namespaces by their labels, and covers the pods of the workloads that it names. */}}
+{{- include "reeve.addRule" (list $rules "" "apiextensions.k8s.io" "customresourcedefinitions" "create get patch" "exemptions.reeve.dev") }}
+{{- include "reeve.addRule" (list $rules "" "reeve.dev" "exemptions" "list watch") }}
+{{- include "reeve.addRule" (list $rules "" "reeve.dev" "exemptions/status" "patch") }}
+{{- include "reeve.addRule" (list $rules "" "" "namespaces replicationcontrollers" "list watch") }}
+{{- include "reeve.addRule" (list $rules "" "apps" "daemonsets deployments replicasets statefulsets" "list watch") }}
+{{- include "reeve.addRule" (list $rules "" "batch" "cronjobs jobs" "list watch") }}
 {{- if .Values.plugins.objects }}
 {{- include "reeve.addRule" (list $rules "" "apiextensions.k8s.io" "customresourcedefinitions" "create get patch" "plugins.reeve.dev") }}
 {{- include "reeve.addRule" (list $rules "" "reeve.dev" "plugins" "list watch") }}

@@ -26,8 +26,7 @@ pub(super) struct Follower {
     needed: BTreeMap<Kind, watch::Receiver<Table>>,
 }
 
-/// Nobody else watches these in another form, so each watch is shared.
-fn collection(kind: Kind) -> Collection {
+pub(super) fn collection(kind: Kind) -> Collection {
     let detail = if kind == Kind::NAMESPACE { Detail::Metadata } else { Detail::Whole };
     Collection { kind, version: Some("v1".into()), prefix: String::new(), detail }
 }

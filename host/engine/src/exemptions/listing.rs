@@ -44,13 +44,12 @@ impl std::fmt::Display for ExemptionState {
 
 impl ExemptionStatus {
     /// Why it exempts nothing.
-    pub fn problem(&self) -> Option<String> {
-        let why = match self.state {
-            ExemptionState::Active => return None,
-            ExemptionState::Expired => format!("it expired at {}", self.not_after.as_ref()?),
-            ExemptionState::Invalid => self.error.clone()?,
-        };
-        Some(format!("the exemption {} exempts nothing: {why}", self.name))
+    pub fn why_idle(&self) -> Option<String> {
+        match self.state {
+            ExemptionState::Active => None,
+            ExemptionState::Expired => Some(format!("it expired at {}", self.not_after.as_ref()?)),
+            ExemptionState::Invalid => self.error.clone(),
+        }
     }
 }
 

@@ -17,7 +17,8 @@ use std::{
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use reeve_contract::Review;
-use reeve_core::{Changed, Coverage, ExemptionSet, Occasion, Resource};
+use reeve_core::{Changed, Collection, Coverage, ExemptionSet, Occasion, Resource};
+use reeve_sources::own_kinds::EXEMPTION;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -40,6 +41,8 @@ pub struct Exemptions {
     last_used: Mutex<BTreeMap<Arc<str>, u64>>,
     /// By name, the objects whose violations it covers. None unless this replica audits.
     reliance: Mutex<Option<BTreeMap<Arc<str>, usize>>>,
+    /// What keeps the CRD or the objects' status from being written.
+    problem: Mutex<Option<String>>,
 }
 
 /// What the follower publishes.
@@ -64,6 +67,11 @@ struct State {
 impl Exemptions {
     pub(crate) fn new(hub: Arc<Hub>) -> Self {
         Self { hub: Some(hub), ..Self::default() }
+    }
+
+    /// The cluster's `Exemption` objects, for whoever would share their watch.
+    pub fn collection() -> Collection {
+        follow::collection(EXEMPTION)
     }
 
     /// Starts following unless it already does, and waits for the first lists.
@@ -129,13 +137,16 @@ impl Exemptions {
         state.listing.entries.iter().map(status).collect()
     }
 
-    /// The watches that have failed, so that some exemptions are not in force.
-    pub fn watch_problems(&self) -> Vec<String> {
-        self.shared.state.load().problems.clone()
+    pub fn set_problem(&self, problem: Option<String>) {
+        *self.problem.lock() = problem;
     }
 
     /// Why any exemption exempts nothing, or less than it says.
     pub fn problems(&self) -> Vec<String> {
-        self.status().iter().filter_map(ExemptionStatus::problem).chain(self.watch_problems()).collect()
+        let problem =
+            |it: ExemptionStatus| Some(format!("the exemption {} exempts nothing: {}", it.name, it.why_idle()?));
+        let mut problems = Vec::from_iter(self.status().into_iter().filter_map(problem));
+        problems.extend(self.shared.state.load().problems.iter().chain(&*self.problem.lock()).cloned());
+        problems
     }
 }

@@ -131,6 +131,7 @@ impl Engine {
         let ready = held.is_none() && knows_its_plugins && plugins.iter().all(|plugin| plugin.ready);
         problems.extend(held);
         problems.extend(self.saved_state().into_iter().flat_map(|state| state.problems));
+        problems.extend(self.decisions().exemptions().problems());
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             leader: self.leadership().leads(),
@@ -139,6 +140,7 @@ impl Engine {
             sources: self.builder.workers.hub.status(),
             plugins,
             candidates,
+            exemptions: self.decisions().exemptions().status(),
             problems,
         }
     }

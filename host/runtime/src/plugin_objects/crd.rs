@@ -1,63 +1,31 @@
 //! Installs the CRD, and tells one CRD from another that has taken its name.
 
-use std::time::Duration;
-
 use reeve_contract::Kind;
-use reeve_core::{Failure, Guard, Object, Operation, Write};
+use reeve_core::Failure;
 use reeve_sources::{
     Kubernetes, Source,
-    failure::{refused, unavailable},
+    failure::refused,
     own_kinds::{PLUGIN, PLUGIN_CRD},
 };
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
-use tracing::{info, warn};
 
-const REVISION: &str = "reeve.dev/revision";
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// It takes milliseconds, or about five seconds where there are several API servers.
-const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::own_crd;
 
 fn definition() -> Value {
-    let manifests = reeve_formats::manifests("crd.yaml", include_bytes!("crd.yaml"));
-    manifests.expect("a test reads it").remove(0).value
-}
-
-fn revision(crd: &Value) -> u64 {
-    crd["metadata"]["annotations"][REVISION].as_str().and_then(|number| number.parse().ok()).unwrap_or(0)
+    own_crd::parse(include_bytes!("crd.yaml"))
 }
 
 /// Returns the CRD's UID once its kind is served.
 pub(super) async fn install(cluster: &Kubernetes) -> Result<String, Failure> {
-    let (live, body) = (get(cluster).await?, definition());
-    if live.as_ref().is_none_or(|live| revision(&live.value()) < revision(&body)) {
-        let operation = Operation::Apply { body, supersede: Vec::new() };
-        let write = Write { target: Kind::CRD.named(PLUGIN_CRD), version: None, guard: Guard::Any, operation };
-        match cluster.write_unrestricted(&write).await {
-            Ok(_) => info!("{write}"),
-            // An older schema keeps the keys that it does not know, so it will do.
-            Err(failure) if live.is_some() => warn!("can't update the CRD {PLUGIN_CRD}: {failure}"),
-            Err(failure) => return Err(failure),
-        }
-    }
-    let deadline = Instant::now() + ESTABLISH_TIMEOUT;
-    while cluster.resource_type(&PLUGIN).await?.is_none() {
-        if Instant::now() > deadline {
-            return Err(unavailable(format!("the CRD {PLUGIN_CRD} is not established")));
-        }
-        sleep(POLL_INTERVAL).await;
-    }
+    own_crd::install(cluster, &PLUGIN, definition()).await?;
     uid(cluster).await
 }
 
 /// Fails if the CRD is being deleted, as the API server then deletes each of its objects.
 pub(super) async fn uid(cluster: &Kubernetes) -> Result<String, Failure> {
-    let live = get(cluster).await?.map(|live| live.meta()).filter(|live| !live.deleting);
+    let live = cluster.get(&Kind::CRD.named(PLUGIN_CRD), Some("v1")).await?;
+    let live = live.map(|live| live.meta()).filter(|live| !live.deleting);
     live.map(|live| live.uid).ok_or_else(|| refused(format!("the CRD {PLUGIN_CRD} is being deleted")))
-}
-
-async fn get(cluster: &Kubernetes) -> Result<Option<Object>, Failure> {
-    cluster.get(&Kind::CRD.named(PLUGIN_CRD), Some("v1")).await
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod remote;
 mod rules;
 
 use reeve_contract::{KUBERNETES, Kind, Right};
+use reeve_core::workload;
 use reeve_engine::{Mode, Needs};
 use reeve_sources::{Resources, own_kinds, ownership_key_name};
 
@@ -114,6 +115,9 @@ pub fn of_engine(settings: &Settings, namespace: &str) -> Rules {
     if settings.serves_plugin_objects() && settings.elects_leader() {
         rules.allow(namespace, leases, &["create", "delete", "list", "patch", "watch"]);
     }
+    if settings.uses_exemptions() {
+        rules.extend(for_exemptions());
+    }
     if settings.keeps_cluster_state() {
         let (states, chunks) =
             (Target::new(own_kinds::GROUP, "savedstates"), Target::new(own_kinds::GROUP, "savedchunks"));
@@ -139,6 +143,18 @@ pub fn of_engine(settings: &Settings, namespace: &str) -> Rules {
     }
     if let Some(owner) = settings.webhook_owner.as_deref().filter(|_| settings.manages_webhooks()) {
         rules.allow(None, Target::new(RBAC, "clusterroles").named(owner), &["get"]);
+    }
+    rules
+}
+
+/// An exemption may select namespaces by their labels, and covers the pods of the workloads that it names.
+fn for_exemptions() -> Rules {
+    let (mut rules, resources) = (Rules::default(), Resources::built_in());
+    rules.allow(None, crds().named(own_kinds::EXEMPTION_CRD), &["create", "get", "patch"]);
+    rules.allow(None, Target::new(own_kinds::GROUP, "exemptions"), &["list", "watch"]);
+    rules.allow(None, Target::new(own_kinds::GROUP, "exemptions/status"), &["patch"]);
+    for kind in workload::kinds().cloned().chain([Kind::NAMESPACE]) {
+        rules.allow(None, Target::of(&resources.of_kind(&kind), ""), &["list", "watch"]);
     }
     rules
 }

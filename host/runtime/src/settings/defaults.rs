@@ -20,6 +20,11 @@ use super::{SecretFieldSettings, Settings};
 use crate::{bundled, registries::OciRegistries};
 
 impl Settings {
+    /// Whether it judges a cluster's objects, and so keeps the CRD and the status of `Exemption` objects.
+    pub(crate) fn uses_exemptions(&self) -> bool {
+        self.webhook_listen.is_some() || self.manages_webhooks()
+    }
+
     pub fn is_local(&self) -> bool {
         self.local == Some(true)
     }

@@ -11,6 +11,7 @@ use reeve_formats::{Contents, ReadError, Scan, manifests_with_nulls};
 
 use super::{definition::Definition, watched::Kinds};
 use crate::api_resource;
+use crate::own_kinds::EXEMPTION;
 
 /// Kustomize's own files have a `kind`, yet are no objects.
 const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
@@ -185,7 +186,7 @@ impl Catalog {
                 (with_retyped(old, manifests.into_iter().filter_map(Definition::new).collect()), None)
             }
             (Err(error), _) if old.is_empty() => (old, Some(error)),
-            (Err(error), _) => (old, Some(error + "; its last good objects stay")),
+            (Err(error), _) => last_good(old, error),
         };
         let may_hide_objects = error.is_some() && !is_seen_whole && contents != Contents::OtherData;
         if may_hide_objects {
@@ -258,6 +259,17 @@ impl Catalog {
         snapshot.describe_kinds();
         snapshot
     }
+}
+
+/// What stays of a file that no longer parses. An exemption does not, since the edit may have been meant to end it.
+fn last_good(old: Vec<Definition>, error: String) -> (Vec<Definition>, Option<String>) {
+    let (lapsed, kept): (Vec<_>, _) = old.into_iter().partition(|it| it.kind == EXEMPTION.qualified());
+    let outcome = match (lapsed.is_empty(), kept.is_empty()) {
+        (true, _) => "its last good objects stay",
+        (false, true) => "its exemptions exempt nothing",
+        (false, false) => "its exemptions exempt nothing, and its other last good objects stay",
+    };
+    (kept, Some(format!("{error}; {outcome}")))
 }
 
 /// Holds each old object whose name has passed to another kind, since that kind may be a misspelling.
@@ -412,6 +424,18 @@ mod tests {
         let metadata = serde_json::json!({"name": "Role.reeve.dev"});
         let role = serde_json::json!({"metadata": metadata, "group": "reeve.dev", "version": "v1", "kind": "Role"});
         assert_eq!(kinds, [role]);
+    }
+
+    #[test]
+    fn an_exemption_lapses_when_its_file_breaks() {
+        let (mut catalog, text) =
+            (Catalog::new(None), role("x", 1) + "---\n" + &role("w", 2).replace("Role", "Exemption"));
+        let exemptions = |catalog: &mut Catalog| catalog.snapshot(&Kinds::new()).of_kind(&EXEMPTION).count();
+        settle(&mut catalog, &[("a", &text)]);
+        assert_eq!(exemptions(&mut catalog), 1);
+        let (roles, problems) = settle(&mut catalog, &[("a", "kind: [")]);
+        assert_eq!((roles, exemptions(&mut catalog)), (vec![1], 0));
+        assert!(problems[0].contains("its exemptions exempt nothing"), "{problems:?}");
     }
 
     #[test]

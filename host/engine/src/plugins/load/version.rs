@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reeve_contract::Description;
+use reeve_contract::{Description, KUBERNETES};
 use reeve_core::{Rights, Table};
 use reeve_sandbox::Hook;
 use tokio::{sync::watch, task::spawn_blocking};
@@ -85,7 +85,10 @@ impl VersionBuilder {
         if loaded.rights.depends_on_marks() {
             self.serving.describing.wait().await;
         }
-        if loaded.plugin.hooks().contains(&Hook::Admit) {
+        // A plugin that names no rules may get them from its policies later.
+        let rules = &loaded.description.admits;
+        let may_judge_cluster = rules.is_empty() || rules.iter().any(|rule| rule.domain == KUBERNETES);
+        if may_judge_cluster && loaded.plugin.hooks().contains(&Hook::Admit) {
             self.serving.decisions.exemptions().start().await;
         }
         loaded.rights = loaded.rights.with_secret_fields(&self.serving.secret_fields().borrow());
