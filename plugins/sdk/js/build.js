@@ -8,7 +8,7 @@ import { SourceMap, createRequire } from "node:module";
 import { join, relative, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
-const HOOKS = ["describe", "observe", "reconcile", "authorize", "admit"];
+const HOOKS = "describe extend prepare observe reconcile authorize admit request order health".split(" ");
 const HOST = "reeve:plugin/host@1.0.0";
 
 const sdk = fileURLToPath(new URL(".", import.meta.url));
@@ -60,7 +60,8 @@ async function build() {
   ];
   await writeFile(join(scratch, "entry.js"), entry.join("\n"));
   const whole = await bundle(join(scratch, "entry.js"));
-  await writeFile(join(scratch, "bundle.js"), `${whole.code}\nglobalThis.reevePlaces = ${JSON.stringify(places(whole))};`);
+  const table = `globalThis.reevePlaces = ${JSON.stringify(places(whole))};`;
+  await writeFile(join(scratch, "bundle.js"), `${whole.code}\n${table}`);
 
   const world = hooks.map((hook) => `export reeve:plugin/${hook}@1.0.0;`).join(" ");
   await cp(join(sdk, "wit"), join(scratch, "wit/deps/reeve"), { recursive: true });

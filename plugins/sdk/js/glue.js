@@ -1,58 +1,17 @@
-// Turns the hooks of reeve.js into those of the WIT. Nothing here is for plugins to call.
+// Turns the hooks of contract.js into those of the WIT. Nothing here is for plugins to call.
 
-/** @import { Context, Decision, Json, Ref, Unit } from "./reeve.js" */
+/** @import { Context, Decision, Extension, Observation } from "./contract.js" */
+/** @import { Json } from "./json.js" */
+import { contextOf } from "./context.js";
+import { decode, encode, oneOf, parse, text, toText, unpack, whole } from "./convert.js";
+import { fromObject, fromRef, fromUnit, toAction, toAssessment, toDelay, toEdge, toRef, toUnit } from "./convert.js";
+import { diff } from "./diff.js";
+import { PolicyFailure, runner } from "./isolate.js";
+import { isMap } from "./json.js";
+import { settingsOf } from "./settings.js";
 
-const encode = (/** @type {Json} */ value) => new TextEncoder().encode(JSON.stringify(value) ?? "");
-const parse = (/** @type {string | undefined} */ text) => (text ? JSON.parse(text) : undefined);
-// By default a leading U+FEFF would be dropped, and one user could pass for another.
-const toText = (/** @type {Uint8Array} */ bytes) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
-const decode = (/** @type {Uint8Array} */ bytes) => parse(toText(bytes));
-
-function pack(/** @type {string} */ item) {
-  const bytes = new TextEncoder().encode(item);
-  const packed = new Uint8Array(4 + bytes.length);
-  new DataView(packed.buffer).setUint32(0, bytes.length, true);
-  packed.set(bytes, 4);
-  return packed;
-}
-
-function unpack(/** @type {Uint8Array} */ packed) {
-  const view = new DataView(packed.buffer, packed.byteOffset, packed.byteLength);
-  const items = [];
-  for (let at = 0; at < packed.length; ) {
-    const end = at + 4 + view.getUint32(at, true);
-    items.push(packed.subarray(at + 4, end));
-    at = end;
-  }
-  return items;
-}
-
-function toKind(/** @type {string} */ kind, source = "kubernetes") {
-  const [name, ...group] = kind.split(".");
-  return { source, group: group.join("."), name };
-}
-
-const toRef = (/** @type {Ref} */ { source, kind, namespace = "", name }) => ({
-  kind: toKind(kind, source),
-  namespace,
-  name: text(name, "an object's name"),
-});
-
-const fromRef = (/** @type {Json} */ { kind, namespace, name }) => ({
-  source: kind.source,
-  kind: kind.group ? `${kind.name}.${kind.group}` : kind.name,
-  namespace,
-  name,
-});
-
-const toUnit = (/** @type {Unit} */ { key, payload }) => ({ key: text(key, "a unit's key"), payload: encode(payload) });
-const fromUnit = (/** @type {Json} */ { key, payload }) => ({ key, payload: decode(payload) });
-
-// The bindings would trap on anything else, and say nothing of where it came from.
-function text(/** @type {unknown} */ value, /** @type {string} */ what) {
-  if (typeof value !== "string") throw new TypeError(`${what} must be a string`);
-  return value;
-}
+const POLICY_KEY = "reeve.dev/policy";
+const HIDDEN_CAUSE = "it ran into an error, which Reeve's log shows";
 
 // A hook that forgets to return, or is async, must not let anything through.
 function decided(/** @type {Decision | undefined} */ decision) {
@@ -63,31 +22,103 @@ function decided(/** @type {Decision | undefined} */ decision) {
 }
 
 function answered(/** @type {Json} */ value) {
-  if (typeOf(value) !== "a map" || value instanceof Promise) throw new TypeError("the hook must return a plain object");
+  if (!isMap(value) || value instanceof Promise) throw new TypeError("the hook must return a plain object");
   return value;
 }
 
-function typeOf(/** @type {unknown} */ value) {
-  if (value === null || value === undefined) return "nothing";
-  return Array.isArray(value) ? "a list" : typeof value === "object" ? "a map" : `a ${typeof value}`;
+/** What follows an `await` would never run, and the work would pass for done. */
+function finished(/** @type {Json} */ value) {
+  if (value instanceof Promise) throw new TypeError("a plugin's functions can't be async");
+  return value;
 }
 
-/** Each key must be one of the defaults, and of its type. */
-function settingsOf(/** @type {Json} */ config, /** @type {Json} */ defaults = {}) {
-  for (const [key, value] of Object.entries(config)) {
-    if (!Object.hasOwn(defaults, key)) {
-      const known = Object.keys(defaults).join(", ");
-      throw new Error(`config.${key}: ${known ? `unknown key; expected one of ${known}` : "this plugin has no settings"}`);
-    }
-    const check = (/** @type {string} */ path, /** @type {Json} */ found, /** @type {Json} */ model) => {
-      if (typeOf(model) === "nothing" || typeOf(found) === typeOf(model)) return;
-      throw new Error(`config.${path}: expected ${typeOf(model)}, found ${typeOf(found)}`);
+/** @type {Record<string, (plugin: Json, cx: Context<Json>, ...inputs: Json[]) => Json>} */
+const HOOKS = {
+  describe: (plugin, cx) => JSON.stringify(answered(plugin.describe(cx.settings))),
+
+  extend(plugin, cx) {
+    /** @type {Extension} */
+    const { problems = [], ...rest } = answered(plugin.extend(cx));
+    const inFull = problems.map(({ object, message }) => ({ object: fromRef(toRef(object)), message }));
+    return JSON.stringify({ ...rest, problems: inFull });
+  },
+
+  prepare: (plugin, cx) => void finished(plugin.prepare(cx)),
+
+  observe(plugin, cx, { reference, body }) {
+    /** @type {Observation} */
+    const seen = answered(plugin.observe(parse(body), fromRef(reference), cx.settings));
+    const { entries = [], units = [], usable = false, problem } = seen;
+    const policy = usable || problem !== undefined ? [[POLICY_KEY, { usable, problem }]] : [];
+    const toEntry = (/** @type {Json} */ [key, value]) => ({ key: text(key, "an index key"), value: encode(value) });
+    return { entries: [...entries, ...policy].map(toEntry), units: units.map(toUnit) };
+  },
+
+  reconcile(plugin, cx, { parents, unit, last }) {
+    const outcomes = last.map((/** @type {Json} */ outcome) => ({ ...outcome, target: fromRef(outcome.target) }));
+    const answer = answered(plugin.reconcile({ ...fromUnit(unit), parents, last: outcomes }, cx));
+    const { actions = [], children = [], summary, revisitAfterMs, complete } = answer;
+    return {
+      actions: actions.map(toAction),
+      children: children.map(toUnit),
+      summary: encode(summary),
+      revisitAfterMs: toDelay(revisitAfterMs),
+      complete: complete === true,
     };
-    check(key, value, defaults[key]);
-    if (Array.isArray(value)) value.forEach((item, at) => check(`${key}[${at}]`, item, defaults[key]?.[0]));
-  }
-  return { ...defaults, ...config };
-}
+  },
+
+  authorize(plugin, cx, packed) {
+    const items = unpack(packed);
+    const texts = items.slice(0, 10).map(toText);
+    const [domain, user, verb, group, resource, subresource, namespace, name, path, extra] = texts;
+    const subject = { domain, user, groups: unpack(items[10]).map(toText) };
+    const act = { verb, group, resource, subresource, namespace, name, path };
+    const question = { ...subject, ...act, extra: parse(extra) ?? {} };
+    const { verdict, reason } = decided(plugin.authorize(question, cx));
+    return { tag: verdict, val: reason };
+  },
+
+  admit(plugin, cx, { subject, target, object, oldObject, extra, ...rest }) {
+    const objects = { target: fromRef(target), object: parse(object), oldObject: parse(oldObject) };
+    const decision = decided(plugin.admit({ ...rest, ...subject, ...objects, extra: parse(extra) ?? {} }, cx));
+    const { verdict, reason, patch = [], warnings = [] } = decision;
+    if (decision.object && !object) throw new TypeError("the review has no object to change");
+    // The plugin may have changed the review's object in place, so the original is parsed again.
+    const operations = [...(decision.object ? diff(parse(object), decision.object) : []), ...patch];
+    return {
+      denial: verdict === "deny" ? reason : undefined,
+      patch: operations.length > 0 ? JSON.stringify(operations) : undefined,
+      warnings: warnings.map((warning) => text(warning, "a warning")),
+    };
+  },
+
+  request(plugin, cx, { route, caller, parameters, body }) {
+    const { path = {}, query = {} } = parse(parameters);
+    const reply = answered(plugin.request({ route, caller, path, query, body: parse(body) }, cx));
+    return {
+      status: whole(reply.status, 599, "a reply's status"),
+      body: JSON.stringify(reply.body ?? null),
+      actions: (reply.actions ?? []).map(toAction),
+    };
+  },
+
+  order(plugin, cx, set, extra) {
+    const members = set.map((/** @type {Json} */ { reference, entries }) => ({
+      ref: fromRef(reference),
+      entries: entries.map((/** @type {Json} */ { key, value }) => [key, decode(value)]),
+    }));
+    const purpose = { deleting: false, barriers: false, oneStage: false, ...parse(extra) };
+    const edges = plugin.order({ ...purpose, members }, cx.settings);
+    if (!Array.isArray(edges)) throw new TypeError("the hook must return a list of edges");
+    return edges.map(toEdge);
+  },
+
+  health(plugin, cx, object, waitedMs, extra) {
+    const probe = { statusSubresource: false, ...parse(extra), ...fromObject(object), waitedMs: Number(waitedMs) };
+    const assessment = plugin.health(probe, cx);
+    return assessment === undefined ? undefined : toAssessment(answered(assessment));
+  },
+};
 
 /** @typedef {Record<string, [column: number, place: string][]>} Places By line of the bundle. */
 
@@ -101,90 +132,53 @@ function explain(/** @type {unknown} */ error, /** @type {Places} */ places) {
   return `${error.name}: ${error.message}${place ? `, at ${place}` : ""}`;
 }
 
+/** Makes a call that the host may refuse, and returns why it did. */
+function refusal(/** @type {() => void} */ call) {
+  try {
+    return void call();
+  } catch (/** @type {Json} */ error) {
+    if (typeof error.payload !== "string") throw error;
+    return new PolicyFailure(error.payload);
+  }
+}
+
 /**
  * @param {Json} plugin The author's module.
  * @param {Json} host The imports of `reeve:plugin/host`.
  * @param {() => Places} places
  */
 export function bind(plugin, host, places) {
-  /** @type {Json} */
-  let settings;
-
-  function read(/** @type {() => Json} */ reading) {
-    try {
-      return reading();
-    } catch (/** @type {Json} */ error) {
-      throw error.payload ? new Error(error.payload.val) : error;
-    }
-  }
-
   /** @type {Context<Json>} */
-  const cx = {
-    get settings() {
-      return settings;
-    },
-    get: (ref) => parse(read(() => host.get(toRef(ref), "whole"))),
-    list(kind, { source, namespace = "", namePrefix = "", labels = "" } = {}) {
-      const objects = read(() => host.list(toKind(kind, source), { namespace, namePrefix, labels }, "whole"));
-      return objects.map((/** @type {Json} */ { body }) => parse(body));
-    },
-    lookup: (key) => unpack(unpack(read(() => host.lookup(pack(text(key, "an index key")))))[0]).map(decode),
-    children: () =>
-      host.children().map((/** @type {Json} */ child) => ({ ...child, ...fromUnit(child), summary: decode(child.summary) })),
-    now: () => new Date(Number(host.now())),
-  };
+  let cx;
+  let isAdmitting = false;
 
-  /** @type {Record<string, (input: Json) => Json>} */
-  const hooks = {
-    describe: () => JSON.stringify(answered(plugin.describe(settings))),
-    observe({ reference, body }) {
-      const { entries = [], units = [] } = answered(plugin.observe(parse(body), fromRef(reference), settings));
-      const toEntry = (/** @type {Json} */ [key, value]) => ({ key: text(key, "an index key"), value: encode(value) });
-      return { entries: entries.map(toEntry), units: units.map(toUnit) };
-    },
-    reconcile({ parents, unit, last }) {
-      const outcomes = last.map((/** @type {Json} */ outcome) => ({ ...outcome, target: fromRef(outcome.target) }));
-      const answer = answered(plugin.reconcile({ ...fromUnit(unit), parents, last: outcomes }, cx));
-      const { actions = [], children = [], summary, revisitAfterMs, complete } = answer;
-      const toAction = (/** @type {Json} */ { verb, target, body, options }) => ({
-        verb,
-        target: toRef(target),
-        body: JSON.stringify(body ?? null),
-        options: JSON.stringify(options ?? {}),
-      });
-      return {
-        actions: actions.map(toAction),
-        children: children.map(toUnit),
-        summary: encode(summary),
-        revisitAfterMs: revisitAfterMs === undefined ? undefined : BigInt(Math.max(0, Math.ceil(revisitAfterMs))),
-        complete: complete === true,
-      };
-    },
-    authorize(packed) {
-      const items = unpack(packed);
-      const [domain, user, verb, group, resource, subresource, namespace, name, path, extra] = items.slice(0, 10).map(toText);
-      const subject = { domain, user, groups: unpack(items[10]).map(toText) };
-      const question = { ...subject, verb, group, resource, subresource, namespace, name, path, extra: parse(extra) ?? {} };
-      const { verdict, reason } = decided(plugin.authorize(question, cx));
-      return { tag: verdict, val: reason };
-    },
-    admit({ subject, target, object, oldObject, extra, ...rest }) {
-      const objects = { target: fromRef(target), object: parse(object), oldObject: parse(oldObject) };
-      const review = { ...rest, ...subject, ...objects, extra: parse(extra) ?? {} };
-      const { verdict, reason, patch = [], warnings = [] } = decided(plugin.admit(review, cx));
-      return {
-        denial: verdict === "deny" ? reason : undefined,
-        patch: patch.length > 0 ? JSON.stringify(patch) : undefined,
-        warnings: warnings.map((warning) => text(warning, "a warning")),
-      };
-    },
+  runner.isolate = ({ name, rule = "", onFailure = "deny" }, work) => {
+    const action = oneOf(onFailure, ["deny", "warn", "audit"], "onFailure");
+    const skipped = refusal(() => host.beginPolicy(text(name, "a policy's name"), text(rule, "a rule"), action));
+    if (skipped) return skipped;
+    let value;
+    try {
+      value = finished(work());
+    } catch (error) {
+      const unread = refusal(host.endPolicy);
+      if (unread) return unread;
+      const cause = explain(error, places());
+      if (isAdmitting) {
+        // The cause is for the operator. Whoever made the request sees the result.
+        host.log("error", `the policy ${name} failed: ${cause}`);
+        cx.report({ policy: name, rule, outcome: "error", action: onFailure, message: HIDDEN_CAUSE });
+      }
+      return new PolicyFailure(cause);
+    }
+    return refusal(host.endPolicy) ?? value;
   };
 
   return (/** @type {string} */ name) => ({
-    [name](/** @type {Json} */ input) {
+    [name](/** @type {Json[]} */ ...inputs) {
       try {
-        settings ??= settingsOf(JSON.parse(host.settings()), plugin.defaults);
-        return hooks[name](input);
+        cx ??= contextOf(host, settingsOf(JSON.parse(host.settings()), plugin.defaults));
+        isAdmitting = name === "admit";
+        return HOOKS[name](plugin, cx, ...inputs);
       } catch (error) {
         // The bindings return a thrown string as the hook's error, and trap on anything else.
         throw explain(error, places());

@@ -14,7 +14,7 @@ from typing import Any
 
 import componentize_py
 
-HOOKS = ["describe", "observe", "reconcile", "authorize", "admit"]
+HOOKS = ["describe", "extend", "prepare", "observe", "reconcile", "authorize", "admit", "request", "order", "health"]
 
 
 def find_hooks() -> list[str]:
@@ -27,7 +27,8 @@ def find_hooks() -> list[str]:
         sys.exit("".join(own + traceback.format_exception_only(error)).rstrip())
     if not dataclasses.is_dataclass(plugin) or not hasattr(plugin, "describe"):
         sys.exit("plugin.py: it needs a dataclass `Plugin` with a method `describe`")
-    return [hook for hook in HOOKS if hasattr(plugin, hook)]
+    # A setting may have a hook's name, such as `request`, and its default is an attribute of the class too.
+    return [hook for hook in HOOKS if callable(getattr(plugin, hook, None))]
 
 
 def main() -> None:

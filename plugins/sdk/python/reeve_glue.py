@@ -1,10 +1,10 @@
-"""Turns the hooks of reeve.py into those of the WIT. Nothing here is for plugins to call."""
+"""Turns the hooks of a plugin into those of the WIT. Nothing here is for plugins to call."""
 
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta, timezone
+from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import plugin
@@ -14,105 +14,45 @@ from wit_world.imports import host, types
 
 import reeve
 import reeve_settings
-from reeve import Json
+from reeve import isolation
+from reeve_context import Context
+from reeve_convert import (
+    checked,
+    dump,
+    encode,
+    from_ref,
+    from_unit,
+    one_of,
+    parse,
+    to_action,
+    to_delay,
+    to_position,
+    to_ref,
+    to_unit,
+    unpack,
+    whole,
+)
 
 T = TypeVar("T")
 
 QUESTION_TEXTS = ("domain", "user", "verb", "group", "resource", "subresource", "namespace", "name", "path")
+POLICY_KEY = "reeve.dev/policy"
+HIDDEN_CAUSE = "it ran into an error, which Reeve's log shows"
 
 # The bindings have a module for each hook that the plugin exports, and for no other.
 exports: Any = wit_world.exports
 
 
-def parse(text: str | bytes | None) -> Json:
-    return json.loads(text) if text else None
+def returned(value: object, wanted: type[T]) -> T:
+    return checked(value, wanted, "what the hook returns")
 
 
-def dump(value: Json) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
-
-
-def encode(value: Json) -> bytes:
-    return b"" if value is None else dump(value).encode()
-
-
-def pack(item: bytes) -> bytes:
-    return len(item).to_bytes(4, "little") + item
-
-
-def unpack(packed: bytes) -> Iterator[bytes]:
-    end = 0
-    while end < len(packed):
-        start = end + 4
-        end = start + int.from_bytes(packed[end:start], "little")
-        yield packed[start:end]
-
-
-def checked(value: object, wanted: type[T], what: str) -> T:
-    """The bindings would trap on anything else, and say nothing of where it came from."""
-    if not isinstance(value, wanted):
-        raise TypeError(f"{what} must be of the type {wanted.__name__}, not {type(value).__name__}")
-    return value
-
-
-def to_kind(kind: str, source: str) -> Any:
-    name, _, group = kind.partition(".")
-    return types.Kind(source, group, name)
-
-
-def to_ref(ref: reeve.Ref) -> Any:
-    namespace, name = checked(ref.namespace, str, "a namespace"), checked(ref.name, str, "an object's name")
-    return types.ObjectRef(to_kind(ref.kind, ref.source), namespace, name)
-
-
-def from_ref(ref: Any) -> reeve.Ref:
-    return reeve.Ref(f"{ref.kind.name}.{ref.kind.group}".rstrip("."), ref.name, ref.namespace, ref.kind.source)
-
-
-def to_unit(unit: reeve.Unit) -> Any:
-    return types.Unit(checked(unit.key, str, "a unit's key"), encode(unit.payload))
-
-
-def from_unit(unit: Any) -> reeve.Unit:
-    return reeve.Unit(unit.key, parse(unit.payload))
-
-
-def decided(returned: object) -> reeve.Decision:
-    decision = checked(returned, reeve.Decision, "what the hook returns")
+def decided(value: object) -> reeve.Decision:
+    decision = returned(value, reeve.Decision)
     checked(decision.reason, str, "a reason")
     if decision.verdict not in ("allow", "deny", "no-opinion"):
         raise ValueError("a verdict is allow, deny or no-opinion")
     return decision
-
-
-def read(reading: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return reading(*arguments)
-    except Err as error:
-        raise reeve.ReadError(error.value.value) from None
-
-
-class Context:
-    def get(self, ref: reeve.Ref) -> Json:
-        return parse(read(host.get, to_ref(ref), host.Detail.WHOLE))
-
-    def list(
-        self, kind: str, *, namespace: str = "", name_prefix: str = "", labels: str = "", source: str = "kubernetes"
-    ) -> Sequence[Json]:
-        objects = read(host.list, to_kind(kind, source), host.Filter(namespace, name_prefix, labels), host.Detail.WHOLE)
-        return [parse(found.body) for found in objects]
-
-    def lookup(self, key: str) -> Sequence[Json]:
-        (values,) = unpack(read(host.lookup, pack(checked(key, str, "an index key").encode())))
-        return [parse(value) for value in unpack(values)]
-
-    def children(self) -> Sequence[reeve.Child]:
-        return [
-            reeve.Child(from_unit(it), it.state.name.lower(), parse(it.summary), it.error) for it in host.children()
-        ]
-
-    def now(self) -> datetime:
-        return datetime.fromtimestamp(host.now() / 1000, timezone.utc)
 
 
 @functools.cache
@@ -133,10 +73,36 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{place}"
 
 
-def hook(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def guarded(self: Any, argument: Any) -> Any:
+def isolate(hook_name: str, policy: reeve.Policy, work: Callable[[], Any]) -> Any:
+    name, rule = checked(policy.name, str, "a policy's name"), checked(policy.rule, str, "a rule")
+    try:
+        host.begin_policy(name, rule, one_of(policy.on_failure, host.PolicyAction, "on_failure"))
+    except Err as skipped:
+        return reeve.PolicyFailure(skipped.value)
+    try:
+        value, cause = work(), None
+    except Exception as error:  # noqa: BLE001
+        value, cause = None, explain(error)
+    try:
+        host.end_policy()
+    except Err as unread:
+        return reeve.PolicyFailure(unread.value)
+    if cause is None:
+        return value
+    if hook_name == "admit":
+        # The cause is for the operator. Whoever made the request sees the result.
+        host.log(host.Level.ERROR, f"the policy {name} failed: {cause}")
+        Context().report(reeve.PolicyResult("error", HIDDEN_CAUSE, policy=name, rule=rule, action=policy.on_failure))
+    return reeve.PolicyFailure(cause)
+
+
+def hook(method: Callable[..., Any]) -> Callable[..., Any]:
+    runner = functools.partial(isolate, method.__name__)
+
+    def guarded(*arguments: Any) -> Any:
+        isolation.runner = runner
         try:
-            return method(self, argument)
+            return method(*arguments)
         except Exception as error:
             raise Err(explain(error)) from error
         finally:
@@ -148,32 +114,46 @@ def hook(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 class Describe:
     @hook
     def describe(self, _settings: str) -> str:
-        description = checked(configured().describe(), reeve.Description, "what the hook returns")
-        return json.dumps(description, default=reeve_settings.to_json)
+        return json.dumps(returned(configured().describe(), reeve.Description), default=reeve_settings.to_json)
+
+
+class Extend:
+    @hook
+    def extend(self) -> str:
+        return json.dumps(returned(configured().extend(Context()), reeve.Extension), default=reeve_settings.to_json)
+
+
+class Prepare:
+    @hook
+    def prepare(self) -> None:
+        # An async method or a generator would pass for done, with none of it run.
+        returned(configured().prepare(Context()), type(None))
 
 
 class Observe:
     @hook
     def observe(self, found: Any) -> Any:
-        returned = configured().observe(parse(found.body), from_ref(found.reference))
-        seen = checked(returned, reeve.Observation, "what the hook returns")
+        seen = returned(configured().observe(parse(found.body), from_ref(found.reference)), reeve.Observation)
         entries = [types.Entry(checked(key, str, "an index key"), encode(value)) for key, value in seen.entries]
+        if seen.usable or seen.problem is not None:
+            problem = {} if seen.problem is None else {"problem": seen.problem}
+            entries.append(types.Entry(POLICY_KEY, encode({"usable": seen.usable, **problem})))
         return exports.observe.Observation(entries, [to_unit(unit) for unit in seen.units])
 
 
 class Reconcile:
     @hook
-    def reconcile(self, work: Any) -> Any:
-        last = [reeve.Outcome(it.verb.name.lower(), from_ref(it.target), it.code, it.message) for it in work.last]
-        returned = configured().reconcile(Context(), reeve.Work(from_unit(work.unit), work.parents, last))
-        answer = checked(returned, reeve.Answer, "what the hook returns")
-        actions = [
-            types.Action(types.Verb[it.verb.upper()], to_ref(it.target), dump(it.body), dump(it.options))
-            for it in answer.actions
-        ]
-        delay = None if answer.revisit_after is None else max(0, answer.revisit_after // timedelta(milliseconds=1))
-        children = [to_unit(child) for child in answer.children]
-        return exports.reconcile.Answer(actions, children, encode(answer.summary), delay, answer.complete is True)
+    def reconcile(self, given: Any) -> Any:
+        last = [reeve.Outcome(it.verb.name.lower(), from_ref(it.target), it.code, it.message) for it in given.last]
+        work = reeve.Work(from_unit(given.unit), given.parents, last)
+        answer = returned(configured().reconcile(Context(), work), reeve.Answer)
+        return exports.reconcile.Answer(
+            [to_action(action) for action in answer.actions],
+            [to_unit(child) for child in answer.children],
+            encode(answer.summary),
+            to_delay(answer.revisit_after),
+            answer.complete is True,
+        )
 
 
 class Authorize:
@@ -202,8 +182,68 @@ class Admit:
             extra=parse(asked.extra) or {},
         )
         decision = decided(configured().admit(Context(), review))
+        operations = list(decision.patch)
+        if decision.object is not None:
+            if asked.object is None:
+                raise TypeError("the review has no object to change")
+            # The plugin may have changed the review's object in place, so the original is parsed again.
+            operations[:0] = reeve.diff(parse(asked.object), parse(dump(decision.object)))
         return exports.admit.Ruling(
             decision.reason if decision.verdict == "deny" else None,
-            dump(list(decision.patch)) if decision.patch else None,
+            dump(operations) if operations else None,
             [checked(warning, str, "a warning") for warning in decision.warnings],
+        )
+
+
+class Request:
+    @hook
+    def request(self, call: Any) -> Any:
+        caller, parameters = call.caller and reeve.Subject(call.caller.user, call.caller.groups), parse(call.parameters)
+        path, query = parameters.get("path", {}), parameters.get("query", {})
+        request = reeve.Request(call.route, caller, path, query, parse(call.body))
+        reply = returned(configured().request(Context(), request), reeve.Reply)
+        actions = [to_action(action) for action in reply.actions]
+        return exports.request.Reply(whole(reply.status, 599, "a reply's status"), dump(reply.body), actions)
+
+
+class Order:
+    @hook
+    def order(self, given: Any, extra: str) -> Any:
+        members = [
+            reeve.Member(from_ref(member.reference), [(entry.key, parse(entry.value)) for entry in member.entries])
+            for member in given
+        ]
+        purpose = parse(extra)
+        flags = [purpose.get(key, False) for key in ("deleting", "barriers", "oneStage")]
+        return [to_edge(returned(edge, reeve.Edge)) for edge in configured().order(reeve.WriteSet(members, *flags))]
+
+
+def to_edge(edge: reeve.Edge) -> Any:
+    order = exports.order
+    if isinstance(edge.first, reeve.Ref):
+        first = order.Origin_Outside(to_ref(edge.first))
+    else:
+        first = order.Origin_Member(to_position(edge.first))
+    return order.Edge(
+        first,
+        to_position(edge.then),
+        one_of(edge.gate, order.Gate, "an edge's gate"),
+        one_of(edge.strength, order.Strength, "an edge's strength"),
+        checked(edge.reason, str, "a reason"),
+    )
+
+
+class Health:
+    @hook
+    def health(self, found: Any, waited_ms: int, extra: str) -> Any:
+        waited, status_subresource = timedelta(milliseconds=waited_ms), parse(extra).get("statusSubresource", False)
+        probe = reeve.Probe(from_ref(found.reference), parse(found.body), waited, status_subresource)
+        if (answer := configured().health(Context(), probe)) is None:
+            return None
+        assessment = returned(answer, reeve.Assessment)
+        return exports.health.Assessment(
+            one_of(assessment.state, exports.health.State, "an assessment's state"),
+            checked(assessment.reason, str, "a reason"),
+            to_delay(assessment.revisit_after),
+            assessment.generic is True,
         )

@@ -6,7 +6,7 @@ import typing
 from collections import abc
 from typing import Any
 
-from reeve import Json, SettingsError
+from reeve import Image, Json, Quantity, Selector, SettingsError
 
 NAMES = {bool: "a boolean", int: "a whole number", float: "a number", str: "a string", list: "a list", dict: "a map"}
 
@@ -28,6 +28,11 @@ def read(value: Json, wanted: Any, path: str = "config") -> Any:
         return None if value is None else read(value, arguments[0], path)
     if origin is typing.Literal and value not in arguments:
         raise SettingsError(f"{path}: expected one of {', '.join(map(str, arguments))}")
+    if wanted in (Quantity, Selector, Image):
+        try:
+            return wanted.parse(read(value, str, path) if wanted is Image else value)
+        except ValueError as error:
+            raise SettingsError(f"{path}: {error}") from None
     is_record = dataclasses.is_dataclass(wanted)
     shape = dict if is_record or origin is abc.Mapping else list if origin is abc.Sequence else origin
     if shape in NAMES and type(value) is not shape and (shape, type(value)) != (float, int):

@@ -85,6 +85,15 @@ impl Fixture {
         self.write(file, text.replacen(old, new, 1));
     }
 
+    /// Takes `config` out of a new project's plugin config, so that its module runs on its defaults.
+    pub(super) fn forget_settings(&self, name: &str) {
+        let file = format!("{name}/{name}.yaml");
+        let text = self.read(&file);
+        let others = Vec::from_iter(text.split("\n\n").filter(|paragraph| !paragraph.starts_with("config:")));
+        self.write(&file, others.join("\n\n"));
+        assert!(text.contains("\nconfig:") && !self.read(&file).contains("\nconfig:"), "{text}");
+    }
+
     /// Brings a folder of `policies/` here, without what an earlier build left in it.
     pub(super) fn copy_policy(&self, name: &str) {
         for (file, bytes) in files_in(&Path::new(CHECKOUT).join("policies").join(name)) {

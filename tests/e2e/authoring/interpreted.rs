@@ -29,41 +29,33 @@ fn the_other_python_templates_pass_untouched() {
     other_templates_pass("python");
 }
 
-/// Python's turn is in the cases of `replica-budget`.
 #[test]
-fn javascript_looks_up_what_it_observed() {
-    let fixture = Fixture::with_own_code();
-    fixture.exits_with(0, "plugin new owners --lang js --kind authorize");
-    let source = r#"
-        import { deny } from "reeve";
-        export const describe = () => ({
-          version: "0.1.0",
-          objects: [{ kind: "ConfigMap", verbs: ["read"], watch: true }],
-          authorizes: [{ domain: "kubernetes" }],
-        });
-        export const observe = ({ data }, { name }) => ({ entries: [[data.owner, { name }]] });
-        export const authorize = ({ user }, cx) => deny(`owns (${cx.lookup(user).map(({ name }) => name)})`);
-    "#;
-    fixture.write("owners/plugin.js", source);
-    let grant = json!({"objects": [{"kinds": ["ConfigMap"], "verbs": ["read"]}]});
-    fixture.write("owners/owners.yaml", json!({"grant": grant, "limits": {"decisionTime": "1s"}}).to_string());
+fn javascript_has_every_hook() {
+    has_every_hook("js", "plugin.js", include_str!("every-hook/plugin.js"));
+}
 
-    let given = [("a", "zoë"), ("b", "ann"), ("c", "zoë")]
-        .map(|(name, owner)| json!({format!("ConfigMap shop/{name}"): {"data": {"owner": owner}}}));
-    let cases = [("zoë", "owns (a,c)"), ("ann", "owns (b)"), ("bob", "owns ()")].map(|(user, reason)| {
-        let question = json!({"user": user, "verb": "get", "resource": "pods"});
-        json!({"name": user, "authorize": question, "expect": {"verdict": "deny", "reason": reason}})
-    });
-    fixture.write("owners/cases/examples.yaml", json!({"version": 1, "given": given, "cases": cases}).to_string());
-    assert_says(&fixture.exits_with(0, "plugin test owners"), &["3 passed, 0 failed"]);
+#[test]
+fn python_has_every_hook() {
+    has_every_hook("python", "plugin.py", include_str!("every-hook/plugin.py"));
+}
+
+fn has_every_hook(language: &str, file: &str, source: &str) {
+    let fixture = Fixture::with_own_code();
+    fixture.exits_with(0, &format!("plugin new every-hook --lang {language}"));
+    fixture.write(&format!("every-hook/{file}"), source);
+    fixture.write("every-hook/every-hook.yaml", include_str!("every-hook/every-hook.yaml"));
+    fixture.write("every-hook/cases/examples.yaml", include_str!("every-hook/cases.yaml"));
+    assert_says(&fixture.exits_with(0, "plugin test every-hook"), &["10 passed, 0 failed"]);
 }
 
 fn other_templates_pass(language: &str) {
     let fixture = Fixture::with_own_code();
     fixture.exits_with(0, &format!("plugin new reconcile --lang {language} --kind reconcile"));
+    fixture.forget_settings("reconcile");
     assert_says(&fixture.exits_with(0, "plugin test reconcile"), &["1 passed, 0 failed"]);
 
     fixture.exits_with(0, &format!("plugin new authorize --lang {language} --kind authorize"));
+    fixture.forget_settings("authorize");
     // One case beside the template's three: a decoder that dropped a byte order mark would let one group pass for another.
     let question = json!({"user": "zoë", "groups": ["", "\u{feff}on-call"], "namespace": "production",
                           "verb": "create", "resource": "pods", "subresource": "exec"});
@@ -75,6 +67,7 @@ fn other_templates_pass(language: &str) {
 async fn comes_into_force(language: &str) -> Result<()> {
     let fixture = Fixture::with_own_code();
     fixture.exits_with(0, &format!("plugin new owners --lang {language}"));
+    fixture.forget_settings("owners");
     let cluster = Cluster::start_bare().await?;
     let engine = engine_with_pod_security(&cluster, &fixture).await?;
     let escaping = deployment(json!({"owner": "ann"}), true);

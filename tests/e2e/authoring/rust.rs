@@ -13,6 +13,8 @@ async fn the_templates_pass_untouched_and_a_watch_outlives_a_broken_edit() {
     // Both are made before either is built, so that cargo takes their copies of the SDK for one.
     fixture.exits_with(0, "plugin new shells --kind authorize");
     fixture.exits_with(0, "plugin new contacts --kind reconcile");
+    fixture.forget_settings("shells");
+    fixture.forget_settings("contacts");
     assert_says(&fixture.exits_with(0, "plugin test shells"), &["3 passed, 0 failed"]);
     assert_says(&fixture.exits_with(0, "plugin test contacts"), &["1 passed, 0 failed"]);
 
