@@ -12,13 +12,13 @@ from reeve import (
     Context,
     Decision,
     Description,
-    Json,
     Observation,
     Ref,
     Review,
     SettingsError,
     allow,
     deny,
+    k8s,
 )
 
 
@@ -38,7 +38,7 @@ class Plugin:
             admits=[Admits("apps", ["deployments", "deployments/scale"])],
         )
 
-    def observe(self, body: Json, ref: Ref) -> Observation:
+    def observe(self, body: k8s.V1DeploymentDict, ref: Ref) -> Observation:
         return Observation(entries=[(ref.namespace, [ref.name, replicas(body)])])
 
     def admit(self, cx: Context, review: Review) -> Decision:
@@ -55,7 +55,7 @@ class Plugin:
         )
 
 
-def replicas(body: Json) -> int:
+def replicas(body: k8s.V1DeploymentDict | k8s.V1ScaleDict) -> int:
     """If `replicas` is unset, a Deployment has one and a Scale has none."""
     count = (body.get("spec") or {}).get("replicas")
     return int(body["kind"] != "Scale") if count is None else int(count)

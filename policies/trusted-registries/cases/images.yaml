@@ -24,6 +24,10 @@ cases:
       verdict: deny
       reason: "registry.k8s.io.example.com/pause, librarything/nginx, localhost/nginx: images must come from registry.k8s.io or docker.io/library"
 
+  - name: what is no reference comes from no trusted place
+    admit: {object: {Pod shop/web: {spec: {containers: [{name: a, image: registry.k8s.io/../pause}]}}}}
+    expect: {verdict: deny, reason: "registry.k8s.io/../pause: images must come from ..."}
+
   - name: a namespace can trust more, for itself alone
     given:
       - Namespace lab: {metadata: {annotations: {reeve.dev/trusted-registries: "example.com/lab/, localhost:5000,"}}}
@@ -51,7 +55,7 @@ cases:
     admit:
       object: {Pod shop/web: {spec: {containers: [{name: a, image: 7}]}}}
     expect:
-      error: "TypeError: image.split is not a function, at plugin.js:..."
+      error: "TypeError: ... is not a function, at plugin.js:..."
 
   - name: a misspelt setting is refused
     config: {registry: example.com}

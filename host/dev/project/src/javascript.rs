@@ -17,9 +17,18 @@ const IS_RECENT: &str = "process.exit(process.features.require_module ? 0 : 1)";
 
 /// The version of the tool that the SDK was tested with.
 pub(crate) fn version() -> String {
+    pinned(PACKAGE)
+}
+
+/// The version of Kubernetes' types that the SDK was checked with.
+pub(crate) fn types_version() -> String {
+    pinned("kubernetes-models")
+}
+
+fn pinned(package: &str) -> String {
     let manifest: Value =
         serde_json::from_str(include_str!("../../../../plugins/sdk/js/package.json")).unwrap_or_default();
-    manifest["devDependencies"][PACKAGE].as_str().unwrap_or_default().to_owned()
+    manifest["devDependencies"][package].as_str().unwrap_or_default().to_owned()
 }
 
 pub(crate) fn build(project: &Path) -> Result<Vec<u8>, Error> {

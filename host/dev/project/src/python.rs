@@ -13,8 +13,17 @@ const CAN_HOST: &str = "import sys, venv, ensurepip; sys.exit(sys.version_info <
 
 /// The version of the tool that the SDK was tested with.
 pub(crate) fn version() -> &'static str {
+    pinned("componentize-py")
+}
+
+/// The version of Kubernetes' types that the SDK was checked with.
+pub(crate) fn types_version() -> &'static str {
+    pinned("kubernetes-stubs-elephant-fork")
+}
+
+fn pinned(package: &str) -> &'static str {
     let mut requirements = include_str!("../../../../plugins/sdk/python/requirements.txt").lines();
-    requirements.find_map(|line| line.strip_prefix("componentize-py==")).unwrap_or_default()
+    requirements.find_map(|line| line.strip_prefix(package)?.strip_prefix("==")).unwrap_or_default()
 }
 
 pub(crate) fn build(project: &Path) -> Result<Vec<u8>, Error> {

@@ -62,11 +62,11 @@ fn check_name(name: &str) -> Result<(), Error> {
 }
 
 fn files(name: &str, language: Language, template: Template) -> Vec<(String, String)> {
-    let (source, manifest, componentizer, ignored, extra) = match language {
+    let (source, manifest, [componentizer, types], ignored, extra) = match language {
         Language::Rust => (
             part!(template, "rust", "rs"),
             include_str!("../templates/rust/manifest.toml"),
-            String::new(),
+            [String::new(), String::new()],
             "/target/",
             // The versions that the SDK was tested with. The first build drops those that it does not need.
             Some(("Cargo.lock", include_str!("../../../../Cargo.lock"))),
@@ -74,14 +74,14 @@ fn files(name: &str, language: Language, template: Template) -> Vec<(String, Str
         Language::JavaScript => (
             part!(template, "js", "js"),
             include_str!("../templates/js/manifest.json"),
-            javascript::version(),
+            [javascript::version(), javascript::types_version()],
             "/node_modules/",
             Some(("jsconfig.json", include_str!("../templates/js/jsconfig.json"))),
         ),
         Language::Python => (
             part!(template, "python", "py"),
             include_str!("../templates/python/manifest.toml"),
-            python::version().to_owned(),
+            [python::version(), python::types_version()].map(str::to_owned),
             "/.venv/\n__pycache__/",
             None,
         ),
@@ -90,6 +90,7 @@ fn files(name: &str, language: Language, template: Template) -> Vec<(String, Str
         text.replace("{{name}}", name)
             .replace("{{source}}", language.source())
             .replace("{{componentizer}}", &componentizer)
+            .replace("{{types}}", &types)
     };
     let limits = match (language, template) {
         (Language::Rust, _) | (_, Template::Reconcile) => "",

@@ -21,8 +21,8 @@ export function describe() {
  * Each namespace is a unit of work.
  * @type {Observe<typeof defaults>}
  */
-export function observe(namespace) {
-  return { units: [{ key: namespace.metadata.name }] };
+export function observe(_namespace, { name }) {
+  return { units: [{ key: name }] };
 }
 
 /**
@@ -30,7 +30,7 @@ export function observe(namespace) {
  * @type {Reconcile<typeof defaults>}
  */
 export function reconcile({ key }, cx) {
-  const team = cx.get({ kind: "Namespace", name: key })?.metadata.labels?.team;
+  const team = cx.metadata({ kind: "Namespace", name: key })?.labels?.team;
   if (team === undefined) return { complete: true };
   const body = { data: { email: `${team}@${cx.settings.domain}` } };
   return { complete: true, actions: [apply({ kind: "ConfigMap", namespace: key, name: "contact" }, body)] };

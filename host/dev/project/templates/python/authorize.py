@@ -1,5 +1,6 @@
 """Keeps shells out of some namespaces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reeve import Authorizes, Context, Decision, Description, Question, deny, no_opinion
@@ -9,8 +10,8 @@ from reeve import Authorizes, Context, Decision, Description, Question, deny, no
 class Plugin:
     """The fields are the settings under `config` in the plugin config."""
 
-    namespaces: list[str]
-    except_group: str
+    namespaces: Sequence[str] = ("production",)
+    except_group: str = "on-call"
 
     def describe(self) -> Description:
         return Description("0.1.0", authorizes=[Authorizes()])

@@ -9,7 +9,7 @@ from reeve import Access, Action, Answer, Context, Description, Json, Observatio
 class Plugin:
     """The fields are the settings under `config` in the plugin config."""
 
-    domain: str
+    domain: str = "example.com"
 
     def describe(self) -> Description:
         objects = [Access("Namespace", ["read"], watch=True), Access("ConfigMap", ["apply"])]
@@ -21,8 +21,8 @@ class Plugin:
 
     def reconcile(self, cx: Context, work: Work) -> Answer:
         """It runs again when what it read changes. What a complete answer no longer applies is deleted."""
-        namespace = cx.get(Ref("Namespace", work.unit.key))
-        team = (namespace["metadata"].get("labels") or {}).get("team") if namespace else None
+        namespace = cx.metadata(Ref("Namespace", work.unit.key)) or {}
+        team = (namespace.get("labels") or {}).get("team")
         if team is None:
             return Answer(complete=True)
         contact = Ref("ConfigMap", "contact", namespace=work.unit.key)
