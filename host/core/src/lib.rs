@@ -10,6 +10,7 @@ mod controller;
 pub mod defaults;
 mod exemptions;
 mod labels;
+mod matching;
 mod metrics;
 mod order;
 mod ownership;
@@ -33,6 +34,7 @@ pub use controller::{
 };
 pub use exemptions::{Changed, Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
 pub use labels::LabelSelector;
+pub use matching::{Labels, Match, MatchError, Pattern, carries_labels};
 pub use metrics::{Samples, Served};
 pub use order::{Cycle, Fetcher, Graph, Schedule, Turn, Waiting};
 pub use ownership::{MalformedKey, Owner, OwnershipKey};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reeve_contract::{Kind, ObjectRef};
+use reeve_contract::{Kind, ObjectRef, Subject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -92,6 +92,14 @@ pub fn pod_of(kind: &Kind, workload: &Value) -> Option<Value> {
 pub fn is_controller(user: &str, owner: &Kind) -> bool {
     let account = user.strip_prefix(CONTROLLER_ACCOUNTS);
     find(owner).is_some_and(|workload| user == CONTROLLER_MANAGER || account == Some(workload.account))
+}
+
+/// The controller that asks for a workload's pods in the end.
+pub fn maker_of_pods(kind: &Kind) -> Option<Subject> {
+    let workload = find(kind)?;
+    let user = format!("{CONTROLLER_ACCOUNTS}{}", workload.account);
+    let groups = ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
+    maker_of_pods(&workload.makes).or(Some(Subject { user, groups: groups.map(String::from).into() }))
 }
 
 /// The workload that an object says it belongs to, if that kind of workload makes such objects.
