@@ -1,6 +1,6 @@
 //! `NAME.yaml`: how the operator configures one plugin.
 
-use reeve_core::{DeletionLimits, Grant};
+use reeve_core::{DeletionLimits, Grant, Match};
 use reeve_formats::{FileError, FormatVersion};
 use reeve_sandbox::Limits;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub struct PluginConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
     pub mode: Mode,
+    /// Which requests it is asked about.
+    #[serde(rename = "match", skip_serializing_if = "Match::is_everything")]
+    pub scope: Match,
     /// Handed to the plugin.
     #[serde(rename = "config")]
     pub settings: Map<String, Value>,
@@ -34,14 +37,37 @@ pub struct PluginConfig {
     pub digest: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Each does less than the one before. Only the first refuses, mutates or writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
     Enforce,
-    /// It runs, and changes nothing.
+    /// A violation is allowed with a warning, and reported.
+    Warn,
+    /// A violation is allowed silently, and reported.
+    Audit,
+    /// It is asked after each request has been answered, and its verdicts are only compared.
     Shadow,
     Off,
+}
+
+impl Mode {
+    /// Whether its verdicts go into denials, metrics and reports.
+    pub fn is_reported(self) -> bool {
+        self <= Self::Audit
+    }
+
+    /// Whether it is reported and not enforced.
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::Warn | Self::Audit)
+    }
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What a decision is when the plugin's call fails.
@@ -93,6 +119,12 @@ impl PluginConfig {
         if let Some(path) = nulls.iter().find(|path| narrows(path)) {
             return Err(invalid(path, "it has no value; write [] for none, or remove the key for all"));
         }
+        // The same goes for `match`, except that a list of exclusions with no items does exclude nothing.
+        let is_in_match = |path: &&String| path.split('.').next() == Some("match");
+        if let Some(path) = nulls.iter().filter(is_in_match).find(|path| !path.starts_with("match.exclude")) {
+            return Err(invalid(path, "it has no value; give it one, or remove the key"));
+        }
+        config.scope.check().map_err(|error| invalid(&error.field, error.cause))?;
         // A template whose variable is unset must not remove the plugin.
         if nulls.iter().any(|path| path == "module") {
             return Err(invalid("module", "it has no value"));
@@ -115,11 +147,15 @@ impl PluginConfig {
         reeve_sandbox::digest(&serde_json::to_vec(self).unwrap_or_default())["sha256:".len()..][..16].to_owned()
     }
 
-    /// Whether a config says `required: true`. A typo elsewhere in it must not undo that.
+    /// Whether a config says `required: true`. A typo elsewhere in it must not undo that. Nor may a typo make a plugin
+    /// in `warn` or `audit` hold up requests.
     pub(crate) fn seems_required(bytes: &[u8]) -> bool {
         let text = reeve_formats::decode(bytes).unwrap_or_default();
-        let says_so = |part: &str| Self::parse("", part.as_bytes(), &[]).is_ok_and(|config| config.required);
-        says_so(&text) || text.lines().any(|line| line.starts_with("required") && says_so(line))
+        let says = |key: &str, holds: fn(Self) -> bool| {
+            let mut parts = [&*text].into_iter().chain(text.lines().filter(|line| line.starts_with(key)));
+            parts.any(|part| Self::parse("", part.as_bytes(), &[]).is_ok_and(holds))
+        };
+        says("required", |config| config.required) && !says("mode", |config| config.mode.is_advisory())
     }
 
     pub(crate) fn seems_off(bytes: &[u8]) -> bool {
@@ -206,6 +242,66 @@ mod tests {
             let error = PluginConfig::parse("a.yaml", text.as_bytes(), &[]).unwrap_err().to_string();
             assert!(error.starts_with(&format!("a.yaml:1: module: {cause}")), "{error}");
         }
+    }
+
+    #[test]
+    fn a_malformed_match_is_refused_with_its_line_and_field() {
+        let many = format!("excludeUsers: [{}]", ["ann"; 257].join(","));
+        for (keys, start) in [
+            ("", "1: match: it has no value"),
+            ("namespaces:\n  # - shop", "2: match.namespaces: it has no value"),
+            ("namespaces: []", "2: match.namespaces: it is empty"),
+            ("namespaces:\n  - shop\n  - Team", "4: match.namespaces[1]: expected a namespace's name"),
+            ("namespaces: ['team-.*']", "2: match.namespaces[0]: expected a namespace's name"),
+            ("namespaces: ['a, b']", "2: match.namespaces[0]: expected a namespace's name"),
+            ("excludeNamespaces: ['']", "2: match.excludeNamespaces[0]: expected a namespace's name"),
+            ("excludeGroups: ['admins ']", "2: match.excludeGroups[0]: expected a name on one line"),
+            (&many, "2: match.excludeUsers: it has more than 256 entries"),
+            ("namespaceSelector:", "2: match.namespaceSelector: it has no value"),
+            ("objectSelector:\n    matchLabels:", "3: match.objectSelector.matchLabels: it has no value"),
+            ("objectSelector: {matchLabels: {a: b, env: }}", "2: match.objectSelector.matchLabels.env: it has no"),
+        ] {
+            let error = PluginConfig::parse("a.yaml", format!("match:\n  {keys}\n").as_bytes(), &[]).unwrap_err();
+            assert!(error.to_string().starts_with(&format!("a.yaml:{start}")), "{keys}: {error}");
+        }
+        for (keys, field) in [
+            ("namespace: [shop]", "match.namespace"),
+            ("excludedNamespaces:", "match.excludedNamespaces"),
+            ("namespaces: shop", "match.namespaces"),
+            ("excludeUsers: [ann, null]", "match.excludeUsers[1]"),
+            ("- namespaces: [shop]", "match"),
+            ("namespaceSelector: {env: prod}", "match.namespaceSelector.env"),
+            ("namespaceSelector: {matchLabels: {env: 'prod-*'}}", "match.namespaceSelector"),
+            ("objectSelector: {matchExpressions: [{key: a, operator: NotIn}]}", "match.objectSelector"),
+            ("objectSelector: {matchExpressions: [{key: a, operator: Is}]}", "matchExpressions[0].operator"),
+        ] {
+            let error = PluginConfig::parse("a.yaml", format!("match:\n  {keys}\n").as_bytes(), &[]).unwrap_err();
+            let error = error.to_string();
+            assert!(error.starts_with("a.yaml:") && error.contains(&format!("{field}: ")), "{keys}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_match_is_stored_as_it_was_written_and_an_empty_one_changes_no_hash() {
+        let parse = |text: &str| PluginConfig::parse("a.yaml", text.as_bytes(), &[]).unwrap();
+        let written = json!({
+            "namespaces": ["team-*"],
+            "excludeNamespaces": ["team-legacy"],
+            "namespaceSelector": {"matchLabels": {"env": "prod"}},
+            "objectSelector": {"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["test"]}]},
+            "excludeUsers": ["ann"],
+            "excludeGroups": ["admins"],
+        });
+        let stored = json!(parse(&json!({"mode": "warn", "match": written}).to_string()));
+        assert_eq!((&stored["mode"], &stored["match"]), (&json!("warn"), &written));
+        assert_eq!(parse("match:\n  excludeUsers: []\n  excludeGroups:\n").hash(), parse("{}").hash());
+        assert_eq!(json!(parse("{}")).get("match"), None);
+    }
+
+    #[test]
+    fn a_typo_makes_no_plugin_required_that_only_warns_or_audits() {
+        let seems_required = |mode| PluginConfig::seems_required(format!("mode: {mode}\nrequired: true\nx").as_bytes());
+        assert_eq!(["enforce", "wran", "warn", "audit"].map(seems_required), [true, true, false, false]);
     }
 
     #[test]

@@ -26,8 +26,9 @@ mod threads;
 
 pub use config::{BUILTIN, ConfigError, Mode, OCI, OnError, PluginConfig};
 pub use decide::{
-    ApiKind, Authorizers, Decision, Decisions, Disagreement, Hypothesis, MirroredRequest, NotReady, Opinion,
-    Overloaded, Phase, PolicyChain, Tenant, VerdictAndReason, VerdictKind, WebhookRules, apply_patch,
+    AUDIT_USER, ApiKind, Asked, Authorizers, Decision, Decisions, Delivery, Disagreement, Finding, FindingVerdict,
+    Hypothesis, Judged, JudgedAs, Judgement, MirroredRequest, NotReady, Opinion, Overloaded, Phase, PolicyChain,
+    Strength, Tenant, VerdictAndReason, VerdictKind, WebhookGroup, WebhookRules, apply_patch,
 };
 pub use environment::{Environment, StartError};
 pub use exemptions::{ExemptionState, ExemptionStatus, Exemptions};

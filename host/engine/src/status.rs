@@ -38,6 +38,8 @@ pub struct ElectionStatus {
 pub struct PluginStatus {
     pub name: String,
     pub state: State,
+    /// Of the version that is serving.
+    pub mode: Option<crate::Mode>,
     /// Of the file that is serving.
     pub digest: Option<String>,
     /// Of the plugin config that the serving version runs under.

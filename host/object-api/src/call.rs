@@ -11,9 +11,9 @@ use std::{
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use reeve_contract::{API, Kind, ObjectRef, Question, Request, Review, Subject};
-use reeve_core::{Failure, Handled, Precondition, Resource, Rights};
+use reeve_core::{Failure, Handled, Labels, Precondition, Resource, Rights};
 use reeve_decision_log::{DecisionLog, LoggedRequest};
-use reeve_engine::{ApiKind, Decision, Engine, Phase, PolicyChain, Tenant, VerdictKind};
+use reeve_engine::{ApiKind, Decision, Delivery, Engine, Phase, PolicyChain, Tenant, VerdictKind};
 
 use crate::{
     auth::{Authenticator, Caller},
@@ -183,13 +183,15 @@ impl Call {
         phase: Phase,
         served: &ApiKind,
         review: &Review,
-        content: &[Arc<str>],
+        accepted_by: &[Arc<str>],
     ) -> Result<Decision, Problem> {
         let resource = resource_of(served);
         let bytes = review.object.iter().chain(&review.old_object).map(String::len).sum();
         let admitters = |_: &str, rights: &Rights| rights.decisions().admits(review, &resource);
+        let labels = self.labels_of_namespace(&review.target.namespace).await?;
+        let delivery = Delivery { accepted_by, namespace_labels: labels.as_ref(), ..Delivery::default() };
         let (decision, took) =
-            self.run(admitters, bytes, || self.chain.admit(phase, review, &resource, content)).await?;
+            self.run(admitters, bytes, || self.chain.admit(phase, review, &resource, delivery)).await?;
         let decision = decision?;
         self.context.log.record(|| LoggedRequest::review(phase, review, &resource), &decision, took);
         let denials =
@@ -200,6 +202,17 @@ impl Call {
             (VerdictKind::Failed, _) => Err(Problem::unavailable(decision.reason())),
             _ => Ok(decision),
         }
+    }
+
+    /// None unless some plugin's `match` needs them, and the namespace has an object.
+    async fn labels_of_namespace(&self, namespace: &str) -> Result<Option<Labels>, Problem> {
+        let defining = self.chain.kinds().values().find(|served| served.declared.defines_namespaces);
+        let Some(served) = defining.filter(|_| !namespace.is_empty() && self.chain.selects_namespaces()) else {
+            return Ok(None);
+        };
+        let record = self.context.store.get(&Path::new(&served.plural, None, namespace)?).await?;
+        let labels = record.map(|record| record.value("")["metadata"]["labels"].take());
+        Ok(labels.map(|labels| serde_json::from_value(labels).unwrap_or_default()))
     }
 
     /// Calls a plugin's `request` hook as the caller. If the body is an object, `subject` names it.

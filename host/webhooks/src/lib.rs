@@ -7,6 +7,7 @@ mod error_reply;
 mod exempt;
 mod memory;
 pub mod network;
+mod path;
 pub mod registration;
 mod replica_leases;
 mod review;
@@ -28,7 +29,7 @@ use axum::{
 use parking_lot::Mutex;
 use reeve_contract::ObjectRef;
 use reeve_decision_log::{DecisionLog, LoggedRequest};
-use reeve_engine::{Decision, Engine, VerdictKind};
+use reeve_engine::{Decision, Delivery, Engine, VerdictKind};
 use reeve_http::{Connection, Requests, Server, bearer_token};
 use tracing::warn;
 
@@ -37,6 +38,7 @@ use self::{
     callers::Check,
     error_reply::ErrorReply,
     memory::Memory,
+    path::PathEnd,
     review::{AccessReview, AdmissionReview, Endpoint, Review},
 };
 
@@ -113,15 +115,16 @@ impl Webhooks {
 
     async fn handle(&self, request: Request) -> Result<Vec<u8>, ErrorReply> {
         let (head, body) = request.into_parts();
-        let hook = self.route(&head).await?;
+        let (hook, group) = self.route(&head).await?;
         self.engine.note_a_review();
         let received = self.memory.receive(hook, body).await?;
         let (review, deadline) = (&received.review, Instant::now() + self.timeout);
         if let Review::Admission(_, admission) = review {
             self.engine.decisions().exemptions().catch_up(&admission.review).await;
         }
-        let decided =
-            self.engine.decisions().in_turn(review.tenant(), received.bytes, deadline, || self.decide(review));
+        let only_warns = group.is_some_and(|key| self.engine.decisions().chain().only_warns(key));
+        let tenant = if only_warns { review.tenant().advisory() } else { review.tenant() };
+        let decided = self.engine.decisions().in_turn(tenant, received.bytes, deadline, || self.decide(review, group));
         let decision = decided.await.map_err(ErrorReply::busy)??;
         if decision.verdict() == VerdictKind::Failed && self.has_peers && self.engine.is_stale() {
             self.requests.set_stale(true);
@@ -132,9 +135,10 @@ impl Webhooks {
     }
 
     /// A client that is not the API server gets no further, and none of its body is read.
-    async fn route(&self, head: &Parts) -> Result<Endpoint, ErrorReply> {
+    async fn route<'a>(&self, head: &'a Parts) -> Result<(Endpoint, Option<&'a str>), ErrorReply> {
         let path = head.uri.path().trim_start_matches('/');
-        let (name, secret) = path.split_once('/').unwrap_or((path, ""));
+        let (name, end) = path.split_once('/').unwrap_or((path, ""));
+        let PathEnd { group, secret } = PathEnd::parse(end);
         let hook =
             Endpoint::named(name).ok_or_else(|| ErrorReply::new(StatusCode::NOT_FOUND, "there is no such webhook"))?;
         let connection = head.extensions.get::<Arc<Connection>>();
@@ -151,7 +155,7 @@ impl Webhooks {
         if head.method != Method::POST {
             return Err(ErrorReply::new(StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST"));
         }
-        Ok(hook)
+        Ok((hook, group))
     }
 
     fn warn_of_unknown_client(&self, hook: &str, connection: &Connection) {
@@ -163,7 +167,7 @@ impl Webhooks {
         }
     }
 
-    fn decide(&self, review: &Review) -> Result<Decision, ErrorReply> {
+    fn decide(&self, review: &Review, group: Option<&str>) -> Result<Decision, ErrorReply> {
         let (decisions, started) = (self.engine.decisions(), Instant::now());
         match review {
             Review::Access(AccessReview { question, .. }) => {
@@ -181,7 +185,9 @@ impl Webhooks {
                 Ok(Decision::default())
             }
             Review::Admission(phase, AdmissionReview { review, resource, .. }) => {
-                let decision = decisions.admit(*phase, review, resource).map_err(ErrorReply::unavailable)?;
+                let admitted =
+                    decisions.chain().admit(*phase, review, resource, Delivery { group, ..Delivery::default() });
+                let decision = admitted.map_err(ErrorReply::unavailable)?;
                 self.log.record(|| LoggedRequest::review(*phase, review, resource), &decision, started.elapsed());
                 Ok(decision)
             }

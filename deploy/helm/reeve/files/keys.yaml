@@ -5,6 +5,7 @@ pluginConfig:
   - grant
   - guard
   - limits
+  - match
   - mode
   - module
   - onError

@@ -7,7 +7,7 @@ use reeve_contract::{Kind, ObjectRef, Question};
 use reeve_core::{HookError, Object, Overlay, Snapshot};
 use reeve_sandbox::Hook;
 
-use super::{Decider, Decision, NotReady, PolicyChain, decision::Outcome};
+use super::{Decider, Decision, NotReady, PolicyChain, chain::is_put_to, decision::Outcome, groups::tag_of};
 use crate::{Mode, OnError, clock::unix_ms};
 
 /// Each has the snapshot that it had when this was made.
@@ -29,7 +29,11 @@ impl PolicyChain {
 impl<'a> Authorizers<'a> {
     /// Each one's name and revision. They are the same in every process that has the same plugins and settings.
     pub fn revisions(&self) -> Vec<String> {
-        self.0.iter().map(|(decider, ..)| format!("{}@{}", decider.name, decider.revision)).collect()
+        let revision = |Decider { name, revision, scope, .. }: &Decider| match tag_of(&scope.rules) {
+            Some(tag) => format!("{name}@{revision}-{tag}"),
+            None => format!("{name}@{revision}"),
+        };
+        self.0.iter().map(|(decider, ..)| revision(decider)).collect()
     }
 
     /// The kinds that they read in a source.
@@ -61,7 +65,7 @@ impl Hypothesis<'_> {
     /// Blocks while the plugins run.
     pub fn authorize(&self, question: &Question) -> Decision {
         let (mut decision, now_ms) = (Decision::default(), unix_ms());
-        for (decider, on_error, overlay) in &self.0 {
+        for (decider, on_error, overlay) in self.0.iter().filter(|(decider, ..)| is_put_to(decider, question)) {
             decision.add(decider, *on_error, Outcome::of(decider.authorize_on(&overlay.snapshot(), now_ms, question)));
         }
         decision

@@ -2,28 +2,33 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use reeve_contract::{KUBERNETES, Kind, ObjectRef, Question, Request, Review, ServedKind};
-use reeve_core::{Handled, HookError, Resource, Rights, SecretFields};
+use reeve_contract::{Kind, ObjectRef, Question, Request, ServedKind};
+use reeve_core::{Handled, HookError, Rights, SecretFields};
 use reeve_sandbox::Hook;
-use reeve_sources::own_kinds::{skips_admission, skips_authorization};
+use reeve_sources::own_kinds::skips_authorization;
 
 use super::{
-    Decider, Decision, MirroredRequest, NotReady, Phase, Shadow,
+    Decider, Decision, MirroredRequest, NotReady, Shadow,
     decision::Outcome,
+    groups::Groups,
     shadow::Comparison,
     trial::{RecentRequests, TrialFailure},
 };
-use crate::{Mode, OnError, clock::unix_ms};
+use crate::{Exemptions, Mode, OnError, clock::unix_ms};
 
 /// One plugin's place in the policy chain.
 #[derive(Clone)]
 pub(crate) enum ChainEntry {
-    Enforcing(Arc<Decider>, OnError),
+    /// It is asked before the answer is given. Its mode says what comes of its verdict.
+    Deciding(Arc<Decider>, OnError),
     /// Each request is mirrored to it, once that has been decided.
     Shadow(Arc<Shadow>),
     /// The plugin is required or still starting, and has no loaded version. So every decision that it might make
     /// fails. Its hooks are none if they are not known.
     Awaited(NotReady, Option<Vec<Hook>>),
+    /// It is in `warn` or `audit`, and is coming back after a restart. Requests go on without it, but its webhooks
+    /// and its reports must stay as they are.
+    Resuming(NotReady),
 }
 
 /// A kind of the object API.
@@ -44,10 +49,16 @@ pub struct PolicyChain {
     /// By plural.
     kinds: BTreeMap<String, Arc<ApiKind>>,
     pub(super) secret_fields: Arc<SecretFields>,
-    recent: Arc<RecentRequests>,
+    pub(super) groups: Groups,
+    pub(super) exemptions: Arc<Exemptions>,
+    pub(super) recent: Arc<RecentRequests>,
 }
 
 impl PolicyChain {
+    pub(super) fn new(exemptions: Arc<Exemptions>) -> Self {
+        Self { exemptions, ..Self::default() }
+    }
+
     pub(super) fn set_entry(&mut self, name: &str, entry: Option<ChainEntry>) {
         match entry {
             Some(entry) => self.entries.insert(name.to_owned(), entry),
@@ -62,6 +73,7 @@ impl PolicyChain {
             }
         }
         self.kinds = kinds;
+        self.groups = Groups::of(self.deciders().map(|(it, _)| (&it.name, it.mode, &it.scope.rules)));
     }
 
     /// Blocks while the plugins run. Any deny wins; otherwise any allow; otherwise no opinion.
@@ -71,13 +83,15 @@ impl PolicyChain {
         }
         self.check(Some(Hook::Authorize))?;
         let (mut decision, now_ms) = (Decision::default(), unix_ms());
-        for (decider, on_error) in
-            self.deciders().filter(|(decider, _)| decider.rights.decisions().authorizes(&question.domain))
-        {
+        for (decider, on_error) in self.deciders().filter(|(decider, _)| is_put_to(decider, question)) {
             decision.add(decider, on_error, Outcome::of(decider.authorize(now_ms, question)));
         }
         for shadow in self.shadows().filter(|shadow| shadow.decider.rights.decisions().authorizes(&question.domain)) {
-            shadow.offer(self.comparison(MirroredRequest::Question(question.clone()), now_ms, &decision));
+            let is_asked = is_put_to(&shadow.decider, question);
+            if is_asked || decision.opinions.iter().any(|opinion| opinion.plugin == shadow.plugin) {
+                let request = MirroredRequest::Question(question.clone());
+                shadow.offer(Comparison { is_asked, ..self.comparison(request, now_ms, &decision) });
+            }
         }
         self.recent.offer_question(now_ms, question, &decision);
         Ok(decision)
@@ -88,87 +102,32 @@ impl PolicyChain {
         self.recent.run_trial(new, serving, &self.secret_fields)
     }
 
-    /// Blocks while the plugins run. The write may go ahead unless the decision is a refusal.
-    /// The plugins in `accepted_by` have already accepted this very object, and are not asked again.
-    pub fn admit(
-        &self,
-        phase: Phase,
-        review: &Review,
-        resource: &Resource,
-        accepted_by: &[Arc<str>],
-    ) -> Result<Decision, NotReady> {
-        if skips_admission(review, resource) {
-            return Ok(Decision::default());
-        }
-        self.check(Some(Hook::Admit))?;
-        let (mut decision, mut current, now_ms) = (Decision::default(), Cow::Borrowed(review), unix_ms());
-        let (has_shadows, mut patches) = (self.shadows().next().is_some(), Vec::new());
-        for (decider, on_error) in self.deciders() {
-            if accepted_by.contains(&decider.name) || !is_asked(decider, phase, review, resource) {
-                continue;
-            }
-            let ruled = decider.admit(now_ms, phase, &current, &self.secret_fields);
-            decision.add(decider, on_error, Outcome::of_ruling(&ruled));
-            let Some((ruling, patched)) = ruled.ok().filter(|_| decider.mode == Mode::Enforce) else { continue };
-            decision.warnings.extend(ruling.warnings.iter().map(|warning| format!("{}: {warning}", decider.name)));
-            if let Some(patched) = patched {
-                patches.extend(has_shadows.then(|| (&decider.name, patched.clone())));
-                current.to_mut().object = Some(patched);
-                decision.patch.extend(ruling.patch);
-            }
-        }
-        self.tell_shadows(phase, review, resource, (&decision, now_ms), &patches);
-        self.recent.offer_review(now_ms, (phase, review, resource), &decision, &self.secret_fields);
-        if let Cow::Owned(review) = current {
-            decision.patched = review.object;
-        }
-        Ok(decision)
-    }
-
-    /// Tells the versions in shadow of a write that no enforced plugin is asked about.
-    pub fn mirror(&self, review: &Review, resource: &Resource) {
-        if !self.deciders().any(|(decider, _)| is_asked(decider, Phase::Validate, review, resource))
-            && !skips_admission(review, resource)
-        {
-            self.tell_shadows(Phase::Validate, review, resource, (&Decision::default(), unix_ms()), &[]);
-        }
-    }
-
-    /// `patches` are the object as each plugin left it, in name order.
-    fn tell_shadows(
-        &self,
-        phase: Phase,
-        review: &Review,
-        resource: &Resource,
-        (decision, now_ms): (&Decision, u64),
-        patches: &[(&Arc<str>, String)],
-    ) {
-        for shadow in self.shadows().filter(|shadow| is_asked(&shadow.decider, phase, review, resource)) {
-            // No mutating webhook is registered for a shadow, so its patch may have to be tried now.
-            let mutates = |decider: &Decider| is_asked(decider, Phase::Mutate, review, resource);
-            let missed_its_turn = review.domain == KUBERNETES
-                && mutates(&shadow.decider)
-                && !self.deciders().any(|(decider, _)| mutates(decider));
-            // It gets the object as it stood at its plugin's turn.
-            let (earlier, later) = patches.split_at(patches.partition_point(|(name, _)| **name < shadow.plugin));
-            let mut review = review.clone();
-            review.object = earlier.last().map(|(_, object)| object.clone()).or(review.object);
-            let request =
-                MirroredRequest::Review(if missed_its_turn { Phase::Mutate } else { phase }, review, resource.clone());
-            let patched = later.first().filter(|(name, _)| **name == shadow.plugin).map(|(_, object)| object.clone());
-            shadow.offer(Comparison { patched, ..self.comparison(request, now_ms, decision) });
-        }
-    }
-
-    fn comparison(&self, request: MirroredRequest, now_ms: u64, decision: &Decision) -> Comparison {
+    pub(super) fn comparison(&self, request: MirroredRequest, now_ms: u64, decision: &Decision) -> Comparison {
         let decision = Decision { opinions: decision.opinions.clone(), ..Decision::default() };
-        Comparison { request, now_ms, decision, patched: None, secret_fields: self.secret_fields.clone() }
+        let secret_fields = self.secret_fields.clone();
+        Comparison { request, now_ms, decision, is_asked: true, patched: None, secret_fields }
+    }
+
+    /// The marks of a plugin that is not enforced bind only itself, since they could change what others decide.
+    pub(super) fn secret_fields_for(&self, decider: &Decider) -> Cow<'_, SecretFields> {
+        if decider.mode == Mode::Enforce {
+            return Cow::Borrowed(&self.secret_fields);
+        }
+        let mut fields = decider.rights.marked_fields();
+        fields.merge(&self.secret_fields);
+        Cow::Owned(fields)
+    }
+
+    /// Whether some plugin's `match` goes by the labels of namespaces.
+    pub fn selects_namespaces(&self) -> bool {
+        let deciders = self.deciders().map(|(decider, _)| decider);
+        deciders.chain(self.shadows().map(|shadow| &*shadow.decider)).any(|it| it.scope.rules.selects_namespaces())
     }
 
     /// Blocks while the plugin runs. The error is safe to show to the caller. If the body is an
     /// object, `subject` names it, and its secret fields are masked.
     pub fn request(&self, plugin: &str, request: &Request, subject: Option<&ObjectRef>) -> Result<Handled, HookError> {
-        let Some(ChainEntry::Enforcing(decider, _)) = self.entries.get(plugin) else {
+        let Some(ChainEntry::Deciding(decider, _)) = self.entries.get(plugin) else {
             return Err(HookError::NotCalled("it is not loaded".into()));
         };
         decider.request(unix_ms(), request, subject.map(|subject| (subject, &*self.secret_fields)))
@@ -203,10 +162,21 @@ impl PolicyChain {
         })
     }
 
+    pub(super) fn check_resumed(&self) -> Result<(), NotReady> {
+        self.entries.values().try_for_each(|entry| match entry {
+            ChainEntry::Resuming(why) => Err(why.clone()),
+            _ => Ok(()),
+        })
+    }
+
     pub(super) fn deciders(&self) -> impl Iterator<Item = (&Decider, OnError)> {
+        self.shared_deciders().map(|(decider, on_error)| (&**decider, on_error))
+    }
+
+    pub(super) fn shared_deciders(&self) -> impl Iterator<Item = (&Arc<Decider>, OnError)> {
         self.entries.values().filter_map(|entry| match entry {
-            ChainEntry::Enforcing(decider, on_error) => Some((&**decider, *on_error)),
-            ChainEntry::Shadow(_) | ChainEntry::Awaited(..) => None,
+            ChainEntry::Deciding(decider, on_error) => Some((decider, *on_error)),
+            ChainEntry::Shadow(_) | ChainEntry::Awaited(..) | ChainEntry::Resuming(_) => None,
         })
     }
 
@@ -217,7 +187,6 @@ impl PolicyChain {
     }
 }
 
-pub(super) fn is_asked(decider: &Decider, phase: Phase, review: &Review, resource: &Resource) -> bool {
-    (phase == Phase::Validate || decider.rights.may_mutate(&review.target))
-        && decider.rights.decisions().admits(review, resource)
+pub(super) fn is_put_to(decider: &Decider, question: &Question) -> bool {
+    decider.rights.decisions().authorizes(&question.domain) && decider.scope.rules.includes_question(question)
 }

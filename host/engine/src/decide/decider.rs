@@ -15,7 +15,7 @@ use reeve_core::{
 use reeve_sandbox::{AdmitOptions, Call, CallError, Hook};
 
 use super::{
-    Phase, Published,
+    Phase, Published, Scope,
     backoff::{Caller, CallerBackoff, PolicyBackoff},
     decision::SEE_THE_LOG,
     patch,
@@ -29,7 +29,7 @@ const CURRENT_WITHIN: Duration = Duration::from_secs(1);
 
 type Logs = Vec<(Level, String)>;
 /// A ruling, and when mutating, the object as its patch leaves it.
-type Ruled = Result<(Ruling, Option<String>), HookError>;
+pub(super) type Ruled = Result<(Ruling, Option<String>), HookError>;
 
 pub(crate) struct Decider {
     pub name: Arc<str>,
@@ -37,6 +37,7 @@ pub(crate) struct Decider {
     /// Stands for its code, its settings and what it may see.
     pub revision: String,
     pub mode: Mode,
+    pub scope: Scope,
     /// The description's. See [`Decider::live_rights`].
     pub rights: Rights,
     metered: Arc<MeteredPlugin>,
@@ -53,6 +54,7 @@ impl Decider {
         digest: &str,
         revision: String,
         mode: Mode,
+        scope: Scope,
         published: Arc<Published>,
         stale_after: Duration,
     ) -> Self {
@@ -65,6 +67,7 @@ impl Decider {
             log: Mutex::new(PluginLog::new(metered.label.clone())),
             revision,
             mode,
+            scope,
             rights,
             metered,
             published,

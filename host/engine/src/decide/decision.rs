@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use reeve_contract::{Ruling, Verdict};
+use reeve_contract::{PolicyOutcome, Verdict};
 use reeve_core::HookError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Decider;
+use super::{Decider, Finding, FindingVerdict, decider::Ruled};
 use crate::{Mode, OnError};
 
 /// A later variant overrides an earlier one.
@@ -27,9 +27,10 @@ pub enum VerdictKind {
 pub struct Opinion {
     pub plugin: Arc<str>,
     pub digest: Arc<str>,
+    pub mode: Mode,
     pub verdict: VerdictKind,
     pub reason: String,
-    /// False in shadow mode, and for a failure under `onError: ignore`.
+    /// False in every mode but `enforce`, for a failure under `onError: ignore`, and under an exemption.
     pub counts: bool,
     /// The reason is not for whoever made the request. See [`HookError::is_private`].
     #[serde(skip)]
@@ -55,6 +56,15 @@ pub struct Decision {
     /// The object as they leave it, if there are any.
     pub patched: Option<String>,
     pub warnings: Vec<String>,
+    /// All that the plugins have said of a write, in name order.
+    pub findings: Vec<Finding>,
+}
+
+impl Opinion {
+    /// The reason, as whoever made the request may see it.
+    pub fn public_reason(&self) -> &str {
+        if self.is_private { SEE_THE_LOG } else { &self.reason }
+    }
 }
 
 impl VerdictKind {
@@ -75,17 +85,34 @@ impl Outcome {
         }
     }
 
-    /// Of a ruling, and the object as it patched it.
-    pub(super) fn of_ruling(ruled: &Result<(Ruling, Option<String>), HookError>) -> Self {
-        match ruled {
-            Ok((Ruling { denial: Some(reason), .. }, _)) => Self::new(VerdictKind::Deny, reason.clone()),
-            Ok((_, Some(_))) => Self::new(VerdictKind::Mutate, String::new()),
-            Ok((_, None)) => Self::new(VerdictKind::Allow, String::new()),
-            Err(error) => Self::of(Err(error.clone())),
+    /// What the plugin itself has said, whatever its mode and the exemptions make of that.
+    pub(super) fn of_ruling(ruled: &Ruled) -> Self {
+        let (ruling, patched) = match ruled {
+            Ok(ruled) => ruled,
+            Err(error) => return Self::of(Err(error.clone())),
+        };
+        let mut refusing = ruling.results.iter().filter(|result| result.refuses());
+        let is_denied = ruling.denial.is_some() || refusing.any(|result| result.outcome == PolicyOutcome::Fail);
+        match ruling.refusal() {
+            Some(reason) if is_denied => Self::new(VerdictKind::Deny, reason),
+            Some(reason) => Self::new(VerdictKind::Failed, reason),
+            None if patched.is_some() => Self::new(VerdictKind::Mutate, String::new()),
+            None => Self::new(VerdictKind::Allow, String::new()),
         }
     }
 
-    fn new(verdict: VerdictKind, reason: String) -> Self {
+    /// Of those of one plugin's findings that refuse the request. None if none does.
+    pub(super) fn of_enforced(findings: &[Finding]) -> Option<Self> {
+        let enforced = || findings.iter().filter(|finding| finding.enforced);
+        let is_denied = enforced().map(|finding| finding.verdict).max()? == FindingVerdict::Deny;
+        let verdict = if is_denied { VerdictKind::Deny } else { VerdictKind::Failed };
+        Some(match enforced().find_map(|finding| finding.detail.clone()) {
+            Some(reason) => Self { verdict, reason, is_private: true },
+            None => Self::new(verdict, Vec::from_iter(enforced().map(Finding::text)).join("; ")),
+        })
+    }
+
+    pub(super) fn new(verdict: VerdictKind, reason: String) -> Self {
         Self { verdict, reason, is_private: false }
     }
 }
@@ -98,11 +125,15 @@ impl std::fmt::Display for VerdictKind {
 
 impl Decision {
     pub(super) fn add(&mut self, decider: &Decider, on_error: OnError, outcome: Outcome) {
-        let Outcome { verdict, reason, is_private } = outcome;
-        let counts = decider.mode == Mode::Enforce && (verdict != VerdictKind::Failed || on_error == OnError::Deny);
+        let is_ignored = outcome.verdict == VerdictKind::Failed && on_error == OnError::Ignore;
+        self.push(decider, outcome, decider.mode == Mode::Enforce && !is_ignored);
+    }
+
+    pub(super) fn push(&mut self, decider: &Decider, Outcome { verdict, reason, is_private }: Outcome, counts: bool) {
         self.opinions.push(Opinion {
             plugin: decider.name.clone(),
             digest: decider.digest.clone(),
+            mode: decider.mode,
             verdict,
             reason,
             counts,
@@ -132,7 +163,7 @@ impl Decision {
 
     /// The reasons on the side that won, each after its plugin's name, for whoever made the request.
     pub fn reason(&self) -> String {
-        self.reasons(|opinion| if opinion.is_private { SEE_THE_LOG } else { &opinion.reason })
+        self.reasons(Opinion::public_reason)
     }
 
     /// As [`Decision::reason`], with the plugins' own errors, for the operator.
@@ -168,6 +199,7 @@ mod tests {
         let opinion = |&(plugin, verdict, counts): &(&str, _, _)| Opinion {
             plugin: plugin.into(),
             digest: "".into(),
+            mode: Mode::Enforce,
             verdict,
             reason: "why".into(),
             counts,
@@ -192,6 +224,7 @@ mod tests {
         let opinion = |(plugin, verdict): (&str, _)| Opinion {
             plugin: plugin.into(),
             digest: "".into(),
+            mode: Mode::Enforce,
             verdict,
             reason: String::new(),
             counts: true,

@@ -3,14 +3,20 @@
 //! A decision loads one immutable [`PolicyChain`], and from each plugin one immutable snapshot. It takes no
 //! lock that reconciling or reloading takes.
 
+mod admission;
 mod atomic_instant;
 mod authorizers;
 mod backoff;
 mod chain;
 mod decider;
 mod decision;
+mod finding;
+mod groups;
+mod judge;
 mod patch;
 mod published;
+mod round;
+mod scope;
 mod shadow;
 mod tenant;
 mod trial;
@@ -22,48 +28,59 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use admission::Delivery;
 use arc_swap::ArcSwap;
 pub use authorizers::{Authorizers, Hypothesis};
 pub(crate) use chain::ChainEntry;
 pub use chain::{ApiKind, PolicyChain};
 pub(crate) use decider::Decider;
 pub use decision::{Decision, Opinion, VerdictKind};
+pub use finding::{Finding, FindingVerdict};
+pub use groups::{Strength, WebhookGroup, WebhookRules};
+pub use judge::{AUDIT_USER, Asked, Judged, JudgedAs, Judgement};
 use parking_lot::Mutex;
 pub use patch::apply as apply_patch;
 pub(crate) use published::{Published, Publisher};
-use reeve_contract::{Admits, Question, Review};
+use reeve_contract::{AdmissionPhase, Admits, Question, Review};
 use reeve_core::{Resource, SecretFields};
-use reeve_sandbox::Hook;
+pub(crate) use scope::Scope;
 pub(crate) use shadow::Shadow;
 pub use shadow::{Disagreement, MirroredRequest, VerdictAndReason};
 pub use tenant::Tenant;
 use tokio::sync::watch;
 pub use turns::Overloaded;
 
-use crate::{Exemptions, Mode, OnError};
+use crate::{Exemptions, Mode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// The plugins that may mutate the object, in name order, each on the result of the last.
+    /// The enforced plugins that may mutate the object, in name order, each on the result of the last.
     Mutate,
     /// Every plugin whose rules match. Patches are ignored.
     Validate,
+}
+
+impl Phase {
+    /// Whether the requests that a rule names are sent to this phase.
+    pub fn is_sent(self, rule: &Admits) -> bool {
+        !rule.audit_only && self.has(rule)
+    }
+
+    fn has(self, rule: &Admits) -> bool {
+        rule.phase.is_none_or(|only| only == self.into())
+    }
+}
+
+impl From<Phase> for AdmissionPhase {
+    fn from(phase: Phase) -> Self {
+        if phase == Phase::Mutate { Self::Mutate } else { Self::Validate }
+    }
 }
 
 /// A plugin that might decide the request has no loaded version, so there is no decision.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct NotReady(pub(crate) String);
-
-/// What a webhook configuration must send to one phase.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct WebhookRules {
-    pub rules: Vec<Admits>,
-    /// Some plugin wants a write refused when it can't be asked.
-    pub fails_closed: bool,
-    /// The requests that only versions in shadow match, for [`Decisions::mirror`].
-    pub shadow_rules: Vec<Admits>,
-}
 
 pub struct Decisions {
     chain: ArcSwap<PolicyChain>,
@@ -77,7 +94,8 @@ pub struct Decisions {
 impl Decisions {
     pub(crate) fn new(exemptions: Arc<Exemptions>) -> Self {
         let turns = turns::Turns::new(std::thread::available_parallelism().map_or(1, usize::from));
-        Self { chain: ArcSwap::default(), changes: Mutex::default(), listener: Arc::default(), turns, exemptions }
+        let chain = ArcSwap::from_pointee(PolicyChain::new(exemptions.clone()));
+        Self { chain, changes: Mutex::default(), listener: Arc::default(), turns, exemptions }
     }
 
     pub fn exemptions(&self) -> &Exemptions {
@@ -153,25 +171,11 @@ impl Decisions {
 
     /// See [`PolicyChain::admit`].
     pub fn admit(&self, phase: Phase, review: &Review, resource: &Resource) -> Result<Decision, NotReady> {
-        self.chain.load().admit(phase, review, resource, &[])
+        self.chain.load().admit(phase, review, resource, Delivery::default())
     }
 
     pub fn interest(&self, domain: &str, phase: Phase) -> Result<WebhookRules, NotReady> {
-        let (chain, mut interest) = (self.chain.load(), WebhookRules::default());
-        chain.check(Some(Hook::Admit))?;
-        for (decider, on_error) in
-            chain.deciders().filter(|(decider, _)| phase == Phase::Validate || decider.rights.mutates_any())
-        {
-            for rule in decider.rights.decisions().admission_rules(domain) {
-                interest.rules.push(rule.clone());
-                interest.fails_closed |= decider.mode == Mode::Enforce && on_error == OnError::Deny;
-            }
-        }
-        for shadow in chain.shadows().filter(|_| phase == Phase::Validate) {
-            let rules = shadow.decider.rights.decisions().admission_rules(domain);
-            interest.shadow_rules.extend(rules.filter(|rule| !interest.rules.contains(rule)).cloned());
-        }
-        Ok(interest)
+        self.chain.load().interest(domain, phase)
     }
 
     /// The users and groups that the authorizers of a domain know of, as `user:NAME` and `group:NAME`.

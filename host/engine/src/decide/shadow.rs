@@ -57,6 +57,8 @@ pub(super) struct Comparison {
     pub request: MirroredRequest,
     pub now_ms: u64,
     pub decision: Decision,
+    /// False if the request is outside the shadow's `match`, and inside that of its plugin.
+    pub is_asked: bool,
     /// The object as the serving version's patch left it.
     pub patched: Option<String>,
     pub secret_fields: Arc<SecretFields>,
@@ -126,17 +128,18 @@ impl Shadow {
 impl Counts {
     /// Asks the shadow. If it differs, returns the decision with its opinion added.
     fn compare(&self, plugin: &str, decider: &Decider, comparison: Comparison) -> Option<(MirroredRequest, Decision)> {
-        let Comparison { request, now_ms, mut decision, patched, secret_fields } = comparison;
-        let (unasked, mut outcome, own_patched) = match &request {
-            MirroredRequest::Question(question) => {
-                (VerdictKind::NoOpinion, Outcome::of(decider.authorize(now_ms, question)), None)
-            }
+        let Comparison { request, now_ms, mut decision, is_asked, patched, secret_fields } = comparison;
+        let is_question = matches!(request, MirroredRequest::Question(_));
+        let unasked = if is_question { VerdictKind::NoOpinion } else { VerdictKind::Allow };
+        let (mut outcome, own_patched) = match &request {
+            _ if !is_asked => (Outcome::new(unasked, "it is outside its match".into()), None),
+            MirroredRequest::Question(question) => (Outcome::of(decider.authorize(now_ms, question)), None),
             MirroredRequest::Review(phase, review, _) => {
                 // Its own marks bind no other plugin.
                 let mut fields = decider.rights.marked_fields();
                 fields.merge(&secret_fields);
                 let ruled = decider.admit(now_ms, *phase, review, &fields);
-                (VerdictKind::Allow, Outcome::of_ruling(&ruled), ruled.ok().and_then(|(_, patched)| patched))
+                (Outcome::of_ruling(&ruled), ruled.ok().and_then(|(_, patched)| patched))
             }
         };
         let said = |verdict, reason: &str| VerdictAndReason { verdict, reason: cut(reason) };

@@ -53,6 +53,12 @@ impl Tenant {
         Self::alone(namespace.unwrap_or_else(|| Party::user(&review.domain, &review.subject.user)))
     }
 
+    /// For its requests to plugins in `warn` and `audit`, which must not keep its other requests waiting.
+    #[must_use]
+    pub fn advisory(self) -> Self {
+        Self::alone(Party(!self.place.0))
+    }
+
     pub fn of_user(domain: &str, user: &str) -> Self {
         Self::alone(Party::user(domain, user))
     }

@@ -11,7 +11,10 @@ use reeve_core::{HookError, Resource, SecretFields};
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Decider, Decision, MirroredRequest, Phase, VerdictKind, chain::is_asked, decision::SEE_THE_LOG};
+use super::{
+    Decider, Decision, MirroredRequest, Phase, VerdictKind, chain::is_put_to, decision::SEE_THE_LOG, round::has_rule,
+    scope::NamespaceLabels,
+};
 use crate::clock::unix_ms;
 
 const KEPT: usize = 32;
@@ -107,13 +110,14 @@ impl RecentRequests {
 /// None if the version would not be asked.
 fn ask(decider: &Decider, request: &MirroredRequest, fields: &SecretFields) -> Option<Result<(), HookError>> {
     match request {
-        MirroredRequest::Question(question) => decider
-            .rights
-            .decisions()
-            .authorizes(&question.domain)
-            .then(|| decider.authorize(unix_ms(), question).map(drop)),
-        MirroredRequest::Review(phase, review, resource) => is_asked(decider, *phase, review, resource)
-            .then(|| decider.admit(unix_ms(), *phase, review, fields).map(drop)),
+        MirroredRequest::Question(question) => {
+            is_put_to(decider, question).then(|| decider.authorize(unix_ms(), question).map(drop))
+        }
+        MirroredRequest::Review(phase, review, resource) => {
+            let is_asked = has_rule(decider, *phase, (review, resource), |rule| phase.is_sent(rule))
+                && decider.scope.includes(review, NamespaceLabels::Watched);
+            is_asked.then(|| decider.admit(unix_ms(), *phase, review, fields).map(drop))
+        }
     }
 }
 

@@ -112,7 +112,7 @@ impl OfflineEngine {
         if let Readiness::Unavailable(why) = readiness {
             return Err(Refusal::new(LoadPhase::Index, format!("{}: {why}", paths.name)).transient_if(true));
         }
-        let entry = version.decider.clone().map(|decider| ChainEntry::Enforcing(decider, version.spec.config.on_error));
+        let entry = version.decider.clone().map(|decider| ChainEntry::Deciding(decider, version.spec.config.on_error));
         self.builder.serving.set(&paths.name, entry, None);
         self.versions.push((paths.label, version));
         Ok(())

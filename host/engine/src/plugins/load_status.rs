@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reeve_contract::Description;
-use reeve_core::Rights;
+use reeve_core::{Match, Rights};
 
 use crate::{Loaded, Mode, ObjectVersion, OnError, PluginStatus, Refusal};
 
@@ -29,12 +29,18 @@ pub struct LoadStatus {
 #[derive(Clone)]
 pub struct Needs {
     pub mode: Mode,
+    pub scope: Match,
     pub description: Arc<Description>,
     pub rights: Rights,
 }
 
 impl Needs {
     pub fn of(Loaded { spec, description, rights, .. }: &Loaded) -> Self {
-        Self { mode: spec.config.mode, description: description.clone().into(), rights: rights.clone() }
+        Self {
+            mode: spec.config.mode,
+            scope: spec.config.scope.clone(),
+            description: description.clone().into(),
+            rights: rights.clone(),
+        }
     }
 }

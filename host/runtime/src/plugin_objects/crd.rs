@@ -62,7 +62,10 @@ mod tests {
             config.as_array().into_iter().flatten().for_each(|item| check(item, &schema["items"]));
         }
         let text = "module: builtin:a\nguard: {count: 1}\ngrant: {crds: [a], allow: [api], order: [a], serve: [a], \
-                    domains: [], objects: [{kinds: [Pod], verbs: [read], namespaces: [], prefixes: []}]}";
+                    domains: [], objects: [{kinds: [Pod], verbs: [read], namespaces: [], prefixes: []}]}\n\
+                    match: {namespaces: [a], excludeNamespaces: [a], excludeUsers: [a], excludeGroups: [a], \
+                    namespaceSelector: &any {matchExpressions: [{key: a, operator: In, values: [a]}]}, \
+                    objectSelector: *any}";
         let config = PluginConfig::parse("a.yaml", text.as_bytes(), &[]).unwrap();
         check(&json!(config), &schema()["properties"]["spec"]);
     }

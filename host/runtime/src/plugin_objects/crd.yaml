@@ -1,12 +1,12 @@
-# Every map keeps unknown keys, and every list that narrows a grant keeps a null. The API server would otherwise drop
-# them silently for a client that does not validate strictly. Reeve refuses them by name in the object's status.
+# Every map keeps unknown keys, and every key that narrows a grant or a match keeps a null. The API server would
+# otherwise drop them silently for a client that does not validate strictly. Reeve refuses them by name in the status.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: plugins.reeve.dev
   annotations:
     # Raise it with each change to this file. Reeve replaces only a CRD that has a lower number.
-    reeve.dev/revision: "1"
+    reeve.dev/revision: "2"
 spec:
   group: reeve.dev
   scope: Cluster
@@ -52,10 +52,68 @@ spec:
                   pattern: "^(oci://|builtin:).+"
                 mode:
                   description: >-
-                    enforce (the default), shadow, which runs the plugin but changes nothing, or off. kubectl reads an
-                    unquoted off as false, which means the same.
+                    enforce (the default); warn, which allows a violation with a warning; audit, which allows it
+                    silently; shadow, which only compares verdicts; or off. Only enforce mutates and writes. kubectl
+                    reads an unquoted off as false, which means the same.
                   x-kubernetes-preserve-unknown-fields: true
-                  enum: [enforce, shadow, "off", false]
+                  enum: [enforce, warn, audit, shadow, "off", false]
+                match: &match
+                  description: Which requests the plugin is asked about. A request must meet every key.
+                  type: object
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    namespaces:
+                      description: Only these namespaces, and cluster-scoped objects. A * stands for any text.
+                      type: array
+                      nullable: true
+                      items: {type: string}
+                    excludeNamespaces:
+                      description: Not these namespaces. A * stands for any text.
+                      type: array
+                      items: {type: string}
+                    namespaceSelector:
+                      description: Only namespaces with these labels, and cluster-scoped objects.
+                      type: object
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties: &selector
+                        matchLabels:
+                          description: Labels that must all be there, with these values.
+                          type: object
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        matchExpressions:
+                          description: Requirements that must all be met.
+                          type: array
+                          nullable: true
+                          items:
+                            type: object
+                            required: [key, operator]
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              key: {description: The label., type: string}
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                description: For In and NotIn.
+                                type: array
+                                items: {type: string}
+                    objectSelector:
+                      description: Only objects that have these labels, before or after the request.
+                      type: object
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties: *selector
+                    excludeUsers:
+                      description: Not the requests of these users. A * stands for any text.
+                      type: array
+                      items: {type: string}
+                    excludeGroups:
+                      description: Not the requests of these groups' members. A * stands for any text.
+                      type: array
+                      items: {type: string}
                 required:
                   description: If true, Reeve is not ready and decides nothing while this plugin has no loaded version.
                   type: boolean
@@ -167,6 +225,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     module: *module
+                    match: *match
                     onError: *onError
                     digest: *digest
                     config: *config

@@ -19,7 +19,7 @@ pub struct PluginObject {
     pub uid: String,
     pub generation: u64,
     pub resource_version: String,
-    /// With the nulls that kubectl dropped from its grants put back.
+    /// With the nulls that kubectl dropped from its grants and matches put back.
     pub spec: Map<String, Value>,
     pub status: ObjectStatus,
     /// With what `status` has left out, such as the fields of a later release.
@@ -120,8 +120,22 @@ fn is_off(config: &Map<String, Value>) -> bool {
 }
 
 /// `kubectl apply` drops a key that has no value, such as `namespaces` with its last item commented out. That would
-/// widen a grant. Only the annotation in which kubectl keeps the manifest still has the key.
+/// widen a grant or a match. Only the annotation in which kubectl keeps the manifest still has the key.
 fn restore_nulls(config: &mut Value, applied: &Value) {
+    restore_nulls_under("match", config, applied);
+    restore_nulls_of_grant(config, applied);
+}
+
+fn restore_nulls_under(key: &str, stored: &mut Value, applied: &Value) {
+    let (Some(stored), Some(applied)) = (stored.as_object_mut(), applied.get(key)) else { return };
+    if applied.is_null() {
+        stored.entry(key).or_insert(Value::Null);
+    } else if let Some(stored) = stored.get_mut(key) {
+        applied.as_object().into_iter().flat_map(Map::keys).for_each(|key| restore_nulls_under(key, stored, applied));
+    }
+}
+
+fn restore_nulls_of_grant(config: &mut Value, applied: &Value) {
     let (Some(config), Some(applied)) = (config.as_object_mut(), applied.get("grant")) else { return };
     if applied.is_null() {
         config.entry("grant").or_insert(Value::Null);
@@ -222,6 +236,23 @@ mod tests {
                 assert_eq!(config.is_err(), refused.is_some(), "{applied}: {config:?}");
                 assert!(config.err().unwrap_or_default().contains(refused.unwrap_or_default()), "{applied}");
             }
+        }
+    }
+
+    #[test]
+    fn a_null_that_kubectl_dropped_never_widens_a_match() {
+        let selecting = |labels| json!({"match": {"objectSelector": {"matchLabels": labels}}});
+        for (applied, stored, refused) in [
+            (json!({"match": null}), json!({}), Some("match: it has no value")),
+            (json!({"match": {"namespaces": null}}), json!({"match": {}}), Some("match.namespaces: it has no value")),
+            (selecting(json!({"env": null})), selecting(json!({})), Some("matchLabels.env: it has no value")),
+            (selecting(json!({"env": null})), selecting(json!({"env": "mended"})), None),
+        ] {
+            let mut body = with_spec(stored);
+            body["metadata"]["annotations"] = json!({LAST_APPLIED: with_spec(applied.clone()).to_string()});
+            let config = configs(&body).remove(0);
+            assert_eq!(config.is_err(), refused.is_some(), "{applied}: {config:?}");
+            assert!(config.err().unwrap_or_default().contains(refused.unwrap_or_default()), "{applied}");
         }
     }
 

@@ -1,7 +1,7 @@
 use reeve_console::installation;
 use reeve_contract::ObjectRef;
 use reeve_core::Failure;
-use reeve_engine::Refusal;
+use reeve_engine::{Mode, Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,6 +27,8 @@ pub enum Error {
     Untried(String),
     #[error("{0}: with this `mode`, the plugin would stop working; remove it, since a candidate is in shadow anyway")]
     NotEnforcing(String),
+    #[error("{0} has no `mode`, so the plugin would go from `{1}` to `enforce`; write the one that you want")]
+    NoMode(String, Mode),
     #[error("{0} is laid out in a way that this command can't edit; {1} by hand")]
     Layout(String, String),
     #[error("{0} is in no ConfigMap that the pods mount. In the image or volume that it comes from, {1}")]

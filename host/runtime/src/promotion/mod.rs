@@ -15,7 +15,11 @@ use reeve_engine::{CANDIDATE, Loader, PluginStatus};
 use reeve_sources::own_kinds::PLUGIN;
 
 use self::update::Update;
-pub use self::{error::Error, manager::Manager, text::promoted_text};
+pub use self::{
+    error::Error,
+    manager::Manager,
+    text::{check_mode_is_chosen, promoted_text},
+};
 
 const VERSION: &str = "v1";
 /// The leader writes an object's status at any time, which changes its resourceVersion too.

@@ -42,12 +42,15 @@ fn rbac_verb(kind: &Kind, right: Right) -> Option<(&'static str, &'static str)> 
     }
 }
 
-pub fn of_plugin(Needs { mode, description, rights }: &Needs, resources: &Resources) -> Rules {
+pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: &Resources) -> Rules {
     let (mut rules, is_writing) = (Rules::default(), *mode == Mode::Enforce);
     let resource = |kind: &Kind| resources.of_kind(kind);
     // A watch is shared by all plugins, and so spans all namespaces.
     for collection in rights.collections().filter(|collection| collection.kind.source == KUBERNETES) {
         rules.allow(None, Target::of(&resource(&collection.kind), ""), &["list", "watch"]);
+    }
+    if scope.selects_namespaces() {
+        rules.allow(None, Target::new("", "namespaces"), &["list", "watch"]);
     }
     for (kind, right, namespaces) in rights.each().filter(|(_, right, _)| is_writing || *right == Right::Read) {
         if *kind == Kind::SOURCE && right == Right::Apply {

@@ -3,28 +3,23 @@
 use std::collections::BTreeSet;
 
 use reeve_contract::Admits;
-use reeve_engine::Phase;
+use reeve_core::Match;
+use reeve_engine::{Strength, WebhookGroup};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::desired::hook_of;
+use super::desired::{stem_of, tag_in};
 
 /// What one stored configuration sends.
 pub(super) struct Coverage {
     webhooks: Vec<Webhook>,
 }
 
-/// What a plugin needs of the webhook that has its rules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Strength {
-    Mirrors,
-    Decides,
-    FailsClosed,
-}
-
 struct Webhook {
     strength: Strength,
     rules: Vec<Rule>,
+    /// The `match`es whose requests it sends. With none, it sends all.
+    scopes: Vec<Match>,
 }
 
 #[derive(Deserialize)]
@@ -37,22 +32,29 @@ struct Rule {
 }
 
 impl Coverage {
-    pub(super) fn new(phase: Phase, stored: &[Value]) -> Self {
+    /// A webhook with a scope that none of the `needed` ones has is left out.
+    pub(super) fn new(stored: &[Value], needed: &[WebhookGroup]) -> Self {
         let read = |webhook: &Value| {
-            let decides = webhook["name"].as_str().is_some_and(|name| name.starts_with(hook_of(phase)));
-            let strength = match (decides, webhook["failurePolicy"] == "Fail") {
-                (false, _) => Strength::Mirrors,
-                (true, false) => Strength::Decides,
-                (true, true) => Strength::FailsClosed,
+            let name = webhook["name"].as_str().unwrap_or_default();
+            let is_named_for = |strength: &Strength| name.starts_with(stem_of(*strength, ""));
+            let strength = match [Strength::Mirrors, Strength::Warns].into_iter().find(is_named_for) {
+                Some(strength) => strength,
+                None if webhook["failurePolicy"] == "Fail" => Strength::FailsClosed,
+                None => Strength::Decides,
             };
-            Webhook { strength, rules: Vec::deserialize(&webhook["rules"]).unwrap_or_default() }
+            let scopes = match tag_in(name) {
+                Some(tag) => needed.iter().find(|group| group.tag().as_deref() == Some(tag))?.scopes.clone(),
+                None => Vec::new(),
+            };
+            Some(Webhook { strength, rules: Vec::deserialize(&webhook["rules"]).unwrap_or_default(), scopes })
         };
-        Self { webhooks: stored.iter().map(read).collect() }
+        Self { webhooks: stored.iter().filter_map(read).collect() }
     }
 
     /// Reeve writes each rule as the plugin spelt it, so there is no wildcard to expand.
-    pub(super) fn includes(&self, wanted: &Admits, strength: Strength) -> bool {
-        let webhooks = || self.webhooks.iter().filter(|webhook| webhook.strength >= strength);
+    pub(super) fn includes(&self, wanted: &Admits, scope: &Match, strength: Strength) -> bool {
+        let is_as_wide = |webhook: &&Webhook| webhook.scopes.is_empty() || webhook.scopes.contains(scope);
+        let webhooks = || self.webhooks.iter().filter(|webhook| webhook.strength >= strength).filter(is_as_wide);
         let has = |resource: &String, operation: &String| {
             webhooks().flat_map(|webhook| &webhook.rules).any(|rule| {
                 rule.api_groups.contains(&wanted.group)
@@ -67,39 +69,42 @@ impl Coverage {
 
 #[cfg(test)]
 mod tests {
-    use reeve_engine::WebhookRules;
+    use reeve_engine::Phase;
+    use serde_json::json;
 
-    use super::{
-        super::{Address, desired::Desired},
-        *,
-    };
+    use super::{super::desired::tests::webhooks, *};
 
-    fn stored(interest: &WebhookRules) -> Coverage {
-        let desired = Desired {
-            installation: "reeve",
-            phase: Phase::Validate,
-            interest,
-            address: &Address::Url("https://reeve.example".into()),
-            authority: String::new(),
-            exempt_namespaces: &[],
-            network_namespaces: &BTreeSet::new(),
-            replica_leases: None,
-        };
-        Coverage::new(Phase::Validate, &desired.webhooks(""))
+    fn stored(groups: &[WebhookGroup]) -> Coverage {
+        Coverage::new(&webhooks(Phase::Validate, groups), groups)
     }
 
     #[test]
     fn a_rule_is_covered_only_whole_and_by_a_webhook_that_is_strong_enough() {
-        let (pods, jobs) = (Admits::writes("", ["pods"]), Admits::writes("batch", ["jobs"]));
-        let lenient = WebhookRules { rules: vec![pods.clone()], fails_closed: false, shadow_rules: vec![jobs.clone()] };
-        let (strict, lenient) = (stored(&WebhookRules { fails_closed: true, ..lenient.clone() }), stored(&lenient));
-        assert!(strict.includes(&pods, Strength::FailsClosed));
-        assert!(lenient.includes(&pods, Strength::Decides) && lenient.includes(&pods, Strength::Mirrors));
-        assert!(!lenient.includes(&pods, Strength::FailsClosed));
-        assert!(strict.includes(&jobs, Strength::Mirrors) && !strict.includes(&jobs, Strength::Decides));
-        for wider in [pods.clone().operations(["DELETE"]), pods.version("v1"), Admits::writes("", ["pods", "services"])]
-        {
-            assert!(!strict.includes(&wider, Strength::Mirrors), "{wider:?}");
+        let (pods, all) = (Admits::writes("", ["pods"]), &Match::default());
+        let strengths = [Strength::Mirrors, Strength::Warns, Strength::Decides, Strength::FailsClosed];
+        for had in strengths {
+            let coverage = stored(&[WebhookGroup::new(had, vec![pods.clone()], all)]);
+            for wanted in strengths {
+                assert_eq!(coverage.includes(&pods, all, wanted), wanted <= had, "{had:?} for {wanted:?}");
+            }
+            for wider in [
+                pods.clone().operations(["DELETE"]),
+                pods.clone().version("v1"),
+                Admits::writes("", ["pods", "services"]),
+            ] {
+                assert!(!coverage.includes(&wider, all, Strength::Mirrors), "{wider:?}");
+            }
         }
+    }
+
+    #[test]
+    fn a_webhook_with_a_scope_covers_only_that_match() {
+        let only = |namespace| Match::deserialize(json!({"namespaces": [namespace]})).unwrap();
+        let (pods, scopes) = (Admits::writes("", ["pods"]), [only("shop"), only("lab"), Match::default()]);
+        let covered = |had: &Match| {
+            let coverage = stored(&[WebhookGroup::new(Strength::FailsClosed, vec![pods.clone()], had)]);
+            scopes.each_ref().map(|wanted| coverage.includes(&pods, wanted, Strength::FailsClosed))
+        };
+        assert_eq!([covered(&scopes[0]), covered(&scopes[2])], [[true, false, false], [true; 3]]);
     }
 }

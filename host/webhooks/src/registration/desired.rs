@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use reeve_contract::Admits;
-use reeve_engine::{Phase, WebhookRules};
+use reeve_core::Resource;
+use reeve_engine::{Phase, Strength, WebhookGroup, WebhookRules};
 use serde_json::{Value, json};
 
-use super::Address;
-use crate::{ReplicaLeases, bootstrap, exempt};
+use super::{Address, scope::Filter};
+use crate::{ReplicaLeases, bootstrap, exempt, path::PathEnd};
 
 /// The label that holds a namespace's own name.
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// This is far longer than the plugins may take.
 const TIMEOUT_SECONDS: u32 = 10;
 /// While Reeve is out of reach, these writes may wait this long to pass. A kubelet gives up after 10 s.
-const BOOTSTRAP_TIMEOUT_SECONDS: u32 = 3;
+const LENIENT_TIMEOUT_SECONDS: u32 = 3;
 /// The shortest timeout that the API server accepts. The reply waits for no plugin.
 const SHADOW_TIMEOUT_SECONDS: u32 = 1;
 
@@ -23,6 +24,8 @@ pub(super) struct Desired<'a> {
     pub installation: &'a str,
     pub phase: Phase,
     pub interest: &'a WebhookRules,
+    /// Whether each path may say which plugins it is for.
+    pub has_keys: bool,
     pub address: &'a Address,
     pub authority: String,
     pub exempt_namespaces: &'a [String],
@@ -30,66 +33,91 @@ pub(super) struct Desired<'a> {
     pub replica_leases: Option<&'a ReplicaLeases>,
 }
 
-/// What sets one webhook apart from the others that have the same rules.
-struct Variant {
+/// What sets one webhook apart from the others of its group.
+#[derive(Clone)]
+struct Variant<'a> {
     name: String,
-    hook: &'static str,
+    path: &'a str,
     fails_closed: bool,
     timeout_seconds: u32,
-    condition: Option<Value>,
+    filter: Filter,
 }
 
-/// The path of the webhooks that can refuse a request in this phase, and the start of their names.
-pub(super) fn hook_of(phase: Phase) -> &'static str {
-    if phase == Phase::Mutate { "mutate" } else { "validate" }
+/// How the names of a group's webhooks start.
+pub(super) fn stem_of(strength: Strength, hook: &'static str) -> &'static str {
+    match strength {
+        Strength::Mirrors => "shadow",
+        Strength::Warns => "warn",
+        Strength::Decides | Strength::FailsClosed => hook,
+    }
+}
+
+/// The [tag](WebhookGroup::tag) in a webhook's name.
+pub(super) fn tag_in(name: &str) -> Option<&str> {
+    name.split(['-', '.']).nth(1).filter(|part| part.len() == 8 && part.bytes().all(|c| c.is_ascii_hexdigit()))
 }
 
 impl Desired<'_> {
     /// Empty if no plugin wants this phase. `secret` ends each path, unless it is empty.
     pub(super) fn webhooks(&self, secret: &str) -> Vec<Value> {
-        let hook = hook_of(self.phase);
-        let fails_closed = self.interest.fails_closed;
-        let plain = |hook: &'static str, fails_closed, timeout_seconds| Variant {
-            name: hook.into(),
-            hook,
-            fails_closed,
-            timeout_seconds,
-            condition: None,
-        };
-        let mut main = plain(hook, fails_closed, TIMEOUT_SECONDS);
-        let mut lenient = None;
-        if fails_closed {
-            let is_needed = bootstrap::admission_condition(self.network_namespaces, self.installation);
-            main.condition = Some(json!({"name": "not-bootstrap", "expression": format!("!({is_needed})")}));
-            lenient = Some(Variant {
-                name: format!("{hook}-bootstrap"),
-                condition: Some(json!({"name": "bootstrap", "expression": is_needed})),
-                ..plain(hook, false, BOOTSTRAP_TIMEOUT_SECONDS)
-            });
-        }
-        // Plugins in shadow have webhooks of their own, which refuse nothing even while Reeve is down.
-        let shadow = plain("shadow", false, SHADOW_TIMEOUT_SECONDS);
+        self.interest.groups.iter().flat_map(|group| self.of_group(group, secret)).collect()
+    }
 
-        let mut webhooks = self.of_variant(&main, &self.interest.rules, secret);
-        webhooks.extend(lenient.iter().flat_map(|lenient| self.of_variant(lenient, &self.interest.rules, secret)));
-        webhooks.extend(self.of_variant(&shadow, &self.interest.shadow_rules, secret));
+    fn of_group(&self, group: &WebhookGroup, secret: &str) -> Vec<Value> {
+        let hook = if self.phase == Phase::Mutate { "mutate" } else { "validate" };
+        let stem = stem_of(group.strength, hook);
+        let end = PathEnd { group: group.key.as_deref().filter(|_| self.has_keys), secret };
+        let main = Variant {
+            name: group.tag().map_or(stem.into(), |tag| format!("{stem}-{tag}")),
+            path: &end.after(if group.strength == Strength::Mirrors { stem } else { hook }),
+            fails_closed: group.strength == Strength::FailsClosed,
+            timeout_seconds: match group.strength {
+                Strength::Mirrors => SHADOW_TIMEOUT_SECONDS,
+                Strength::Warns => LENIENT_TIMEOUT_SECONDS,
+                Strength::Decides | Strength::FailsClosed => TIMEOUT_SECONDS,
+            },
+            filter: Filter::of(group),
+        };
+        let mut webhooks = self.with_bootstrap(main.clone(), &group.rules);
+        let updates = Vec::from_iter(group.rules.iter().filter_map(updates_of_namespaces));
+        if let Some(filter) = main.filter.for_relabelled_namespaces() {
+            let relabelled = Variant { name: format!("{}-relabelled", main.name), filter, ..main };
+            webhooks.extend(self.with_bootstrap(relabelled, &updates));
+        }
         webhooks
+    }
+
+    /// A webhook that fails closed has a twin that doesn't, for the requests that Reeve's own pods need to start.
+    fn with_bootstrap(&self, mut main: Variant, rules: &[Admits]) -> Vec<Value> {
+        if !main.fails_closed {
+            return self.of_variant(&main, rules);
+        }
+        let is_needed = bootstrap::admission_condition(self.network_namespaces, self.installation);
+        let mut lenient = Variant {
+            name: format!("{}-bootstrap", main.name),
+            fails_closed: false,
+            timeout_seconds: LENIENT_TIMEOUT_SECONDS,
+            ..main.clone()
+        };
+        main.filter.conditions.push(json!({"name": "not-bootstrap", "expression": format!("!({is_needed})")}));
+        lenient.filter.conditions.push(json!({"name": "bootstrap", "expression": is_needed}));
+        [self.of_variant(&main, rules), self.of_variant(&lenient, rules)].concat()
     }
 
     /// One validating webhook for each API version. The API server converts an object only if no rule of the webhook
     /// matches it as sent, so in a shared webhook one plugin's rule could hide the object from another. Mutation
     /// has a single webhook, since a second call would repeat the mutations.
-    fn of_variant(&self, variant: &Variant, rules: &[Admits], secret: &str) -> Vec<Value> {
+    fn of_variant(&self, variant: &Variant, rules: &[Admits]) -> Vec<Value> {
         let mut by_version = BTreeMap::<_, Vec<_>>::new();
         for rule in rules {
             by_version.entry((self.phase == Phase::Validate).then_some(&rule.version)).or_default().push(rule);
         }
         let numbered = by_version.into_values().enumerate();
-        numbered.map(|(position, rules)| self.webhook(variant, position, &rules, secret)).collect()
+        numbered.map(|(position, rules)| self.webhook(variant, position, &rules)).collect()
     }
 
-    fn webhook(&self, variant: &Variant, position: usize, rules: &[&Admits], secret: &str) -> Value {
-        let path = if secret.is_empty() { format!("/{}", variant.hook) } else { format!("/{}/{secret}", variant.hook) };
+    fn webhook(&self, variant: &Variant, position: usize, rules: &[&Admits]) -> Value {
+        let Variant { path, filter, .. } = variant;
         let mut client = match self.address {
             Address::Url(url) => json!({"url": format!("{url}{path}")}),
             Address::Service { namespace, name, port } => {
@@ -98,15 +126,15 @@ impl Desired<'_> {
         };
         client["caBundle"] = STANDARD.encode(&self.authority).into();
         let exempt = json!({"key": NAME_LABEL, "operator": "NotIn", "values": self.exempt_namespaces});
-        let namespaces =
-            if self.exempt_namespaces.is_empty() { json!({}) } else { json!({"matchExpressions": [exempt]}) };
+        let exempt = (!self.exempt_namespaces.is_empty()).then_some(exempt);
+        let namespaces = exempt.iter().chain(&filter.namespace_names).chain(&filter.namespace_labels);
         let number = if position == 0 { String::new() } else { format!("-{}", position + 1) };
         let mut webhook = json!({
             "name": format!("{}{number}.reeve.dev", variant.name),
             "clientConfig": client,
             "rules": one_for_each_resource(rules),
-            "namespaceSelector": namespaces,
-            "objectSelector": {},
+            "namespaceSelector": selector(namespaces),
+            "objectSelector": selector(&filter.object_labels),
             "failurePolicy": if variant.fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
             "sideEffects": "None",
@@ -116,15 +144,26 @@ impl Desired<'_> {
         let not_exempt = |is_exempt| json!({"name": "not-exempt", "expression": format!("!({is_exempt})")});
         let not_exempt = exempt::admission_condition(rules, self.installation).map(not_exempt);
         let of_leases = self.replica_leases.and_then(|leases| leases.condition(rules));
-        let conditions: Vec<_> = variant.condition.clone().into_iter().chain(not_exempt).chain(of_leases).collect();
+        let conditions: Vec<_> = filter.conditions.iter().cloned().chain(not_exempt).chain(of_leases).collect();
         if !conditions.is_empty() {
             webhook["matchConditions"] = conditions.into();
         }
         if self.phase == Phase::Mutate {
-            webhook["reinvocationPolicy"] = "Never".into();
+            webhook["reinvocationPolicy"] = "IfNeeded".into();
         }
         webhook
     }
+}
+
+fn selector<'a>(expressions: impl IntoIterator<Item = &'a Value>) -> Value {
+    let expressions = Vec::from_iter(expressions);
+    if expressions.is_empty() { json!({}) } else { json!({"matchExpressions": expressions}) }
+}
+
+/// The part of a rule that names updates of Namespaces, if it has one.
+fn updates_of_namespaces(rule: &Admits) -> Option<Admits> {
+    let namespaces = Resource { group: String::new(), version: "v1".into(), plural: "namespaces".into() };
+    namespaces.is_named_by(rule, "UPDATE", "").then(|| Admits::writes("", ["namespaces"]).operations(["UPDATE"]))
 }
 
 /// The API server refuses a wildcard beside other names in one rule.
@@ -145,4 +184,62 @@ fn one_for_each_resource(rules: &[&Admits]) -> Value {
         })
     };
     operations.into_iter().map(rule).collect()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use reeve_core::Match;
+
+    use super::*;
+
+    pub(in crate::registration) fn webhooks(phase: Phase, groups: &[WebhookGroup]) -> Vec<Value> {
+        let desired = Desired {
+            installation: "reeve",
+            phase,
+            interest: &WebhookRules { rules: Vec::new(), groups: groups.to_vec() },
+            has_keys: true,
+            address: &Address::Url("https://reeve.example".into()),
+            authority: String::new(),
+            exempt_namespaces: &[],
+            network_namespaces: &BTreeSet::new(),
+            replica_leases: None,
+        };
+        desired.webhooks("")
+    }
+
+    fn group(strength: Strength, resource: &str, scope: Value) -> WebhookGroup {
+        let scope: Match = serde_json::from_value(scope).unwrap();
+        WebhookGroup::new(strength, vec![Admits::writes("", [resource])], &scope)
+    }
+
+    fn texts<'a>(webhooks: &'a [Value], field: &str) -> Vec<&'a str> {
+        webhooks.iter().map(|webhook| webhook[field].as_str().unwrap()).collect()
+    }
+
+    #[test]
+    fn only_the_webhook_of_enforced_plugins_fails_closed() {
+        let groups = [Strength::FailsClosed, Strength::Warns, Strength::Mirrors].map(|it| group(it, "pods", json!({})));
+        let all = webhooks(Phase::Validate, &groups);
+        let names = ["validate.reeve.dev", "validate-bootstrap.reeve.dev", "warn.reeve.dev", "shadow.reeve.dev"];
+        assert_eq!(texts(&all, "name"), names);
+        assert_eq!(texts(&all, "failurePolicy"), ["Fail", "Ignore", "Ignore", "Ignore"]);
+    }
+
+    #[test]
+    fn mutating_plugins_are_called_again_after_a_later_change() {
+        let all = webhooks(Phase::Mutate, &[group(Strength::FailsClosed, "pods", json!({}))]);
+        assert_eq!(texts(&all, "reinvocationPolicy"), ["IfNeeded"; 2]);
+    }
+
+    #[test]
+    fn a_namespace_that_loses_its_label_is_still_sent() {
+        let prod = || json!({"namespaceSelector": {"matchLabels": {"env": "prod"}}});
+        assert_eq!(webhooks(Phase::Validate, &[group(Strength::Decides, "pods", prod())]).len(), 1);
+        let all = webhooks(Phase::Validate, &[group(Strength::Decides, "*", prod())]);
+        assert_eq!(
+            (&all[1]["objectSelector"], &all[1]["namespaceSelector"]),
+            (&all[0]["namespaceSelector"], &json!({}))
+        );
+        assert_eq!(all[1]["rules"][0]["resources"], json!(["namespaces"]));
+    }
 }

@@ -37,10 +37,16 @@ pub(super) fn merged(desired: Vec<Value>, live: &[Value]) -> Vec<Value> {
     desired.into_iter().map(merge).collect()
 }
 
-/// The labels by which others have taken namespaces out of these webhooks, as `KEY` or `KEY=VALUE`.
-pub(super) fn exclusions(webhooks: &[Value]) -> BTreeSet<String> {
+/// The labels by which others have taken namespaces out of the live webhooks, as `KEY` or `KEY=VALUE`.
+///
+/// A `match` can exclude by label too. Its webhook is renamed when it changes, so Reeve never takes an earlier
+/// exclusion of its own for someone else's.
+pub(super) fn exclusions(desired: &[Value], live: &[Value]) -> BTreeSet<String> {
     let mut labels = BTreeSet::new();
-    for expression in webhooks.iter().flat_map(expressions).filter(|it| is_exclusion(it)) {
+    let pairs = desired.iter().filter_map(|own| Some((own, live.iter().find(|live| live["name"] == own["name"])?)));
+    let added =
+        pairs.flat_map(|(own, live)| expressions(live).filter(move |it| !expressions(own).any(|own| own == *it)));
+    for expression in added.filter(|it| is_exclusion(it)) {
         let key = expression["key"].as_str().unwrap_or_default();
         match expression["values"].as_array() {
             Some(values) => labels.extend(values.iter().map(|it| format!("{key}={}", it.as_str().unwrap_or_default()))),
@@ -129,7 +135,8 @@ mod tests {
         live["newerField"] = true.into();
         let desired = || vec![selecting(&[&own])];
         assert_eq!(merged(desired(), &[live.clone()]), [live.clone()]);
-        assert_eq!(Vec::from_iter(exclusions(&[live])), ["control-plane", "managedby=aks"]);
+        assert_eq!(Vec::from_iter(exclusions(&desired(), &[live.clone()])), ["control-plane", "managedby=aks"]);
+        assert_eq!(Vec::from_iter(exclusions(&[selecting(&[&own, &platform])], &[live])), ["control-plane"]);
 
         for edit in [
             json!({"key": NAME_LABEL, "operator": "DoesNotExist"}),

@@ -6,6 +6,7 @@ mod address;
 mod coverage;
 mod desired;
 mod edits;
+mod scope;
 mod secret;
 mod status;
 
@@ -18,7 +19,7 @@ use std::{
 use futures::StreamExt;
 use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Guard, Name, Object, Operation, SyncState, Table, Write};
-use reeve_engine::{Engine, Phase};
+use reeve_engine::{Engine, Phase, WebhookRules};
 use reeve_http::tls::Tls;
 use reeve_sources::{Kubernetes, Source};
 use serde_json::{Value, json};
@@ -166,7 +167,8 @@ impl<'a> Syncer<'a> {
                 callers.register(self.phase, &secret::all_in(stored));
             }
             let found = network.borrow_and_update().clone();
-            let status = self.sync(found).await;
+            let interest = engine.decisions().interest(KUBERNETES, self.phase).ok();
+            let status = self.sync(interest.as_ref(), found).await;
             if let Some(error) = status.error.as_ref().filter(|_| status.error != reported.error) {
                 warn!("can't keep {} in step with the plugins: {error}", self.target);
             }
@@ -178,7 +180,8 @@ impl<'a> Syncer<'a> {
                 // The rules prove nothing while the leader can't keep the rest of it in order. A follower also finds
                 // fault when it has merely loaded other plugins than the leader.
                 let is_broken = status.state == WebhookState::Failed && engine.leadership().leads();
-                statuses.set_coverage(self.phase, Coverage::new(self.phase, if is_broken { &[] } else { &stored }));
+                let groups = interest.map(|interest| interest.groups).unwrap_or_default();
+                statuses.set_coverage(self.phase, Coverage::new(if is_broken { &[] } else { &stored }, &groups));
             }
             reported = status;
         }
@@ -188,22 +191,22 @@ impl<'a> Syncer<'a> {
         self.table.get(&Name::of(&self.target)).cloned()
     }
 
-    async fn sync(&mut self, network: Option<Network>) -> WebhookStatus {
+    async fn sync(&mut self, interest: Option<&WebhookRules>, network: Option<Network>) -> WebhookStatus {
         let registration = self.registration;
         let mut status = registration.status(self.phase, WebhookState::Pending);
-        let interest = registration.engine.decisions().interest(KUBERNETES, self.phase);
         let outcome = match (self.table.sync().clone(), interest, network) {
             (SyncState::Unavailable(why), ..) => Err(Failure::new(Code::Unavailable, why)),
             (SyncState::Absent, ..) => Err(Failure::new(Code::Missing, "the cluster has no such kind")),
-            (SyncState::Synced, Ok(interest), Some(Network { namespaces, error }))
+            (SyncState::Synced, Some(interest), Some(Network { namespaces, error }))
                 if registration.engine.knows_its_plugins() =>
             {
-                let unfound = error.filter(|_| interest.fails_closed);
+                let unfound = error.filter(|_| interest.fails_closed());
                 status.warnings.extend(unfound.map(|error| format!("can't search for the network plugin: {error}")));
                 let desired = Desired {
                     installation: &registration.installation,
                     phase: self.phase,
-                    interest: &interest,
+                    interest,
+                    has_keys: !(self.is_upgrading() && secret::are_bare(&webhooks_of(self.live().as_ref()))),
                     address: &registration.address,
                     authority: registration.tls.authority(),
                     exempt_namespaces: &registration.exempt_namespaces,
@@ -233,7 +236,7 @@ impl<'a> Syncer<'a> {
         let old_secret = secret::all_in(&current).first().copied();
         let secret = if leads { self.next_secret(old_secret)? } else { old_secret.unwrap_or_default().to_owned() };
         let webhooks = edits::merged(desired.webhooks(&secret), &current);
-        warnings.extend(self.warnings(&current, now));
+        warnings.extend(self.warnings(&needed, &current, now));
 
         let difference = match (&live, needed.is_empty()) {
             (None, true) => None,
@@ -267,19 +270,23 @@ impl<'a> Syncer<'a> {
         Ok(WebhookState::Pending)
     }
 
+    /// Replicas of release 0.1 serve only paths that end at the hook's name, and a rolling upgrade needs time to replace
+    /// them.
+    fn is_upgrading(&self) -> bool {
+        self.registration.has_peers && self.started.elapsed() < secret::LIFETIME
+    }
+
     fn next_secret(&self, old: Option<&str>) -> Result<String, Failure> {
-        // Replicas of release 0.1 serve only paths with no secret, and a rolling upgrade needs time to replace them.
-        let is_upgrading = self.registration.has_peers && self.started.elapsed() < secret::LIFETIME;
         let now = SystemTime::now();
         match old {
             _ if self.registration.callers.serves_anyone() => Ok(String::new()),
-            Some(old) if secret::is_fresh(old, now) || (old.is_empty() && is_upgrading) => Ok(old.to_owned()),
+            Some(old) if secret::is_fresh(old, now) || (old.is_empty() && self.is_upgrading()) => Ok(old.to_owned()),
             _ => secret::new(now).map_err(|error| Failure::new(Code::Unavailable, error.to_string())),
         }
     }
 
-    fn warnings(&self, webhooks: &[Value], now: Instant) -> Vec<String> {
-        let (mut warnings, excluded) = (Vec::new(), Vec::from_iter(edits::exclusions(webhooks)));
+    fn warnings(&self, needed: &[Value], webhooks: &[Value], now: Instant) -> Vec<String> {
+        let (mut warnings, excluded) = (Vec::new(), Vec::from_iter(edits::exclusions(needed, webhooks)));
         if !excluded.is_empty() {
             let labels = excluded.join(" or ");
             warnings

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::{review::Endpoint, token};
+use crate::{path::PathEnd, review::Endpoint, token};
 
 pub(super) const LIFETIME: Duration = Duration::from_mins(10);
 
@@ -23,12 +23,21 @@ pub(super) fn is_fresh(secret: &str, now: SystemTime) -> bool {
 
 /// The secrets of a configuration's webhooks, in order. A path that ends at the hook's name has the empty secret.
 pub(super) fn all_in(webhooks: &[Value]) -> Vec<&str> {
+    path_ends(webhooks).map(|end| end.secret).collect()
+}
+
+/// Whether there are paths, and all end at the hook's name, as those of release 0.1 do.
+pub(super) fn are_bare(webhooks: &[Value]) -> bool {
+    !webhooks.is_empty() && path_ends(webhooks).all(|end| end == PathEnd::default())
+}
+
+fn path_ends(webhooks: &[Value]) -> impl Iterator<Item = PathEnd<'_>> {
     fn of(client: &Value) -> Option<&str> {
         let mut segments = client["url"].as_str().or(client["service"]["path"].as_str())?.rsplit('/');
         let last = segments.next()?;
         if Endpoint::named(last).is_some() { Some("") } else { Endpoint::named(segments.next()?).map(|_| last) }
     }
-    webhooks.iter().filter_map(|webhook| of(&webhook["clientConfig"])).collect()
+    webhooks.iter().filter_map(|webhook| of(&webhook["clientConfig"])).map(PathEnd::parse)
 }
 
 fn seconds(time: SystemTime) -> u64 {
@@ -56,10 +65,12 @@ mod tests {
         let webhooks = [
             json!({"url": "https://example.com/prefix/validate/1800000000-ab12"}),
             json!({"service": {"path": "/shadow/1800000001-cd34"}}),
+            json!({"service": {"path": "/validate/for-ef56-1.1800000002-cd34"}}),
             json!({"service": {"path": "/mutate"}}),
             json!({"url": "https://example.com/other"}),
         ];
         let webhooks = webhooks.map(|client| json!({"clientConfig": client}));
-        assert_eq!(all_in(&webhooks), ["1800000000-ab12", "1800000001-cd34", ""]);
+        assert_eq!(all_in(&webhooks), ["1800000000-ab12", "1800000001-cd34", "1800000002-cd34", ""]);
+        assert_eq!([&webhooks[..], &webhooks[3..4], &[]].map(are_bare), [false, true, false]);
     }
 }

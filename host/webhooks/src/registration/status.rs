@@ -5,14 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use prometheus_client::{metrics::gauge::ConstGauge, registry::Registry};
 use reeve_contract::KUBERNETES;
-use reeve_core::Rights;
-use reeve_engine::{Mode, OnError, Phase};
+use reeve_engine::{Mode, Needs, OnError, Phase, Strength};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    coverage::{Coverage, Strength},
-    kind_of,
-};
+use super::{coverage::Coverage, kind_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WebhookStatus {
@@ -61,19 +57,16 @@ impl Statuses {
 
     /// Why the API server may not be sending a plugin's requests to Reeve. None if it is, or if someone else writes
     /// the configurations.
-    pub fn why_uncovered(&self, rights: &Rights, mode: Mode, on_error: OnError) -> Option<String> {
-        let strength = match (mode, on_error) {
-            (Mode::Enforce, OnError::Deny) => Strength::FailsClosed,
-            (Mode::Enforce, OnError::Ignore) => Strength::Decides,
-            (Mode::Shadow | Mode::Off, _) => Strength::Mirrors,
-        };
-        let mutates = (mode == Mode::Enforce && rights.mutates_any()).then_some(Phase::Mutate);
-        [Phase::Validate].into_iter().chain(mutates).map(kind_of).find_map(|kind| {
+    pub fn why_uncovered(&self, Needs { mode, scope, rights, .. }: &Needs, on_error: OnError) -> Option<String> {
+        let strength = Strength::of(*mode, on_error);
+        let mutates = (*mode == Mode::Enforce && rights.mutates_any()).then_some(Phase::Mutate);
+        [Phase::Validate].into_iter().chain(mutates).find_map(|phase| {
+            let kind = kind_of(phase);
             let error = self.by_kind.lock().get(kind)?.error.clone();
             let all = self.coverage.lock();
             let coverage = all.get(kind);
-            let mut rules = rights.decisions().admission_rules(KUBERNETES);
-            if rules.all(|rule| coverage.is_some_and(|coverage| coverage.includes(rule, strength))) {
+            let mut rules = rights.decisions().admission_rules(KUBERNETES).filter(|rule| phase.is_sent(rule));
+            if rules.all(|rule| coverage.is_some_and(|coverage| coverage.includes(rule, scope, strength))) {
                 return None;
             }
             let cause = error.map(|error| format!(": {error}")).unwrap_or_default();

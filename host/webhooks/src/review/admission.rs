@@ -1,13 +1,15 @@
 //! An AdmissionReview, in and out. Its objects pass through as text.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use reeve_contract::{KUBERNETES, Kind, Review, Subject};
+use reeve_contract::{AdmissionPhase, KUBERNETES, Kind, Review, Subject};
 use reeve_core::Resource;
-use reeve_engine::{Decision, VerdictKind};
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use reeve_engine::{Decision, Phase};
+use serde::{Deserialize, Serialize};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
 
-use super::{ReviewError, or_default, parse};
+use super::{ReviewError, or_default, parse, response::response};
 
 const KIND: &str = "AdmissionReview";
 const V1: &str = "admission.k8s.io/v1";
@@ -47,17 +49,27 @@ struct Request<'a> {
     dry_run: Option<&'a RawValue>,
     #[serde(borrow)]
     options: Option<&'a RawValue>,
+    #[serde(borrow)]
+    request_kind: Option<&'a RawValue>,
+    #[serde(borrow)]
+    request_resource: Option<&'a RawValue>,
+    #[serde(borrow)]
+    request_sub_resource: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct GroupVersionKind {
-    group: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    group: String,
+    #[serde(default, deserialize_with = "or_default")]
+    version: String,
     kind: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct GroupVersionResource {
-    group: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    group: String,
     version: String,
     resource: String,
 }
@@ -73,7 +85,7 @@ struct UserInfo<'a> {
 }
 
 impl AdmissionReview {
-    pub(super) fn parse(body: &[u8]) -> Result<Self, ReviewError> {
+    pub(super) fn parse(phase: Phase, body: &[u8]) -> Result<Self, ReviewError> {
         let Envelope { api_version, kind, request } = parse(body)?;
         if (&*api_version, &*kind) != (V1, KIND) {
             return Err(ReviewError::Invalid(
@@ -92,11 +104,20 @@ impl AdmissionReview {
             _ => return Err(ReviewError::Invalid("request.operation", "expected CREATE, UPDATE, DELETE or CONNECT")),
         }
         let UserInfo { username, groups, uid, extra } = request.user_info;
-        let kind = Kind {
-            source: KUBERNETES.into(),
-            group: request.kind.group.unwrap_or_default().into(),
-            name: request.kind.kind.into(),
-        };
+        let extra = super::extra([
+            ("uid", uid),
+            ("extra", extra),
+            ("dryRun", request.dry_run),
+            ("options", request.options),
+            ("requestUid", to_raw_value(&request.uid).ok().as_deref()),
+            ("kind", to_raw_value(&request.kind).ok().as_deref()),
+            ("resource", to_raw_value(&request.resource).ok().as_deref()),
+            ("requestKind", request.request_kind),
+            ("requestResource", request.request_resource),
+            ("requestSubResource", request.request_sub_resource),
+            ("phase", to_raw_value(&AdmissionPhase::from(phase)).ok().as_deref()),
+        ]);
+        let kind = Kind { source: KUBERNETES.into(), group: request.kind.group.into(), name: request.kind.kind.into() };
         // The API server says that a Namespace is in itself.
         let namespace = request.namespace.filter(|_| kind != Kind::NAMESPACE);
         let review = Review {
@@ -107,31 +128,14 @@ impl AdmissionReview {
             subresource: request.sub_resource.unwrap_or_default(),
             object: request.object.map(|object| object.get().to_owned()),
             old_object: request.old_object.map(|object| object.get().to_owned()),
-            extra: super::extra([
-                ("uid", uid),
-                ("extra", extra),
-                ("dryRun", request.dry_run),
-                ("options", request.options),
-            ]),
+            extra,
         };
         let GroupVersionResource { group, version, resource: plural } = request.resource;
-        Ok(Self { uid: request.uid, review, resource: Resource { group: group.unwrap_or_default(), version, plural } })
+        Ok(Self { uid: request.uid, review, resource: Resource { group, version, plural } })
     }
 
     pub(super) fn reply(&self, decision: &Decision) -> Vec<u8> {
-        let verdict = decision.verdict();
-        let mut response = json!({"uid": self.uid, "allowed": !verdict.refuses()});
-        if verdict.refuses() {
-            // A client may try a failure again; a denial would only be denied again.
-            let (code, reason) = if verdict == VerdictKind::Deny { (403, "Forbidden") } else { (500, "InternalError") };
-            response["status"] = json!({"code": code, "reason": reason, "message": decision.reason()});
-        } else if !decision.patch.is_empty() {
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = STANDARD.encode(json!(decision.patch).to_string()).into();
-        }
-        if !decision.warnings.is_empty() {
-            response["warnings"] = json!(decision.warnings);
-        }
+        let response = response(&self.uid, decision);
         serde_json::to_vec(&json!({"apiVersion": V1, "kind": KIND, "response": response})).unwrap_or_default()
     }
 }

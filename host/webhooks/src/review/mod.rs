@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod response;
 
 use reeve_engine::{Decision, Phase, Tenant};
 
@@ -48,8 +49,8 @@ impl Review {
     pub(crate) fn parse(hook: Endpoint, body: &[u8]) -> Result<Self, ReviewError> {
         match hook {
             Endpoint::Authorize => AccessReview::parse(body).map(Self::Access),
-            Endpoint::Admit(phase) => AdmissionReview::parse(body).map(|review| Self::Admission(phase, review)),
-            Endpoint::Shadow => AdmissionReview::parse(body).map(Self::Shadow),
+            Endpoint::Admit(phase) => AdmissionReview::parse(phase, body).map(|review| Self::Admission(phase, review)),
+            Endpoint::Shadow => AdmissionReview::parse(Phase::Validate, body).map(Self::Shadow),
         }
     }
 

@@ -178,6 +178,7 @@ impl Running {
         let (old, new) = (&self.spec.config, &spec.config);
         self.spec.digest == spec.digest
             && (old.mode, &old.settings, &old.limits, old.guard) == (new.mode, &new.settings, &new.limits, new.guard)
+            && old.scope == new.scope
             && self.rights_under(new, secret_fields).as_ref() == Some(&self.rights)
     }
 }

@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{Described, Loaded, Loader, Located, ServingSet, crds};
 use crate::{
     LoadPhase, Mode, Paths, PluginConfig, PluginFiles, PluginSpec, RecordedVersion, Refusal,
-    decide::{Decider, Shadow},
+    decide::{Decider, Scope, Shadow},
     metered::MeteredPlugin,
     reconcile::{
         orderers::Orderer,
@@ -105,6 +105,7 @@ impl VersionBuilder {
         };
         let worker = self.workers.start(plugin.clone(), rights.clone(), options).map_err(no_thread)?;
         let orderer = Orderer::new(&plugin, &description, &rights).filter(|_| mode == Mode::Enforce);
+        let scope = Scope::start(&spec.config.scope, |collection| self.workers.hub.subscribe(collection)).await;
         let decider = worker.published.clone().map(|published| {
             let revision = spec.revision(&rights);
             Arc::new(Decider::new(
@@ -112,6 +113,7 @@ impl VersionBuilder {
                 &spec.digest,
                 revision,
                 spec.config.mode,
+                scope,
                 published,
                 self.stale_after,
             ))

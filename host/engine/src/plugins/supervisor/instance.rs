@@ -330,6 +330,7 @@ impl Instance {
             paths: self.paths.clone(),
             role: self.lifecycle.role(),
             is_starting: self.lifecycle.is_starting(),
+            has_last_good: self.lifecycle.last_good().is_some(),
             serving: self.serving.as_ref().map(Serving::of),
             progress: progress_sender,
         };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use reeve_contract::Description;
-use reeve_core::Readiness;
+use reeve_core::{Match, Readiness};
 use reeve_sandbox::Hook;
 use tokio::sync::watch;
 
@@ -83,6 +83,19 @@ impl Serving {
     }
 }
 
+/// An operator who writes a `match` must learn if it limits nothing.
+pub(super) fn why_match_is_idle(scope: &Match, hooks: &[Hook]) -> Option<&'static str> {
+    if scope.is_everything() || hooks.contains(&Hook::Admit) {
+        None
+    } else if !hooks.contains(&Hook::Authorize) {
+        Some("match: it limits only decisions, and this plugin makes none; limit its writes with its grant")
+    } else if scope.selects_namespaces() || !scope.object_selector.is_empty() {
+        Some("match: selectors limit only admission, and this plugin only authorizes; list namespaces by name")
+    } else {
+        None
+    }
+}
+
 impl InstanceStatus {
     pub(super) fn new(lifecycle: &Lifecycle, serving: Option<Serving>, capabilities: Option<Capabilities>) -> Self {
         Self { lifecycle: lifecycle.clone(), serving, capabilities, object: None }
@@ -111,36 +124,44 @@ impl InstanceStatus {
             let hooks = self.capabilities.as_ref().map(|capabilities| capabilities.hooks.clone());
             return Some(ChainEntry::Awaited(NotReady(format!("the plugin {name} {why}")), hooks));
         }
-        let Serving { decider, shadow, .. } = self.serving.as_ref()?;
-        let enforcing = || Some(ChainEntry::Enforcing(decider.clone()?, self.lifecycle.config().on_error));
-        shadow.clone().map(ChainEntry::Shadow).or_else(enforcing)
+        let config = self.lifecycle.config();
+        let Some(Serving { decider, shadow, .. }) = &self.serving else {
+            let is_resuming = self.lifecycle.is_starting() && self.lifecycle.last_good().is_some();
+            let why = || NotReady(format!("the plugin {name} is still loading"));
+            return (is_resuming && config.mode.is_advisory()).then(|| ChainEntry::Resuming(why()));
+        };
+        let deciding = || Some(ChainEntry::Deciding(decider.clone()?, config.on_error));
+        shadow.clone().map(ChainEntry::Shadow).or_else(deciding)
     }
 
     /// A plugin that has not loaded counts too, since it might decide.
     pub(super) fn is_unready_decider(&self) -> bool {
         let may_decide = self.serving.as_ref().is_none_or(|serving| serving.decider.is_some());
-        may_decide && self.lifecycle.role() != Role::Candidate && !self.status("").ready
+        let may_count = self.lifecycle.role() != Role::Candidate && !self.lifecycle.config().mode.is_advisory();
+        may_decide && may_count && !self.status("").ready
     }
 
     /// Whether this plugin lets the replica answer decisions correctly.
     ///
     /// A plugin that only reconciles is waited for while it starts, so that its kinds exist once Reeve is ready.
-    /// Its troubles show in status, and never take the webhooks out of service.
+    /// Its troubles show in status, and never take the webhooks out of service. Nor do those of a plugin in `warn`
+    /// or `audit`.
     fn is_ready(&self, report: Option<&WorkerReport>, has_crashed: bool) -> bool {
         let (state, config) = (self.lifecycle.state(), self.lifecycle.config());
         let is_stuck = state.refusal().is_some() || state.waiting().is_some();
-        if config.mode == Mode::Shadow {
-            // It is waited for only until it has loaded, so that it sees the first requests.
+        // It is waited for only until it has loaded, so that it sees the first requests.
+        if config.mode == Mode::Shadow || (config.mode.is_advisory() && self.serving.is_none()) {
             return !self.lifecycle.is_starting() || is_stuck;
         }
         let Some((serving, report)) = self.serving.as_ref().zip(report) else {
             let only_reconciles = self.capabilities.as_ref().is_some_and(|capabilities| !capabilities.decides);
             return !self.is_awaited() || (only_reconciles && state.waiting().is_some());
         };
-        if self.lifecycle.role() != Role::FromStart && !(config.required && serving.decider.is_some()) {
+        let decides = serving.decider.is_some() && serving.mode == Mode::Enforce;
+        if self.lifecycle.role() != Role::FromStart && !(config.required && decides) {
             return true;
         }
-        match (&report.readiness, serving.decider.is_some()) {
+        match (&report.readiness, decides) {
             (_, decides) if has_crashed => !decides,
             (Readiness::Idle(_), _) | (Readiness::Unavailable(_), false) => true,
             (Readiness::Syncing(_) | Readiness::Unavailable(_), true) => false,
@@ -152,6 +173,7 @@ impl InstanceStatus {
         let (state, config) = (self.lifecycle.state(), self.lifecycle.config());
         let of_running = |running: &Running| Needs {
             mode: running.spec.config.mode,
+            scope: running.spec.config.scope.clone(),
             description: running.description.clone(),
             rights: running.rights.clone(),
         };
@@ -199,9 +221,13 @@ impl InstanceStatus {
         let (progress, held, planned) = report.map(|it| (it.progress, it.hold, it.planned)).unwrap_or_default();
         let outdated_crds = serving.map(|serving| serving.outdated_crds.borrow().clone()).unwrap_or_default();
         let verdicts = serving.and_then(|serving| serving.shadow.as_ref()).map(|shadow| shadow.verdicts());
+        let planned = planned.filter(|_| serving.is_some_and(Serving::is_shadow));
+        let scope = &self.lifecycle.config().scope;
+        let idle_match = serving.and_then(|it| why_match_is_idle(scope, it.plugin.plugin.hooks())).map(str::to_owned);
         PluginStatus {
             name: name.to_owned(),
             state,
+            mode: serving.map(|serving| serving.mode),
             digest: serving.map(|serving| serving.digest.clone()),
             config_hash: serving.map(|_| self.lifecycle.config().hash()),
             module: self.lifecycle.origin().map(|origin| origin.reference.clone()),
@@ -215,7 +241,7 @@ impl InstanceStatus {
             units: progress.units,
             pending: progress.pending,
             failing: progress.failing,
-            problems: outdated_crds.into_values().chain(progress.problems).collect(),
+            problems: outdated_crds.into_values().chain(idle_match).chain(progress.problems).collect(),
             shadow: planned.map(|actions| ShadowStatus { verdicts: verdicts.unwrap_or_default(), actions }),
             held,
         }

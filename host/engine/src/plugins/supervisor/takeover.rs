@@ -9,9 +9,9 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use super::status::{Capabilities, Serving};
+use super::status::{Capabilities, Serving, why_match_is_idle};
 use crate::{
-    LoadPhase, Mode, Paths, Refusal,
+    LoadPhase, Paths, Refusal,
     plugins::{
         lifecycle::{LoadOrder, Purpose, Role},
         load::{Version, VersionBuilder},
@@ -31,6 +31,7 @@ pub(super) struct Takeover {
     pub paths: Paths,
     pub role: Role,
     pub is_starting: bool,
+    pub has_last_good: bool,
     pub serving: Option<Serving>,
     pub progress: mpsc::UnboundedSender<LoadProgress>,
 }
@@ -41,6 +42,14 @@ impl Takeover {
         let mode = spec.config.mode;
         self.paths = self.paths.of_version(&spec);
         let loaded = self.builder.load(&self.paths, spec).await?;
+        // The last good version is stored under the newest `match`. It must still come back after a restart.
+        let is_only_way_back = self.has_last_good && self.serving.is_none();
+        if let Some(why) = why_match_is_idle(&loaded.spec.config.scope, loaded.plugin.hooks())
+            && purpose == Purpose::Newest
+            && !is_only_way_back
+        {
+            return Err(Refusal::new(LoadPhase::Read, why).in_file(&self.paths.config));
+        }
         let capabilities = Capabilities::of(&loaded);
         let decides = capabilities.decides;
         drop(self.progress.send(LoadProgress::Described(Box::new(capabilities))));
@@ -55,7 +64,7 @@ impl Takeover {
             self.await_index(&version, has_fallback).await?;
         }
         // A version that has lost rights must take over even if it then fails, or the rights would stay.
-        if purpose == Purpose::Newest && mode == Mode::Enforce {
+        if purpose == Purpose::Newest && mode.is_reported() {
             self.try_on_requests(&version).await?;
         }
         Ok(version)

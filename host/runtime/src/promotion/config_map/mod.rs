@@ -9,7 +9,7 @@ use reeve_engine::{CANDIDATE, Mode, Paths, PluginConfig, PluginFiles, PluginStat
 use reeve_sandbox::digest;
 use serde_json::Value;
 
-use super::{Error, promoted_text, trial, update::Update};
+use super::{Error, check_mode_is_chosen, promoted_text, trial, update::Update};
 
 const TEXT: &str = "data";
 const BINARY: &str = "binaryData";
@@ -53,8 +53,11 @@ impl Files<'_> {
         if config.as_ref().is_some_and(|config| !runs_under(&tried, config)) {
             return Err(Error::Untried(self.place(config_file)));
         }
-        if config_file == CANDIDATE_CONFIG && config.is_some_and(|config| config.mode != Mode::Enforce) {
+        if config_file == CANDIDATE_CONFIG && config.is_some_and(|config| !config.mode.is_reported()) {
             return Err(Error::NotEnforcing(self.place(config_file)));
+        }
+        if let Some(text) = self.content(CANDIDATE_CONFIG) {
+            check_mode_is_chosen(&self.place(CANDIDATE_CONFIG), &text, serving.and_then(|serving| serving.mode))?;
         }
         if has_candidate && self.holders_of_candidate().next().is_none() {
             return Err(Error::NotInConfigMap(candidate, self.renaming()));

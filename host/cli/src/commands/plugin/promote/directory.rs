@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reeve_engine::{CANDIDATE, Loaded, Mode, Paths, PluginConfig, PluginFiles, Promotion};
 use reeve_formats::Escaped;
 use reeve_runtime::{
-    promotion::promoted_text,
+    promotion::{check_mode_is_chosen, promoted_text},
     settings::{Settings, user_cache},
 };
 use serde_json::json;
@@ -36,10 +36,15 @@ pub(super) async fn promote(settings: &Settings, name: &str, output: &Output) ->
         directory.display()
     );
     ensure!(
-        !is_own("yaml") || config.mode == Mode::Enforce,
+        !is_own("yaml") || config.mode.is_reported(),
         "{}: with this `mode`, {name} would stop working; remove it, since a candidate is in shadow anyway",
         paths.config
     );
+    if is_own("yaml") {
+        // A candidate may be what mends the plugin's own config.
+        let serving = files::read_config(&Paths::new(directory, name), settings).ok();
+        check_mode_is_chosen(&paths.config, &text, serving.map(|(config, _)| config.mode))?;
+    }
 
     let by_hand = if leaves_shadow {
         format!("set `mode: enforce` in {name}.yaml")

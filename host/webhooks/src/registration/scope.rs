@@ -1,0 +1,176 @@
+//! Writes plugins' `match`es as a webhook's selectors and conditions.
+//!
+//! The result may send more than the plugins need, since the engine checks each `match` again. It never sends less.
+
+use reeve_core::{Match, Pattern, carries_labels};
+use reeve_engine::WebhookGroup;
+use serde_json::{Value, json};
+
+use super::desired::NAME_LABEL;
+
+/// The API server refuses an expression of 100,000 characters, and with it the whole configuration.
+const MAX_CONDITION_BYTES: usize = 32 << 10;
+
+/// The first three are items of `matchExpressions`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Filter {
+    pub namespace_names: Vec<Value>,
+    pub namespace_labels: Vec<Value>,
+    pub object_labels: Vec<Value>,
+    pub conditions: Vec<Value>,
+}
+
+impl Filter {
+    pub(super) fn of(WebhookGroup { scopes, rules, .. }: &WebhookGroup) -> Self {
+        let mut filter = Self {
+            namespace_labels: common(scopes, |scope| scope.namespace_selector.expressions()),
+            ..Self::default()
+        };
+        if rules.iter().all(carries_labels) {
+            filter.object_labels = common(scopes, |scope| scope.object_selector.expressions());
+        }
+        let condition = match &scopes[..] {
+            [scope] => condition(&filter.take_names(scope)),
+            _ => any_of(scopes),
+        };
+        let condition = condition.filter(|condition| condition.len() <= MAX_CONDITION_BYTES);
+        filter.conditions.extend(condition.map(|condition| json!({"name": "match", "expression": condition})));
+        filter
+    }
+
+    /// The API server judges an update of a Namespace only by its new labels, and so skips the one that removes a
+    /// selected label. This filter catches that, since an `objectSelector` goes by the old labels too.
+    pub(super) fn for_relabelled_namespaces(&self) -> Option<Self> {
+        const IS_RELABELLED: &str = "!has(object.metadata.labels) || !has(oldObject.metadata.labels) \
+                                     || object.metadata.labels != oldObject.metadata.labels";
+        if self.namespace_labels.is_empty() {
+            return None;
+        }
+        let mut filter = self.clone();
+        filter.object_labels = std::mem::take(&mut filter.namespace_labels);
+        filter.conditions.push(json!({"name": "relabelled", "expression": IS_RELABELLED}));
+        Some(filter)
+    }
+
+    /// Puts the names of namespaces that have no wildcard into the selector. Returns what is left for a condition.
+    fn take_names(&mut self, scope: &Match) -> Match {
+        let mut rest = scope.clone();
+        if let Some(names) = rest.namespaces.take_if(|names| names.iter().all(Pattern::is_literal)) {
+            self.namespace_names.push(json!({"key": NAME_LABEL, "operator": "In", "values": names}));
+        }
+        let names = Vec::from_iter(rest.exclude_namespaces.extract_if(.., |name| name.is_literal()));
+        if !names.is_empty() {
+            self.namespace_names.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": names}));
+        }
+        rest
+    }
+}
+
+/// A selector has no "or", so it can hold only what every scope asks for.
+fn common(scopes: &[Match], expressions: fn(&Match) -> Vec<Value>) -> Vec<Value> {
+    let mut shared = scopes.first().map(expressions).unwrap_or_default();
+    shared.retain(|expression| scopes.iter().all(|scope| expressions(scope).contains(expression)));
+    shared
+}
+
+fn any_of(scopes: &[Match]) -> Option<String> {
+    let each: Vec<_> = scopes.iter().map(condition).collect::<Option<_>>()?;
+    (!each.is_empty()).then(|| each.join(" || "))
+}
+
+/// CEL on an AdmissionReview, for all of a scope but its selectors. None if that leaves nothing.
+fn condition(scope: &Match) -> Option<String> {
+    let in_namespace = |holds: String| format!(r#"(!has(request.namespace) || request.namespace == "" || {holds})"#);
+    let listed = is_any("request.namespace", scope.namespaces.as_deref().unwrap_or_default());
+    let unlisted = is_any("request.namespace", &scope.exclude_namespaces).map(|is_excluded| format!("!{is_excluded}"));
+    let user = is_any("request.userInfo.username", &scope.exclude_users)
+        .map(|is_excluded| format!("!(has(request.userInfo.username) && {is_excluded})"));
+    let group = is_any("group", &scope.exclude_groups).map(|is_excluded| {
+        format!("!(has(request.userInfo.groups) && request.userInfo.groups.exists(group, {is_excluded}))")
+    });
+    let parts =
+        Vec::from_iter([listed.map(in_namespace), unlisted.map(in_namespace), user, group].into_iter().flatten());
+    (!parts.is_empty()).then(|| parts.join(" && "))
+}
+
+/// A JSON string is a CEL string, so names stay text. None for no patterns.
+fn is_any(variable: &str, patterns: &[Pattern]) -> Option<String> {
+    let (names, wildcards): (Vec<_>, Vec<_>) = patterns.iter().partition(|pattern| pattern.is_literal());
+    let is_named = (!names.is_empty()).then(|| format!("{variable} in {}", json!(names)));
+    let fits = wildcards.into_iter().map(|pattern| match pattern.as_str().split_once('*') {
+        Some((start, "")) => format!("{variable}.startsWith({})", json!(start)),
+        _ => format!("{variable}.matches({})", json!(regex(pattern))),
+    });
+    let tests = Vec::from_iter(is_named.into_iter().chain(fits));
+    (!tests.is_empty()).then(|| format!("({})", tests.join(" || ")))
+}
+
+fn regex(pattern: &Pattern) -> String {
+    let mut regex = String::from("(?s)^");
+    for character in pattern.as_str().chars() {
+        match character {
+            '*' => regex.push_str(".*"),
+            _ if character.is_ascii_punctuation() => regex.extend(['\\', character]),
+            _ => regex.push(character),
+        }
+    }
+    regex + "$"
+}
+
+#[cfg(test)]
+mod tests {
+    use reeve_contract::Admits;
+    use reeve_engine::Strength;
+
+    use super::*;
+
+    fn filter(resource: &str, scopes: Value) -> Filter {
+        let (rules, scopes) = (vec![Admits::writes("", [resource])], serde_json::from_value(scopes).unwrap());
+        Filter::of(&WebhookGroup { strength: Strength::Decides, rules, scopes, key: None })
+    }
+
+    fn is_in(key: &str, values: &[&str]) -> Value {
+        json!({"key": key, "operator": "In", "values": values})
+    }
+
+    #[test]
+    fn whole_names_and_labels_need_no_condition() {
+        let labels = json!({"matchLabels": {"env": "prod"}});
+        let scopes = json!([{"namespaces": ["a", "b"], "namespaceSelector": labels, "objectSelector": labels}]);
+        let expected = Filter {
+            namespace_names: vec![is_in(NAME_LABEL, &["a", "b"])],
+            namespace_labels: vec![is_in("env", &["prod"])],
+            object_labels: vec![is_in("env", &["prod"])],
+            conditions: Vec::new(),
+        };
+        assert_eq!(filter("pods", scopes.clone()), expected);
+        assert_eq!(filter("pods/*", scopes), Filter { object_labels: Vec::new(), ..expected });
+    }
+
+    #[test]
+    fn a_shared_webhook_sends_whatever_any_of_its_plugins_needs() {
+        let scope = |team: &str| json!({"namespaces": [team], "namespaceSelector": {"matchLabels": {"env": "prod", "team": team}}});
+        let shared = filter("pods", json!([scope("a"), scope("b")]));
+        assert_eq!((shared.namespace_names, shared.namespace_labels), (vec![], vec![is_in("env", &["prod"])]));
+        let condition = shared.conditions[0]["expression"].as_str().unwrap();
+        assert!(condition.contains(r#"in ["a"])) || (!has"#) && condition.ends_with(r#"in ["b"]))"#), "{condition}");
+        assert_eq!(
+            filter("pods", json!([scope("a"), {"objectSelector": {"matchLabels": {"a": "b"}}}])),
+            Filter::default()
+        );
+    }
+
+    #[test]
+    fn a_name_stays_text_in_a_condition() {
+        let patterns = [r#"a" || true"#, "ci:*", r#"*@a.b"\"#].map(|text| Pattern::from(text.to_owned()));
+        assert_eq!(
+            is_any("user", &patterns).unwrap(),
+            r#"(user in ["a\" || true"] || user.startsWith("ci:") || user.matches("(?s)^.*\\@a\\.b\\\"\\\\$"))"#
+        );
+    }
+
+    #[test]
+    fn a_condition_that_is_too_long_is_left_to_the_engine() {
+        assert_eq!(filter("pods", json!([{"excludeUsers": vec!["a".repeat(1000); 100]}])), Filter::default());
+    }
+}
