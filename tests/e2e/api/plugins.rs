@@ -54,6 +54,21 @@ async fn a_granted_plugin_adds_a_kind_and_routes_whose_writes_rest_on_what_it_re
         assert!(document.pointer(reference.split('"').next().unwrap()).is_some(), "{reference:.60}");
     }
 
+    let create = async |namespace: &str, name| admin.call("POST", &format!("/{namespace}/jobs"), named(name)).await;
+    for (name, env) in [("shop", "prod"), ("lab", "test")] {
+        admin.ok("POST", "/namespaces", json!({"metadata": {"name": name, "labels": {"env": env}}})).await?;
+    }
+    let scope = "match: {namespaceSelector: {matchLabels: {env: prod}}}";
+    fixture.engine.edit_config("counter", "limits:", &format!("{scope}\nlimits:"))?;
+    eventually("the match", async || Ok(create("lab", "forbidden").await?.status.is_success())).await?;
+    assert_refused(&create("shop", "forbidden").await?, 403, "counter: not that one");
+    fixture.engine.edit_config("counter", "limits:", "mode: warn\nlimits:")?;
+    let is_warned = async || Ok(create("shop", "forbidden").await?.headers.get("warning").cloned());
+    assert_eq!(eventually("a warning", is_warned).await?, r#"299 - "counter would refuse this: not that one""#);
+    assert_refused(&admin.call("GET", "/counters", Value::Null).await?, 404, "Not Found");
+    fixture.engine.edit_config("counter", "mode: warn", "mode: enforce")?;
+    eventually("the kind to return", async || admin.get("/counters/first").await.map(drop)).await?;
+
     fs::remove_file(fixture.engine.plugin_path("counter"))?;
     eventually("the kind to go", async || Ok(admin.call("GET", "/counters", Value::Null).await?.status == 404)).await?;
     assert_eq!(fixture.stored("counters/first").await?["count"], 12);

@@ -15,7 +15,7 @@ use crate::printed::{assert_says, until_logged};
 const GROUP: &str = "admissionregistration.k8s.io/v1";
 pub(super) const VALIDATING: Kind =
     Kind::new(GROUP, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-const MUTATING: Kind = Kind::new(GROUP, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+pub(super) const MUTATING: Kind = Kind::new(GROUP, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const CLUSTER_ROLE: Kind = Kind::new(RBAC, "ClusterRole", "clusterroles");
 

@@ -16,6 +16,8 @@ struct Judge {
     mark: String,
     /// What `patch` returns.
     patch: Vec<Value>,
+    /// What `admit` reports, whatever else it does.
+    results: Vec<PolicyResult>,
     // These three are its description.
     uses: Vec<Access>,
     authorizes: Authorizes,
@@ -28,6 +30,7 @@ impl Default for Judge {
             does: None,
             mark: String::new(),
             patch: Vec::new(),
+            results: Vec::new(),
             uses: Vec::new(),
             authorizes: Authorizes::default(),
             admits: vec![Admits::writes("", ["configmaps", "secrets"]).operations(["CREATE", "UPDATE", "DELETE"])],
@@ -106,7 +109,9 @@ impl Admit for Judge {
         let (object, old): (Option<Value>, Option<Value>) = (review.parse()?, review.parse_old()?);
         let shown = json!({"operation": review.operation, "name": review.target.name, "object": object, "old": old});
         let text_at = |path| shown.pointer(path).and_then(Value::as_str).unwrap_or_default();
+        self.results.iter().for_each(|result| cx.report(result.clone()));
         Ok(match self.does.as_ref().unwrap_or(&review.subject.user).as_str() {
+            "extra" => Ruling::allow().warn(review.extra.clone().unwrap_or_default()),
             "warn" => Ruling::allow().warn(text_at("/object/data/text")),
             "patch" => Ruling { patch: self.patch.clone(), ..Ruling::allow() },
             "sign" => {
