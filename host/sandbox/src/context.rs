@@ -142,7 +142,11 @@ impl Context {
     /// Instances are prepared at different times, and must come out alike. So the clock reads 0.
     pub(crate) fn preparation(host: SharedHost, limits: &Limits) -> Self {
         host.isolate_reads(false);
-        Self { has_clock: false, ..Self::new(Some(host), limits, 0).for_request() }
+        Self::new(Some(host), limits, 0).without_clock().for_request()
+    }
+
+    pub(crate) fn without_clock(self) -> Self {
+        Self { has_clock: false, ..self }
     }
 
     /// For a call with the longer time limit, on which a request may be waiting.

@@ -120,8 +120,12 @@ impl Plugin {
         call.and_then(|ruling| output::ruling(ruling, results, limits))
     }
 
+    /// Its clock reads 0.
     pub fn extend(&self, host: SharedHost) -> Call<Extension> {
-        self.call(&self.exports().extend, Some(host), (), output::extension)
+        let limits = &self.version.limits;
+        let context = Context::new(Some(host), limits, 0).without_clock();
+        instance::call_fresh(&self.version, context, &self.exports().extend, ())
+            .and_then(|json| output::extension(json, limits))
     }
 
     /// Prepares one instance for the calls of `admit` whose hosts have this one's preparation.

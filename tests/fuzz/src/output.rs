@@ -5,8 +5,8 @@
 use std::{fs, path::Path, sync::LazyLock, time::Duration};
 
 use reeve_contract::{
-    Access, Admits, Answer, Description, KUBERNETES, Kind, Member, Object, Observation, Purpose, Request, Review,
-    Right, Set, Subject, Work,
+    Access, Admits, Answer, Description, Extension, KUBERNETES, Kind, Member, Object, Observation, Purpose, Request,
+    Review, Right, Set, Subject, Work,
 };
 use reeve_core::{
     CallError, Grant, Graph, Guest, Owner, Rights, RightsError, Schedule, SecretFields, SharedHost, Turn, Waiting,
@@ -37,6 +37,10 @@ impl Guest for Sandboxed {
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, CallError> {
         self.0.reconcile(host, work).result
     }
+
+    fn extend(&mut self, host: SharedHost) -> Result<Extension, CallError> {
+        self.0.extend(host).result
+    }
 }
 
 pub(crate) fn run(bytes: &[u8]) {
@@ -45,6 +49,7 @@ pub(crate) fn run(bytes: &[u8]) {
     match hook {
         b'd' => plugin.describe().result.into_iter().for_each(|description| drop(all_it_asks(&description))),
         b'a' => admit(plugin),
+        b'e' => extend(plugin),
         b'q' => request(plugin),
         b'o' => order(&plugin),
         _ => reconcile(plugin),
@@ -117,6 +122,24 @@ fn admit(plugin: Plugin) {
         |host, review, _| Ok(plugin.admit(host, review).result?),
         |ruling| reeve_engine::apply_patch(review.object.as_deref(), &ruling.patch).map(drop),
     ));
+}
+
+/// Whatever it asks for, it gets nothing beyond its grant.
+fn extend(plugin: Plugin) {
+    let description = Description::new("1").extends_admits().extends_objects();
+    let rule = json!({"kinds": ["ConfigMap", "*.example.com"], "verbs": ["read", "mutate"], "namespaces": [GRANTED]});
+    let grant = serde_json::from_value(json!({"objects": [rule]})).unwrap();
+    let owner = Owner { installation: "reeve".into(), plugin: "parrot".into() };
+    let mut world = Simulation::new(owner, Rights::new(&description, &grant).unwrap(), Sandboxed(plugin));
+    for _ in 0..STEPS {
+        world.deliver_all();
+        world.step();
+    }
+    let rights = world.controller().rights();
+    for target in [Kind::CONFIG_MAP.at("other", "a"), Kind::SECRET.at(GRANTED, "a")] {
+        assert!(!rights.allow(Right::Read, &target) && !rights.may_mutate(&target), "it got to {target}");
+    }
+    assert!(!rights.allow(Right::Apply, &Kind::CONFIG_MAP.at(GRANTED, "a")));
 }
 
 fn request(plugin: Plugin) {

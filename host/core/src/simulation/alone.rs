@@ -11,12 +11,16 @@ impl<G: Guest> Simulation<G> {
     /// The hook reads the store, within its rights, and finds an empty index. Its actions are
     /// checked, and not carried out.
     pub fn reconcile_alone(
-        &self,
+        &mut self,
         children: Vec<Child>,
         now_ms: u64,
         hook: impl FnOnce(SharedHost) -> Result<Answer, CallError>,
     ) -> Result<Answer, HookError> {
-        let rights = self.controller.rights();
+        let mut rights = self.controller.rights().clone();
+        if rights.is_extensible() {
+            let host = Direct { store: self.store.clone(), rights: rights.clone(), children: Vec::new(), now_ms: 0 };
+            rights = rights.with_extension(&self.guest.extend(Arc::new(host))?);
+        }
         let answer = hook(Arc::new(Direct { store: self.store.clone(), rights: rights.clone(), children, now_ms }))?;
         rights.check_actions(&answer.actions)?;
         Ok(answer)

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use reeve_contract::{
-    Answer, Assessment, Edge, Gate, HealthState, OWNER_ANNOTATION, ObjectRef, Origin, PLUGIN_LABEL, Ruling, Strength,
-    Verdict,
+    Answer, Assessment, Edge, Gate, HealthState, OWNER_ANNOTATION, ObjectRef, Origin, PLUGIN_LABEL, PolicyAction,
+    PolicyOutcome, PolicyResult, Ruling, Strength, Verdict,
 };
 use reeve_core::{Operation, Write};
 use reeve_formats::Data;
@@ -26,6 +26,9 @@ pub struct Expect {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Option<Vec<String>>,
+    /// Each is `OUTCOME POLICY`, alone or over its message.
+    #[serde(skip_serializing_if = "is_default")]
+    pub results: Option<Vec<Data>>,
     #[serde(skip_serializing_if = "is_default")]
     pub patch: Option<Vec<Data>>,
     /// Some fields of the admitted object, once it is patched.
@@ -90,6 +93,8 @@ impl Expect {
         });
         Self {
             warnings: Some(ruling.all_warnings()),
+            // Recordings of the first release have no such key.
+            results: (!ruling.results.is_empty()).then(|| results(ruling)),
             patch: Some(ruling.patch.iter().cloned().map(Data).collect()),
             ..verdict
         }
@@ -158,6 +163,21 @@ pub(crate) fn actions(mut writes: Vec<Write>) -> Vec<Data> {
         headed(write.to_string(), body)
     };
     writes.iter().map(spell).collect()
+}
+
+/// As `fail POLICY/RULE (warn)`, in the order in which they were reported. The action `deny` is left out.
+pub(crate) fn results(ruling: &Ruling) -> Vec<Data> {
+    let spell = |PolicyResult { policy, rule, outcome, action, message, .. }: &PolicyResult| {
+        let mut head = format!("{outcome:?}").to_lowercase();
+        for (separator, name) in [(" ", policy), ("/", rule)].into_iter().filter(|(_, name)| !name.is_empty()) {
+            head.extend([separator, name]);
+        }
+        if *outcome != PolicyOutcome::Pass && *action != PolicyAction::Deny {
+            head += &format!(" ({action:?})").to_lowercase();
+        }
+        headed(head, Some(message.as_str()).filter(|message| !message.is_empty()).into())
+    };
+    ruling.results.iter().map(spell).collect()
 }
 
 /// Removes a field, and the maps that this leaves empty.

@@ -6,7 +6,9 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use reeve_contract::{KUBERNETES, Kind, Level, Member, Object, ObjectRef, Observation, Purpose, Review, Ruling, Set};
+use reeve_contract::{
+    AdmissionPhase, KUBERNETES, Kind, Level, Member, Object, ObjectRef, Observation, Purpose, Review, Ruling, Set,
+};
 use reeve_core::{
     Failure, Fetcher, Guest, HookError, Owner, Resource, Write,
     simulation::{NeverSettles, START_MS, Simulation},
@@ -14,7 +16,7 @@ use reeve_core::{
 use reeve_engine::Loaded;
 use reeve_formats::Data;
 use reeve_sandbox::Hook;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::{
     Admit, Authorize, Case, Expect, ExpectedVerdict, Given, Health, Order, Request, expect,
@@ -57,7 +59,7 @@ pub enum StepError {
 impl Fixture {
     pub(crate) fn new(loaded: Loaded) -> Self {
         let owner = Owner { installation: "reeve".into(), plugin: loaded.paths.name.clone() };
-        let guest = Sandboxed { plugin: loaded.plugin.clone(), logs: Rc::default() };
+        let guest = Sandboxed { plugin: loaded.plugin.clone(), index: Index::new(), logs: Rc::default() };
         Self { world: Simulation::new(owner, loaded.rights.clone(), guest), loaded, now_ms: START_MS }
     }
 
@@ -67,6 +69,7 @@ impl Fixture {
 
     pub(crate) fn play(&mut self, shared: &[Given], step: &Case) -> Result<Expect, StepError> {
         self.world.writes.clear();
+        self.world.guest.index.clone_from(&step.index);
         self.arrange(shared, step)?;
         if let Some(call) = &step.reconcile {
             let (work, children) = call.work();
@@ -126,35 +129,47 @@ impl Fixture {
         again.writes.first().map_or(Ok(()), |write| Err(StepError::SecondPassWrites(write.clone().into())))
     }
 
-    /// As the API server does, it asks again about an object that was patched.
+    /// As the API server does, it has the object mutated and then validated. Mutating it twice must change nothing more.
     fn admit(&self, call: &Admit, index: &Index) -> Result<Result<Expect, HookError>, StepError> {
         let mut review = call.review(|given| self.whole(given).to_string()).ok_or(StepError::NoObject)?;
         let resource = self.resource(call, &review);
-        if !self.loaded.rights.decisions().admits(&review, &resource) {
+        if !self.world.controller().rights().decisions().admits(&review, &resource) {
             let subresource = Some(&review.subresource).filter(|it| !it.is_empty()).map(|it| format!("/{it}"));
             let what = format!("{}{}", resource.plural, subresource.unwrap_or_default());
             let why = format!("its description does not admit a {} of {what}", review.operation);
             return Ok(Ok(Expect::with_reason(ExpectedVerdict::NoOpinion, &why)));
         }
         let parse = |object: &Option<String>| object.as_deref().and_then(|it| serde_json::from_str::<Value>(it).ok());
-        let (mut ruling, patched) = match self.rule(&review, index) {
+        let rule_in = |phase, review: &Review| self.rule(&as_sent(review, &resource, phase), index);
+        let mutates = self.world.controller().rights().may_mutate(&review.target);
+        let first_phase = if mutates { AdmissionPhase::Mutate } else { AdmissionPhase::Validate };
+        let (mut ruling, patched) = match rule_in(first_phase, &review) {
             Ok(ruled) => ruled,
             Err(error) => return Ok(Err(error)),
         };
         if patched.is_some() {
             review.object = patched;
-            let (second, patched_again) = self.rule(&review, index).map_err(StepError::SecondPassFails)?;
+            let (second, patched_again) = rule_in(first_phase, &review).map_err(StepError::SecondPassFails)?;
             if patched_again.is_some() && parse(&patched_again) != parse(&review.object) {
                 return Err(StepError::SecondPassPatches(second.patch.into()));
             }
-            ruling.denial = second.denial;
         }
-        Ok(Ok(Expect { object: parse(&review.object).map(Data), ..Expect::ruling(&ruling) }))
+        if mutates && !ruling.refuses() {
+            let last = match rule_in(AdmissionPhase::Validate, &review) {
+                Ok((last, _)) => last,
+                Err(error) => return Ok(Err(error)),
+            };
+            ruling.denial = last.denial;
+            add_new(&mut ruling.warnings, last.warnings);
+            add_new(&mut ruling.results, last.results);
+        }
+        let (object, results) = (parse(&review.object).map(Data), Some(expect::results(&ruling)));
+        Ok(Ok(Expect { object, results, ..Expect::ruling(&ruling) }))
     }
 
     /// The ruling, and the object as its patch leaves it.
     fn rule(&self, review: &Review, index: &Index) -> Result<(Ruling, Option<String>), HookError> {
-        let (guest, rights, mut patched) = (&self.world.guest, &self.loaded.rights, None);
+        let (guest, rights, mut patched) = (&self.world.guest, self.world.controller().rights(), None);
         let hook =
             |host, review: &Review, _: &mut _| Ok(guest.finish(guest.plugin.admit(overlay(host, index), review))?);
         let try_patch = |ruling: &Ruling| {
@@ -244,6 +259,30 @@ impl Fixture {
         let admitted = description.admits.iter().find(|rule| rule.group == kind.group && rule.version != "*");
         given.whole(used.or(admitted.map(|rule| &rule.version)).map(String::as_str))
     }
+}
+
+/// With the fields of `extra` that the API server's webhooks would have, where the case does not give them.
+fn as_sent(review: &Review, resource: &Resource, phase: AdmissionPhase) -> Review {
+    let extra = review.extra.as_deref().map_or(Ok(Map::new()), serde_json::from_str);
+    let (Ok(mut extra), KUBERNETES) = (extra, review.domain.as_str()) else { return review.clone() };
+    let (kind, Resource { group, version, plural }) = (&review.target.kind, resource);
+    let kind = json!({"group": kind.group, "version": version, "kind": kind.name});
+    let resource = json!({"group": group, "version": version, "resource": plural});
+    let sent = [
+        ("phase", json!(phase)),
+        ("requestKind", kind.clone()),
+        ("kind", kind),
+        ("requestResource", resource.clone()),
+        ("resource", resource),
+    ];
+    sent.into_iter().for_each(|(key, value)| _ = extra.entry(key).or_insert(value));
+    Review { extra: Some(Value::Object(extra).to_string()), ..review.clone() }
+}
+
+/// Most plugins say the same in both phases.
+fn add_new<T: PartialEq>(known: &mut Vec<T>, mut more: Vec<T>) {
+    more.retain(|item| !known.contains(item));
+    known.append(&mut more);
 }
 
 fn unix_ms(time: SystemTime) -> u64 {

@@ -19,6 +19,8 @@ pub(crate) type Index = BTreeMap<String, Vec<Bytes>>;
 #[derive(Clone)]
 pub(crate) struct Sandboxed {
     pub plugin: Plugin,
+    /// The current step's, which `extend` sees too.
+    pub index: Index,
     pub logs: Rc<RefCell<Vec<(Level, String)>>>,
 }
 
@@ -44,7 +46,7 @@ impl Guest for Sandboxed {
     }
 
     fn extend(&mut self, host: SharedHost) -> Result<Extension, CallError> {
-        self.finish(self.plugin.extend(host))
+        self.finish(self.plugin.extend(overlay(host, &self.index)))
     }
 
     fn prepares(&self) -> bool {

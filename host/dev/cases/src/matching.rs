@@ -40,7 +40,7 @@ pub(crate) fn restate(expected: Option<&Expect>, actual: &Expect) -> Expect {
         let Some(wanted) = wanted.get(key) else { continue };
         *value = match key.as_str() {
             "object" | "objects" => project(wanted, value, Keys::Named),
-            "actions" | "edges" => project_headed(wanted, value),
+            "actions" | "edges" | "results" => project_headed(wanted, value),
             _ => project(wanted, value, Keys::All),
         };
     }

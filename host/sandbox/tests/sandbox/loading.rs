@@ -106,7 +106,7 @@ fn each_hook_is_type_checked_at_load() {
     };
     assert_snapshot!(mistyped("admit", "admit"), @"the hook `admit` has the wrong type (expected `record` found `string`); rebuild the plugin against this Reeve's wit/");
     assert_snapshot!(mistyped("admit", "validate"), @"the hook `admit` has the wrong type (its interface has no function `admit`); rebuild the plugin against this Reeve's wit/");
-    for name in ["observe", "reconcile", "authorize", "admit", "request", "order", "health"] {
+    for name in ["observe", "reconcile", "authorize", "admit", "request", "order", "health", "extend", "prepare"] {
         assert!(matches!(mistyped(name, name), LoadError::HookType { hook, .. } if hook.to_string() == name));
     }
 }

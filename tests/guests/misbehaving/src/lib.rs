@@ -1,6 +1,6 @@
 //! A plugin whose settings say how to break the rules. It uses no SDK, which would stop it.
 //!
-//! It exports all eight hooks. `describe`, `observe` and `reconcile` first do what `do` says, and
+//! It exports the first release's eight hooks. `describe`, `observe` and `reconcile` first do what `do` says, and
 //! then return what the other settings say.
 #![cfg(target_arch = "wasm32")]
 #![expect(unsafe_code, reason = "the bindings speak the canonical ABI")]
@@ -14,7 +14,20 @@ use reeve::plugin::{
 };
 use serde::Deserialize;
 
-wit_bindgen::generate!({ path: "../../../wit", world: "plugin" });
+wit_bindgen::generate!({
+    path: "../../../wit",
+    inline: "package reeve:misbehaving; world hooks {
+        include reeve:plugin/base@1.0.0;
+        export reeve:plugin/observe@1.0.0;
+        export reeve:plugin/reconcile@1.0.0;
+        export reeve:plugin/authorize@1.0.0;
+        export reeve:plugin/admit@1.0.0;
+        export reeve:plugin/request@1.0.0;
+        export reeve:plugin/order@1.0.0;
+        export reeve:plugin/health@1.0.0;
+    }",
+    generate_all,
+});
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -4,7 +4,7 @@
 #![cfg(target_arch = "wasm32")]
 #![expect(unsafe_code, reason = "the bindings speak the canonical ABI")]
 
-use exports::reeve::plugin::{admit, authorize, describe, health, observe, order, reconcile, request};
+use exports::reeve::plugin::{admit, authorize, describe, extend, health, observe, order, prepare, reconcile, request};
 use reeve::plugin::{
     host,
     types::{Action, Entry, Kind, Object, ObjectRef, Unit, Verb},
@@ -78,6 +78,13 @@ impl authorize::Guest for Parrot {
 impl admit::Guest for Parrot {
     fn admit(_: admit::Review) -> Result<admit::Ruling, String> {
         let text = text(&host::settings());
+        for result in text.lines().filter_map(|line| line.strip_prefix("result ")) {
+            if host::begin_policy(result, "", host::PolicyAction::Warn).is_ok() {
+                host::report(result);
+                host::end_policy()?;
+            }
+        }
+        let text = text.lines().filter(|line| !line.starts_with("result ")).collect::<String>();
         Ok(admit::Ruling { denial: None, warnings: vec![text.clone()], patch: Some(text) })
     }
 }
@@ -98,5 +105,17 @@ impl order::Guest for Parrot {
 impl health::Guest for Parrot {
     fn health(_: Object, _: u64, _: String) -> Result<Option<health::Assessment>, String> {
         Err(text(&host::settings()))
+    }
+}
+
+impl extend::Guest for Parrot {
+    fn extend() -> Result<String, String> {
+        Ok(text(&host::settings()))
+    }
+}
+
+impl prepare::Guest for Parrot {
+    fn prepare() -> Result<(), String> {
+        Ok(())
     }
 }

@@ -137,7 +137,7 @@ impl Report<'_> {
 }
 
 impl Requirements {
-    fn rows(&self) -> [(&'static str, Vec<String>); 6] {
+    fn rows(&self) -> [(&'static str, Vec<String>); 7] {
         let Self { description, needs, lacks } = self;
         let kinds = |is_watched: bool| {
             let read = description.objects.iter().filter(|access| access.verbs.contains(&reeve_contract::Right::Read));
@@ -148,6 +148,7 @@ impl Requirements {
             ("watches", kinds(true)),
             ("reads", kinds(false)),
             ("admits", description.admits.iter().map(admitted).collect()),
+            ("follows", description.extends.iter().map(extended).collect()),
             ("authorizes", description.authorizes.iter().map(|it| format!("in the domain {}", it.domain)).collect()),
             ("asks to", or(rights::phrases(needs), "do nothing that needs a grant")),
             ("not granted", rights::phrases(lacks)),
@@ -157,6 +158,13 @@ impl Requirements {
 
 fn kind(access: &Access) -> String {
     format!("{}{}", access.kind(), if access.optional { " (optional)" } else { "" })
+}
+
+fn extended(field: &reeve_contract::Extended) -> String {
+    match field {
+        reeve_contract::Extended::Admits => "its stored policies, to admit what they match".into(),
+        _ => "its stored policies, to use the kinds that they need and its grant covers".into(),
+    }
 }
 
 fn admitted(Admits { domain, group, resources, operations, .. }: &Admits) -> String {

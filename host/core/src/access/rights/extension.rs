@@ -109,7 +109,14 @@ impl Rights {
         self.of_table(table).granted.is_empty()
     }
 
-    pub(crate) fn is_extensible(&self) -> bool {
+    /// For a call that is made again with no controller. An extension that is refused leaves them as they are.
+    #[must_use]
+    pub fn with_extension(&self, extension: &Extension) -> Self {
+        self.extended(extension).map_or_else(|_| self.clone(), |extended| extended.rights)
+    }
+
+    /// Whether the plugin has the hook `extend`.
+    pub fn is_extensible(&self) -> bool {
         self.base.is_some()
     }
 

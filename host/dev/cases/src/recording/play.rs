@@ -58,8 +58,15 @@ impl Player {
         Played { result: as_result(result), logs, unrecorded: host.missed() }
     }
 
+    /// The answer is checked against what the plugin's policies had added to its rights.
+    fn rights_for(&self, input: &Input, host: &SharedHost) -> Rights {
+        let is_extended = self.rights.is_extensible() && matches!(input, Input::Admit(_) | Input::Reconcile(_));
+        let extension = is_extended.then(|| self.plugin.extend(host.clone()).result.ok()).flatten();
+        extension.map_or_else(|| self.rights.clone(), |extension| self.rights.with_extension(&extension))
+    }
+
     pub(super) fn call(&self, input: &Input, host: SharedHost, logs: &mut Logs) -> Result<Value, HookError> {
-        let Self { plugin, rights } = self;
+        let (plugin, rights) = (&self.plugin, &self.rights_for(input, &host));
         let (snapshot, now_ms) = (Snapshot::empty(rights.clone()), host.now());
         let said = match input {
             Input::Observe(object) => {
