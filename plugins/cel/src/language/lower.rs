@@ -1,0 +1,142 @@
+//! Rewrites a checked expression so that the `cel` crate evaluates it as the API server would.
+
+use std::{collections::BTreeMap, mem};
+
+use cel::{
+    IdedExpr,
+    common::ast::{EntryExpr, Expr, IdedEntryExpr, LiteralValue, MapEntryExpr, MapExpr, SelectExpr, operators::*},
+};
+
+use super::{
+    Declarations, Kept,
+    ast::{bind, boolean, call, children, choice, ident, list, literal_text, node, text},
+    error::Problem,
+    macros::MAP_INSERT,
+    operators as own,
+    types::Type,
+};
+
+/// The operators that the `cel` crate evaluates as the API server does.
+const UNCHANGED: [&str; 14] = [
+    ADD,
+    CONDITIONAL,
+    DIVIDE,
+    EQUALS,
+    IN,
+    LOGICAL_AND,
+    LOGICAL_OR,
+    MAP_INSERT,
+    MODULO,
+    MULTIPLY,
+    NOT_EQUALS,
+    NOT_STRICTLY_FALSE,
+    SUBSTRACT,
+    own::TYPE_NAMED,
+];
+const DURATION: &str = "google.protobuf.Duration";
+
+pub(super) struct Lowering<'a> {
+    pub(super) declarations: &'a Declarations,
+    pub(super) types: &'a BTreeMap<u64, Type>,
+    pub(super) kept: Vec<Kept>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn lower(&mut self, expression: &mut IdedExpr) -> Result<(), Problem> {
+        children(expression).into_iter().try_for_each(|child| self.lower(child))?;
+        let id = expression.id;
+        expression.expr = match mem::take(&mut expression.expr) {
+            Expr::Call(called) => self.call(id, &called.func_name, called.args)?.expr,
+            Expr::Select(selected) => select(selected).expr,
+            Expr::Struct(object) => {
+                let fields = MapExpr { entries: object.entries.into_iter().map(as_map_entry).collect() };
+                call(own::OBJECT, [text(&object.type_name), node(Expr::Map(fields))]).expr
+            }
+            Expr::Comprehension(mut comprehension) => {
+                let range = &mut comprehension.iter_range;
+                if !matches!(range.expr, Expr::List(_)) {
+                    *range = call(own::RANGE, [mem::take(range)]);
+                }
+                Expr::Comprehension(comprehension)
+            }
+            other => other,
+        };
+        Ok(())
+    }
+
+    /// The name of a node's type, which is empty if it is dynamic.
+    fn type_of(&self, id: u64) -> Option<&str> {
+        self.types.get(&id).map(Type::name)
+    }
+
+    fn call(&mut self, id: u64, name: &str, mut arguments: Vec<IdedExpr>) -> Result<IdedExpr, Problem> {
+        if let Some(check) = self.declarations.literal_checks.get(name) {
+            self.kept.extend(check(&arguments).map_err(|message| Problem::invalid(id, message))?);
+        }
+        let is_of_kubernetes = |name: &str| name.starts_with("kubernetes.") || name.starts_with("net.");
+        Ok(match name {
+            "dyn" => arguments.remove(0),
+            // The crate's own `!` allocates an error each time, in case it needs one.
+            LOGICAL_NOT => choice(arguments.remove(0), boolean(false), boolean(true)),
+            INDEX => call(own::INDEX, arguments),
+            OPT_INDEX | OPT_SELECT => call(own::OPTIONAL_INDEX, arguments),
+            "orValue" if is_constant(&arguments[1]) => call(own::OR_VALUE, arguments),
+            "or" | "orValue" => {
+                let held = || ident("@optional");
+                let present = if name == "or" { held() } else { call(own::OR_VALUE, [held(), boolean(false)]) };
+                let fallback = arguments.remove(1);
+                bind("@optional", arguments.remove(0), choice(call(own::IS_NONE, [held()]), fallback, present))
+            }
+            // The API server folds this, and so never fails on its left side.
+            IN if matches!(&arguments[1].expr, Expr::List(list) if list.elements.is_empty()) => boolean(false),
+            ADD | SUBSTRACT if matches!(self.type_of(id), Some("" | DURATION)) => {
+                call(own::IN_RANGE, [call(name, arguments)])
+            }
+            EQUALS if self.type_of(arguments[0].id).is_some_and(is_of_kubernetes) => {
+                call(own::STRICTLY_EQUALS, arguments)
+            }
+            // Only the static type tells which zero an empty list sums to.
+            "sum" if matches!(self.type_of(id), Some("double" | "uint" | DURATION)) => {
+                let zero = match self.type_of(id) {
+                    Some("double") => node(Expr::Literal(LiteralValue::Double(0.0.into()))),
+                    Some("uint") => node(Expr::Literal(LiteralValue::UInt(0.into()))),
+                    _ => call("@duration", [text("0s")]),
+                };
+                call("@sum", [call(ADD, [list([zero]), arguments.remove(0)])])
+            }
+            _ if UNCHANGED.contains(&name) => call(name, arguments),
+            _ => call(&format!("@{name}"), arguments),
+        })
+    }
+}
+
+fn select(SelectExpr { mut operand, field, test }: SelectExpr) -> IdedExpr {
+    if test {
+        return call(own::HAS, [*operand, text(&field)]);
+    }
+    if let Expr::Call(inner) = &mut operand.expr
+        && inner.func_name == own::SELECT
+    {
+        inner.args[1] = text(&format!("{}.{field}", literal_text(&inner.args[1]).unwrap_or_default()));
+        return *operand;
+    }
+    call(own::SELECT, [*operand, text(&field)])
+}
+
+fn as_map_entry(IdedEntryExpr { id, expr }: IdedEntryExpr) -> IdedEntryExpr {
+    let entry = match expr {
+        EntryExpr::StructField(it) => MapEntryExpr { key: text(&it.field), value: it.value, optional: it.optional },
+        EntryExpr::MapEntry(entry) => entry,
+    };
+    IdedEntryExpr { id, expr: EntryExpr::MapEntry(entry) }
+}
+
+/// Whether evaluating it is cheap and can't fail.
+fn is_constant(expression: &IdedExpr) -> bool {
+    match &expression.expr {
+        Expr::Literal(_) => true,
+        Expr::List(list) => list.elements.is_empty(),
+        Expr::Map(map) => map.entries.is_empty(),
+        _ => false,
+    }
+}
