@@ -49,6 +49,7 @@ mod image;
 mod isolate;
 #[cfg(feature = "k8s-openapi")]
 pub mod k8s;
+pub mod matching;
 mod metadata;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;

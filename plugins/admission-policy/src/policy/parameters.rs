@@ -1,0 +1,90 @@
+//! A policy's `paramKind`, a binding's `paramRef`, and the objects that they name.
+
+use reeve_sdk::{Fault, Field, KUBERNETES, ReadError, Selector, ValueExt, prelude::*};
+
+use super::one_of;
+
+pub(crate) struct ParamKind {
+    /// In the source `kubernetes`.
+    pub(crate) kind: Kind,
+    pub(crate) version: String,
+}
+
+pub(crate) struct ParamRef {
+    /// None if the selector chooses.
+    name: Option<String>,
+    selector: Selector,
+    /// If empty, that of the request.
+    pub(crate) namespace: String,
+    pub(crate) may_find_none: bool,
+}
+
+impl ParamKind {
+    pub(super) fn parse(field: &Field) -> Result<Option<Self>, Fault> {
+        if field.is_absent() {
+            return Ok(None);
+        }
+        field.expect_only(&["apiVersion", "kind"])?;
+        let api_version = field.get("apiVersion").required_text()?;
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let name = field.get("kind").required_text()?;
+        let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        if version.is_empty() || ![name, version].into_iter().chain(group.split('.')).all(is_word) {
+            return Err(field.invalid("must name one kind and its apiVersion"));
+        }
+        let kind = Kind { source: KUBERNETES.into(), group: group.to_owned().into(), name: name.to_owned().into() };
+        Ok(Some(Self { kind, version: version.into() }))
+    }
+}
+
+impl ParamRef {
+    pub(super) fn parse(field: &Field) -> Result<Option<Self>, Fault> {
+        if field.is_absent() {
+            return Ok(None);
+        }
+        field.expect_only(&["name", "namespace", "selector", "parameterNotFoundAction"])?;
+        let name = field.get("name").text()?;
+        if name.is_some() != field.get("selector").is_absent() {
+            return Err(field.invalid("must have either a name or a selector"));
+        }
+        Ok(Some(Self {
+            name: name.map(String::from),
+            selector: field.get("selector").selector()?,
+            namespace: field.get("namespace").text()?.unwrap_or_default().into(),
+            may_find_none: one_of(&field.get("parameterNotFoundAction"), &["Allow", "Deny"])? == Some("Allow"),
+        }))
+    }
+
+    /// The objects in one source. Failing any in the namespace, they are those in none: a kind's scope is not known
+    /// here, and a file need not name a namespace.
+    pub(crate) fn find(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<Vec<Value>, ReadError> {
+        let namespace = if self.namespace.is_empty() { of_request } else { &self.namespace };
+        let found = if namespace.is_empty() { Vec::new() } else { self.find_in(cx, kind, namespace)? };
+        if found.is_empty() && !is_always_namespaced(kind) {
+            return self.find_in(cx, kind, "");
+        }
+        Ok(found)
+    }
+
+    fn find_in(&self, cx: &Context, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ReadError> {
+        if let Some(name) = &self.name {
+            return Ok(Vec::from_iter(cx.get(&kind.at(namespace, name))?));
+        }
+        let mut objects = cx.list::<Value>(kind, &Filter { namespace: namespace.into(), ..Filter::default() })?;
+        objects.retain(|object| {
+            let labels = object.at("metadata.labels");
+            object.at("metadata.namespace").text() == namespace
+                && self.selector.matches_with(|key| labels[key].as_str())
+        });
+        Ok(objects)
+    }
+
+    /// Whether it can name nothing, for lack of a namespace.
+    pub(crate) fn lacks_namespace(&self, kind: &Kind, of_request: &str) -> bool {
+        is_always_namespaced(kind) && self.namespace.is_empty() && of_request.is_empty()
+    }
+}
+
+fn is_always_namespaced(kind: &Kind) -> bool {
+    *kind == Kind::CONFIG_MAP || *kind == Kind::SECRET
+}

@@ -1,0 +1,213 @@
+//! One request: which bindings match it, and what their expressions see.
+
+use std::cell::OnceCell;
+
+use reeve_cel::{Input, Variables};
+use reeve_sdk::{
+    Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt,
+    matching::{Matched, NAMESPACE_NAME_LABEL, Target},
+    prelude::*,
+};
+
+use crate::{
+    catalog::{Bound, Catalog},
+    kinds::SOURCES,
+    policy::Expressions,
+    schema,
+};
+
+pub(crate) struct Request<'a> {
+    pub(crate) cx: &'a Context<'a>,
+    pub(crate) review: &'a Review,
+    pub(crate) extra: &'a ReviewExtra,
+    target: Target<'a>,
+    input: OnceCell<Result<Input, String>>,
+}
+
+/// A binding that matches the request.
+pub(crate) struct Invocation<'a> {
+    pub(crate) bound: &'a Bound,
+    /// The versions that the policy is for, if the object is in none of them.
+    other_versions: Vec<&'a str>,
+}
+
+/// Why a policy can't be evaluated.
+pub(crate) enum Failure {
+    /// The API server refuses the request for this whatever the binding's actions are, unless the policy ignores
+    /// failures.
+    Configuration(String),
+    Evaluation(String),
+}
+
+impl From<ReadError> for Failure {
+    fn from(error: ReadError) -> Self {
+        Self::Evaluation(error.to_string())
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(cx: &'a Context<'a>, review: &'a Review, extra: &'a ReviewExtra) -> Self {
+        Self { cx, review, extra, target: Target::new(cx, review, extra), input: OnceCell::new() }
+    }
+
+    fn is_live(&self) -> bool {
+        !self.extra.audit && !self.extra.offline
+    }
+
+    pub(crate) fn invocations<'c>(
+        &self,
+        catalog: &'c Catalog,
+        mutating: bool,
+    ) -> Result<Vec<Invocation<'c>>, ReadError> {
+        let mut invocations = Vec::new();
+        for bound in catalog.bound.iter().filter(|bound| bound.definition.is_mutating() == mutating) {
+            let Some(constraints) = &bound.definition.constraints else { continue };
+            if bound.is_stored() && self.is_live() {
+                continue;
+            }
+            let other_versions = match constraints.matches(&self.target)? {
+                Matched::No => continue,
+                Matched::Yes => Vec::new(),
+                Matched::InVersions(versions) => versions,
+            };
+            if bound.binding.resources.matches(&self.target)? != Matched::No {
+                invocations.push(Invocation { bound, other_versions });
+            }
+        }
+        Ok(invocations)
+    }
+
+    /// The policy's expressions and an input for each of its parameters, or None if it turns out not to apply.
+    pub(crate) fn inputs<'c>(
+        &self,
+        invocation: &Invocation<'c>,
+    ) -> Result<Option<(&'c Expressions, Vec<Input>)>, Failure> {
+        let Bound { definition, binding } = invocation.bound;
+        if !invocation.other_versions.is_empty() && !self.is_convertible(&invocation.other_versions)? {
+            return Ok(None);
+        }
+        if let Some(fault) = &binding.fault {
+            return Err(Failure::Evaluation(format!("failed to configure binding: {fault}")));
+        }
+        let parse = || Input::of(self.review).map_err(|error| format!("the object can't be read: {error}"));
+        let shared = self.input.get_or_init(parse).as_ref().map_err(|why| Failure::Evaluation(why.clone()))?;
+        let with = |params: &Value| Input { params: Input::object(params), ..shared.clone() };
+        let mut inputs = Vec::from_iter(self.parameters(invocation.bound)?.iter().map(with));
+        match definition.expressions() {
+            Ok(expressions) => {
+                if expressions.uses("namespaceObject") {
+                    let namespace = self.namespace()?;
+                    inputs.iter_mut().for_each(|input| input.namespace_object = namespace.clone());
+                }
+                Ok(Some((expressions, inputs)))
+            }
+            Err(it) if inputs.iter().all(|input| it.conditions.hold(&Variables::default(), input) == Ok(false)) => {
+                Ok(None)
+            }
+            Err(broken) => Err(Failure::Evaluation(broken.fault.to_string())),
+        }
+    }
+
+    /// Whether a policy for other versions can judge the object as it is. It can't if the API serves none of them.
+    fn is_convertible(&self, versions: &[&str]) -> Result<bool, Failure> {
+        let kind = &self.review.target.kind;
+        let mut served = versions.iter().filter(|version| schema::is_served(kind, version));
+        let mut needed = served.next();
+        if !schema::is_built_in(&kind.group) {
+            // Unless a webhook converts them, the versions of a custom resource have the same fields.
+            let Some(definition) = self.custom_resource_definition()? else { return Ok(true) };
+            let listed = || definition.at("spec.versions").items().filter(|listed| listed["served"] == true);
+            needed = versions.iter().find(|version| listed().any(|listed| listed["name"] == **version));
+            if definition.at("spec.conversion.strategy") != "Webhook" {
+                return Ok(needed.is_some());
+            }
+        }
+        let unsupported = |version| Failure::Evaluation(format!("converting the object to {version} is unsupported"));
+        needed.map_or(Ok(false), |version| Err(unsupported(version)))
+    }
+
+    pub(crate) fn custom_resource_definition(&self) -> Result<Option<Value>, ReadError> {
+        let Some(resource) = &self.extra.resource else { return Ok(None) };
+        let name = format!("{}.{}", resource.resource, resource.group);
+        let read = |source| self.cx.get(&Kind::CRD.in_source(source).named(&name)).transpose();
+        SOURCES.into_iter().rev().find_map(read).transpose()
+    }
+
+    /// A lone null for a policy that takes none.
+    fn parameters(&self, bound: &Bound) -> Result<Vec<Value>, Failure> {
+        let (Some(kind), Some(param_ref)) = (&bound.definition.param_kind, &bound.binding.param_ref) else {
+            return Ok(vec![Value::Null]);
+        };
+        // A stored binding takes parameters from files only where no API server has the last word.
+        let sources = bound.sources();
+        for source in if bound.is_stored() && !self.extra.offline { &sources[..1] } else { &sources } {
+            let found = param_ref.find(self.cx, &kind.kind.in_source(*source), self.target.namespace())?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        let cause = if param_ref.lacks_namespace(&kind.kind, self.target.namespace()) {
+            "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
+        } else if param_ref.may_find_none {
+            return Ok(Vec::new());
+        } else {
+            "no params found for policy binding with `Deny` parameterNotFoundAction"
+        };
+        Err(Failure::Configuration(format!("failed to configure binding: {cause}")))
+    }
+
+    fn namespace(&self) -> Result<reeve_cel::Value, Failure> {
+        let name = self.target.namespace();
+        if name.is_empty() {
+            return Ok(reeve_cel::Value::default());
+        }
+        match self.cx.get(&Kind::NAMESPACE.named(name))? {
+            Some(namespace) => Ok(Input::namespace(&namespace)),
+            // With its labels unknown, a policy that tests for one would pass.
+            None if !self.extra.offline => Err(Failure::Evaluation(format!("namespaces {name:?} not found"))),
+            None => Ok(Input::namespace(&json!({"metadata": {"name": name, "labels": {NAMESPACE_NAME_LABEL: name}}}))),
+        }
+    }
+
+    /// Words the result as the API server would, and reports it.
+    pub(crate) fn report(&self, bound: &Bound, mut result: PolicyResult) {
+        let Bound { definition, binding } = bound;
+        let kind = if definition.is_mutating() { "policy" } else { "ValidatingAdmissionPolicy" };
+        let names = format!("{kind} '{}' with binding '{}'", result.policy, result.rule);
+        if result.warns() {
+            result.prefix = format!("Validation failed for {names}: ");
+        } else if result.refuses() {
+            result.prefix = format!("{names} denied request: ");
+            let (reason, code) = match result.reason.as_str() {
+                "Unauthorized" => ("Unauthorized", 401),
+                "Forbidden" => ("Forbidden", 403),
+                "RequestEntityTooLarge" => ("RequestEntityTooLarge", 413),
+                _ => ("Invalid", 422),
+            };
+            result.reason = reason.into();
+            result.code = Some(code);
+        }
+        let elsewhere = |namespace: &str| !namespace.is_empty() && namespace != self.target.namespace();
+        let reads_elsewhere = binding.param_ref.as_ref().is_some_and(|param_ref| elsewhere(&param_ref.namespace));
+        let reads_secrets = definition.param_kind.as_ref().is_some_and(|it| it.kind == Kind::SECRET);
+        self.cx.report(PolicyResult { self_contained: !reads_elsewhere && !reads_secrets, ..result });
+    }
+
+    pub(crate) fn report_failure(&self, bound: &Bound, failure: Failure) {
+        let result = match failure {
+            Failure::Configuration(message) if !bound.definition.ignores_failures() => {
+                bound.policy().on_failure(PolicyAction::Deny).error(message)
+            }
+            Failure::Configuration(message) | Failure::Evaluation(message) => bound.policy().error(message),
+        };
+        self.report(bound, result);
+    }
+}
+
+impl Bound {
+    /// Results name the binding as their rule.
+    pub(crate) fn policy(&self) -> Policy<'_> {
+        let on_failure = if self.definition.ignores_failures() { PolicyAction::Audit } else { self.binding.action() };
+        Policy::new(&self.definition.reference.name).rule(&self.binding.reference.name).on_failure(on_failure)
+    }
+}
