@@ -9,17 +9,13 @@ use jiff::Timestamp;
 use reeve_contract::{Kind, Subject, names};
 use serde::Deserialize;
 use serde_json::Value;
-use wildmatch::WildMatchPattern;
 
-use crate::{LabelSelector, Object, workload};
+use crate::{LabelSelector, Object, Pattern, workload};
 
 /// The source `files` puts these on an object that has lost null fields, or that its file no longer holds.
 const NULL_FIELDS: &str = "reeve.dev/null-fields";
 const HELD: &str = "reeve.dev/held";
 const MAX_BYTES: usize = 256 << 10;
-
-/// Only `*` is special in it.
-type Pattern = WildMatchPattern<'*', '\0'>;
 
 #[derive(Debug, PartialEq)]
 pub struct Exemption {
@@ -54,23 +50,13 @@ struct Spec {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
 pub(super) struct Match {
-    namespaces: Option<Patterns>,
+    namespaces: Option<Vec<Pattern>>,
     pub namespace_selector: Option<LabelSelector>,
     kinds: Option<Vec<String>>,
-    names: Option<Patterns>,
+    names: Option<Vec<Pattern>>,
     pub object_selector: Option<LabelSelector>,
-    users: Option<Patterns>,
-    groups: Option<Patterns>,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(from = "Vec<String>")]
-struct Patterns(Vec<Pattern>);
-
-impl From<Vec<String>> for Patterns {
-    fn from(texts: Vec<String>) -> Self {
-        Self(texts.iter().map(|text| Pattern::new(text)).collect())
-    }
+    users: Option<Vec<Pattern>>,
+    groups: Option<Vec<Pattern>>,
 }
 
 fn invalid(field: impl Into<String>, cause: impl ToString) -> ExemptionError {
@@ -153,13 +139,14 @@ fn parse_policy(text: &str) -> Result<(String, Option<String>), ExemptionError> 
 
 impl Match {
     fn check(&self) -> Result<(), ExemptionError> {
-        for pattern in self.namespaces.iter().flat_map(|patterns| &patterns.0).map(Pattern::pattern) {
-            if !names::is_dns_label(&pattern.replace('*', "a")) {
-                return Err(invalid("spec.match.namespaces", format!("{pattern:?} can't be a namespace's name")));
-            }
+        if let Some(pattern) = self.namespaces.iter().flatten().find(|pattern| !pattern.fits_a_namespace()) {
+            return Err(invalid(
+                "spec.match.namespaces",
+                format!("{:?} can't be a namespace's name", pattern.as_str()),
+            ));
         }
         for (field, patterns) in [("names", &self.names), ("users", &self.users), ("groups", &self.groups)] {
-            if patterns.iter().flat_map(|patterns| &patterns.0).any(|pattern| pattern.pattern_chars().is_empty()) {
+            if patterns.iter().flatten().any(|pattern| pattern.as_str().is_empty()) {
                 return Err(invalid(format!("spec.match.{field}"), "it has an empty name"));
             }
         }
@@ -172,8 +159,8 @@ impl Match {
 
     /// None unless it names each of its namespaces in full.
     pub(super) fn literal_namespaces(&self) -> Option<BTreeSet<String>> {
-        let literal = |pattern: &Pattern| Some(pattern.pattern()).filter(|text| !text.contains('*'));
-        self.namespaces.as_ref()?.0.iter().map(literal).collect()
+        let literal = |pattern: &Pattern| pattern.is_literal().then(|| pattern.as_str().to_owned());
+        self.namespaces.as_ref()?.iter().map(literal).collect()
     }
 
     pub(super) fn has_kind(&self, is_it: impl Fn(&Kind) -> bool) -> bool {
@@ -196,8 +183,8 @@ impl Match {
     }
 }
 
-fn allows(patterns: &Option<Patterns>, text: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| patterns.0.iter().any(|pattern| pattern.matches(text)))
+fn allows(patterns: &Option<Vec<Pattern>>, text: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(text)))
 }
 
 fn check_kind(text: &str) -> Result<(), ExemptionError> {

@@ -110,12 +110,13 @@ impl ExemptionSet {
         }
         let target = &review.target;
         let namespace = if target.kind == Kind::NAMESPACE { &target.name } else { &target.namespace };
-        // The names of a workload's pods are not known, except for how they start.
+        let object = LazyCell::new(|| object_of(review));
+        // Of a name that has yet to be generated, only the start is known.
         let name = match occasion {
             Occasion::TemplateOf { .. } => &format!("{}-", target.name),
-            Occasion::Request | Occasion::Stored => &target.name,
+            _ if target.name.is_empty() => object["metadata"]["generateName"].as_str().unwrap_or_default(),
+            _ => &target.name,
         };
-        let object = LazyCell::new(|| object_of(review));
         let namespace_labels = LazyCell::new(|| match target.kind == Kind::NAMESPACE {
             true => Some(labels_of(&object)),
             false => self.namespaces.get(&Name::new("", namespace)).map(|namespace| namespace.meta().labels),

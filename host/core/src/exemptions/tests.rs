@@ -200,6 +200,13 @@ fn an_unseen_namespace_and_an_object_in_none_match_no_namespace() {
 }
 
 #[test]
+fn a_name_that_has_yet_to_be_generated_goes_by_its_start() {
+    let cluster = Cluster::new(json!({"names": ["web-*"]}), &[]);
+    let covers = |start| cluster.covers(&create("ann", &Kind::POD, &json!({"metadata": {"generateName": start}})));
+    assert!(covers("web-") && !covers("db-"));
+}
+
+#[test]
 fn a_workloads_exemption_covers_its_subresources() {
     let scale = create("ann", &Kind::kubernetes("autoscaling", "Scale"), &workload("ledger", "v1"));
     let cluster = Cluster::new(ledger(), &[]);
