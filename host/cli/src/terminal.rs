@@ -28,9 +28,14 @@ impl Output {
 
 /// Writes to stdout. A reader that has seen enough, like `head`, is no error.
 pub(crate) fn print(text: &str) -> Result<()> {
+    print_unless_closed(text).map(drop)
+}
+
+/// Like [`print`]. It returns false if the reader has gone.
+pub(crate) fn print_unless_closed(text: &str) -> Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 

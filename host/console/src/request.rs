@@ -7,13 +7,14 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use reeve_engine::{Engine, ObjectQuery, OperationError, RecordRequest};
+use reeve_engine::{DenialQuery, Engine, ObjectQuery, OperationError, RecordRequest};
 use serde::{Deserialize, Serialize};
 
 /// What is posted to `/`. The reply is JSON, or with another status than 200, a message.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "camelCase")]
 pub enum AdminRequest {
+    Denials(DenialQuery),
     Differences,
     Held { plugin: String },
     Record { plugin: String, wanted: RecordRequest, wait: Duration },
@@ -27,6 +28,7 @@ impl AdminRequest {
             result.map_or_else(refusal, |answer| Json(answer).into_response())
         }
         match self {
+            Self::Denials(query) => reply(Ok(engine.activity().denials(query))),
             Self::Differences => reply(Ok(engine.differences().await)),
             Self::Held { plugin } => reply(engine.held(plugin).await),
             Self::Record { plugin, wanted, wait } => reply(engine.record(plugin, wanted.clone(), *wait).await),

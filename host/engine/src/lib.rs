@@ -5,6 +5,7 @@
 //! [`decide`] reads the snapshots that the worker publishes.
 #![allow(rustdoc::private_intra_doc_links)]
 
+mod activity;
 pub mod audit;
 mod clock;
 mod config;
@@ -24,6 +25,7 @@ mod running;
 mod status;
 mod threads;
 
+pub use activity::{Activity, Denial, DenialOutcome, DenialQuery, ObjectQuery, VerdictCounts};
 pub use config::{BUILTIN, ConfigError, Mode, OCI, OnError, PluginConfig};
 pub use decide::{
     AUDIT_USER, ApiKind, Asked, Authorizers, Decision, Decisions, Delivery, Disagreement, Finding, FindingVerdict,
@@ -50,5 +52,5 @@ pub use reconcile::{
 };
 pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVersion};
 pub use reeve_sources::{SourceFactory, Sources};
-pub use running::{Differences, Engine, Held, ObjectQuery, OperationError, PluginFinding, Recordings, WhyReport};
+pub use running::{Differences, Engine, Held, OperationError, PluginFinding, Recordings, WhyReport};
 pub use status::{ElectionStatus, PluginStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus};

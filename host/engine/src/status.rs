@@ -4,6 +4,7 @@ use reeve_core::{Hold, Tally};
 use serde::{Deserialize, Serialize};
 
 use crate::ExemptionStatus;
+use crate::VerdictCounts;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -20,6 +21,9 @@ pub struct Status {
     pub sources: Vec<SourceStatus>,
     #[serde(default)]
     pub exemptions: Vec<ExemptionStatus>,
+    /// In the order of plugin, policy, mode and hook.
+    #[serde(default)]
+    pub verdicts: Vec<VerdictCounts>,
     /// With the plugin directory itself, or the start of the object API.
     pub problems: Vec<String>,
 }

@@ -175,6 +175,7 @@ impl Webhooks {
                 if self.serves_plugin_objects && decision.verdict().refuses() && exempt::is_discovery(question) {
                     return Ok(Decision::default());
                 }
+                self.engine.activity().authorized(question, &decision);
                 self.log.record(|| LoggedRequest::question(question), &decision, started.elapsed());
                 Ok(decision)
             }
@@ -188,6 +189,7 @@ impl Webhooks {
                 let admitted =
                     decisions.chain().admit(*phase, review, resource, Delivery { group, ..Delivery::default() });
                 let decision = admitted.map_err(ErrorReply::unavailable)?;
+                self.engine.activity().admitted(*phase, review, &decision);
                 self.log.record(|| LoggedRequest::review(*phase, review, resource), &decision, started.elapsed());
                 Ok(decision)
             }

@@ -6,6 +6,7 @@ mod audit;
 mod authorization_config;
 mod can_i;
 mod delete;
+mod denials;
 mod init;
 mod login;
 mod manual;
@@ -38,7 +39,9 @@ enum Command {
     Run(Box<run::Run>),
     /// Show what a running engine's plugins and sources are doing
     Status(status::ShowStatus),
-    /// Show which plugin and unit own an object, what the unit read, and how it ended
+    /// List the requests that policies have recently refused or warned about
+    Denials(denials::Denials),
+    /// Show why an object was refused, or which plugin and unit own it, what the unit read, and how it ended
     Why(why::Why),
     /// Show what plugins would create, change and delete, on a cluster or on files
     Plan(plan::ShowPlan),
@@ -91,6 +94,7 @@ impl Command {
             Self::Init(command) => command.run()?,
             Self::Run(command) => command.run().await?,
             Self::Status(command) => return command.run().await,
+            Self::Denials(command) => return command.run().await,
             Self::Why(command) => return command.run().await,
             Self::Plan(command) => return command.run().await,
             Self::Replay(command) => return command.run(),

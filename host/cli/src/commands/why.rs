@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fmt::Write,
     process::ExitCode,
     time::{Duration, SystemTime},
@@ -7,17 +8,18 @@ use std::{
 use anyhow::{Result, bail};
 use reeve_console::AdminRequest;
 use reeve_core::{Explanation, Relation, Waking};
-use reeve_engine::{ObjectQuery, PluginFinding, WhyReport};
+use reeve_engine::{Denial, DenialQuery, ObjectQuery, PluginFinding, WhyReport};
 use reeve_formats::Escaped;
 use reeve_sources::Resources;
 
 use crate::{
     exit::{UsageError, exit_code},
     flags::engine::EngineFlags,
-    terminal::Output,
+    render::denials,
+    terminal::{Output, note},
 };
 
-/// It exits with 1 if no plugin has anything to do with the object.
+/// It exits with 1 if no plugin has anything to do with the object, and none has recently refused it or warned about it.
 #[derive(clap::Args)]
 pub(crate) struct Why {
     /// The object, as for kubectl: secret/db, or a kind followed by the name
@@ -47,10 +49,40 @@ impl Why {
         let is_short = |known: &&reeve_sources::ResourceType| !known.kind.eq_ignore_ascii_case(kind);
         let kind = built_in.named(kind).filter(is_short).map_or(kind.into(), |known| known.to_kind().qualified());
         let query = ObjectQuery { source: self.source, kind, namespace: self.namespace, name: name.into() };
-        let report: WhyReport = self.engine.find().await?.ask(&AdminRequest::Why(query)).await?;
-        self.output.print(&report, &render(&report)?)?;
-        Ok(exit_code(!report.findings.is_empty()))
+        let engine = self.engine.find().await?;
+        let report = engine.ask::<WhyReport>(&AdminRequest::Why(query.clone())).await;
+        // The report has the kind in full, also for a CRD's short name.
+        let kind = report.as_ref().map_or(query.kind.clone(), |report| report.object.kind.clone());
+        let about = DenialQuery { object: Some(ObjectQuery { kind, ..query }), ..DenialQuery::default() };
+        let (denials, silent) = match engine.denials(&about, &mut BTreeMap::new()).await {
+            Ok(answer) => answer,
+            Err(error) => (Vec::new(), vec![format!("can't ask for its refusals: {error:#}")]),
+        };
+        // An object that was refused may be of a kind that no plugin watches, and any replica can tell of it.
+        let report = if denials.is_empty() { Some(report?) } else { report.ok() };
+        silent.iter().for_each(note);
+
+        let mut text = match &report {
+            Some(report) if denials.is_empty() || report.whose.is_some() || !report.findings.is_empty() => {
+                render(report)?
+            }
+            _ => String::new(),
+        };
+        if !denials.is_empty() {
+            let gap = if text.is_empty() { "" } else { "\n" };
+            write!(text, "{gap}Recent refusals and warnings:\n\n{}", denials::table(&denials))?;
+        }
+        let is_found = !denials.is_empty() || report.as_ref().is_some_and(|report| !report.findings.is_empty());
+        self.output.print(&Answer { report, denials }, &text)?;
+        Ok(exit_code(is_found))
     }
+}
+
+#[derive(serde::Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    report: Option<WhyReport>,
+    denials: Vec<Denial>,
 }
 
 fn render(WhyReport { object, whose, findings }: &WhyReport) -> Result<String> {

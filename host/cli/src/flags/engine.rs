@@ -1,9 +1,10 @@
 //! The running engine, as commands reach it: through its socket, or through a cluster's API server.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
 use reeve_console::{AdminRequest, installation::Installation};
+use reeve_engine::{Denial, DenialQuery};
 use reeve_runtime::settings::{ConfigFile, Settings};
 use serde::de::DeserializeOwned;
 
@@ -46,6 +47,32 @@ impl EngineFlags {
 }
 
 impl RunningEngine {
+    /// In a cluster, it looks for the pods again.
+    pub(crate) async fn refresh(&mut self) -> Result<()> {
+        if let Self::InCluster(installation) = self {
+            installation.refresh().await?;
+        }
+        Ok(())
+    }
+
+    /// The refusals and warnings of every replica, and why any gave none. It leaves out those that an earlier call with
+    /// the same `seen` has returned.
+    pub(crate) async fn denials(
+        &self,
+        query: &DenialQuery,
+        seen: &mut BTreeMap<String, SystemTime>,
+    ) -> Result<(Vec<Denial>, Vec<String>)> {
+        let (denials, errors) = match self {
+            Self::Local(_) => {
+                let query = DenialQuery { after: seen.get("").copied(), ..query.clone() };
+                (self.ask(&AdminRequest::Denials(query)).await?, Vec::new())
+            }
+            Self::InCluster(installation) => installation.denials(query, seen).await?,
+        };
+        seen.extend(denials.iter().map(|denial| (denial.replica.clone().unwrap_or_default(), denial.time)));
+        Ok((denials, errors.iter().map(|error| format!("the list lacks those of {error}")).collect()))
+    }
+
     /// In a cluster, the leader answers.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, request: &AdminRequest) -> Result<T> {
         Ok(match self {

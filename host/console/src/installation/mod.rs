@@ -7,14 +7,17 @@ mod recorder;
 mod replicas;
 mod search;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use reeve_engine::{Differences, RecordRequest};
+use reeve_engine::{Denial, DenialQuery, Differences, RecordRequest};
 use reeve_sources::Kubernetes;
 use serde::de::DeserializeOwned;
 
-use self::{connection::Connector, pod::Pod};
+use self::{
+    connection::{ANSWER_TIMEOUT, Connector, within},
+    pod::Pod,
+};
 pub use self::{
     error::Error,
     recorder::{Recorder, RecorderEvent, Recording},
@@ -36,6 +39,12 @@ impl Installation {
     pub async fn find(cluster: Kubernetes, search: &Search) -> Result<Self, Error> {
         let (accounts, pods) = search.run(&cluster).await?;
         Ok(Self { connector: Connector::new(cluster, accounts).into(), pods })
+    }
+
+    /// Looks for its pods again.
+    pub async fn refresh(&mut self) -> Result<(), Error> {
+        (_, self.pods) = Search::of(self.accounts()).run(self.cluster()).await?;
+        Ok(())
     }
 
     pub fn accounts(&self) -> &Accounts {
@@ -91,6 +100,32 @@ impl Installation {
             }
         }
         (all, errors)
+    }
+
+    /// Those of all replicas, oldest first, and why any replica gave none. By replica, `seen` has the time of the last
+    /// one that it has already given.
+    pub async fn denials(
+        &self,
+        query: &DenialQuery,
+        seen: &BTreeMap<String, SystemTime>,
+    ) -> Result<(Vec<Denial>, Vec<Error>), Error> {
+        self.connector.assume(Role::Viewer).await?;
+        let ask = async |pod: &Pod| {
+            let request = AdminRequest::Denials(DenialQuery { after: seen.get(pod.name()).copied(), ..query.clone() });
+            within(ANSWER_TIMEOUT, self.connector.ask::<Vec<Denial>>(pod, &request)).await
+        };
+        let (mut all, mut errors) = (Vec::new(), Vec::new());
+        for (pod, reply) in self.pods.iter().zip(join_all(self.pods.iter().map(ask)).await) {
+            let with_replica = |denial| Denial { replica: Some(pod.name().to_owned()), ..denial };
+            match reply {
+                Ok(more) => all.extend(more.into_iter().map(with_replica)),
+                // It is expected to stop answering.
+                Err(_) if pod.is_terminating() => {}
+                Err(error) => errors.push(error.at(pod.name())),
+            }
+        }
+        all.sort_by_key(|denial| denial.time);
+        Ok((all, errors))
     }
 
     /// Has every replica record a plugin's next calls. It fails if none does.

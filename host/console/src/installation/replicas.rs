@@ -70,11 +70,19 @@ impl Replicas {
         self.0.iter().any(Replica::leads)
     }
 
-    /// The leader's status, or else another's, with the shadows' verdicts counted over all replicas.
+    /// The leader's status, or else another's, with verdicts and the exemptions' uses taken over all replicas.
     pub fn combined(&self) -> Option<Status> {
         let answering = self.answering();
         let ((_, first), others) = answering.split_first()?;
         let mut status = Status::clone(first);
+        for (_, other) in others {
+            other.engine.verdicts.iter().for_each(|more| more.add_to(&mut status.engine.verdicts));
+            for exemption in &mut status.engine.exemptions {
+                let same = other.engine.exemptions.iter().find(|it| it.name == exemption.name);
+                // These times sort as text.
+                exemption.last_used = exemption.last_used.take().max(same.and_then(|it| it.last_used.clone()));
+            }
+        }
         for plugin in status.engine.plugins.iter_mut().chain(&mut status.engine.candidates) {
             let Some(total) = plugin.shadow.as_mut().map(|shadow| &mut shadow.verdicts) else { continue };
             let is_same = |it: &&PluginStatus| it.digest == plugin.digest && it.config_hash == plugin.config_hash;

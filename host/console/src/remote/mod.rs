@@ -80,7 +80,7 @@ async fn carry_out(
             log(&caller, &headers, plugin, &format!("release the held deletions {id}"));
         }
         AdminRequest::Record { plugin, .. } => log(&caller, &headers, plugin, "record calls"),
-        AdminRequest::Differences | AdminRequest::Held { .. } | AdminRequest::Why(_) => {}
+        AdminRequest::Denials(_) | AdminRequest::Differences | AdminRequest::Held { .. } | AdminRequest::Why(_) => {}
     }
     Ok(request.carry_out(&remote.engine).await)
 }

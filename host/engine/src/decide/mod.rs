@@ -98,7 +98,7 @@ impl Decisions {
         Self { chain, changes: Mutex::default(), listener: Arc::default(), turns, exemptions }
     }
 
-    pub fn exemptions(&self) -> &Exemptions {
+    pub fn exemptions(&self) -> &Arc<Exemptions> {
         &self.exemptions
     }
 

@@ -1,6 +1,7 @@
 //! The `Exemption` objects of all sources, each parsed or refused, and the status of each.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -18,7 +19,7 @@ pub struct ExemptionStatus {
     pub generation: Option<u64>,
     pub state: ExemptionState,
     /// The plugins that it names.
-    pub plugins: Vec<String>,
+    pub plugins: BTreeSet<String>,
     pub not_after: Option<String>,
     /// The objects that would be in violation without it. None unless the replica writes reports.
     pub objects: Option<usize>,

@@ -1,7 +1,8 @@
-//! Prometheus metrics. Their labels are the names of plugins and sources, and fixed words. Only those that plugins
-//! report name objects.
+//! Prometheus metrics. Their labels are the names of plugins, policies, exemptions and sources, and fixed words. Only
+//! those that plugins report name objects.
 
 mod of_objects;
+mod of_policies;
 mod of_status;
 mod series;
 
@@ -101,6 +102,8 @@ impl Metrics {
         registry.register("plugin_loads", "Versions that were swapped in or refused", self.loads.of_only(plugins()));
         registry.register("writes", "Writes sent to sources", self.writes.of_only(plugins()));
         of_status::register(registry, status);
+        of_policies::register_verdicts(registry, &status.verdicts);
+        of_policies::register_exemptions(registry, &status.exemptions);
         of_status::register_state(registry, state.as_ref());
         of_objects::register(registry, objects);
 

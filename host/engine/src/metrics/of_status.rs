@@ -15,7 +15,7 @@ use reeve_state::StateStatus;
 use super::Series;
 use crate::{PluginStatus, ShadowStatus, Status};
 
-fn gauge(count: usize) -> i64 {
+pub(super) fn gauge(count: usize) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
 

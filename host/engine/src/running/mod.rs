@@ -18,10 +18,10 @@ use tokio::sync::watch;
 
 pub use self::{
     operations::{Differences, Held, OperationError, Recordings},
-    why::{ObjectQuery, PluginFinding, WhyReport},
+    why::{PluginFinding, WhyReport},
 };
 use crate::{
-    Archive, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,
+    Activity, Archive, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,
     plugins::{load::VersionBuilder, source::PluginSources, supervisor::Supervisor},
     record::RecordingThread,
 };
@@ -31,6 +31,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Engine {
     builder: Arc<VersionBuilder>,
     supervisor: Arc<Supervisor>,
+    activity: Activity,
     held: watch::Sender<Option<String>>,
     withdrawn: watch::Sender<Option<String>>,
     is_leaving: AtomicBool,
@@ -62,6 +63,7 @@ impl Engine {
         };
         thread::Builder::new().name("plugin-source".into()).spawn(poll).map_err(StartError::Thread)?;
         Ok(Self {
+            activity: Activity::new(builder.serving.decisions.exemptions().clone()),
             builder,
             supervisor,
             held: watch::Sender::default(),
@@ -73,6 +75,10 @@ impl Engine {
 
     pub fn decisions(&self) -> &Decisions {
         &self.builder.serving.decisions
+    }
+
+    pub fn activity(&self) -> &Activity {
+        &self.activity
     }
 
     pub fn leadership(&self) -> &Leadership {
@@ -138,6 +144,7 @@ impl Engine {
             election: self.leadership().election(),
             ready,
             sources: self.builder.workers.hub.status(),
+            verdicts: self.activity.verdicts(|name| plugins.iter().any(|plugin| plugin.name == name)),
             plugins,
             candidates,
             exemptions: self.decisions().exemptions().status(),

@@ -3,19 +3,11 @@
 use std::collections::BTreeSet;
 
 use reeve_contract::{Description, KUBERNETES, Kind, ObjectRef};
-use reeve_core::{Controller, Explanation, Reference, Relation};
+use reeve_core::{Controller, Explanation, Reference, Relation, Resource};
+use reeve_sources::{ResourceType, Resources};
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, OperationError};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ObjectQuery {
-    pub source: Option<String>,
-    /// A kind, a plural or a CRD's short name, perhaps with its group.
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-}
+use crate::{Engine, ObjectQuery, OperationError};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WhyReport {
@@ -50,12 +42,21 @@ impl Engine {
         Ok(account)
     }
 
-    fn kind_named(&self, ObjectQuery { source, kind: name, .. }: &ObjectQuery) -> Result<Kind, OperationError> {
+    fn kind_named(&self, query: &ObjectQuery) -> Result<Kind, OperationError> {
+        let ObjectQuery { source, kind: name, .. } = query;
         let running = self.supervisor.running();
         let descriptions = || running.values().map(|serving| &*serving.description);
-        let known: BTreeSet<_> = descriptions().flat_map(|it| &it.objects).map(|access| access.kind()).collect();
+        let mut known: BTreeSet<_> = descriptions().flat_map(|it| &it.objects).map(|access| access.kind()).collect();
+        // A policy may refuse a kind that no plugin watches.
+        let is_judged = |found: &&ResourceType| {
+            let resource =
+                Resource { group: found.group.clone(), version: found.version.clone(), plural: found.plural.clone() };
+            self.decisions().chain().judges_kind(&found.to_kind(), &resource)
+        };
+        known.extend(Resources::built_in().named(name).filter(is_judged).map(ResourceType::to_kind));
         let fits = |kind: &&Kind| {
-            source.as_ref().is_none_or(|source| *source == kind.source) && is_named(kind, name, descriptions())
+            source.as_ref().is_none_or(|source| *source == kind.source)
+                && query.names_kind_or(kind, |name| is_declared(kind, name, descriptions()))
         };
         let found: Vec<_> = known.iter().filter(fits).collect();
         let list = |kinds: &mut dyn Iterator<Item = &Kind>| kinds.map(Kind::to_string).collect::<Vec<_>>().join(", ");
@@ -105,16 +106,11 @@ impl WhyReport {
     }
 }
 
-fn is_named<'a>(kind: &Kind, name: &str, descriptions: impl Iterator<Item = &'a Description>) -> bool {
-    let name = name.to_ascii_lowercase();
-    let (name, group) = name.split_once('.').map_or((&*name, None), |(name, group)| (name, Some(group)));
+/// Whether a plugin's CRD gives the kind this plural or short name.
+fn is_declared<'a>(kind: &Kind, name: &str, descriptions: impl Iterator<Item = &'a Description>) -> bool {
     let mut specs = descriptions.flat_map(|description| &description.crds).map(|crd| &crd["spec"]);
     let spec = specs.find(|spec| spec["group"] == *kind.group && spec["names"]["kind"] == *kind.name);
-    let is_declared = spec.map(|spec| &spec["names"]).is_some_and(|names| {
+    spec.map(|spec| &spec["names"]).is_some_and(|names| {
         names["plural"] == name || names["shortNames"].as_array().into_iter().flatten().any(|short| short == name)
-    });
-    // The group may come after a version.
-    let is_group =
-        |group: &str| group == kind.group || group.split_once('.').is_some_and(|(_, group)| group == kind.group);
-    (kind.name.eq_ignore_ascii_case(name) || kind.plural() == name || is_declared) && group.is_none_or(is_group)
+    })
 }

@@ -10,6 +10,7 @@ use reeve_engine::{
 use reeve_formats::Escaped;
 use reeve_webhooks::registration::WebhookStatus;
 
+use super::policies;
 use crate::{commands::plugin::release, render::planned_changes, terminal::table};
 
 /// `sha256:` and twelve digits.
@@ -40,6 +41,7 @@ pub(super) fn tables(status: &Status) -> String {
         [
             plugin.name.clone(),
             plugin.state.to_string(),
+            plugin.mode.map_or("-".into(), |mode| mode.to_string()),
             plugin.version.clone().unwrap_or("-".into()),
             digest.into(),
             units,
@@ -55,13 +57,16 @@ pub(super) fn tables(status: &Status) -> String {
         status.engine.sources.iter().flat_map(|source| source.watches.iter().map(|one| watch(&source.name, one)));
 
     let mut text = "\n".to_owned();
-    text +=
-        &table(["PLUGIN", "STATE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"], status.versions().map(plugin));
+    text += &table(
+        ["PLUGIN", "STATE", "MODE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"],
+        status.versions().map(plugin),
+    );
     let modules = Vec::from_iter(status.versions().filter_map(|it| Some([it.name.clone(), it.module.clone()?])));
     if !modules.is_empty() {
         text += "\n";
         text += &table(["PLUGIN", "MODULE"], modules);
     }
+    text += &policies::tables(&status.engine);
     text += "\n";
     text += &table(["SOURCE", "WATCH", "SYNCED", "OBJECTS"], watches);
     if !status.webhooks.is_empty() {
@@ -90,7 +95,8 @@ pub(super) fn notes(status: &Status) -> Vec<String> {
     let of_webhooks = status.webhooks.iter().flat_map(|webhook| {
         webhook.error.iter().chain(&webhook.warnings).map(move |note| format!("{}: {note}", name(webhook)))
     });
-    of_plugins.chain(of_sources).chain(of_webhooks).chain(status.engine.problems.clone()).collect()
+    let own = status.engine.problems.iter().cloned().chain(policies::notes(&status.engine));
+    of_plugins.chain(of_sources).chain(of_webhooks).chain(own).collect()
 }
 
 /// A blank line and these lines, or nothing if there are none.

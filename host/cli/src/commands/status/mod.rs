@@ -1,4 +1,5 @@
 mod engine;
+mod policies;
 mod replicas;
 
 use std::{fmt::Display, process::ExitCode};
