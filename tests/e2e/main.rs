@@ -20,4 +20,5 @@ mod rbac;
 mod recorded;
 mod registries;
 mod replication;
+mod roll_out;
 mod seeded;

@@ -24,6 +24,7 @@ async fn a_kubeconfig_is_all_that_the_commands_need_and_rbac_says_who_may_run_wh
     comparing(&fixture).await?;
     releasing(&fixture).await?;
     recording(&fixture).await?;
+    seeing_denials(&fixture).await;
     promoting::from_a_config_map(&fixture).await?;
     promoting::an_object(&fixture).await?;
     in_an_outage(&mut fixture).await
@@ -136,6 +137,19 @@ async fn recording(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// Each replica has refused one of the questions that were recorded.
+async fn seeing_denials(fixture: &Fixture) {
+    let listed = fixture.run("viewer", "denials --since 1h -o json", 0).await.json();
+    let rows = listed.as_array().into_iter().flatten().map(|it| json!([it["replica"], it["user"], it["message"]]));
+    assert_eq!(
+        json!(Vec::from_iter(rows)),
+        json!([["reeve-b", "deny", "as ordered"], ["reeve-a", "deny", "as ordered"]])
+    );
+    let status = fixture.run("viewer", "status -o json", 0).await.json();
+    assert_eq!((&status["verdicts"][0]["hook"], &status["verdicts"][0]["refused"]), (&json!("authorize"), &json!(2)));
+    fixture.run("nobody", "denials", 1).await.omits("as ordered");
+}
+
 /// A plugin admits everything while its webhook is down, the leader is unready, and the follower is dead.
 async fn in_an_outage(fixture: &mut Fixture) -> Result<()> {
     fixture.follower.engine.kill();
@@ -157,6 +171,7 @@ async fn in_an_outage(fixture: &mut Fixture) -> Result<()> {
     let says = ["0 of 2 replicas ready", "reeve-a…no answer", "reeve-a does not answer: …refused", "reeve-b…not ready"];
     fixture.run("viewer", "status", 1).await.says(&says);
     fixture.run("viewer", "why key /out/new/k1", 0).await;
+    fixture.run("viewer", "denials", 1).await.says(&["refused…deny…judge…as ordered", "lacks those of reeve-a"]);
     fixture.run("operator", "plugin record judge --timeout 1s", 1).await.says(&["not recording on reeve-a"]);
     fixture.run("admin", "plugin promote judge", 1).await.says(&["reeve-a does not answer"]);
     Ok(())

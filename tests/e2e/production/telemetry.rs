@@ -70,9 +70,11 @@ async fn an_event_is_traced_to_its_write_logged_as_json_and_counted() -> Result<
     // Those about objects are checked with the plugins that report them.
     let names = metrics_named_in(&["files/alerts.yaml", "files/dashboard.json"])?;
     for name in names.into_iter().filter(|name| !name.starts_with("reeve_object_")) {
-        // This one has no series while all is well.
-        let start = if name == "reeve_plugin_dropped_series" { "# TYPE " } else { "" };
-        let is_there = |line: &str| line.trim_start_matches(start).split(['{', ' ']).next() == Some(&name);
+        // These have no series until something is dropped, judged or exempt.
+        let is_unused = ["reeve_plugin_dropped_series", "reeve_verdicts", "reeve_refusals", "reeve_exemption_"];
+        let is_unused = is_unused.iter().any(|start| name.starts_with(start));
+        let (start, name) = if is_unused { ("# TYPE ", name.trim_end_matches("_total")) } else { ("", &*name) };
+        let is_there = |line: &str| line.trim_start_matches(start).split(['{', ' ']).next() == Some(name);
         assert!(metrics.lines().any(is_there), "the chart uses {name}, which is not in:\n{metrics}");
     }
 

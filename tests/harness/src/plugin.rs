@@ -1,15 +1,43 @@
 //! Plugin files: built from source, and as the engine tells them apart.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use reeve_toolchain::{Toolchain, shared_target_dir};
 use sha2::{Digest, Sha256};
+
+use crate::skip;
+
+/// The commit of release 0.1.
+pub(crate) const RELEASE: &str = "c98c77f";
 
 /// The module of a package of this workspace.
 pub fn build(package: &str) -> Result<Vec<u8>> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     Ok(fs::read(&Toolchain::find()?.build(&workspace, &[package], &shared_target_dir(&workspace))?[0])?)
+}
+
+/// The module of a package as release 0.1 has it. It is built from that commit once, and then kept in the cache.
+pub fn released(package: &str) -> Result<Vec<u8>> {
+    let folder = reeve_toolchain::cache().context("there is no cache folder")?.join("released");
+    let kept = folder.join(format!("{package}-{RELEASE}.wasm"));
+    if let Ok(module) = fs::read(&kept) {
+        return Ok(module);
+    }
+    let sources = tempfile::tempdir()?;
+    let (archive, mut git) = (sources.path().join("sources.tar"), Command::new("git"));
+    git.args(["archive", RELEASE, "--output"]).arg(&archive);
+    if !git.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")).output()?.status.success() {
+        skip::announce(&format!(
+            "this checkout lacks the commit {RELEASE}, so today's {package} takes the place of the release's"
+        ));
+        return build(package);
+    }
+    ensure!(Command::new("tar").arg("-xf").arg(&archive).current_dir(&sources).status()?.success(), "tar failed");
+    let module = fs::read(&Toolchain::find()?.build(sources.path(), &[package], &sources.path().join("target"))?[0])?;
+    fs::create_dir_all(folder)?;
+    reeve_formats::write_atomically(&kept, &module, 0o644)?;
+    Ok(module)
 }
 
 /// The digest that `/status` shows while this file serves.

@@ -93,6 +93,42 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.object_namespace }} has too many objects for {{ $labels.plugin }}'s metrics, so some have no alerts."
+  - name: reeve-policies
+    rules:
+      # The second condition leaves out a policy that has judged only a handful of writes.
+      - alert: ReevePolicyRefusesMuch
+        expr: >-
+          sum by (namespace, plugin, policy) (rate(reeve_refusals_total{hook="admit"}[10m]))
+          / sum by (namespace, plugin, policy) (rate(reeve_verdicts_total{hook="admit"}[10m])) > 0.5
+          and sum by (namespace, plugin, policy) (increase(reeve_refusals_total{hook="admit"}[10m])) > 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.plugin }} {{ $labels.policy }} refuses {{ $value | humanizePercentage }} of the writes that it judges.
+            See `reeve denials`.
+      - alert: ReevePolicyFailing
+        expr: sum by (namespace, plugin, policy) (rate(reeve_verdicts_total{verdict="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.plugin }} {{ $labels.policy }} keeps failing to judge requests. See `reeve denials` and the decision log.
+      - alert: ReeveExemptionInvalid
+        expr: max by (namespace) (reeve_exemptions{state="invalid"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An exemption is malformed, and exempts nothing. `reeve status` says why.
+      - alert: ReeveExemptionExpiring
+        expr: >-
+          max by (namespace, exemption) (reeve_exemption_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          unless max by (namespace, exemption) (reeve_exemption_objects) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The exemption {{ $labels.exemption }} expires in {{ $value | humanizeDuration }}, and objects may still rely on it.
   - name: reeve-etcd
     rules:
       - alert: ReeveEtcdBackupOverdue

@@ -8,7 +8,7 @@ use reeve_harness::{Cluster, Engine};
 use reeve_local::find_program;
 
 use crate::narration::{heading, suggest};
-use crate::policy::{EXEMPT_NAMESPACE, POLICY_FILE, privileged_run};
+use crate::policy::{LABEL, NAMESPACE, privileged_run};
 use crate::tour::{PASSWORD_KEY, PLUGIN};
 
 pub(crate) fn print(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<()> {
@@ -36,10 +36,10 @@ pub(crate) fn print(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<
         ],
     );
     suggest(
-        &format!("Be refused by the policy, add team-a beside {EXEMPT_NAMESPACE} in its file, and try again"),
+        &format!("Be refused by the policy in {NAMESPACE}, and then roll it out to team-a"),
         &[
-            format!("{kubectl} {}", privileged_run("team-a")),
-            format!("${{EDITOR:-vi}} {}", quoted(&engine.directory().join(POLICY_FILE))),
+            format!("{kubectl} {}", privileged_run(NAMESPACE)),
+            format!("{kubectl} label namespace team-a {LABEL}"),
             format!("{kubectl} {}", privileged_run("team-a")),
         ],
     );

@@ -55,7 +55,7 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
     let mut engine = Engine::init(reeve, &cluster).await?;
     Webhook::enable(&mut engine)?;
     let api = Api::enable(&mut engine)?;
-    engine.flags.push("--manage-webhooks".into());
+    engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
     engine.start().await?;
     let tour = async {
         cluster.wait_for_kind(Kind::CLUSTER_SECRET).await?;

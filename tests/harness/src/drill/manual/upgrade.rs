@@ -13,11 +13,11 @@ use super::{install, on_cluster};
 use crate::drill::etcd::Released;
 use crate::drill::none;
 use crate::drill::page::Section;
+use crate::plugin::RELEASE;
 use crate::real_cluster::{Image, PATIENCE, RealCluster};
 use crate::report::Figure;
 use crate::{Kind, secret, skip};
 
-const RELEASE: &str = "c98c77f";
 /// Names a `reeve` that was built from [`RELEASE`].
 const BINARY: &str = "REEVE_RELEASED_BINARY";
 const NAMESPACES: usize = 12;
