@@ -8,7 +8,10 @@ cases:
           - Rule.example.com no-old: {spec: {resource: pods, label: old, action: warn}}
           - Rule.example.com no-test: {spec: {resource: pods, label: test}}
         admit: *labelled
-        expect: {verdict: allow, warnings: [a dry run, "no-old: old is forbidden"]}
+        expect:
+          verdict: allow
+          warnings: [a dry run, "no-old: old is forbidden"]
+          results: [fail no-old/label (warn), pass no-test/label]
       - given:
           - Rule.example.com no-debug: {spec: {resource: pods, label: debug}}
         admit: *labelled
@@ -25,7 +28,9 @@ cases:
         expect:
           verdict: deny
           reason: "no-debug: debug is forbidden"
-          problems: ["...no-debug...it names no label", "...nowhere...it names no resource"]
+          problems:
+            - "Rule.example.com no-debug: it names no label..."
+            - "Rule.example.com nowhere: it names no resource"
 
   - name: a policy that throws, can't read or loops fails alone
     given:
@@ -36,7 +41,11 @@ cases:
     admit: {object: {Pod shop/web: {metadata: {labels: {debug: "1"}}}}}
     expect:
       verdict: allow
-      warnings: ["a: it ran into an error, which Reeve's log shows", "b: ...Node...", "c: ...", "d: debug is forbidden"]
+      results:
+        - error a/label (warn): it ran into an error, which Reeve's log shows
+        - error b/label (warn): ...Node...
+        - fail d/label (warn): debug is forbidden
+        - error c/label (warn)
 
   - name: the changed object becomes a patch, and a copy of a kind follows its changes
     config: {memory: 0.5Gi}

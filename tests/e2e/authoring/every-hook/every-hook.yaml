@@ -1,5 +1,5 @@
 grant:
-  domains: [api]
+  order: [kubernetes]
   serve:
     - Site
     - POST /{namespace}/sites/{name}/stop
@@ -10,4 +10,4 @@ grant:
     - {kinds: [Deployment.apps], verbs: [mutate]}
     - {source: api, kinds: [Site], verbs: [read, patch]}
 limits:
-  decisionTime: 2s
+  decisionTime: 1s
