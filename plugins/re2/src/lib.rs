@@ -112,7 +112,13 @@ impl<'a> Translation<'a> {
         if self.eat("?P<") || self.eat("?<") {
             let is_name =
                 |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-            return self.until(">").filter(|name| is_name(name)).map(|_| "(".into()).ok_or("invalid named capture");
+            let name = self.until(">").filter(|name| is_name(name)).ok_or("invalid named capture")?;
+            // The crate takes no name that starts with a digit.
+            return Ok(if name.starts_with(|it: char| it.is_ascii_digit()) {
+                "(".into()
+            } else {
+                format!("(?<{name}>")
+            });
         }
         if !self.eat("?") {
             return Ok("(".into());

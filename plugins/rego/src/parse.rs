@@ -22,17 +22,20 @@ pub(crate) fn module(module: &Module, version: Version) -> Result<ast::Module, C
     let failed = |error: &dyn ToString| parse_error(module.name, &error.to_string());
     let source = |text: String| Source::from_contents(module.name.into(), text).map_err(|error| failed(&error));
     let original = source(module.text.trim_start_matches('\u{feff}').into())?;
-    let respelt = source(respell(original.contents(), &tokens(&original)?))?;
-    let parse = |version| {
-        let mut parser = Parser::new(&respelt)?;
+    let words = tokens(&original)?;
+    let parse = |version, first_statement| {
+        let respelt = source(respell(original.contents(), &words, first_statement))?;
+        let mut parser = Parser::new(&respelt).map_err(|error| failed(&error))?;
         parser.set_max_col(NonZeroU32::MAX);
         if version == Version::V1 {
-            parser.enable_rego_v1()?;
+            parser.enable_rego_v1().map_err(|error| failed(&error))?;
         }
-        parser.parse()
+        parser.parse().map_err(|error| failed(&error))
     };
     let other = if version == Version::V0 { Version::V1 } else { Version::V0 };
-    parse(version).or_else(|error| parse(other).map_err(|_| failed(&error)))
+    // For a fault in a body's first statement, regorus blames the brace. So the error comes from a text with one more.
+    let located = |error| parse(version, "true;").err().unwrap_or(error);
+    parse(version, "").or_else(|error| parse(other, "").map_err(|_| located(error)))
 }
 
 /// regorus gives its errors only as text: `--> FILE:LINE:COLUMN`, an excerpt, and `error: CAUSE`.
@@ -102,7 +105,7 @@ struct Expression {
     has_operator: bool,
 }
 
-fn respell(text: &str, words: &[Word]) -> String {
+fn respell(text: &str, words: &[Word], first_statement: &str) -> String {
     // Each edit replaces a number of bytes at an offset.
     let mut edits: Vec<(usize, usize, String)> = Vec::new();
     let mut enclosing = Vec::new();
@@ -154,6 +157,9 @@ fn respell(text: &str, words: &[Word]) -> String {
                 edits.push((previous.end, 0, ")".into()));
             }
             _ => {}
+        }
+        if word.partner.is_some() && word.partner == body_end {
+            edits.push((word.end, 0, first_statement.into()));
         }
     }
     edits.sort_by_key(|&(offset, length, _)| (offset, length));

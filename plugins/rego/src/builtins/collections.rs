@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use regorus::Value;
 
-use super::{Builtin, array, array_of, items};
+use super::{Builtin, array, array_of, delegate, items, paths};
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -10,6 +10,16 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         "or" => builtin!(|left, right| Some(left.as_set().ok()?.union(right.as_set().ok()?).into())),
         "count" => builtin!(|value| count(value).map(Value::from)),
         "object.get" => builtin!(|object, key, default| get(object, key, default)),
+        "object.subset" => builtin!(|whole, part| match (whole, part) {
+            (Value::Array(items), Value::Set(_)) if items.is_empty() => Some(false.into()),
+            (Value::Object(_), Value::Object(_))
+            | (Value::Set(_), Value::Set(_))
+            | (Value::Array(_), Value::Array(_) | Value::Set(_)) =>
+                delegate("object.subset", &[whole.clone(), part.clone()]),
+            _ => None,
+        }),
+        "json.filter" => builtin!(|object, chosen| paths::filter(object, chosen)),
+        "json.remove" => builtin!(|object, chosen| paths::remove(object, chosen)),
         "array.flatten" => builtin!(|nested| {
             let inner = array(nested)?.iter().flat_map(|item| array(item).unwrap_or(std::slice::from_ref(item)));
             Some(array_of(inner.cloned()))

@@ -23,6 +23,7 @@ pub(crate) mod internal;
 mod layout;
 mod network;
 mod numbers;
+mod paths;
 mod patterns;
 mod sprintf;
 mod strings;
@@ -30,7 +31,7 @@ mod time;
 
 use regorus::{
     Value,
-    unstable::{BUILTINS, Span},
+    unstable::{BUILTINS, Expr, Ref, Source, Span},
 };
 
 use crate::{error::CompileError, parse};
@@ -76,6 +77,16 @@ pub(crate) fn find(name: &str, span: &Span) -> Result<Builtin, CompileError> {
     }
     let undefined = || CompileError::invalid(span, format_args!("undefined function {name}"));
     own.or_else(|| BUILTINS.get(name).copied()).ok_or_else(undefined)
+}
+
+/// Calls regorus's function of this name, for one that only needs its arguments or its result adjusted.
+fn delegate(name: &str, arguments: &[Value]) -> Option<Value> {
+    // It wants the expressions of the arguments, to word its errors.
+    let source = Source::from_contents(String::new(), String::new()).ok()?;
+    let span = Span { source, line: 1, col: 1, start: 0, end: 0 };
+    let expression = Ref::new(Expr::Null { span: span.clone(), value: Value::Null, eidx: 0 });
+    let result = BUILTINS.get(name)?.0(&span, &vec![expression; arguments.len()], arguments, false);
+    result.ok().filter(|value| *value != Value::Undefined)
 }
 
 fn text(value: &Value) -> Option<&str> {

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, net::IpAddr};
 use ipnet::IpNet;
 use regorus::Value;
 
-use super::{Builtin, array, array_of, items, text};
+use super::{Builtin, array, array_of, delegate, items, text};
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -14,10 +14,17 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
             Some((left.contains(&right) || right.contains(&left)).into())
         }),
         "net.cidr_contains_matches" => builtin!(|cidrs, inners| matches(cidrs, inners)),
+        "net.cidr_expand" => builtin!(|cidr| {
+            let addresses = delegate("net.cidr_expand", &[network(cidr)?.to_string().into()])?;
+            Some(items(&addresses)?.into_iter().cloned().collect::<BTreeSet<_>>().into())
+        }),
         "net.cidr_merge" => builtin!(|addresses| {
             let networks = items(addresses)?.into_iter().map(|item| network(item).or_else(|| classful(item)));
-            let merged = IpNet::aggregate(&networks.collect::<Option<_>>()?);
-            Some(merged.iter().map(|network| network.to_string().into()).collect::<BTreeSet<Value>>().into())
+            let networks = networks.collect::<Option<Vec<_>>>()?;
+            let merged = IpNet::aggregate(&networks);
+            // One that nothing was merged with stays as it was given.
+            let as_given = |merged: &IpNet| *networks.iter().find(|given| given.trunc() == *merged).unwrap_or(merged);
+            Some(merged.iter().map(|network| as_given(network).to_string().into()).collect::<BTreeSet<Value>>().into())
         }),
         _ => return None,
     })
@@ -37,7 +44,7 @@ fn address(value: &Value) -> Option<IpAddr> {
 fn classful(value: &Value) -> Option<IpNet> {
     let IpAddr::V4(address) = address(value)? else { return None };
     let length = 8 * (1 + address.octets()[0].leading_ones().min(2));
-    Some(IpNet::new(address.into(), length as u8).ok()?.trunc())
+    IpNet::new(address.into(), length as u8).ok()
 }
 
 fn contains(cidr: &Value, inner: &Value) -> Option<bool> {

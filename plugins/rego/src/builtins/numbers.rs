@@ -1,6 +1,6 @@
 use regorus::Value;
 
-use super::{Builtin, items};
+use super::{Builtin, delegate, items, text};
 
 /// The most digits that survive in a 64-bit float.
 const EXACT_DIGITS: usize = 15;
@@ -21,6 +21,8 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         "sum" => builtin!(|values| fold(Operator::Add, 0, values)),
         "product" => builtin!(|values| fold(Operator::Multiply, 1, values)),
         "to_number" => builtin!(|value| to_number(value)),
+        "format_int" => builtin!(|value, base| delegate("format_int", &[truncate(value)?, base.clone()])),
+        "units.parse_bytes" => builtin!(|value| bytes(text(value)?)),
         "equal" => builtin!(|left, right| Some((left == right).into())),
         "neq" => builtin!(|left, right| Some((left != right).into())),
         "lt" => builtin!(|left, right| Some((left < right).into())),
@@ -104,4 +106,20 @@ fn to_number(value: &Value) -> Option<Value> {
         },
         _ => None,
     }
+}
+
+fn truncate(value: &Value) -> Option<Value> {
+    let number = value.as_number().ok()?;
+    Some(Value::Number(if *value < 0_u64.into() { number.ceil() } else { number.floor() }))
+}
+
+/// Reads a size such as `1.5GiB`, in any case.
+fn bytes(size: &str) -> Option<Value> {
+    let size = size.replace('"', "").to_ascii_lowercase();
+    let (number, unit) = size.split_at(size.trim_end_matches(|letter: char| letter.is_ascii_alphabetic()).len());
+    let prefix = unit.strip_suffix('b').filter(|prefix| !prefix.is_empty()).unwrap_or(unit);
+    let (letter, base) = prefix.strip_suffix('i').map_or((prefix, 1000_u64), |letter| (letter, 1024));
+    let power = ["k", "m", "g", "t", "p", "e"].iter().position(|known| *known == letter).map(|index| index as u32 + 1);
+    let factor = if unit.is_empty() { 1 } else { base.pow(power?) };
+    truncate(&calculate(Operator::Multiply, &to_number(&number.into())?, &factor.into())?)
 }

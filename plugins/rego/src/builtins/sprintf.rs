@@ -32,13 +32,13 @@ impl Argument {
 
     /// As Go shows an argument that is wrong for its verb, or that has none.
     fn with_type(&self, directive: &Directive) -> String {
-        let name = match self {
-            Self::Integer(integer) if i64::try_from(*integer).is_ok() => "int",
-            Self::Integer(_) => "*big.Int",
-            Self::Float(_) => "float64",
-            Self::Text(_) => "string",
+        let (name, verb) = match self {
+            Self::Integer(integer) if i64::try_from(*integer).is_ok() => ("int", 'd'),
+            Self::Integer(_) => ("*big.Int", 'd'),
+            Self::Float(_) => ("float64", 'g'),
+            Self::Text(_) => ("string", 's'),
         };
-        format!("{name}={}", directive.apply('v', self).unwrap_or_default())
+        format!("{name}={}", directive.apply(verb, self).unwrap_or_default())
     }
 }
 
@@ -158,10 +158,13 @@ impl Directive<'_> {
 
     fn float(&self, verb: char, float: f64) -> Option<String> {
         let (size, precision) = (float.abs(), self.precision.map(|digits| digits.min(MAX_FLOAT_PRECISION)));
+        let (fraction, exponent) = (size.to_bits() & ((1 << 52) - 1), (size.to_bits() >> 52) as i64 - 1023);
         let digits = match verb {
             'f' | 'F' => format!("{size:.*}", precision.unwrap_or(6)),
             'e' | 'E' => exponential(&format!("{size:.*e}", precision.unwrap_or(6))),
             'v' | 'g' | 'G' => general(size, precision),
+            'x' | 'X' => format!("0x1{}p{exponent:+03}", format!(".{fraction:013x}").trim_end_matches(['0', '.'])),
+            'b' => format!("{}p{:+}", fraction | 1 << 52, exponent - 52),
             'T' => return Some(self.pad("", "float64")),
             _ => return None,
         };

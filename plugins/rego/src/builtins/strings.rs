@@ -1,6 +1,6 @@
 use regorus::Value;
 
-use super::{Builtin, array, array_of, integer, items, sprintf, text};
+use super::{Builtin, array, array_of, delegate, integer, items, sprintf, text};
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -21,6 +21,11 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
             let length = usize::try_from(integer(length)?).unwrap_or(usize::MAX);
             Some(text(value)?.chars().skip(start).take(length).collect::<String>().into())
         }),
+        "trace" => builtin!(|note| text(note).map(|_| true.into())),
+        "semver.is_valid" => builtin!(|value| {
+            version(value).map_or(Some(false.into()), |version| delegate("semver.is_valid", &[version]))
+        }),
+        "semver.compare" => builtin!(|left, right| delegate("semver.compare", &[version(left)?, version(right)?])),
         "strings.count" => builtin!(|value, part| Some(text(value)?.matches(text(part)?).count().into())),
         "strings.replace_n" => builtin!(|replacements, value| replace_each(replacements, text(value)?)),
         "strings.any_prefix_match" => {
@@ -69,4 +74,12 @@ fn any_pair(values: &Value, parts: &Value, holds: fn(&str, &str) -> bool) -> Opt
     }
     let (values, parts) = (texts(values)?, texts(parts)?);
     Some(values.iter().any(|value| parts.iter().any(|part| holds(value, part))).into())
+}
+
+/// OPA also takes a leading `v`, and leading zeros.
+fn version(value: &Value) -> Option<Value> {
+    let version = text(value)?.strip_prefix('v').or(text(value))?;
+    let (numbers, rest) = version.split_at(version.find(['-', '+']).unwrap_or(version.len()));
+    let numbers = numbers.split('.').map(|number| Some(number.parse::<u64>().ok()?.to_string()));
+    Some((numbers.collect::<Option<Vec<_>>>()?.join(".") + rest).into())
 }
