@@ -192,7 +192,8 @@ mod tests {
 
     fn exempting(policy: &str) -> Coverage {
         let spec = json!({"policies": [policy], "match": {"namespaces": ["shop"]}, "reason": "a test"});
-        let exemption = Exemption::parse(&Object::new(json!({"metadata": {"name": "legacy"}, "spec": spec})).unwrap());
+        let body = json!({"apiVersion": "reeve.dev/v1", "kind": "Exemption", "metadata": {"name": "a"}, "spec": spec});
+        let exemption = Exemption::parse(&Object::new(body).unwrap());
         let mut exemptions = ExemptionSet::default();
         exemptions.update(&[exemption.unwrap().into()], BTreeMap::new());
         let review = Review::create(Kind::POD.at("shop", "web"), &json!({}));

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use reeve_sdk::prelude::*;
+use reeve_sdk::{PolicyResult, prelude::*};
 
 /// Tests make other versions by changing the last byte of this in the built file.
 static VERSION: [u8; 15] = *b"judge-version-1";
