@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod audit;
 mod authoring;
 mod authority;
 mod binary;

@@ -35,7 +35,7 @@ pub use decide::{
 pub use environment::{Environment, StartError};
 pub use exemptions::{ExemptionState, ExemptionStatus, Exemptions};
 pub use leader::{Campaign, Leadership};
-pub use offline::{OfflineEngine, Plan};
+pub use offline::{Admitter, ExtraGrant, OfflineEngine, Plan};
 pub use plugins::{
     load::{Artifact, Builtin, Described, FetchError, Loaded, Loader, Registries, Retry},
     load_status::{LoadStatus, Needs},

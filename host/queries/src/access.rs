@@ -187,7 +187,7 @@ impl Authorizers<'_> {
 }
 
 /// Adds the groups that the API server adds to a user whom someone impersonates.
-fn impersonated(user: String, mut groups: Vec<String>) -> Subject {
+pub(crate) fn impersonated(user: String, mut groups: Vec<String>) -> Subject {
     let account = user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
     if let Some((namespace, _)) = account.filter(|_| groups.is_empty()) {
         groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];

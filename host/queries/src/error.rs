@@ -28,6 +28,8 @@ pub enum Error {
     UnknownGroup { group: String, why: String },
     #[error("can't list {kind}: {why}")]
     List { kind: String, why: String },
+    #[error("the plugins have no policy in force, so nothing would be checked; is --policies the right folder?")]
+    NoPolicies,
     #[error(transparent)]
     NotReady(#[from] NotReady),
     #[error("{0}")]
@@ -39,7 +41,12 @@ impl Error {
     pub fn is_usage(&self) -> bool {
         matches!(
             self,
-            Self::File(_) | Self::NoManifests(_) | Self::Duplicate { .. } | Self::SubresourceOfPath | Self::NoSubject
+            Self::File(_)
+                | Self::NoManifests(_)
+                | Self::Duplicate { .. }
+                | Self::SubresourceOfPath
+                | Self::NoSubject
+                | Self::NoPolicies
         )
     }
 }

@@ -5,11 +5,12 @@
 mod access;
 mod audit;
 mod error;
+mod spelling;
 mod target;
 
 pub use self::{
     access::{Access, Allowed, Answer, Authorizers},
-    audit::{Findings, Violation, audit},
+    audit::{Audit, AuditedObject, Options, Report, Verdict, Violation},
     error::Error,
-    target::{ManifestUse, Target},
+    target::{Location, ManifestUse, Target},
 };

@@ -1,14 +1,15 @@
 //! What a question is about: a cluster, or manifests in its place.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
-use reeve_contract::{KUBERNETES, ObjectRef};
-use reeve_core::Object;
+use reeve_contract::{Kind, ObjectRef};
+use reeve_core::{Object, defaults};
 use reeve_engine::Sources;
 use reeve_formats::{Manifest, Names};
-use reeve_sources::{Kubernetes, ResourceType, Resources, StaticSource};
+use reeve_sources::{Kubernetes, ResourceType, Resources, StaticSource, fold_string_data};
+use serde_json::Value;
 
-use crate::error::Error;
+use crate::{error::Error, spelling};
 
 pub struct Target {
     pub sources: Sources,
@@ -21,18 +22,30 @@ pub struct Target {
 }
 
 pub(crate) struct ManifestObject {
-    /// `FILE:LINE`.
-    pub location: String,
+    pub location: Location,
     pub target: ObjectRef,
     pub resource: ResourceType,
     pub object: Object,
 }
 
+/// Where a manifest starts. It displays as `FILE:LINE`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
 /// What the manifests stand for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ManifestUse {
-    /// Each is looked at by itself, so two of them may be versions of one object.
-    Separately,
+    /// Requests to create them. Each has the API server's defaults, and two may be versions of one object.
+    AsRequests,
     Together,
     /// A cluster that holds them, where each has a UID.
     AsStored,
@@ -50,27 +63,37 @@ impl Target {
         manifest_use: ManifestUse,
         note: impl Fn(String),
     ) -> Result<Self, Error> {
+        let mut target = Self::of_servers(Sources::new(), None);
+        target.sources = StaticSource::in_place_of_a_cluster(target.read(paths, namespace, manifest_use)?);
+        for ManifestObject { location, resource, .. } in &target.manifests {
+            if let Some(misspelling) = spelling::check(resource, &target.resources, &[]) {
+                note(format!("{location}: {misspelling}"));
+            }
+        }
+        Ok(target)
+    }
+
+    /// Takes in the manifests at these paths, and returns them by name.
+    pub(crate) fn read(
+        &mut self,
+        paths: &[PathBuf],
+        namespace: &str,
+        manifest_use: ManifestUse,
+    ) -> Result<BTreeMap<ObjectRef, Object>, Error> {
         let read = paths.iter().map(|path| reeve_formats::manifests_at(path, Names::Generated));
-        let read = read.collect::<Result<Vec<_>, _>>()?.concat();
+        let mut read = read.collect::<Result<Vec<_>, _>>()?.concat();
         if read.is_empty() {
             return Err(Error::NoManifests(paths[0].clone()));
         }
-        let resources = Resources::offline(read.iter().map(|(_, manifest)| manifest));
-        let mut manifests = Vec::new();
-        for (file, manifest) in read {
-            let located = locate(&file, manifest, &resources, namespace, manifest_use)?;
-            if resources.seems_misspelt(&located.resource) {
-                let kind = located.target.kind.qualified();
-                note(format!("{}: {kind} is not a known kind, so plugins may pass it over", located.location));
-            }
-            manifests.push(located);
+        self.resources.0.extend(Resources::offline(read.iter().map(|(_, manifest)| manifest)).0);
+        if manifest_use == ManifestUse::AsRequests {
+            let schemas = read.iter().flat_map(|(_, manifest)| schemas_in(manifest)).collect();
+            read.iter_mut().for_each(|(_, manifest)| fill_in_defaults(manifest, &schemas));
         }
-        let mut sources = Sources::new();
-        sources.insert(
-            KUBERNETES.into(),
-            Arc::new(StaticSource(by_name(&manifests, manifest_use == ManifestUse::Separately)?)),
-        );
-        Ok(Self { resources, manifests, ..Self::of_servers(sources, None) })
+        for (file, manifest) in read {
+            self.manifests.push(locate(file, manifest, &self.resources, namespace, manifest_use)?);
+        }
+        by_name(&self.manifests, manifest_use == ManifestUse::AsRequests)
     }
 
     /// Asks the cluster, if there is one, which kinds it has.
@@ -86,8 +109,31 @@ impl Target {
     }
 }
 
+/// By group, version and kind.
+type Schemas = BTreeMap<[String; 3], Value>;
+
+/// Those of a CustomResourceDefinition's versions.
+fn schemas_in(manifest: &Manifest) -> Schemas {
+    let Some(ResourceType { group, kind, .. }) = Resources::defined_by(manifest) else { return Schemas::new() };
+    let schema = |version: &Value| {
+        let name = version["name"].as_str().unwrap_or_default();
+        ([group.clone(), name.to_owned(), kind.clone()], version["schema"]["openAPIV3Schema"].clone())
+    };
+    manifest.value["spec"]["versions"].as_array().into_iter().flatten().map(schema).collect()
+}
+
+fn fill_in_defaults(manifest: &mut Manifest, schemas: &Schemas) {
+    if let Some(schema) = schemas.get(&[manifest.group(), manifest.version(), manifest.kind()].map(str::to_owned)) {
+        defaults::apply_schema(&mut manifest.value, schema);
+    }
+    if (manifest.group(), manifest.kind()) == ("", "Secret") {
+        fold_string_data(&Kind::SECRET, &mut manifest.value);
+    }
+    defaults::apply(&mut manifest.value);
+}
+
 fn locate(
-    file: &str,
+    file: String,
     mut manifest: Manifest,
     resources: &Resources,
     default_namespace: &str,
@@ -108,8 +154,8 @@ fn locate(
             metadata.entry("uid").or_insert_with(|| synthetic_uid(&target).into());
         }
     }
-    let location = format!("{file}:{}", manifest.line);
-    let object = Object::new(manifest.value).map_err(|cause| Error::Unnamed(location.clone(), cause))?;
+    let location = Location { file, line: manifest.line };
+    let object = Object::new(manifest.value).map_err(|cause| Error::Unnamed(location.to_string(), cause))?;
     Ok(ManifestObject { object, location, target, resource })
 }
 
@@ -126,9 +172,9 @@ fn by_name(manifests: &[ManifestObject], last_wins: bool) -> Result<BTreeMap<Obj
             objects.insert(&one.target, one).filter(|earlier| !last_wins && earlier.object != one.object)
         {
             return Err(Error::Duplicate {
-                location: one.location.clone(),
+                location: one.location.to_string(),
                 object: one.target.to_string(),
-                earlier: earlier.location.clone(),
+                earlier: earlier.location.to_string(),
             });
         }
     }

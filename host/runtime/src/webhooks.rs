@@ -176,13 +176,11 @@ pub fn address(settings: &Settings, bound: Option<SocketAddr>) -> Result<Address
 
 /// Reeve's own namespace is always among them, since its pods could otherwise not be created while it is down.
 fn exempt_namespaces(settings: &Settings, address: &Address) -> Vec<String> {
-    let system = (settings.exempt_kube_system != Some(false)).then(|| "kube-system".to_owned());
     let own = match address {
         Address::Service { namespace, .. } => Some(namespace.clone()),
         Address::Url(_) => pod_namespace(),
     };
-    let given = settings.exempt_namespaces.iter().flatten().filter(|name| !name.is_empty()).cloned();
-    BTreeSet::from_iter(given.chain(system).chain(own)).into_iter().collect()
+    BTreeSet::from_iter(settings.exempt_namespaces().into_iter().chain(own)).into_iter().collect()
 }
 
 #[cfg(test)]

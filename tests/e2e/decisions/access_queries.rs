@@ -202,6 +202,7 @@ async fn input_that_cannot_be_used_gives_its_cause_and_no_answer() {
     engine.write("empty.yaml", "# nothing\n").unwrap();
     engine.write("broken/a.wasm", &judge::module('1')[..5000]).unwrap();
     for command in COMMANDS {
+        let (code, cause) = if command == "audit" { (1, "can't read the cluster") } else { (2, "cannot be used with") };
         for (flags, code, cause) in [
             ("-f absent.yaml", 2, "absent.yaml: No such file"),
             ("-f rbac.yaml -f bad.yaml", 2, "bad.yaml:4"),
@@ -209,7 +210,7 @@ async fn input_that_cannot_be_used_gives_its_cause_and_no_answer() {
             ("-o table", 2, "there is no kubeconfig"),
             ("--kubeconfig absent", 2, "absent"),
             ("--kubeconfig unreachable", 1, "can't read the cluster"),
-            ("-f rbac.yaml --kubeconfig unreachable", 2, "cannot be used with"),
+            ("-f rbac.yaml --kubeconfig unreachable", code, cause),
             ("-f rbac.yaml --plugins absent", 2, "absent"),
             ("-f rbac.yaml --plugins policies", 2, "no plugin in policies"),
             ("-f rbac.yaml --plugins broken", 1, "broken/a.wasm"),

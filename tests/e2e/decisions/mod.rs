@@ -2,7 +2,6 @@
 
 mod access_queries;
 mod api_server;
-mod audit;
 mod bootstrap;
 mod callers;
 mod combining;

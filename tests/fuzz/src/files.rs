@@ -3,6 +3,7 @@
 use reeve_cases::{CaseFile, Recording};
 use reeve_core::{Exemption, Object};
 use reeve_engine::PluginConfig;
+use reeve_suites::gator::Suite;
 
 pub(crate) fn run(bytes: &[u8]) {
     let manifests = reeve_formats::manifests("file", bytes);
@@ -13,11 +14,13 @@ pub(crate) fn run(bytes: &[u8]) {
         if let Ok(exemption) = Object::new(manifest.value.clone()).map(|object| Exemption::parse(&object)) {
             drop(exemption.map(|exemption| exemption.expires_at_ms()).map_err(|error| error.to_string()));
         }
+        reeve_core::defaults::apply(&mut manifest.value.clone());
     }
     let errors = [
         manifests.err().map(|error| error.to_string()),
         PluginConfig::parse("file", bytes, &["/reeve/".into()]).err().map(|error| error.to_string()),
         CaseFile::parse("file", bytes).err().map(|error| error.to_string()),
+        Suite::parse("file", bytes).err().map(|error| error.to_string()),
         Recording::parse("file", bytes).map(|recording| recording.title()).err().map(|error| error.to_string()),
     ];
     errors.iter().flatten().for_each(|error| assert!(error.starts_with("file"), "it names no file: {error}"));

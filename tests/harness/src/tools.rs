@@ -17,6 +17,7 @@ const FOLDERS: &[&str] = &[
     "opa/bin",
     "promtool/bin",
     "rclone/bin",
+    "sarif/bin",
 ];
 
 /// Looks for a program such as `helm`, `cosign` or `kubelet` in Reeve's cache, which has the versions that the

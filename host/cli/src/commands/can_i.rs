@@ -2,7 +2,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reeve_formats::Escaped;
-use reeve_sandbox::Hook;
 use serde_json::json;
 
 use crate::{
@@ -29,7 +28,7 @@ pub(crate) struct CanI {
 
 impl CanI {
     pub(crate) async fn run(self) -> Result<ExitCode> {
-        let (target, plugins) = self.target.open(Hook::Authorize, "default").await?;
+        let (target, plugins) = self.target.authorizers().await?;
         let authorizers = self.access.authorizers(&target, plugins.decisions());
         let answer = authorizers.can_i(self.access.question(&target)?, &target, self.user, self.groups, note).await?;
         let text = format!("{} - {}\n", if answer.allowed { "yes" } else { "no" }, Escaped(&answer.reason));

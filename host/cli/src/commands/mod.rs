@@ -16,6 +16,7 @@ mod rbac;
 mod replay;
 mod run;
 mod status;
+mod test;
 mod who_can;
 mod why;
 
@@ -55,8 +56,10 @@ enum Command {
     CanI(can_i::CanI),
     /// List the users and groups that the authorizing plugins allow to do something
     WhoCan(who_can::WhoCan),
-    /// Run the admission plugins over what exists, or over files, and list the violations
+    /// Check manifests, or what a cluster holds, against the admission plugins, and list the violations
     Audit(audit::Audit),
+    /// Run gator's suites and plugins' cases
+    Test(test::Test),
     /// Print the configuration that makes an API server ask Reeve to authorize
     AuthorizationConfig(authorization_config::AuthorizationConfig),
     /// Print the Kubernetes RBAC that the plugins' grants need
@@ -103,6 +106,7 @@ impl Command {
             Self::CanI(command) => return command.run().await,
             Self::WhoCan(command) => command.run().await?,
             Self::Audit(command) => return command.run().await,
+            Self::Test(command) => return command.run().await,
             Self::AuthorizationConfig(command) => command.run().await?,
             Self::Rbac(command) => tokio::task::block_in_place(|| command.run())?,
             Self::Completions(command) => command.run()?,

@@ -1,5 +1,4 @@
 use anyhow::Result;
-use reeve_sandbox::Hook;
 
 use crate::{
     flags::{access::AccessFlags, target::TargetFlags},
@@ -18,7 +17,7 @@ pub(crate) struct WhoCan {
 
 impl WhoCan {
     pub(crate) async fn run(self) -> Result<()> {
-        let (target, plugins) = self.target.open(Hook::Authorize, "default").await?;
+        let (target, plugins) = self.target.authorizers().await?;
         let authorizers = self.access.authorizers(&target, plugins.decisions());
         let allowed = authorizers.who_can(&self.access.question(&target)?, note).await?;
         let rows = allowed.iter().map(|one| [one.kind.into(), one.name.clone(), one.reason.clone()]);

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use reeve_engine::OfflineEngine;
-use reeve_queries::{ManifestUse, Target};
+use reeve_engine::{OfflineEngine, Sources};
+use reeve_queries::{Audit, ManifestUse, Target};
 use reeve_runtime::settings::{ConfigFile, Settings, user_cache};
 use reeve_sandbox::Hook;
 use reeve_sources::Files;
@@ -26,7 +26,7 @@ pub(crate) struct TargetFlags {
     /// The etcd cluster; its other settings come from reeve.yaml and REEVE_ETCD_* variables
     #[arg(long, value_name = "URL")]
     etcd: Option<String>,
-    /// The plugins to ask [default: plugins, or else the bundled kube-rbac or pod-security]
+    /// The plugins to ask [default: plugins, or else the bundled kube-rbac]
     #[arg(long, value_name = "DIR")]
     plugins: Option<PathBuf>,
     /// The source `files` [default: policies; offline, none]
@@ -57,11 +57,7 @@ impl TargetFlags {
         manifest_use: ManifestUse,
     ) -> Result<Target> {
         if self.files.is_empty() {
-            let configured = reeve_runtime::open_sources(settings, None, None).await?;
-            let cluster = configured.cluster();
-            let is_enough = cluster.is_some() || (manifest_use == ManifestUse::AsStored && configured.etcd.is_some());
-            ensure!(is_enough, UsageError("there is no kubeconfig; give --kubeconfig, or -f to work offline".into()));
-            return Ok(Target::of_servers(configured.sources, cluster));
+            return servers(settings, manifest_use).await;
         }
         let mut target = Target::of_files(&self.files, namespace, manifest_use, note)?;
         if let Some(folder) = self.policies.clone() {
@@ -70,26 +66,51 @@ impl TargetFlags {
         Ok(target)
     }
 
-    /// Loads the plugins that decide with this hook.
-    pub(crate) async fn open(self, hook: Hook, namespace: &str) -> Result<(Target, OfflineEngine)> {
-        let (settings, chosen_plugins) = (self.settings()?, self.plugins.is_some());
-        let manifest_use = if hook == Hook::Admit { ManifestUse::Separately } else { ManifestUse::Together };
-        let mut target = self.target(&settings, namespace, manifest_use).await?;
+    pub(crate) fn names_plugins(&self) -> bool {
+        self.plugins.is_some()
+    }
+
+    /// Only a flag brings a cluster into a check of files, so that the check is the same on every machine.
+    pub(crate) fn is_offline(&self) -> bool {
+        !self.files.is_empty() && self.kubeconfig.is_none() && self.context.is_none()
+    }
+
+    pub(crate) async fn audit(&self, settings: &Settings, namespace: Option<String>) -> Result<Audit> {
+        let mut target = Target::of_servers(Sources::new(), None);
+        if !self.is_offline() {
+            target = servers(settings, ManifestUse::AsRequests).await?;
+        } else if let Some(folder) =
+            settings.policies.clone().or(Some("policies".into()).filter(|it: &PathBuf| it.exists()))
+        {
+            target.sources.insert("files".into(), Arc::new(Files::new(folder, None)));
+        }
+        Ok(Audit::open(target, &self.files, namespace).await?)
+    }
+
+    /// Loads the plugins that authorize.
+    pub(crate) async fn authorizers(self) -> Result<(Target, OfflineEngine)> {
+        let settings = self.settings()?;
+        let mut target = self.target(&settings, "default", ManifestUse::Together).await?;
         target.discover().await?;
 
         let mut engine = OfflineEngine::new(settings.environment(target.sources.clone(), user_cache())?);
-        if chosen_plugins || settings.plugins().is_dir() {
-            engine.start_all(&settings.directory(settings.plugins()).plugins()?, hook).await?;
+        if settings.plugins().is_dir() {
+            engine.start_all(&settings.directory(settings.plugins()).plugins()?, Hook::Authorize).await?;
         }
         if engine.is_empty() {
-            ensure!(
-                !chosen_plugins,
-                UsageError(format!("no plugin in {} has the `{hook}` hook", settings.plugins().display()))
-            );
-            let plugin = if hook == Hook::Admit { &bundled::POD_SECURITY } else { &bundled::KUBE_RBAC };
-            engine.start_one(&plugin.files(), &[], hook).await?;
+            let none = format!("no plugin in {} has the `authorize` hook", settings.plugins().display());
+            ensure!(!self.names_plugins(), UsageError(none));
+            engine.start_one(&bundled::KUBE_RBAC.files(), &[], Hook::Authorize).await?;
         }
         engine.problems().await.iter().for_each(note);
         Ok((target, engine))
     }
+}
+
+async fn servers(settings: &Settings, manifest_use: ManifestUse) -> Result<Target> {
+    let configured = reeve_runtime::open_sources(settings, None, None).await?;
+    let cluster = configured.cluster();
+    let is_enough = cluster.is_some() || (manifest_use == ManifestUse::AsStored && configured.etcd.is_some());
+    ensure!(is_enough, UsageError("there is no kubeconfig; give --kubeconfig, or -f to work offline".into()));
+    Ok(Target::of_servers(configured.sources, cluster))
 }

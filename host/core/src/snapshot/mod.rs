@@ -3,6 +3,7 @@
 //! Here are the rules that hold whatever a hook returns: what it may not see is masked, and a call
 //! that could not read what it asked for, or oversteps its grant, allows nothing.
 
+mod dependence;
 mod overlay;
 #[cfg(test)]
 mod tests;

@@ -93,7 +93,7 @@ impl Decider {
         self.published.lag() > self.stale_after
     }
 
-    pub(super) fn snapshot(&self) -> Arc<Snapshot> {
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         self.published.snapshot.load_full()
     }
 

@@ -1,5 +1,6 @@
 //! Plugins loaded for one command. They may see their sources, and never write.
 
+mod admission;
 mod plan;
 
 use std::{sync::Arc, time::Duration};
@@ -9,7 +10,10 @@ use reeve_contract::KUBERNETES;
 use reeve_core::{Handover, Readiness};
 use reeve_sandbox::Hook;
 
-pub use self::plan::Plan;
+pub use self::{
+    admission::{Admitter, ExtraGrant},
+    plan::Plan,
+};
 use crate::{
     Decisions, Environment, LoadPhase, Loaded, Mode, Orderers, PluginConfig, PluginFiles, Refusal,
     decide::ChainEntry,
@@ -146,8 +150,14 @@ impl OfflineEngine {
         for (name, version) in &self.versions {
             let mut reports = version.worker.report.clone();
             drop(tokio::time::timeout(UNITS_TIMEOUT, reports.wait_for(|report| report.progress.pending == 0)).await);
-            problems.extend(reports.borrow().progress.problems.iter().map(|problem| format!("{name}: {problem}")));
+            let report = reports.borrow();
+            // The progress has only the first few.
+            let mut own = report.progress.problems.clone();
+            let of_policies = report.policy_problems.iter().map(|(object, why)| format!("{object}: {why}"));
+            own.extend(of_policies.filter(|problem| !report.progress.problems.contains(problem)));
+            problems.extend(own.iter().map(|problem| format!("{name}: {problem}")));
         }
+        problems.extend(self.decisions().exemptions().problems());
         problems
     }
 }

@@ -48,6 +48,12 @@ impl Settings {
         Some(self.network_namespaces.as_ref()?.iter().filter(|name| !name.is_empty()).cloned().collect())
     }
 
+    /// The namespaces whose writes are never sent for admission, besides Reeve's own.
+    pub fn exempt_namespaces(&self) -> BTreeSet<String> {
+        let system = (self.exempt_kube_system != Some(false)).then(|| "kube-system".to_owned());
+        self.exempt_namespaces.iter().flatten().filter(|name| !name.is_empty()).cloned().chain(system).collect()
+    }
+
     pub fn own_webhook_token_file(&self) -> PathBuf {
         self.state().join("tls/webhook.token")
     }

@@ -115,14 +115,6 @@ impl Resources {
         })
     }
 
-    /// Whether the kind is unknown, and its group is built in or one that no CRD can have, for want of a dot.
-    pub fn seems_misspelt(&self, ResourceType { group, kind, .. }: &ResourceType) -> bool {
-        let is_built_in =
-            BUILT_IN.iter().any(|(known, _)| known.split_once('/').is_some_and(|(known, _)| known == group));
-        (is_built_in || !group.contains('.'))
-            && !self.0.iter().any(|known| known.group == *group && known.kind == *kind)
-    }
-
     /// A kind that is not known is taken to be in a namespace if its manifest names one.
     pub fn of(&self, manifest: &Manifest) -> ResourceType {
         let guessed = guess(

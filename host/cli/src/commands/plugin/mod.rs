@@ -1,4 +1,5 @@
 mod build;
+pub(super) mod cases;
 pub(super) mod files;
 mod grant;
 mod grant_manifest;

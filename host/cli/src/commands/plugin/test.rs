@@ -7,13 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use reeve_cases::{CaseFile, Fault, Miss, Runner};
+use reeve_cases::{Fault, Runner};
 use reeve_engine::{Paths, PluginFiles};
 use reeve_formats::{Escaped, read_small};
 use reeve_runtime::settings::{Settings, user_cache};
 
 use super::{
     build::build,
+    cases::{File, explain},
     files,
     project::{Folder, shown},
 };
@@ -35,13 +36,6 @@ pub(crate) struct Test {
     /// Test this module, and build nothing
     #[arg(long, value_name = "FILE")]
     module: Option<String>,
-}
-
-struct File {
-    path: PathBuf,
-    name: String,
-    bytes: Vec<u8>,
-    parsed: CaseFile,
 }
 
 #[derive(Default)]
@@ -98,7 +92,8 @@ impl Test {
             *count += 1;
             let mut report = format!("{label} {}\n", Escaped(&case.name));
             for miss in misses {
-                explain(file, position, &miss, &mut report)?;
+                write!(report, "  {}:{}: ", Escaped(&file.name), file.line_of(position, miss.step))?;
+                explain(&miss, &mut report)?;
                 if let (true, Fault::Differs { actual, .. }) = (is_updated, miss.fault) {
                     expectations.push((position, miss.step, *actual));
                 }
@@ -115,23 +110,6 @@ impl Test {
     }
 }
 
-fn explain(file: &File, case: usize, Miss { step, fault, logs }: &Miss, report: &mut String) -> std::fmt::Result {
-    let line = reeve_formats::line_of(&file.bytes, &CaseFile::path(case, *step)).unwrap_or(1);
-    write!(report, "  {}:{line}: ", Escaped(&file.name))?;
-    match fault {
-        Fault::Broken(why) => writeln!(report, "{}", Escaped(&why.to_string()))?,
-        Fault::Differs { diff, .. } => {
-            writeln!(report, "- expected, + found")?;
-            diff.lines().try_for_each(|line| writeln!(report, "    {}", Escaped(line)))?;
-        }
-    }
-    for (level, message) in logs {
-        writeln!(report, "    it logged, at {}:", format!("{level:?}").to_lowercase())?;
-        message.lines().try_for_each(|line| writeln!(report, "      {}", Escaped(line)))?;
-    }
-    Ok(())
-}
-
 fn read_cases(folder: &Path) -> Result<Vec<File>> {
     let mut paths = Vec::new();
     match find_cases(folder, &mut paths) {
@@ -141,13 +119,7 @@ fn read_cases(folder: &Path) -> Result<Vec<File>> {
         _ => ensure!(!paths.is_empty(), "there are no cases; put them in {}", folder.join("NAME.yaml").display()),
     }
     paths.sort();
-    let read = |path: PathBuf| {
-        let name = path.display().to_string();
-        let bytes = read_small(&path).with_context(|| format!("can't read {name}"))?;
-        let parsed = CaseFile::parse(&name, &bytes)?;
-        Ok(File { path, name, bytes, parsed })
-    };
-    paths.into_iter().map(read).collect()
+    paths.into_iter().map(File::read).collect()
 }
 
 fn find_cases(folder: &Path, found: &mut Vec<PathBuf>) -> std::io::Result<()> {

@@ -1,0 +1,81 @@
+//! Starts admission plugins for a command that judges files, which the plugins may then read whatever their grants.
+
+use std::sync::Arc;
+
+use reeve_contract::{KUBERNETES, ObjectRef, Right};
+use reeve_core::{Rule, Snapshot};
+use reeve_sandbox::Hook;
+
+use super::OfflineEngine;
+use crate::{Described, Loaded, Mode, PluginFiles, Refusal};
+
+/// The sources that hold a command's files.
+const SOURCES: [&str; 3] = [KUBERNETES, "files", "manifests"];
+
+/// What a plugin may do to every kind, besides what its config grants. Secrets stay masked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExtraGrant {
+    Nothing,
+    Read,
+    ReadAndMutate,
+}
+
+/// A plugin that has started, and admits.
+pub struct Admitter {
+    pub name: Arc<str>,
+    pub mode: Mode,
+    /// Its `match` reads the labels of namespaces.
+    pub selects_namespaces: bool,
+    /// Its rights there include the rules that follow its policies.
+    pub snapshot: Arc<Snapshot>,
+}
+
+impl OfflineEngine {
+    /// Like [`OfflineEngine::start_all`]. A plugin that its own grant would refuse is still refused.
+    pub async fn start_admitting(&mut self, plugins: &[(PluginFiles, ExtraGrant)]) -> Result<(), Refusal> {
+        let mut all = Vec::new();
+        for (files, extra) in plugins {
+            all.extend(self.load_unless_off(files).await?.map(|loaded| (loaded, *extra)));
+        }
+        for (loaded, extra) in all {
+            self.start_loaded(loaded, extra).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts an admission plugin that is already compiled, so that many engines can share one module.
+    pub async fn start_loaded(&mut self, loaded: Loaded, extra: ExtraGrant) -> Result<(), Refusal> {
+        let verbs: &[Right] = match extra {
+            ExtraGrant::Nothing => return self.start(loaded, Hook::Admit).await,
+            ExtraGrant::Read => &[Right::Read],
+            ExtraGrant::ReadAndMutate => &[Right::Read, Right::Mutate],
+        };
+        let Loaded { paths, mut spec, plugin, description, .. } = loaded;
+        spec.config.grant.objects.extend(SOURCES.map(|source| Rule {
+            source: source.into(),
+            kinds: vec!["*".into()],
+            verbs: verbs.iter().copied().collect(),
+            namespaces: None,
+            prefixes: None,
+        }));
+        self.start(Described { paths, spec, plugin, description }.check_grant()?, Hook::Admit).await
+    }
+
+    /// In name order.
+    pub fn admitters(&self) -> Vec<Admitter> {
+        let deciders = self.versions.iter().filter_map(|(_, version)| version.decider.as_ref());
+        let mut admitters = Vec::from_iter(deciders.map(|decider| Admitter {
+            name: decider.name.clone(),
+            mode: decider.mode,
+            selects_namespaces: decider.scope.rules.selects_namespaces(),
+            snapshot: decider.snapshot(),
+        }));
+        admitters.sort_by(|a, b| a.name.cmp(&b.name));
+        admitters
+    }
+
+    /// What is wrong with each policy object, such as a template that doesn't compile.
+    pub fn policy_problems(&self) -> Vec<(ObjectRef, String)> {
+        self.versions.iter().flat_map(|(_, version)| version.worker.report.borrow().policy_problems.clone()).collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! Judges each manifest as the cluster would judge a request to create it.
+
+use reeve_contract::{Admits, ObjectRef, Subject};
+use reeve_engine::{Asked, Judged, JudgedAs, audit::resource_of};
+use reeve_sources::ResourceType;
+
+use super::{
+    AuditedObject, Judges, Report, Verdict,
+    replacing::{self, Calls},
+};
+use crate::{Error, Target, spelling, target::ManifestObject};
+
+pub(super) async fn check(
+    target: &Target,
+    namespace: Option<&str>,
+    judges: &Judges,
+    subject: &Subject,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let is_chosen = |object: &ObjectRef| namespace.is_none_or(|only| ["", only].contains(&&*object.namespace));
+    let (mut objects, mut calls) = (Vec::new(), Calls::new());
+    for manifest in &target.manifests {
+        let mut audited = AuditedObject::new(manifest.target.clone(), Some(manifest.location.clone()));
+        if is_chosen(&manifest.target) {
+            for Asked { plugin, reads, .. } in judge(manifest, target, judges, subject, &mut audited)? {
+                calls.entry(plugin).or_default().insert(reads);
+            }
+        }
+        objects.push(audited);
+    }
+    // The policies read the manifests of other namespaces too.
+    for (manifest, mut audited) in target.manifests.iter().zip(objects) {
+        if let Some(change) = replacing::check(manifest, target.cluster.as_deref(), &judges.plugins, &calls).await {
+            audited.remark("policy-input", Verdict::Warn, &change);
+        }
+        if is_chosen(&manifest.target) || !audited.violations.is_empty() {
+            report.objects.push(audited);
+        } else {
+            report.left_out += 1;
+        }
+    }
+    Ok(())
+}
+
+fn judge(
+    manifest: &ManifestObject,
+    target: &Target,
+    Judges { chain, rules, .. }: &Judges,
+    subject: &Subject,
+    audited: &mut AuditedObject,
+) -> Result<Vec<Asked>, Error> {
+    let found = spelling::with_named_plural(&manifest.resource, &target.resources, rules);
+    let judgement = chain.judge(&Judged {
+        target: &manifest.target,
+        resource: &resource_of(&found),
+        object: manifest.object.body(),
+        origin: JudgedAs::Manifest(subject),
+        only: None,
+    })?;
+    judgement.findings.into_iter().for_each(|finding| audited.add(finding));
+    if let Some(misspelling) = spelling::check(&found, &target.resources, rules) {
+        let verdict = if misspelling.is_certain { Verdict::Failed } else { Verdict::Warn };
+        audited.remark("unknown-kind", verdict, &misspelling.to_string());
+    } else if let Some(version) = version_asked_for(&found, rules).filter(|_| !audited.is_judged) {
+        let reason =
+            format!("policies judge this kind in {version}, and only a cluster can convert it; write it in {version}");
+        audited.remark("other-version", Verdict::Warn, &reason);
+    }
+    Ok(judgement.asked)
+}
+
+/// The version in which rules name this resource, if none names it in its own.
+fn version_asked_for<'a>(found: &ResourceType, rules: &'a [Admits]) -> Option<&'a str> {
+    let is_named_in = |version: &str, rule| {
+        resource_of(&ResourceType { version: version.into(), ..found.clone() }).is_named_by(rule, "CREATE", "")
+    };
+    if rules.iter().any(|rule| is_named_in(&found.version, rule)) {
+        return None;
+    }
+    let names_it = |rule: &&'a Admits| rule.resources.contains(&found.plural) && is_named_in(&rule.version, rule);
+    rules.iter().find(names_it).map(|rule| &*rule.version)
+}

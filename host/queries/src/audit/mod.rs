@@ -1,0 +1,92 @@
+//! Runs the admission plugins over manifests, or over the objects that a cluster holds.
+
+mod cluster_view;
+mod manifests;
+mod replacing;
+mod report;
+mod stored;
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use reeve_contract::{Admits, KUBERNETES, Kind};
+use reeve_engine::{Admitter, OfflineEngine, PolicyChain, Sources};
+use reeve_sources::StaticSource;
+
+use self::cluster_view::ClusterView;
+pub use self::report::{AuditedObject, Report, Verdict, Violation};
+use crate::{Error, ManifestUse, Target, access::impersonated};
+
+/// What is audited: manifests, a cluster, or manifests that are about to be applied to a cluster.
+pub struct Audit {
+    target: Target,
+    view: Option<Arc<ClusterView>>,
+    namespace: Option<String>,
+}
+
+pub struct Options {
+    /// Who creates the manifests.
+    pub user: String,
+    pub groups: Vec<String>,
+    /// The API server doesn't ask Reeve about these, so nothing in them is refused.
+    pub exempt_namespaces: BTreeSet<String>,
+}
+
+/// The plugins, as one audit asks them.
+struct Judges {
+    chain: Arc<PolicyChain>,
+    plugins: Vec<Admitter>,
+    rules: Vec<Admits>,
+}
+
+impl Audit {
+    /// The target must have a cluster unless there are `files`. Given a namespace, objects of others are left out.
+    pub async fn open(mut target: Target, files: &[PathBuf], namespace: Option<String>) -> Result<Self, Error> {
+        target.discover().await?;
+        let objects = match files {
+            [] => Default::default(),
+            files => target.read(files, namespace.as_deref().unwrap_or("default"), ManifestUse::AsRequests)?,
+        };
+        let Some(cluster) = target.cluster.clone() else {
+            target.sources.extend(StaticSource::in_place_of_a_cluster(objects));
+            return Ok(Self { target, view: None, namespace });
+        };
+        let view = Arc::new(ClusterView::new(cluster, objects, namespace.as_deref()));
+        target.sources.insert(KUBERNETES.into(), view.clone());
+        Ok(Self { target, view: Some(view), namespace })
+    }
+
+    /// What the plugins are to read.
+    pub fn sources(&self) -> Sources {
+        self.target.sources.clone()
+    }
+
+    pub async fn run(&self, engine: &OfflineEngine, options: &Options) -> Result<Report, Error> {
+        let plugins = engine.admitters();
+        let rules = plugins.iter().flat_map(|plugin| plugin.snapshot.rights().decisions().admission_rules(KUBERNETES));
+        let judges = Judges { chain: engine.decisions().chain(), rules: rules.cloned().collect(), plugins };
+        if judges.rules.is_empty() {
+            return Err(Error::NoPolicies);
+        }
+        let mut report = Report {
+            plugins: judges.plugins.iter().map(|it| (it.name.clone(), it.mode)).collect(),
+            ..Report::default()
+        };
+        match &self.target.cluster {
+            Some(cluster) if self.target.manifests.is_empty() => {
+                stored::check(cluster, &self.target, self.namespace.as_deref(), &judges, &mut report).await?;
+            }
+            _ => {
+                let subject = impersonated(options.user.clone(), options.groups.clone());
+                manifests::check(&self.target, self.namespace.as_deref(), &judges, &subject, &mut report).await?;
+            }
+        }
+        for AuditedObject { target, violations, .. } in &mut report.objects {
+            let namespace = if target.kind == Kind::NAMESPACE { &target.name } else { &target.namespace };
+            if options.exempt_namespaces.contains(namespace) {
+                violations.iter_mut().filter(|it| it.mode.is_some()).for_each(|it| it.enforced = false);
+            }
+        }
+        report.problems.extend(self.view.iter().flat_map(|view| view.partial_lists()));
+        Ok(report)
+    }
+}

@@ -1,0 +1,113 @@
+//! Judges the objects that a cluster holds, and lists each violation once, as the reports do.
+
+use std::collections::{BTreeMap, HashMap};
+
+use reeve_contract::{Code, Detail, ObjectRef};
+use reeve_core::{
+    Collection,
+    workload::{self, ControllerRef},
+};
+use reeve_engine::{
+    Finding, Judged, JudgedAs,
+    audit::{audited_types, is_history, listed_once, resource_of},
+};
+use reeve_sources::{Kubernetes, ResourceType};
+
+use super::{AuditedObject, Judges, Report};
+use crate::{Error, Target};
+
+/// What is kept of an object once it is judged.
+struct Record {
+    uid: String,
+    controller: Option<ControllerRef>,
+    /// None if it was not judged.
+    findings: Option<Vec<Finding>>,
+}
+
+type Records = HashMap<ObjectRef, Record>;
+
+pub(super) async fn check(
+    cluster: &Kubernetes,
+    target: &Target,
+    namespace: Option<&str>,
+    Judges { chain, rules, .. }: &Judges,
+    report: &mut Report,
+) -> Result<(), Error> {
+    // A kind that could not be checked must not look clean.
+    let is_ruled = |group: &str| rules.iter().any(|rule| rule.group == "*" || rule.group == group);
+    if let Some((group, why)) = target.unknown_groups.iter().find(|(group, _)| is_ruled(group)) {
+        return Err(Error::UnknownGroup { group: group.clone(), why: why.clone() });
+    }
+    let mut types = audited_types(rules, &target.resources.0);
+    types.retain(|found| found.namespaced || namespace.is_none());
+    let (mut records, mut forbidden) = (Records::new(), Vec::new());
+    for found in &types {
+        let kind = found.to_kind();
+        let objects = match cluster.list_once(&collection(found), namespace).await {
+            Ok(objects) => objects.unwrap_or_default(),
+            // Even a namespace's administrator may not list every kind in it.
+            Err(failure)
+                if failure.code == Code::Refused && namespace.is_some() && forbidden.len() + 1 < types.len() =>
+            {
+                forbidden.push(kind.qualified());
+                continue;
+            }
+            Err(failure) => return Err(Error::List { kind: kind.to_string(), why: failure.message }),
+        };
+        for object in objects {
+            let (target, value) = (object.name().reference(&kind), object.value());
+            let judged = Judged {
+                target: &target,
+                resource: &resource_of(found),
+                object: object.body(),
+                origin: JudgedAs::Stored,
+                only: None,
+            };
+            let findings = if is_history(&kind, &value) { None } else { Some(chain.judge(&judged)?.findings) };
+            let (uid, controller) = (object.meta().uid, workload::controller_of(&kind, &value));
+            records.insert(target, Record { uid, controller, findings });
+        }
+    }
+    if !forbidden.is_empty() {
+        report.problems.push(format!("you may not list {}, so those were not checked", forbidden.join(", ")));
+    }
+    report.objects = by_workload(records);
+    Ok(())
+}
+
+fn collection(found: &ResourceType) -> Collection {
+    Collection {
+        kind: found.to_kind(),
+        version: Some(found.version.clone()),
+        prefix: String::new(),
+        detail: Detail::Whole,
+    }
+}
+
+/// The top-level workload above an object, and how many levels up that is.
+fn top_of<'a>(mut target: &'a ObjectRef, records: &'a Records) -> (&'a ObjectRef, usize) {
+    let mut depth = 0;
+    while let Some(ControllerRef { owner, uid }) = &records[target].controller
+        && records.get(owner).is_some_and(|record| record.uid == *uid)
+    {
+        (target, depth) = (owner, depth + 1);
+    }
+    (target, depth)
+}
+
+fn by_workload(records: Records) -> Vec<AuditedObject> {
+    let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (target, record) in &records {
+        if let Some(findings) = &record.findings {
+            let (top, depth) = top_of(target, &records);
+            groups.entry(top).or_default().insert((depth, target), findings);
+        }
+    }
+    let audited = |(top, members): (&ObjectRef, BTreeMap<_, &Vec<Finding>>)| {
+        let mut audited = AuditedObject::new(top.clone(), None);
+        let key = |it: &&Finding| (it.plugin.clone(), it.policy.clone(), it.rule.clone(), it.verdict);
+        listed_once(members, key).into_iter().for_each(|(_, finding)| audited.add(finding.clone()));
+        audited
+    };
+    groups.into_iter().map(audited).collect()
+}

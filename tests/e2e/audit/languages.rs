@@ -1,0 +1,97 @@
+//! Other engines' policies, checked with no cluster and no installation.
+
+use reeve_harness::{Engine, upstream_data};
+use serde_json::{Value, json};
+
+use super::fixture::{LIBRARY, exits_with, rows, write_manifests};
+use crate::{binary, printed::Printed};
+
+const POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: few-replicas}
+spec:
+  paramKind: {apiVersion: example.com/v1, kind: Limit}
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}]
+  validations: [{expression: object.spec.replicas <= params.most, message: too many replicas}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: in-prod}
+spec:
+  policyName: few-replicas
+  validationActions: [Deny]
+  paramRef: {name: small, parameterNotFoundAction: Deny}
+  matchResources: {namespaceSelector: {matchLabels: {env: prod}}}
+---
+{apiVersion: example.com/v1, kind: Limit, metadata: {name: small}, most: 2}
+"#;
+
+fn site(name: &str, host: &str) -> Value {
+    json!({"apiVersion": "example.com/v1", "kind": "Site", "metadata": {"name": name, "namespace": name}, "spec": {"host": host}})
+}
+
+async fn with_gatekeeper(code: i32, engine: &Engine, policies: &str, files: &str) -> Printed {
+    Printed::by(engine, &["audit", "--builtin", "gatekeeper", "--policies", policies, "-f", files, "-o", "json"], code)
+        .await
+}
+
+#[tokio::test]
+async fn gatekeepers_policies_are_read_from_a_library_and_the_files_are_the_inventory() {
+    let engine = binary::engine().unwrap();
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}});
+    let sites =
+        [site("shop", "shop.example"), site("a", "x.example"), site("b", "x.example"), site("c", "admin.example")];
+    write_manifests(&engine, "sites.yaml", &[&sites[..], &[service]].concat());
+    let listed = with_gatekeeper(1, &engine, LIBRARY, "sites.yaml").await;
+    let expected = [
+        "a gatekeeper one-site-a-host deny true the host is taken by <b>",
+        "b gatekeeper one-site-a-host deny true the host is taken by <a>",
+        "c gatekeeper one-site-a-host deny true admin.example is reserved",
+    ];
+    assert_eq!(rows(&listed, &["name", "plugin", "policy", "verdict", "enforced", "reason"]), expected);
+    let notes = [
+        "plugins run: gatekeeper",
+        "objects that no policy looked at: 1 (Service)",
+        "objects checked: 4; violations: 3",
+    ];
+    assert_eq!(Vec::from_iter(listed.stderr.lines().map(|line| line.trim_start_matches("reeve: "))), notes);
+
+    write_manifests(&engine, "wrong/site.yaml", &sites[..1]);
+    with_gatekeeper(2, &engine, "wrong", "sites.yaml").await.says(&["no policy in force"]);
+    engine.write("wrong/a.yaml", include_str!("library/unique-hosts/samples/constraint.yaml")).unwrap();
+    let output =
+        engine.cli(&["audit", "--builtin", "gatekeeper", "--policies", "wrong", "-f", "sites.yaml"]).await.unwrap();
+    assert!(
+        !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("one-site-a-host"),
+        "{output:?}"
+    );
+
+    let Some(library) = upstream_data("gatekeeper/library/pod-security-policy") else { return };
+    let sample = library.join("volumes/samples/psp-volume-types/example_disallowed.yaml");
+    let listed = with_gatekeeper(1, &engine, library.to_str().unwrap(), sample.to_str().unwrap()).await;
+    assert!(rows(&listed, &["policy", "verdict"]).contains(&"psp-volume-types deny".to_owned()), "{}", listed.stdout);
+}
+
+#[tokio::test]
+async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() {
+    let engine = binary::engine().unwrap();
+    engine.write("rules/replicas.yaml", POLICY).unwrap();
+    let deployment = |namespace: &str, replicas: Option<u8>| {
+        let metadata = json!({"name": "web", "namespace": namespace});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}})
+    };
+    let namespace = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"env": name}}});
+    write_manifests(&engine, "manifests/namespaces.yaml", &["prod", "test"].map(namespace));
+    write_manifests(&engine, "manifests/many.yaml", &["prod", "test", "unknown"].map(|it| deployment(it, Some(3))));
+    write_manifests(&engine, "manifests/one.yaml", &[deployment("prod", None)]);
+    // A policy among the files stands for one that the API server holds.
+    for flags in ["--policies rules", "-f rules"] {
+        let listed =
+            exits_with(1, &engine, &format!("audit --builtin admission-policy {flags} -f manifests -o json")).await;
+        let expected = ["prod 1 few-replicas true", "unknown 5 few-replicas true"];
+        assert_eq!(rows(&listed, &["namespace", "line", "policy", "enforced"]), expected, "{flags}");
+        listed.says(&["too many replicas"]);
+    }
+}

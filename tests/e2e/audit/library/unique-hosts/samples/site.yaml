@@ -1,0 +1,1 @@
+{apiVersion: example.com/v1, kind: Site, metadata: {name: shop, namespace: shop}, spec: {host: shop.example}}
