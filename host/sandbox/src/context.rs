@@ -7,7 +7,7 @@ use std::{
 };
 
 use reeve_contract::{Level, PolicyAction, PolicyResult};
-use reeve_core::{PolicyId, PolicyLog, SharedHost};
+use reeve_core::{FailedPolicy, PolicyId, PolicyLog, SharedHost};
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{PoolConcurrencyLimitError, Trap, bail};
 
@@ -140,9 +140,9 @@ impl Context {
     }
 
     /// Instances are prepared at different times, and must come out alike. So the clock reads 0.
-    pub(crate) fn preparation(host: SharedHost, limits: &Limits) -> Self {
+    pub(crate) fn preparation(host: SharedHost, limits: &Limits, failed: Vec<FailedPolicy>) -> Self {
         host.isolate_reads(false);
-        Self::new(Some(host), limits, 0).without_clock().for_request()
+        Self { policies: PolicyLog::after(failed), ..Self::new(Some(host), limits, 0).without_clock().for_request() }
     }
 
     pub(crate) fn without_clock(self) -> Self {
@@ -165,6 +165,12 @@ impl Context {
             has_clock: self.has_clock,
             ..Self::within(self.host.take(), limits, self.memory, timer)
         }
+    }
+
+    /// As [`Context::next_attempt`], for a call that could not start. Waiting is not its time.
+    pub(crate) fn after_waiting(&mut self, limits: &Limits) -> Self {
+        self.timer.call_started += self.timer.started.elapsed();
+        self.next_attempt(limits)
     }
 
     /// Lets go of the host, so that an idle instance keeps no old view alive.

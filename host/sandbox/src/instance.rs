@@ -142,7 +142,7 @@ pub(crate) fn instantiate(store: &mut Store<State>) -> wasmtime::Result<Instance
             made => return made,
         }
         // The store holds whatever part of the instance was made, and waiting is not the guest's time.
-        let call = store.data_mut().call.next_attempt(&version.limits);
+        let call = store.data_mut().call.after_waiting(&version.limits);
         *store = new_store(&version, call);
         store.data().check_time()?;
         if !module.runtime.warm.free_a_slot() {

@@ -14,7 +14,7 @@ use std::{
 
 use parking_lot::Mutex;
 use reeve_contract::Review;
-use reeve_core::SharedHost;
+use reeve_core::{FailedPolicy, SharedHost};
 
 use crate::{
     Call,
@@ -33,13 +33,15 @@ pub(crate) struct PreparedPool {
     keeps_a_spare: AtomicBool,
     /// The newest preparation that the thread was told of, and the host for it. None if it is not running.
     target: Mutex<Option<(u64, SharedHost)>>,
+    /// The policies that failed in the last preparation. Its other instances skip them, and so come out alike.
+    failed: Mutex<(Option<u64>, Vec<FailedPolicy>)>,
 }
 
 impl PreparedPool {
     pub(crate) fn new(version: Arc<Version>) -> Arc<Self> {
         let idle = version.module.0.runtime.warm.add();
-        let (in_use, peak, keeps_a_spare, target) = Default::default();
-        Arc::new(Self { version, idle, in_use, peak, keeps_a_spare, target })
+        let (in_use, peak, keeps_a_spare, target, failed) = Default::default();
+        Arc::new(Self { version, idle, in_use, peak, keeps_a_spare, target, failed })
     }
 
     /// Prepares one instance with this host, and keeps it.
@@ -114,20 +116,28 @@ impl PreparedPool {
     fn prepare_instance(&self, mut used: Option<Warm>, host: &SharedHost, preparation: Option<u64>) -> Call<Warm> {
         let limits = &self.version.limits;
         drop(used.take_if(|warm| !warm.store.data_mut().begin_preparing()));
-        let mut context = Context::preparation(host.clone(), limits);
+        let new_context = || {
+            let (last, failed) = &*self.failed.lock();
+            let is_repeat = preparation.is_some() && *last == preparation;
+            Context::preparation(host.clone(), limits, if is_repeat { failed.clone() } else { Vec::new() })
+        };
+        let mut context = new_context();
         loop {
             let was_used = used.is_some();
             let mut warm = Warm::for_call(used.take(), &self.version, context);
             let returned = warm.prepare();
             // What a used instance has gathered may be to blame, and not a policy.
             if was_used && !matches!(returned, Ok(Ok(()))) {
-                context = Context::preparation(host.clone(), limits);
+                context = new_context();
                 continue;
             }
             warm.preparation = preparation.unwrap_or_default();
             warm.store.data_mut().end_preparing();
             match warm.store.data_mut().finish(returned) {
-                ControlFlow::Break(call) => return call.and_then(|()| Ok(warm)),
+                ControlFlow::Break(call) => {
+                    *self.failed.lock() = (preparation, call.failed_policies.clone());
+                    return call.and_then(|()| Ok(warm));
+                }
                 ControlFlow::Continue(next) => context = *next,
             }
         }

@@ -16,6 +16,7 @@ mod reviews;
 mod scope;
 mod secrecy;
 mod shadow;
+mod stored_policies;
 mod tenants;
 mod tls;
 mod views;

@@ -65,6 +65,11 @@ impl PolicyLog {
         Self { backed_off, ..Self::default() }
     }
 
+    /// For a call like one in which these policies have already failed.
+    pub fn after(failed: Vec<FailedPolicy>) -> Self {
+        Self { failed, ..Self::default() }
+    }
+
     pub fn is_in_policy(&self) -> bool {
         self.attempt.running.is_some()
     }

@@ -19,7 +19,8 @@ use super::{
     queue::{Backoff, Cause},
 };
 use crate::{
-    CallError, Effect, Event, Guest, Hook, HookError, InvalidAnswer, Reads, Rights, SharedHost, SyncState, Table,
+    CallError, Effect, Event, Guest, HookError, Input, InvalidAnswer, Reads, ReplayInput, Rights, SharedHost,
+    SyncState, Table,
     access::TableId,
     view::{
         Address,
@@ -189,16 +190,16 @@ impl Controller {
     }
 
     fn extend(&mut self, guest: &mut dyn Guest) {
-        let (extension, _) = self.call_setup(EXTEND, Purpose::Extend, |host| guest.extend(host));
+        let (extension, _) = self.call_setup(EXTEND, |host| guest.extend(host));
         let result = extension.and_then(|extension| Ok(self.adopt(extension)?));
         self.setup.is_extended |= result.is_ok();
-        self.conclude_setup(EXTEND, Hook::Extend, result);
+        self.conclude_setup(guest, EXTEND, result);
     }
 
     fn prepare(&mut self, guest: &mut dyn Guest) {
         let (id, is_new_generation) = (PREPARATIONS.fetch_add(1, Relaxed), self.setup.is_due(PREPARE));
         self.view_mut().prepared.id = Some(id);
-        let (result, record) = self.call_setup(PREPARE, Purpose::Prepare, |host| guest.prepare(host));
+        let (result, record) = self.call_setup(PREPARE, |host| guest.prepare(host));
         self.setup.followed = record.followed;
         self.setup.backlog = 0;
         let reads = self.setup.task(PREPARE).map(|task| task.reads.clone()).unwrap_or_default();
@@ -207,16 +208,15 @@ impl Controller {
         if is_new_generation || result.is_err() {
             prepared.generation = id;
         }
-        self.conclude_setup(PREPARE, Hook::Prepare, result);
+        self.conclude_setup(guest, PREPARE, result);
     }
 
     fn call_setup<T>(
         &mut self,
         hook: UnitId,
-        purpose: Purpose,
         call: impl FnOnce(SharedHost) -> Result<T, CallError>,
     ) -> (Result<T, HookError>, CallReads) {
-        let reader = Arc::new(Reader::for_setup(self.view.clone(), purpose).recording());
+        let reader = Arc::new(self.reader_for_setup(hook).recording());
         let result = call(reader.clone()).map_err(HookError::Call);
         let mut record = reader.take_reads();
         let reads = Reads::from(std::mem::take(&mut record.reads));
@@ -229,10 +229,21 @@ impl Controller {
         (result, record)
     }
 
-    fn conclude_setup(&mut self, number: UnitId, hook: Hook, result: Result<(), HookError>) {
-        let problem = result.err().map(|error| self.redact(format!("`{hook}` failed: {error}")));
+    fn reader_for_setup(&self, hook: UnitId) -> Reader {
+        Reader::for_setup(self.view.clone(), if hook == EXTEND { Purpose::Extend } else { Purpose::Prepare })
+    }
+
+    fn conclude_setup(&mut self, guest: &mut dyn Guest, hook: UnitId, result: Result<(), HookError>) {
+        let input = if hook == EXTEND { Input::Extend } else { Input::Prepare };
+        let failure = result.err().map(|error| error.redacted(|text| self.redact(text)));
+        guest.ended(failure.as_ref(), &|| ReplayInput {
+            input: input.clone(),
+            host: Some(Arc::new(self.reader_for_setup(hook))),
+            view: Some(self.view.clone()),
+        });
+        let problem = failure.map(|error| format!("`{}` failed: {error}", input.hook()));
         let now = self.queue.now();
-        let Some(task) = self.setup.task(number) else { return };
+        let Some(task) = self.setup.task(hook) else { return };
         let (known, backoff) = task.failure.take().unwrap_or_default();
         task.failure = problem.clone().map(|problem| (problem, backoff.after_failure(now)));
         self.effects.extend(problem.filter(|problem| *problem != known).map(Effect::Warn));

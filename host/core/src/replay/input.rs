@@ -18,6 +18,8 @@ pub enum Input {
     Request(Request, Option<ObjectRef>),
     Order(Set),
     Health(Probe),
+    Extend,
+    Prepare,
 }
 
 pub struct ReplayInput {
@@ -44,6 +46,8 @@ impl Input {
             Self::Request(..) => Hook::Request,
             Self::Order(_) => Hook::Order,
             Self::Health(_) => Hook::Health,
+            Self::Extend => Hook::Extend,
+            Self::Prepare => Hook::Prepare,
         }
     }
 }
@@ -64,6 +68,7 @@ impl fmt::Display for Input {
             Self::Admit(review) => write!(f, "{review:?} by {}", review.subject.user),
             Self::Request(request, _) => write!(f, "{} by {}", request.route, request.user()),
             Self::Order(set) => write!(f, "a set of {}", set.members.len()),
+            Self::Extend | Self::Prepare => f.write_str("for its policies"),
         }
     }
 }

@@ -119,17 +119,20 @@ impl PolicyBackoff {
         if failed.is_empty() && !self.has_any.load(Relaxed) {
             return;
         }
-        let (mut all, now) = (self.streaks.lock(), now());
-        let streaks = all.entry(self.hasher.hash_one((caller, generation))).or_default();
+        let (mut all, key) = (self.streaks.lock(), self.hasher.hash_one((caller, generation)));
+        let mut streaks = all.remove(&key).unwrap_or_default();
         streaks.retain(|policy, _| failed.contains(policy) || !has_answered(policy));
-        for policy in failed {
-            let failures = streaks.get(&policy).map_or(1, |streak| streak.failures.saturating_add(1));
-            streaks.insert(policy, Failures { failures, last_try: now });
+        if !failed.is_empty() {
+            let now = now();
+            let is_recent = |streak: &Failures| now.duration_since(streak.last_try) < FORGET_AFTER;
+            all.retain(|_, streaks| streaks.values().any(is_recent));
+            for policy in failed {
+                let failures =
+                    streaks.get(&policy).filter(|it| is_recent(it)).map_or(1, |it| it.failures.saturating_add(1));
+                streaks.insert(policy, Failures { failures, last_try: now });
+            }
         }
-        all.retain(|_, streaks| {
-            streaks.retain(|_, streak| now.duration_since(streak.last_try) < FORGET_AFTER);
-            !streaks.is_empty()
-        });
+        all.extend((!streaks.is_empty()).then_some((key, streaks)));
         self.has_any.store(!all.is_empty(), Relaxed);
     }
 }

@@ -93,7 +93,7 @@ impl Prepared {
                 policy.pass()
             }
             "flood" => {
-                (0..5000).for_each(|_| cx.report(policy.fail(PolicyAction::Audit, "no ".repeat(50))));
+                (0..100).for_each(|_| cx.report(policy.fail(PolicyAction::Audit, "no ".repeat(1000))));
                 policy.fail(PolicyAction::Deny, "at last")
             }
             "misreport" => PolicyResult { code: Some(200), ..policy.pass() },
@@ -174,7 +174,7 @@ impl Prepare for Rulebook {
             prepared.compiled += usize::from(known.get(&name) != Some(&source));
             match source.does.as_str() {
                 "unique" => drop(prepared.catch_up(cx, &source.kind())),
-                "break-prepare" => return Err("as ordered".into()),
+                "break-prepare" => return Err("as ordered in `prepare`".into()),
                 _ => {}
             }
         }

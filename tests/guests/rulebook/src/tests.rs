@@ -226,7 +226,7 @@ fn a_hook_that_fails_allows_nothing_that_its_policies_might_refuse() {
     let unloaded = Err("it can't load its policies, and `reeve status` says why".to_owned());
     world.store("a", json!({"kind": "Service", "does": "deny"}));
     world.store("b", json!({"kind": "Pod", "does": "break-prepare"}));
-    assert_eq!(world.problems(), ["`prepare` failed: as ordered"]);
+    assert_eq!(world.problems(), ["`prepare` failed: as ordered in `prepare`"]);
     assert_eq!(world.rule(Kind::SERVICE.at("shop", "web"), ""), unloaded);
 
     world.store("b", json!({"does": "break-extend"}));

@@ -120,6 +120,7 @@ impl Scrubber {
             }
             // It is made from masked objects.
             Input::Order(_) => {}
+            Input::Extend | Input::Prepare => {}
         }
     }
 
@@ -180,6 +181,6 @@ fn objects_in(input: &Input) -> Vec<(&ObjectRef, &String)> {
             [object, old_object].into_iter().flatten().map(|body| (target, body)).collect()
         }
         Input::Request(request, target) => Vec::from_iter(target.as_ref().zip(request.body.as_ref())),
-        Input::Reconcile(_) | Input::Authorize(_) | Input::Order(_) => Vec::new(),
+        Input::Reconcile(_) | Input::Authorize(_) | Input::Order(_) | Input::Extend | Input::Prepare => Vec::new(),
     }
 }

@@ -17,6 +17,8 @@ pub enum ToCaseError {
     UnavailableRead(String),
     #[error("a case needs the objects of a set, and `order` sees only their entries")]
     Order,
+    #[error("a case runs `extend` and `prepare` by itself; give it the policies, or record an `admit`")]
+    Setup,
     #[error(transparent)]
     Load(#[from] Refusal),
     #[error(transparent)]
@@ -65,6 +67,7 @@ impl Recording {
             Call::Request(call) => case.request = Some(call),
             Call::Health(call) => case.health = Some(call),
             Call::Order { .. } => return Err(ToCaseError::Order),
+            Call::Extend | Call::Prepare => return Err(ToCaseError::Setup),
         }
         Ok(case)
     }

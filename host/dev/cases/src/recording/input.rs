@@ -16,6 +16,8 @@ pub(super) enum Call {
     Request(Request),
     Order { members: Vec<(Reference, Vec<(String, Bytes)>)>, purpose: Purpose },
     Health(Health),
+    Extend,
+    Prepare,
 }
 
 impl Call {
@@ -27,6 +29,8 @@ impl Call {
             Input::Admit(review) => Self::Admit(review.into()),
             Input::Request(request, _) => Self::Request(request.into()),
             Input::Health(probe) => Self::Health(probe.into()),
+            Input::Extend => Self::Extend,
+            Input::Prepare => Self::Prepare,
             Input::Order(Set { members, purpose }) => {
                 let member = |Member { reference, entries }: &Member| (reference.into(), spell_entries(entries));
                 Self::Order { members: members.iter().map(member).collect(), purpose: *purpose }
@@ -46,6 +50,8 @@ impl Call {
             Self::Admit(call) => Input::Admit(call.review(|given| given.body.to_string())?),
             Self::Request(call) => Input::Request(call.request(), None),
             Self::Health(call) => Input::Health(call.probe(as_it_was(&call.object))),
+            Self::Extend => Input::Extend,
+            Self::Prepare => Input::Prepare,
             Self::Order { members, purpose } => {
                 let member = |(reference, entries): &(Reference, Vec<(String, Bytes)>)| Member {
                     reference: reference.into(),

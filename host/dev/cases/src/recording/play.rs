@@ -74,6 +74,8 @@ impl Player {
                 let units: BTreeMap<_, _> = units.into_iter().map(|unit| (unit.key, Bytes(unit.payload))).collect();
                 return Ok(json!({"entries": spell_entries(&entries), "units": units}));
             }
+            Input::Extend => return Ok(json!(plugin.extend(host).into_result(logs)?)),
+            Input::Prepare => plugin.prepare(&host).into_result(logs).map(|()| Expect::default())?,
             Input::Reconcile(work) => {
                 let answer = plugin.reconcile(host, work.clone()).into_result(logs)?;
                 rights.check_actions(&answer.actions).map(|()| Expect::answer(&answer))?
