@@ -183,3 +183,17 @@ async fn the_first_policy_that_refuses_with_a_code_or_a_reason_chooses_the_statu
         eventually("a status", is_given).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_version_is_refused_if_a_policy_fails_in_it_that_works_in_the_serving_one() {
+    let failing = |policies: &[&str], mark: &str| {
+        let results = Vec::from_iter(policies.iter().map(|policy| json!({"policy": policy, "outcome": "error"})));
+        with(obedient(), json!({"config": {"results": results, "mark": mark}}))
+    };
+    let fixture = Fixture::serving(&[("a", failing(&["old"], "a"))], &[]).await;
+    install_judge(&fixture.engine, "a", &failing(&["old", "new"], "b"));
+    fixture.until_status_has("a", "/error", "it fails on the CREATE of a ConfigMap").await;
+    assert_eq!(fixture.status_of("a").await["version"], "1a");
+    install_judge(&fixture.engine, "a", &failing(&["old"], "c"));
+    fixture.until_status_has("a", "/version", "1c").await;
+}

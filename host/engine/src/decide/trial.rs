@@ -6,8 +6,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use reeve_contract::{API, KUBERNETES, Kind, Question, Review, Subject};
-use reeve_core::{HookError, Resource, SecretFields};
+use reeve_contract::{API, KUBERNETES, Kind, PolicyOutcome, PolicyResult, Question, Review, Subject};
+use reeve_core::{CallError, HookError, Resource, SecretFields};
 use serde_json::{Value, json};
 use tracing::warn;
 
@@ -88,10 +88,16 @@ impl RecentRequests {
     ) -> Result<(), TrialFailure> {
         let recent = [&self.questions, &self.reviews].map(|ring| ring.requests.lock().clone());
         for request in recent.into_iter().flatten().chain(samples()) {
-            let Some(Err(error)) = ask(new, &request, fields) else { continue };
-            if !matches!(ask(serving, &request, fields), Some(Ok(()))) {
-                continue;
-            }
+            let outcome = ask(new, &request, fields).filter(|outcome| !outcome.as_ref().is_ok_and(Vec::is_empty));
+            let Some(outcome) = outcome else { continue };
+            let Some(Ok(known)) = ask(serving, &request, fields) else { continue };
+            let (error, is_of_policy) = match outcome {
+                Err(error) => (error, false),
+                Ok(failed) => match failed.iter().find(|it| known.iter().all(|known| known.policy != it.policy)) {
+                    Some(result) => (CallError::Returned(result.worded()).into(), true),
+                    None => continue,
+                },
+            };
             // Status needs no login, so it gets neither the user's name nor the plugin's own error.
             let request = match &request {
                 MirroredRequest::Question(question) => format!("a request to {} {}", question.verb, question.resource),
@@ -101,22 +107,30 @@ impl RecentRequests {
             };
             warn!(plugin = %new.name, "the new version fails on {request}: {error}");
             let why = if error.is_private() { SEE_THE_LOG.to_owned() } else { error.to_string() };
-            return Err(TrialFailure { request, why, may_pass: !error.is_private() });
+            // A policy's result doesn't say whether it ran out of time.
+            return Err(TrialFailure { request, why, may_pass: is_of_policy || !error.is_private() });
         }
         Ok(())
     }
 }
 
-/// None if the version would not be asked.
-fn ask(decider: &Decider, request: &MirroredRequest, fields: &SecretFields) -> Option<Result<(), HookError>> {
+/// The results of the policies that failed. None if the version would not be asked.
+fn ask(
+    decider: &Decider,
+    request: &MirroredRequest,
+    fields: &SecretFields,
+) -> Option<Result<Vec<PolicyResult>, HookError>> {
     match request {
         MirroredRequest::Question(question) => {
-            is_put_to(decider, question).then(|| decider.authorize(unix_ms(), question).map(drop))
+            is_put_to(decider, question).then(|| decider.authorize(unix_ms(), question).map(|_| Vec::new()))
         }
         MirroredRequest::Review(phase, review, resource) => {
             let is_asked = has_rule(decider, *phase, (review, resource), |rule| phase.is_sent(rule))
                 && decider.scope.includes(review, NamespaceLabels::Watched);
-            is_asked.then(|| decider.admit(unix_ms(), *phase, review, fields).map(drop))
+            is_asked.then(|| {
+                let (ruling, _) = decider.admit(unix_ms(), *phase, review, fields)?;
+                Ok(ruling.results.into_iter().filter(|result| result.outcome == PolicyOutcome::Error).collect())
+            })
         }
     }
 }
