@@ -55,6 +55,11 @@ impl Fixture {
         Printed::of(self.shell.kubectl(arguments).unwrap().output().await.unwrap(), code, arguments)
     }
 
+    /// Writes a manifest where kubectl runs, and returns the file's name.
+    pub(super) fn file_of(&self, manifest: &Value) -> Result<&'static str> {
+        self.shell.write("manifest.json", manifest.to_string()).map(|()| "manifest.json")
+    }
+
     pub(super) async fn until_kubectl(&self, arguments: &str, says: &str) -> Result<()> {
         let says_it = async || {
             let said = String::from_utf8(self.shell.kubectl(arguments)?.output().await?.stderr)?;

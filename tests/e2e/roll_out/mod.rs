@@ -80,13 +80,16 @@ async fn in_enforce_only_the_exempt_workload_passes(fixture: &Fixture) -> Result
     let spec =
         json!({"policies": ["pod-security"], "match": scope, "notAfter": "2999-01-01T00:00:00Z", "reason": "old"});
     exemptions.create("legacy-billing", json!({"spec": spec})).await?;
-    // If the API server dropped what is misspelt or null, these would cover all of the namespace.
+    // If what is misspelt or null were overlooked, the last two would cover all of the namespace.
     for (name, scope, message) in [
         ("empty", json!({}), "spec.match: it is empty"),
         ("misspelt", json!({"namespaces": ["billing"], "name": ["x"]}), "spec.match.name: unknown field"),
         ("unfinished", json!({"namespaces": ["billing"], "names": null}), "spec.match.names: it has no value"),
     ] {
-        exemptions.create(name, json!({"spec": {"policies": ["pod-security"], "match": scope}})).await?;
+        let spec = json!({"policies": ["pod-security"], "match": scope});
+        let manifest =
+            json!({"apiVersion": "reeve.dev/v1", "kind": "Exemption", "metadata": {"name": name}, "spec": spec});
+        fixture.kubectl(&format!("apply -f {}", fixture.file_of(&manifest)?), 0).await;
         let status = fixture.until_exemption(name, |status| status["state"] == "Invalid").await?;
         ensure!(status["message"].as_str().is_some_and(|said| said.starts_with(message)), "{status}");
     }
@@ -100,7 +103,7 @@ async fn in_enforce_only_the_exempt_workload_passes(fixture: &Fixture) -> Result
     fixture.kubectl(&format!("-n billing {PRIVILEGED}"), 1).await.says(&[&refusal]);
     fixture.kubectl("-n sandbox run other --image=busybox --privileged", 0).await.omits("Warning");
     fixture.reeve("why pod/shell -n billing", 0).await.says(&[&format!("refused…CREATE Pod/shell…{VIOLATION}")]);
-    fixture.reeve("why pod/other -n sandbox", 1).await.omits("refused");
+    fixture.reeve("why pod/other -n sandbox", 1).await.says(&["No policy has recently refused it"]);
 
     fixture.kubectl("-n billing rollout restart deployment/ledger", 0).await.omits("Warning");
     let pods = fixture.until_pods("billing", "ledger-", 2).await?;

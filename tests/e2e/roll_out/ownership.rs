@@ -95,15 +95,9 @@ async fn an_earlier_revision_gets_its_pods_and_a_forged_one_does_not(fixture: &F
         let metadata = json!({"namespace": NAMESPACE, "generateName": "web-", "ownerReferences": references});
         let spec = &forged["spec"]["template"]["spec"];
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-        fixture.engine.write("pod.json", pod.to_string())?;
-        let file = fixture.engine.directory().join("pod.json");
-        let user = workload::CONTROLLER_MANAGER;
-        let said = fixture
-            .kubectl(
-                &format!("create --dry-run=server --as {user} --as-group system:masters -f {}", file.display()),
-                code,
-            )
-            .await;
+        let (file, user) = (fixture.file_of(&pod)?, workload::CONTROLLER_MANAGER);
+        let create = format!("create --dry-run=server --as {user} --as-group system:masters -f {file}");
+        let said = fixture.kubectl(&create, code).await;
         said.says(&[if code == 0 { "created" } else { "judge: as ordered" }]);
     }
     Ok(())

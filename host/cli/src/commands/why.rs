@@ -89,7 +89,9 @@ fn render(WhyReport { object, whose, findings }: &WhyReport) -> Result<String> {
     let mut text = Escaped(&object.to_string()).to_string();
     match whose {
         Some(whose) => writeln!(text, " {}.", Escaped(whose))?,
-        None if findings.is_empty() => writeln!(text, " is not there, or no plugin sees it.")?,
+        None if findings.is_empty() => {
+            writeln!(text, " is not there, or no plugin watches it. No policy has recently refused it.")?
+        }
         None => writeln!(text)?,
     }
     for PluginFinding { plugin, version, digest, explanation } in findings {

@@ -15,6 +15,7 @@ use crate::{LabelSelector, Object, Pattern, workload};
 /// The source `files` puts these on an object that has lost null fields, or that its file no longer holds.
 const NULL_FIELDS: &str = "reeve.dev/null-fields";
 const HELD: &str = "reeve.dev/held";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_BYTES: usize = 256 << 10;
 
 #[derive(Debug, PartialEq)]
@@ -68,8 +69,11 @@ impl Exemption {
         if object.body().len() > MAX_BYTES {
             return Err(ExemptionError::TooLarge);
         }
-        let body = object.value();
-        check_envelope(&body, &object.meta().annotations)?;
+        let (mut body, annotations) = (object.value(), object.meta().annotations);
+        check_envelope(&body, &annotations)?;
+        if let Some(applied) = annotations.get(LAST_APPLIED).and_then(|json| serde_json::from_str::<Value>(json).ok()) {
+            restore_nulls(&mut body["spec"], &applied["spec"]);
+        }
         check_filled(&body["spec"], "spec")?;
         let spec: Spec = serde_path_to_error::deserialize(&body["spec"])
             .map_err(|error| invalid(format!("spec.{}", error.path()).trim_end_matches('.'), error.inner()))?;
@@ -110,6 +114,18 @@ fn check_envelope(body: &Value, annotations: &BTreeMap<String, String>) -> Resul
     match keys.find(|key| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())) {
         Some(key) => Err(invalid(key, "unknown field; it may belong under `spec`")),
         None => Ok(()),
+    }
+}
+
+/// `kubectl apply` drops a key that has no value, and keeps it only in its copy of the manifest.
+fn restore_nulls(stored: &mut Value, applied: &Value) {
+    let (Value::Object(stored), Value::Object(applied)) = (stored, applied) else { return };
+    for (key, value) in applied {
+        match stored.get_mut(key) {
+            Some(stored) => restore_nulls(stored, value),
+            None if value.is_null() => _ = stored.insert(key.clone(), Value::Null),
+            None => {}
+        }
     }
 }
 

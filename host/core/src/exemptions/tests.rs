@@ -146,6 +146,19 @@ fn what_a_file_has_lost_or_misplaced_exempts_nothing() {
 }
 
 #[test]
+fn a_key_that_kubectl_dropped_is_missed_until_it_has_a_value() {
+    let applied = json!({"spec": {"match": {"namespaces": ["a"], "names": null}}}).to_string();
+    let metadata = json!({"name": "x", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": applied}});
+    let error = |scope: Value| {
+        let body =
+            json!({"apiVersion": "reeve.dev/v1", "metadata": metadata, "spec": {"policies": ["p"], "match": scope}});
+        Exemption::parse(&Object::new(body).unwrap()).err().map(|error| error.to_string())
+    };
+    assert_eq!(error(json!({"namespaces": ["a"]})).as_deref(), Some("spec.match.names: it has no value"));
+    assert_eq!(error(json!({"namespaces": ["a"], "names": ["mended"]})), None);
+}
+
+#[test]
 fn it_covers_the_policies_that_it_names_until_its_time_is_up() {
     let spec = json!({"policies": ["a", "b/team/one"], "match": ledger(), "notAfter": "2027-01-15T09:00:00+01:00"});
     let mut set = ExemptionSet::default();
