@@ -13,9 +13,6 @@ use serde_json::Value;
 pub(crate) use self::mutator::Mutator;
 use crate::matching::Source;
 
-pub(crate) const GROUP: &str = "mutations.gatekeeper.sh";
-pub(crate) const KINDS: [&str; 4] = ["Assign", "AssignImage", "AssignMetadata", "ModifySet"];
-
 /// What the object came with.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
