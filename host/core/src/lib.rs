@@ -43,7 +43,7 @@ pub use replay::{
     stand_in::StandIns,
 };
 pub use secrets::placeholders::placeholders;
-pub use snapshot::{Overlay, Snapshot};
+pub use snapshot::{Overlay, Snapshot, SnapshotChanges};
 pub use store::{
     compare::pointer,
     object::{Meta, Name, Object, Unnamed},

@@ -3,6 +3,7 @@
 //! Here are the rules that hold whatever a hook returns: what it may not see is masked, and a call
 //! that could not read what it asked for, or oversteps its grant, allows nothing.
 
+mod changes;
 mod dependence;
 mod overlay;
 #[cfg(test)]
@@ -21,7 +22,7 @@ use reeve_contract::{
 };
 use serde_json::Value;
 
-pub use self::overlay::Overlay;
+pub use self::{changes::SnapshotChanges, overlay::Overlay};
 use crate::{
     CallError, Handled, HookError, Input, InvalidAnswer, Name, Object, Reads, ReplayInput, Rights, SecretFields,
     SharedHost, SyncState,

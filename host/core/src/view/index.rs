@@ -33,6 +33,16 @@ impl Index {
         one.into_iter().chain(many.into_iter().flatten()).map(|value| &**value)
     }
 
+    /// The object that filed each of a key's values.
+    pub(crate) fn filers<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Address> + use<'a> {
+        let (one, many) = match self.0.get(key) {
+            Some(Values::One(place, _)) => (Some(place), None),
+            Some(Values::Many(values)) => (None, Some(values.keys())),
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten()).map(|(object, _)| object)
+    }
+
     /// Swaps one object's entries, both sorted by key, and returns the keys whose values changed.
     pub(crate) fn replace(&mut self, object: &Address, old: &Entries, new: &Entries) -> Vec<Arc<str>> {
         let mut changed = Vec::new();
