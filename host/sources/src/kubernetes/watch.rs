@@ -25,7 +25,9 @@ use super::{
 };
 use crate::{failure::with_timeout, feed::Feed};
 
-const ABSENT_POLL: Duration = Duration::from_secs(1);
+/// A plugin may ask for a kind just before it creates the CRD. So an absent kind is looked for again soon, then less often.
+const FIRST_ABSENT_POLL: Duration = Duration::from_millis(50);
+const LAST_ABSENT_POLL: Duration = Duration::from_secs(1);
 /// How long a watch may last.
 pub(super) const MIN_WATCH_TIME: Duration = Duration::from_secs(2);
 pub(super) const MAX_WATCH_TIME: Duration = Duration::from_secs(30);
@@ -66,6 +68,7 @@ pub(super) async fn follow(
     mut feed: Feed,
 ) -> Infallible {
     let (kind, version) = (&collection.kind, collection.version.as_deref());
+    let mut absent_poll = FIRST_ABSENT_POLL;
     loop {
         // The kind may have gone, or changed its versions, while it was not watched.
         cluster.discovery.invalidate(kind, version);
@@ -89,7 +92,8 @@ pub(super) async fn follow(
             }
             Ok(None) => {
                 feed.send(Event::Absent).await;
-                tokio::time::sleep(ABSENT_POLL).await;
+                tokio::time::sleep(absent_poll).await;
+                absent_poll = LAST_ABSENT_POLL.min(2 * absent_poll);
                 continue;
             }
             Err(failure) => failure.into(),
