@@ -38,6 +38,9 @@ registries:
 # A ConfigMap of manifests, as the source `files`.
 policiesConfigMap: ""
 
+# Keep a report in each namespace on what the policies say of its objects. Reeve may then list most kinds but Secrets.
+reports: true
+
 # The keys of reeve.yaml. A change restarts the pods, one at a time.
 settings:
   logFormat: json

@@ -53,4 +53,7 @@ pub use reconcile::{
 pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVersion};
 pub use reeve_sources::{SourceFactory, Sources};
 pub use running::{Differences, Engine, Held, OperationError, PluginFinding, Recordings, WhyReport};
-pub use status::{ElectionStatus, PluginStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus};
+pub use status::{
+    ElectionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus,
+};
+pub use threads::spawn as spawn_thread;

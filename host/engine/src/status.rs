@@ -24,7 +24,23 @@ pub struct Status {
     /// In the order of plugin, policy, mode and hook.
     #[serde(default)]
     pub verdicts: Vec<VerdictCounts>,
+    /// With `--reports`.
+    #[serde(default)]
+    pub reports: Option<ReportsStatus>,
     /// With the plugin directory itself, or the start of the object API.
+    pub problems: Vec<String>,
+}
+
+/// A replica that does not lead has zeros, and is not current.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReportsStatus {
+    /// Every object has been judged, and the reports in the cluster say so.
+    pub current: bool,
+    /// Of the kinds that are audited.
+    pub objects: usize,
+    /// Objects that wait to be judged, and reports that wait to be written.
+    pub pending: usize,
+    pub reports: usize,
     pub problems: Vec<String>,
 }
 

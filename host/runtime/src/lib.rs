@@ -14,6 +14,7 @@ pub mod promotion;
 pub mod rbac;
 mod registries;
 mod remote;
+mod reports;
 mod run;
 pub mod settings;
 mod sources;

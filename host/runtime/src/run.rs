@@ -23,6 +23,7 @@ use crate::{
     logging,
     object_api::ObjectApi,
     plugin_objects::PluginObjects,
+    reports::Reports,
     settings::{Settings, SettingsError},
     sources::{ConfiguredSources, open_sources},
     traces::Traces,
@@ -95,6 +96,7 @@ async fn serve(
 ) -> Result<(), Error> {
     let state = cluster_state::directory(settings);
     let configured = open_sources(settings, plane, Some(&state)).await?;
+    let reports = Reports::of(settings, configured.cluster())?;
     let restored = tokio::select! {
         restored = cluster_state::restore(settings, &state, &configured, &admin) => restored?,
         () = signals.next() => return Ok(()),
@@ -130,7 +132,8 @@ async fn serve(
         .map(|(api, store)| api.serve(settings, &engine, log, store, clusters, requests.clone()))
         .transpose()?;
     objects.iter_mut().for_each(|objects| objects.report_on(settings, &engine, statuses.clone()));
-    let exemptions = exemptions.map(|exemptions| exemptions.report_on(&engine, false));
+    let exemptions = exemptions.map(|exemptions| exemptions.report_on(&engine, settings.keeps_reports()));
+    let reports = reports.map(|reports| reports.keep(&engine));
     info!("status is at http://{}/status", admin.local_addr()?);
     tokio::spawn(reeve_console::serve(admin, engine.clone(), statuses));
 
@@ -145,6 +148,7 @@ async fn serve(
         error = server_exit => Err(error.into()),
     };
     info!("stopping");
+    drop(reports);
     engine.turn_unready();
     requests.start_draining();
     let drain = async {

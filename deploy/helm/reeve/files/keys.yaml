@@ -63,6 +63,8 @@ settings:
   - registryCredentials
   - registryTimeout
   - remotePort
+  - reports
+  - reportsOwner
   - requestTimeout
   - secretFields
   - shutdownDelay

@@ -33,6 +33,7 @@
 {{- end }}
 {{- end }}
 {{- $_ := set .Values.plugins "objects" (ne (toString .Values.plugins.objects) "false") }}
+{{- $_ := set .Values "reports" (ne (toString .Values.reports) "false") }}
 {{- $_ := set .Values "priorityClassName" (.Values.priorityClassName | default "system-cluster-critical") }}
 {{- end }}
 

@@ -88,6 +88,12 @@ spec:
             {{- if $plugins.objects }}
             - --plugin-objects
             {{- end }}
+            {{- if .Values.reports }}
+            - --reports
+            {{- if .Values.rbac.create }}
+            - --reports-owner={{ .Release.Name }}-reports
+            {{- end }}
+            {{- end }}
             - --remote-port=9441
             - --admin-listen={{ $listen }}:9440
             - --webhook-listen={{ $listen }}:9443

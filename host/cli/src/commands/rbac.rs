@@ -29,6 +29,9 @@ pub(crate) struct Rbac {
     /// Print values for the Helm chart, in place of manifests
     #[arg(long, conflicts_with = "service_account")]
     helm: bool,
+    /// Add what `reeve run --reports` needs
+    #[arg(long)]
+    reports: bool,
     /// The plugin directory [default: plugins]
     #[arg(long, env = "REEVE_PLUGINS", value_name = "DIR")]
     plugins: Option<PathBuf>,
@@ -43,7 +46,8 @@ fn account(text: &str) -> Result<(String, String), &'static str> {
 
 impl Rbac {
     pub(crate) fn run(self) -> Result<()> {
-        let settings = self.file.under(Settings { plugins: self.plugins, ..Settings::default() })?;
+        let reports = self.reports.then_some(true);
+        let settings = self.file.under(Settings { plugins: self.plugins, reports, ..Settings::default() })?;
         let (loader, are_objects) = (settings.loader(user_cache())?, !self.filename.is_empty());
         let plugins =
             if are_objects { of_manifests(&self.filename, &loader)? } else { of_directory(&settings, &loader)? };
@@ -58,6 +62,7 @@ impl Rbac {
                     note(format!("{name}: the resource of {kind} is taken to be {plural}"));
                 }
                 rules.extend(rbac::of_plugin(needs, &resources));
+                rules.extend(rbac::to_report_on(&settings, needs));
                 // The chart adds this rule itself.
                 if !self.helm {
                     rules.extend(rbac::of_ownership_key(installation, settings.key_namespace(), needs));
@@ -82,7 +87,8 @@ impl Rbac {
         } else {
             let own = rbac::of_engine(&settings, &namespace);
             let all = plugins.iter().fold(own, |rules, (name, versions)| rules_of(name, versions, rules));
-            [all.manifests(installation, &account), rbac::for_remote_users(&settings, &namespace)].concat()
+            let for_people = [rbac::for_remote_users(&settings, &namespace), rbac::for_report_viewers(&settings)];
+            [all.manifests(installation, &account), for_people.concat()].concat()
         };
         let texts: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
         print(&texts?.join("---\n"))

@@ -1,11 +1,15 @@
 //! The rules of an audit of stored objects, which continuous reports and `reeve audit` share.
 
+mod judges;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_contract::{Admits, Kind};
 use reeve_core::{Resource, workload};
 use reeve_sources::{ResourceType, own_kinds};
 use serde_json::Value;
+
+pub use self::judges::Judge;
 
 /// Judging reports would make each write to them the cause of another.
 const REPORT_GROUPS: [&str; 2] = ["openreports.io", "wgpolicyk8s.io"];

@@ -89,7 +89,7 @@ impl Decider {
         self.published.snapshot.load().subjects().map(str::to_owned).collect()
     }
 
-    pub(super) fn is_stale(&self) -> bool {
+    pub(crate) fn is_stale(&self) -> bool {
         self.published.lag() > self.stale_after
     }
 

@@ -26,6 +26,12 @@ pub(super) fn register(registry: &mut Registry, status: &Status) {
     register_plugins(registry, &status.plugins);
     register_sources(registry, status);
     register_shadows(registry, status);
+    if let Some(reports) = &status.reports {
+        let mut add = |name: &str, help: &str, count| registry.register(name, help, ConstGauge::new(gauge(count)));
+        add("reports_objects", "Objects of the kinds that are audited", reports.objects);
+        add("reports_pending", "Objects that wait to be judged, and reports that wait to be written", reports.pending);
+        add("reports_problems", "What keeps the reports from being complete", reports.problems.len());
+    }
 }
 
 fn register_plugins(registry: &mut Registry, plugins: &[PluginStatus]) {

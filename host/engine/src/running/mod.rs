@@ -1,6 +1,7 @@
 //! The engine of `reeve run`, and what an operator can ask of it.
 
 mod operations;
+mod reports;
 mod why;
 
 use std::{
@@ -36,6 +37,7 @@ pub struct Engine {
     withdrawn: watch::Sender<Option<String>>,
     is_leaving: AtomicBool,
     has_had_a_review: AtomicBool,
+    reports: reports::Reports,
 }
 
 impl Engine {
@@ -70,6 +72,7 @@ impl Engine {
             withdrawn: watch::Sender::default(),
             has_had_a_review: AtomicBool::default(),
             is_leaving: AtomicBool::default(),
+            reports: reports::Reports::default(),
         })
     }
 
@@ -102,6 +105,7 @@ impl Engine {
 
     /// Notes that an API server has sent a webhook request.
     pub fn note_a_review(&self) {
+        self.reports.note_a_request();
         // Most calls only read, so that the threads that decide do not contend.
         if !self.has_had_a_review.load(Relaxed) {
             self.has_had_a_review.store(true, Relaxed);
@@ -148,6 +152,7 @@ impl Engine {
             plugins,
             candidates,
             exemptions: self.decisions().exemptions().status(),
+            reports: self.reports.status.lock().clone(),
             problems,
         }
     }

@@ -1,6 +1,7 @@
 //! The Kubernetes RBAC that an engine needs for its plugins' grants.
 
 mod remote;
+mod reports;
 mod rules;
 
 use reeve_contract::{KUBERNETES, Kind, Right};
@@ -10,7 +11,11 @@ use reeve_sources::{Resources, own_kinds, ownership_key_name};
 
 pub(crate) use self::rules::Permission;
 use self::rules::Target;
-pub use self::{remote::for_remote_users, rules::Rules};
+pub use self::{
+    remote::for_remote_users,
+    reports::{for_report_viewers, to_report_on},
+    rules::Rules,
+};
 use crate::settings::Settings;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -99,7 +104,7 @@ pub fn of_ownership_key(installation: &str, key_namespace: &str, Needs { mode, r
 
 /// What the engine itself needs under these settings. The chart's `rbac.yaml` has the same.
 pub fn of_engine(settings: &Settings, namespace: &str) -> Rules {
-    let (mut rules, name) = (Rules::default(), settings.installation());
+    let (mut rules, name) = (reports::of_engine(settings), settings.installation());
     let namespace = Some(settings.lease_namespace.as_deref().unwrap_or(namespace));
     let leases = Target::new("coordination.k8s.io", "leases");
     if settings.elects_leader() {

@@ -22,11 +22,15 @@ use crate::{bundled, registries::OciRegistries};
 impl Settings {
     /// Whether it judges a cluster's objects, and so keeps the CRD and the status of `Exemption` objects.
     pub(crate) fn uses_exemptions(&self) -> bool {
-        self.webhook_listen.is_some() || self.manages_webhooks()
+        self.webhook_listen.is_some() || self.manages_webhooks() || self.keeps_reports()
     }
 
     pub fn is_local(&self) -> bool {
         self.local == Some(true)
+    }
+
+    pub fn keeps_reports(&self) -> bool {
+        self.reports == Some(true)
     }
 
     pub fn serves_plugin_objects(&self) -> bool {

@@ -78,7 +78,7 @@ impl Settings {
             remote_port
             max_compile_time max_compile_memory
             trust registry_credentials registry_ca plain_http_registries registry_timeout
-            plugin_objects
+            plugin_objects reports reports_owner
             plugins policies state admin_listen installation max_plugin_size max_recordings log_level kubeconfig context
             etcd etcd_ca etcd_cert etcd_key etcd_user etcd_password_file etcd_root stale_after
             webhook_listen tls_cert tls_key tls_client_ca tls_ca webhook_url webhook_service exempt_namespaces

@@ -44,6 +44,14 @@ pub struct Settings {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     #[serde(alias = "plugin-objects")]
     pub plugin_objects: Option<bool>,
+    /// Keep reports in the cluster on what the policies say of its objects
+    #[arg(long, env = "REEVE_REPORTS", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub reports: Option<bool>,
+    /// A ClusterRole that owns the reports, so that deleting it deletes them [default: none]
+    #[arg(long, env = "REEVE_REPORTS_OWNER", value_name = "NAME")]
+    #[serde(alias = "reports-owner")]
+    pub reports_owner: Option<String>,
     /// Manifests that plugins read as the source `files` [default: policies]
     #[arg(long, env = "REEVE_POLICIES", value_name = "DIR")]
     pub policies: Option<PathBuf>,

@@ -69,6 +69,12 @@ pub(super) fn tables(status: &Status) -> String {
     text += &policies::tables(&status.engine);
     text += "\n";
     text += &table(["SOURCE", "WATCH", "SYNCED", "OBJECTS"], watches);
+    if let Some(reports) = status.engine.reports.as_ref().filter(|_| status.engine.leader) {
+        let [count, objects, pending] = [reports.reports, reports.objects, reports.pending].map(|it| it.to_string());
+        let current = if reports.current { "yes" } else { "no" };
+        text += "\n";
+        text += &table(["REPORTS", "CURRENT", "OBJECTS", "PENDING"], [[count, current.into(), objects, pending]]);
+    }
     if !status.webhooks.is_empty() {
         text += "\n";
         text += &table(["WEBHOOKS", "STATE"], status.webhooks.iter().map(|it| [name(it), it.state.to_string()]));
@@ -96,7 +102,8 @@ pub(super) fn notes(status: &Status) -> Vec<String> {
         webhook.error.iter().chain(&webhook.warnings).map(move |note| format!("{}: {note}", name(webhook)))
     });
     let own = status.engine.problems.iter().cloned().chain(policies::notes(&status.engine));
-    of_plugins.chain(of_sources).chain(of_webhooks).chain(own).collect()
+    let of_reports = status.engine.reports.iter().flat_map(|it| &it.problems).map(|note| format!("reports: {note}"));
+    of_plugins.chain(of_reports).chain(of_sources).chain(of_webhooks).chain(own).collect()
 }
 
 /// A blank line and these lines, or nothing if there are none.

@@ -154,6 +154,12 @@ impl Supervisor {
             || self.state.lock().instances.values().any(|entry| entry.status.borrow().is_awaited())
     }
 
+    /// A plugin that was there at the start, and has yet to serve or to fail.
+    pub(crate) fn starting(&self) -> Option<String> {
+        let state = self.state.lock();
+        state.instances.iter().find(|(_, entry)| entry.status.borrow().is_starting()).map(|(label, _)| label.clone())
+    }
+
     pub(crate) fn has_unready_decider(&self) -> bool {
         let state = self.state.lock();
         state.is_unlisted || state.instances.values().any(|entry| entry.status.borrow().is_unready_decider())

@@ -111,6 +111,11 @@ impl InstanceStatus {
         !matches!(self.lifecycle.state(), Off { .. } | Serving { .. } | Refused { .. })
     }
 
+    /// One that waits for something, such as a source, may do so for ever.
+    pub(super) fn is_starting(&self) -> bool {
+        self.lifecycle.is_starting() && self.serving.is_none() && self.lifecycle.state().waiting().is_none()
+    }
+
     pub(super) fn is_awaited(&self) -> bool {
         self.lifecycle.is_awaited()
     }
