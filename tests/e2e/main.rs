@@ -21,5 +21,6 @@ mod rbac;
 mod recorded;
 mod registries;
 mod replication;
+mod reports;
 mod roll_out;
 mod seeded;

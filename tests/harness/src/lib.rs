@@ -25,6 +25,7 @@ pub mod real_cluster;
 pub mod registry;
 mod relay;
 pub mod report;
+pub mod reports;
 pub mod secret;
 mod shell;
 mod skip;

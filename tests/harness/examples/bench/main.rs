@@ -16,6 +16,7 @@ mod large_set;
 mod peers;
 mod plot;
 mod replicate;
+mod reports;
 mod reviews;
 mod roles;
 mod scale;
@@ -57,6 +58,8 @@ enum Benchmark {
     Webhooks,
     /// Gatekeeper's constraints beside OPA's server, among 200 constraints, and over 10,000 Ingresses
     Gatekeeper,
+    /// Reports on 10,000 workloads and 20 policies: the first audit, a change, writes at rest, and admission meanwhile
+    Reports,
     /// All standard plugins together: memory, a restart and reloads
     Footprint,
     /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
@@ -81,6 +84,7 @@ impl Benchmark {
             Self::Scale => render(&scale::run(reeve).await?, json),
             Self::Webhooks => render(&webhooks::run(reeve).await?, json),
             Self::Gatekeeper => render(&gatekeeper::run(reeve).await?, json),
+            Self::Reports => render(&reports::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
