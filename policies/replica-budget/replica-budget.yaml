@@ -6,7 +6,3 @@ config:
   budget: 20
   # For the namespaces that differ, such as `{shop: 100}`.
   namespaceBudgets: {}
-
-limits:
-  # A call that has to start the interpreter can take longer than the default on a busy machine.
-  decisionTime: 1s

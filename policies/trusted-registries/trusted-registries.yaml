@@ -5,7 +5,3 @@ config:
   # A registry, or a path within one. Whoever may annotate a Namespace can add more for it, in
   # reeve.dev/trusted-registries.
   registries: [registry.k8s.io, docker.io/library]
-
-limits:
-  # A call that has to start the interpreter can take longer than the default on a busy machine.
-  decisionTime: 1s

@@ -10,6 +10,7 @@ export { diff } from "./diff.js";
 export * as finalizer from "./finalizer.js";
 export { Image } from "./image.js";
 export { PolicyFailure, isolate } from "./isolate.js";
+export * from "./k8s.js";
 export { admitsKind } from "./kind-rules.js";
 export { Once } from "./once.js";
 export { Quantity } from "./quantity.js";

@@ -67,13 +67,14 @@ fn other_templates_pass(language: &str) {
 async fn comes_into_force(language: &str) -> Result<()> {
     let fixture = Fixture::with_own_code();
     fixture.exits_with(0, &format!("plugin new owners --lang {language}"));
-    fixture.forget_settings("owners");
     let cluster = Cluster::start_bare().await?;
     let engine = engine_with_pod_security(&cluster, &fixture).await?;
     let escaping = deployment(json!({"owner": "ann"}), true);
     eventually("pod-security to be asked", async || refuses(&cluster, &escaping, "hostPID").await).await?;
 
-    printed(0, fixture.reeve("plugin build owners --out").arg(engine.directory().join("plugins")));
+    // The module goes in alone, with no plugin config.
+    fixture.exits_with(0, "plugin build owners");
+    engine.drop_plugin("owners", &fs::read(fixture.path("owners/owners.wasm"))?)?;
     eventually("its compile to begin", async || engine.plugin_status("owners").await.map(drop)).await?;
     let neighbour = plugin::new_version(&fs::read(engine.plugin_path("pod-security"))?, 2);
     engine.drop_plugin("pod-security", &neighbour)?;
@@ -87,6 +88,13 @@ async fn comes_into_force(language: &str) -> Result<()> {
     COMPILING.until("the policy to serve", async || engine.ensure_serving("owners", &digest).await).await?;
     let (unowned, reason) = (deployment(json!({}), false), "owners: the Deployment needs the label owner");
     eventually("the policy to refuse", async || refuses(&cluster, &unowned, reason).await).await?;
+    let (hook, calls) = (r#"hook="admit""#, "reeve_plugin_call_seconds");
+    for metric in ["sum", "count"] {
+        println!(
+            "{language} {metric}: {:?}",
+            engine.metric(&format!("{calls}_{metric}"), &format!(r#"plugin="owners",{hook}"#)).await
+        );
+    }
     cluster
         .objects(Kind::DEPLOYMENT)
         .within("default")

@@ -92,14 +92,10 @@ fn files(name: &str, language: Language, template: Template) -> Vec<(String, Str
             .replace("{{componentizer}}", &componentizer)
             .replace("{{types}}", &types)
     };
-    let limits = match (language, template) {
-        (Language::Rust, _) | (_, Template::Reconcile) => "",
-        _ => include_str!("../templates/configs/interpreter.yaml"),
-    };
     let mut files = vec![
         (language.source().into(), source.into()),
         (language.manifest().into(), fill(manifest)),
-        (format!("{name}.yaml"), part!(template, "configs", "yaml").to_owned() + limits),
+        (format!("{name}.yaml"), part!(template, "configs", "yaml").into()),
         ("cases/examples.yaml".into(), part!(template, "cases", "yaml").into()),
         ("README.md".into(), fill(include_str!("../templates/readme.md"))),
         (".gitignore".into(), format!("/.reeve/\n/{name}.wasm\n{ignored}\n")),
