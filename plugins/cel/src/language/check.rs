@@ -17,7 +17,7 @@ use super::{
     error::Problem,
     operators::TYPE_NAMED,
     program::VARIABLES,
-    types::{Inference, OPTIONAL, Type, joined},
+    types::{Inference, OPTIONAL, Type, Types, joined},
 };
 
 type Checked = Result<Type, Problem>;
@@ -38,8 +38,7 @@ pub(super) struct Checker<'a> {
 
 pub(super) struct Conclusions {
     pub(super) result: Type,
-    /// By the ID of each node that is in the source.
-    pub(super) types: BTreeMap<u64, Type>,
+    pub(super) types: Types,
     /// The variables that the expression names.
     pub(super) uses: BTreeSet<&'static str>,
 }
@@ -69,7 +68,7 @@ impl<'a> Checker<'a> {
                 return Err(mismatch(id, &expected, &found));
             }
         }
-        let types = types.into_iter().map(|(id, of_type)| (id, inference.conclude(&of_type))).collect();
+        let types = Types(types.into_iter().map(|(id, of_type)| (id, inference.conclude(&of_type))).collect());
         Ok(Conclusions { result: inference.conclude(&result), types, uses })
     }
 

@@ -17,13 +17,13 @@ use cel::{
 
 use super::{
     Returned, no_such_overload,
-    types::{OPTIONAL, Type},
+    types::{OPTIONAL, Type, Types},
 };
 
 /// What a program holds on to for one of its calls, such as a compiled pattern.
 pub(crate) type Kept = Arc<dyn Any + Send + Sync>;
 /// Looks at the literal arguments of a call when it is compiled, and may refuse it.
-pub(super) type LiteralCheck = fn(&[IdedExpr]) -> Result<Option<Kept>, String>;
+pub(super) type LiteralCheck = fn(&[IdedExpr], &Types) -> Result<Option<Kept>, String>;
 
 /// The variables, types and functions of an [`Environment`](super::Environment). A library is a function that adds
 /// to them.

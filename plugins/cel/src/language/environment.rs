@@ -50,7 +50,12 @@ impl Environment {
     fn compile_tree(&self, source: &str, mut tree: IdedExpr, variables: &Variables) -> Result<Program, Problem> {
         macros::expand(&mut tree, 0)?;
         let checked = Checker::run(&self.declarations, &variables.types, &mut tree)?;
-        let mut lowering = Lowering { declarations: &self.declarations, types: &checked.types, kept: Vec::new() };
+        let mut lowering = Lowering {
+            declarations: &self.declarations,
+            types: &checked.types,
+            runtime: &self.runtime,
+            kept: Vec::new(),
+        };
         lowering.lower(&mut tree)?;
         Ok(Program {
             source: source.into(),

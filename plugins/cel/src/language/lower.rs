@@ -1,19 +1,19 @@
 //! Rewrites a checked expression so that the `cel` crate evaluates it as the API server would.
 
-use std::{collections::BTreeMap, mem};
+use std::{mem, sync::Arc};
 
 use cel::{
-    IdedExpr,
+    Context, IdedExpr,
     common::ast::{EntryExpr, Expr, IdedEntryExpr, LiteralValue, MapEntryExpr, MapExpr, SelectExpr, operators::*},
 };
 
 use super::{
-    Declarations, Kept,
+    Declarations, Error, Kept,
     ast::{bind, boolean, call, children, choice, ident, list, literal_text, node, text},
     error::Problem,
     macros::MAP_INSERT,
     operators as own,
-    types::Type,
+    types::Types,
 };
 
 /// The operators that the `cel` crate evaluates as the API server does.
@@ -37,7 +37,8 @@ const DURATION: &str = "google.protobuf.Duration";
 
 pub(super) struct Lowering<'a> {
     pub(super) declarations: &'a Declarations,
-    pub(super) types: &'a BTreeMap<u64, Type>,
+    pub(super) types: &'a Types,
+    pub(super) runtime: &'a Arc<cel::Env>,
     pub(super) kept: Vec<Kept>,
 }
 
@@ -61,23 +62,30 @@ impl Lowering<'_> {
             }
             other => other,
         };
+        // The API server converts constants when it compiles, and so refuses one such as `duration('1d')`.
+        if matches!(expression.expr, Expr::Call(_))
+            && is_converted_literal(expression)
+            && let Err(error) = cel::Value::resolve_val(expression, &Context::with_env(self.runtime.clone()))
+        {
+            return Err(Problem::invalid(id, Error::from(error).to_string()));
+        }
         Ok(())
-    }
-
-    /// The name of a node's type, which is empty if it is dynamic.
-    fn type_of(&self, id: u64) -> Option<&str> {
-        self.types.get(&id).map(Type::name)
     }
 
     fn call(&mut self, id: u64, name: &str, mut arguments: Vec<IdedExpr>) -> Result<IdedExpr, Problem> {
         if let Some(check) = self.declarations.literal_checks.get(name) {
-            self.kept.extend(check(&arguments).map_err(|message| Problem::invalid(id, message))?);
+            self.kept.extend(check(&arguments, self.types).map_err(|message| Problem::invalid(id, message))?);
         }
         let is_of_kubernetes = |name: &str| name.starts_with("kubernetes.") || name.starts_with("net.");
         Ok(match name {
             "dyn" => arguments.remove(0),
             // The crate's own `!` allocates an error each time, in case it needs one.
             LOGICAL_NOT => choice(arguments.remove(0), boolean(false), boolean(true)),
+            INDEX | OPT_INDEX
+                if matches!(arguments[1].expr, Expr::List(_) | Expr::Map(_)) && is_constant(&arguments[1]) =>
+            {
+                return Err(Problem::invalid(id, "invalid qualifier type: a list or a map is no key"));
+            }
             INDEX => call(own::INDEX, arguments),
             OPT_INDEX | OPT_SELECT => call(own::OPTIONAL_INDEX, arguments),
             "orValue" if is_constant(&arguments[1]) => call(own::OR_VALUE, arguments),
@@ -89,15 +97,15 @@ impl Lowering<'_> {
             }
             // The API server folds this, and so never fails on its left side.
             IN if matches!(&arguments[1].expr, Expr::List(list) if list.elements.is_empty()) => boolean(false),
-            ADD | SUBSTRACT if matches!(self.type_of(id), Some("" | DURATION)) => {
+            ADD | SUBSTRACT if matches!(self.types.name_of(id), Some("" | DURATION)) => {
                 call(own::IN_RANGE, [call(name, arguments)])
             }
-            EQUALS if self.type_of(arguments[0].id).is_some_and(is_of_kubernetes) => {
+            EQUALS if self.types.name_of(arguments[0].id).is_some_and(is_of_kubernetes) => {
                 call(own::STRICTLY_EQUALS, arguments)
             }
             // Only the static type tells which zero an empty list sums to.
-            "sum" if matches!(self.type_of(id), Some("double" | "uint" | DURATION)) => {
-                let zero = match self.type_of(id) {
+            "sum" if matches!(self.types.name_of(id), Some("double" | "uint" | DURATION)) => {
+                let zero = match self.types.name_of(id) {
                     Some("double") => node(Expr::Literal(LiteralValue::Double(0.0.into()))),
                     Some("uint") => node(Expr::Literal(LiteralValue::UInt(0.into()))),
                     _ => call("@duration", [text("0s")]),
@@ -135,8 +143,17 @@ fn as_map_entry(IdedEntryExpr { id, expr }: IdedEntryExpr) -> IdedEntryExpr {
 fn is_constant(expression: &IdedExpr) -> bool {
     match &expression.expr {
         Expr::Literal(_) => true,
-        Expr::List(list) => list.elements.is_empty(),
+        Expr::List(list) => list.elements.iter().all(is_constant),
         Expr::Map(map) => map.entries.is_empty(),
         _ => false,
+    }
+}
+
+fn is_converted_literal(expression: &IdedExpr) -> bool {
+    const CONVERSIONS: [&str; 8] =
+        ["@bool", "@bytes", "@double", "@duration", "@int", "@string", "@timestamp", "@uint"];
+    match &expression.expr {
+        Expr::Call(call) => CONVERSIONS.contains(&call.func_name.as_str()) && is_converted_literal(&call.args[0]),
+        other => matches!(other, Expr::Literal(_)),
     }
 }

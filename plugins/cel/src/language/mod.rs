@@ -26,5 +26,6 @@ pub use environment::Environment;
 pub use error::{CompileError, Error};
 pub(crate) use hidden::Hidden;
 pub use program::{Program, Scope, Variables};
+pub(crate) use types::Types;
 pub use value::Value;
 pub(crate) use value::sorted_entries;

@@ -70,15 +70,17 @@ const SIGNATURES: [&str; 34] = [
 ];
 
 pub(super) fn declare(declarations: &mut Declarations) {
-    const NUMBERS: [&str; 3] = ["double", "int", "uint"];
+    // The first overload that fits decides an unknown type, such as that of an element of `[]`.
+    const NUMBERS: [&str; 3] = ["int", "uint", "double"];
     let mut signatures = Vec::from(SIGNATURES.map(String::from));
     for operator in ["_+_", "_-_", "_*_", "_/_"] {
         signatures.extend(NUMBERS.map(|number| format!("{operator}({number}, {number}) -> {number}")));
     }
     for operator in COMPARISONS {
-        let alike = ["bool", "bytes", "duration", "string", "timestamp"].map(|it| (it, it));
+        let alike = ["string", "bytes", "timestamp", "duration"].map(|it| (it, it));
         let numbers = NUMBERS.into_iter().flat_map(|one| NUMBERS.map(|other| (one, other)));
-        signatures.extend(numbers.chain(alike).map(|(one, other)| format!("{operator}({one}, {other}) -> bool")));
+        let pairs = [("bool", "bool")].into_iter().chain(numbers).chain(alike);
+        signatures.extend(pairs.map(|(one, other)| format!("{operator}({one}, {other}) -> bool")));
     }
     for signature in &signatures {
         declarations.declare(signature);

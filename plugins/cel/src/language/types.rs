@@ -1,6 +1,6 @@
 //! Static types, and when one may stand for another.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Type {
@@ -100,6 +100,16 @@ impl fmt::Display for Type {
 
 pub(crate) fn joined(types: &[Type]) -> String {
     types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// The type of each node of an expression that is in its source, by the node's ID.
+pub(crate) struct Types(pub(super) BTreeMap<u64, Type>);
+
+impl Types {
+    /// It is empty if the type is dynamic.
+    pub(crate) fn name_of(&self, node: u64) -> Option<&str> {
+        self.0.get(&node).map(Type::name)
+    }
 }
 
 /// What has been inferred of the type parameters of one expression.

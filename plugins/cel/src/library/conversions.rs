@@ -5,7 +5,7 @@ use cel::{
     common::types::{CelBool, CelDouble, CelInt, CelString, CelUInt},
 };
 
-use crate::language::{Arguments, Declarations, Kept, failure, literal_text, returns, standard};
+use crate::language::{Arguments, Declarations, failure, returns, standard};
 
 pub(super) fn declare(declarations: &mut Declarations) {
     for name in ["bool", "bytes", "double", "int", "list<dyn>", "map<dyn, dyn>", "null", "string", "type<dyn>", "uint"]
@@ -39,30 +39,10 @@ pub(super) fn declare(declarations: &mut Declarations) {
     declarations.function("uint(string) -> uint", |it| returns::<CelUInt>(convert(it.text(0)?, "uint", to_uint)?));
     declarations
         .function("double(string) -> double", |it| returns::<CelDouble>(convert(it.text(0)?, "double", to_double)?));
-    declarations.check_literals("bool", |it| check(it, "bool", to_bool));
-    declarations.check_literals("int", |it| check(it, "int", to_int));
-    declarations.check_literals("uint", |it| check(it, "uint", to_uint));
-    declarations.check_literals("double", |it| check(it, "double", to_double));
 }
 
 pub(super) fn convert<T>(text: &str, to: &str, parse: fn(&str) -> Option<T>) -> Result<T, ExecutionError> {
-    parse(text).ok_or_else(|| failure(unconvertible(to)))
-}
-
-/// Refuses a literal that can't be converted.
-pub(super) fn check<T>(
-    arguments: &[cel::IdedExpr],
-    to: &str,
-    parse: fn(&str) -> Option<T>,
-) -> Result<Option<Kept>, String> {
-    match literal_text(&arguments[0]).map(parse) {
-        Some(None) => Err(unconvertible(to)),
-        _ => Ok(None),
-    }
-}
-
-fn unconvertible(to: &str) -> String {
-    format!("type conversion error from 'string' to '{to}'")
+    parse(text).ok_or_else(|| failure(format_args!("type conversion error from 'string' to '{to}'")))
 }
 
 fn to_bool(text: &str) -> Option<bool> {

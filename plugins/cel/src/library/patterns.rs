@@ -24,7 +24,7 @@ pub(super) fn declare(declarations: &mut Declarations) {
     declarations.function("string::findAll(string, int) -> list<string>", find_all);
     for name in ["matches", "find", "findAll"] {
         // The program keeps the compiled pattern, so that no request pays for it.
-        declarations.check_literals(name, |it| {
+        declarations.check_literals(name, |it, _| {
             literal_text(&it[1]).map(|pattern| reeve_re2::compile(pattern).map(|regex| regex as Kept)).transpose()
         });
     }

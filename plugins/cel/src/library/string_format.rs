@@ -15,7 +15,7 @@ use super::{
     conversions::{scientific, shortest},
     time::{duration_text, timestamp_text},
 };
-use crate::language::{Arguments, Declarations, Kept, failure, literal_text, returns, sorted_entries};
+use crate::language::{Arguments, Declarations, Kept, Types, failure, literal_text, returns, sorted_entries};
 
 const DEFAULT_PRECISION: u16 = 6;
 
@@ -28,7 +28,7 @@ pub(super) fn declare(declarations: &mut Declarations) {
     declarations.check_literals("format", check);
 }
 
-fn check(arguments: &[IdedExpr]) -> Result<Option<Kept>, String> {
+fn check(arguments: &[IdedExpr], types: &Types) -> Result<Option<Kept>, String> {
     let (Some(template), Expr::List(values)) = (literal_text(&arguments[0]), &arguments[1].expr) else {
         return Ok(None);
     };
@@ -36,9 +36,10 @@ fn check(arguments: &[IdedExpr]) -> Result<Option<Kept>, String> {
     let mut used = 0;
     interpolate(template, given, |index, clause| {
         used += 1;
-        match &values.elements[index].expr {
-            Expr::Literal(literal) if clause.verb != 's' => clause.write(&*literal.to_val()),
-            _ => Ok(String::new()),
+        match types.name_of(values.elements[index].id).unwrap_or_default() {
+            "" => Ok(String::new()),
+            of_type if clause.takes().0.split(' ').any(|taken| taken == of_type) => Ok(String::new()),
+            of_type => Err(clause.refusal(of_type)),
         }
     })?;
     if used < given {
@@ -97,32 +98,53 @@ impl Clause {
         }
     }
 
+    /// The types that it can write, and the API server's complaint about any other.
+    fn takes(&self) -> (&'static str, &'static str) {
+        match self.verb {
+            's' => (
+                "string bool bytes int uint double map list type null_type \
+                 google.protobuf.Duration google.protobuf.Timestamp",
+                "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, \
+                 durations, and timestamps",
+            ),
+            'd' => ("int uint", "decimal clause can only be used on integers"),
+            'o' => ("int uint", "octal clause can only be used on integers"),
+            'f' => ("double string", "fixed-point clause can only be used on doubles"),
+            'e' => ("double string", "scientific clause can only be used on doubles"),
+            'b' => ("int uint bool", "only integers and bools can be formatted as binary"),
+            _ => ("int uint bytes string", "only integers, byte buffers, and strings can be formatted as hex"),
+        }
+    }
+
+    fn refusal(&self, of_type: &str) -> String {
+        format!("{}, was given {of_type}", self.takes().1)
+    }
+
     fn write(&self, value: &dyn Val) -> Result<String, String> {
         let signed = value.downcast_ref::<CelInt>().map(|it| i128::from(**it));
         let integer = signed.or_else(|| value.downcast_ref::<CelUInt>().map(|it| i128::from(**it)));
         let with_sign = |write: fn(u128) -> String| {
             integer.map(|it| String::from(if it < 0 { "-" } else { "" }) + &write(it.unsigned_abs()))
         };
-        let (written, complaint) = match self.verb {
+        let written = match self.verb {
             's' => return as_string(value),
-            'd' => (integer.map(|it| it.to_string()), "decimal clause can only be used on integers"),
-            'o' => (with_sign(|it| format!("{it:o}")), "octal clause can only be used on integers"),
-            'f' => (double(value).map(|it| self.fixed_point(it)), "fixed-point clause can only be used on doubles"),
-            'e' => (double(value).map(|it| self.scientific(it)), "scientific clause can only be used on doubles"),
+            'd' => integer.map(|it| it.to_string()),
+            'o' => with_sign(|it| format!("{it:o}")),
+            'f' => double(value).map(|it| self.fixed_point(it)),
+            'e' => double(value).map(|it| self.scientific(it)),
             'b' => {
                 let bit = value.downcast_ref::<CelBool>().map(|it| u8::from(**it).to_string());
-                (bit.or(with_sign(|it| format!("{it:b}"))), "only integers and bools can be formatted as binary")
+                bit.or(with_sign(|it| format!("{it:b}")))
             }
             _ => {
                 let text = value.downcast_ref::<CelString>().map(|it| it.inner().as_bytes());
                 let bytes = text.or(value.downcast_ref::<CelBytes>().map(CelBytes::inner));
                 let digits = bytes.map(|bytes| bytes.iter().map(|byte| format!("{byte:02x}")).collect());
                 let digits = digits.or(with_sign(|it| format!("{it:x}")));
-                let digits = digits.map(|it| if self.verb == 'X' { it.to_ascii_uppercase() } else { it });
-                (digits, "only integers, byte buffers, and strings can be formatted as hex")
+                digits.map(|it| if self.verb == 'X' { it.to_ascii_uppercase() } else { it })
             }
         };
-        written.ok_or_else(|| format!("{complaint}, was given {}", value.get_type().name()))
+        written.ok_or_else(|| self.refusal(value.get_type().name()))
     }
 
     /// As in American English: `1,234.500000`.
@@ -192,10 +214,7 @@ fn as_string(value: &dyn Val) -> Result<String, String> {
         .or_else(|| value.downcast_ref::<CelType>().map(|it| it.name().into()))
         .or_else(|| value.downcast_ref().map(duration_text))
         .or_else(|| value.downcast_ref().map(timestamp_text));
-    written.ok_or_else(|| {
-        let types = "strings, bools, bytes, ints, doubles, maps, lists, types, durations, and timestamps";
-        format!("string clause can only be used on {types}, was given {}", value.get_type().name())
-    })
+    written.ok_or_else(|| Clause { verb: 's', precision: 0 }.refusal(value.get_type().name()))
 }
 
 /// Within a list or a map, a value is written as a literal.

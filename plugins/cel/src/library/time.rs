@@ -6,7 +6,7 @@ use cel::common::{
 };
 use chrono::{DateTime, Datelike, FixedOffset, TimeDelta, Timelike};
 
-use super::conversions::{check, convert};
+use super::conversions::convert;
 use crate::language::{Arguments, Declarations, returns, standard};
 
 const DURATION: &str = "google.protobuf.Duration";
@@ -27,8 +27,6 @@ pub(super) fn declare(declarations: &mut Declarations) {
     declarations.function("timestamp(string) -> timestamp", |it| {
         returns::<CelTimestamp>(convert(it.text(0)?, TIMESTAMP, to_timestamp)?)
     });
-    declarations.check_literals("duration", |it| check(it, DURATION, to_duration));
-    declarations.check_literals("timestamp", |it| check(it, TIMESTAMP, to_timestamp));
     declarations.function("int(duration) -> int", |it| {
         returns::<CelInt>(it.at::<CelDuration>(0)?.num_nanoseconds().unwrap_or(i64::MAX))
     });
