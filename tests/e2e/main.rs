@@ -1,5 +1,6 @@
 //! The `reeve` binary on real servers, with compiled plugins. One binary, since each takes long to link.
 
+mod admission_policy;
 mod api;
 mod apply;
 mod audit;
