@@ -55,6 +55,9 @@ pub struct Admits {
     /// It is for audits and offline checks, and no request is sent for it.
     #[serde(skip_serializing_if = "is_default")]
     pub audit_only: bool,
+    /// Its mutations are asked for in a call of their own, which no later change to the object repeats.
+    #[serde(skip_serializing_if = "is_default")]
+    pub once: bool,
     /// If none, it is for both.
     #[serde(skip_serializing_if = "is_default")]
     pub phase: Option<AdmissionPhase>,
@@ -77,6 +80,7 @@ impl Admits {
             operations: vec!["CREATE".into(), "UPDATE".into()],
             pod_templates: true,
             audit_only: false,
+            once: false,
             phase: None,
         }
     }
@@ -104,6 +108,11 @@ impl Admits {
     #[must_use]
     pub fn audit_only(self) -> Self {
         Self { audit_only: true, ..self }
+    }
+
+    #[must_use]
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
     }
 
     #[must_use]

@@ -38,6 +38,9 @@ pub struct ReviewExtra {
     pub request_sub_resource: String,
     #[serde(skip_serializing_if = "is_default")]
     pub phase: Option<AdmissionPhase>,
+    /// This is the call for the rules that say [`once`](crate::Admits::once).
+    #[serde(skip_serializing_if = "is_default")]
+    pub once: bool,
     /// The object is already stored, and no request is behind the review.
     #[serde(skip_serializing_if = "is_default")]
     pub audit: bool,
