@@ -1,5 +1,6 @@
 //! Each target takes any bytes, and panics if they show a fault. Inputs that once did are kept in `seeds/`.
 
+mod cel;
 mod files;
 mod output;
 mod syntax;

@@ -17,6 +17,7 @@ pub(crate) fn run(bytes: &[u8]) {
     reads_back_what_it_shows(text);
     a_name_reaches_no_other_key(text);
     no_argument_becomes_code(text);
+    crate::cel::run(text);
 }
 
 fn splits_alike_in_any_chunks(bytes: &[u8]) {
