@@ -18,7 +18,10 @@ fn is_sarif(document: &Value) -> bool {
     std::fs::write(&file, document.to_string()).unwrap();
     let schema = reeve_toolchain::cache().unwrap().join("sarif/schema.json");
     assert!(schema.exists(), "there is no {}; `./dev test` installs it", schema.display());
-    Command::new(validator).arg("--schemafile").arg(schema).arg(file.path()).output().unwrap().status.success()
+    // One of the schema's patterns has a bare `]`, which only this dialect allows.
+    let mut command = Command::new(validator);
+    command.args(["--regex-variant", "nonunicode", "--schemafile"]).arg(schema).arg(file.path());
+    command.output().unwrap().status.success()
 }
 
 #[tokio::test]
@@ -26,7 +29,7 @@ async fn sarif_and_junit_are_valid_whatever_the_text() {
     let engine = bare_engine();
     let steps = json!([
         {"when": "bad", "does": "deny", "policy": "no-bad", "mark": AWKWARD},
-        {"when": "odd", "does": "warn", "mark": "x".repeat(20_000)},
+        {"when": "odd", "does": "warn", "mark": "x ".repeat(10_000)},
     ]);
     install(&engine, "a", &with(labeller(steps), json!({"match": {"excludeNamespaces": ["lab"]}})));
     let exemptions = [exemption("old", "a", json!({"namespaces": ["legacy"]})), exemption("empty", "a", json!({}))];
