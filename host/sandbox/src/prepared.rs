@@ -125,6 +125,7 @@ impl PreparedPool {
         loop {
             let was_used = used.is_some();
             let mut warm = Warm::for_call(used.take(), &self.version, context);
+            host.drop_unused(&mut warm.store.data_mut().cursors);
             let returned = warm.prepare();
             // What a used instance has gathered may be to blame, and not a policy.
             if was_used && !matches!(returned, Ok(Ok(()))) {

@@ -17,6 +17,9 @@ pub trait CallHost: Host {
         Ok(Changes { reset: true, changed: self.list(kind, &Filter::default(), Detail::Whole)?, removed: Vec::new() })
     }
 
+    /// A cursor holds on to a whole table, so one for a kind that is no longer read must go.
+    fn drop_unused(&self, _cursors: &mut Cursors) {}
+
     /// While this is on, the caller sees to it that a failed read fails the policy that made it.
     fn isolate_reads(&self, _is_on: bool) {}
 
@@ -46,6 +49,10 @@ impl Cursors {
     pub(crate) fn take(&mut self, kind: &Kind) -> Option<Cursor> {
         let position = self.0.iter().position(|cursor| cursor.kind == *kind)?;
         Some(self.0.swap_remove(position))
+    }
+
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&Kind) -> bool) {
+        self.0.retain(|cursor| is_kept(&cursor.kind));
     }
 
     pub(crate) fn put(&mut self, cursor: Cursor) {

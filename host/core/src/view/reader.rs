@@ -227,6 +227,10 @@ impl CallHost for Reader {
         })
     }
 
+    fn drop_unused(&self, cursors: &mut Cursors) {
+        cursors.retain(|kind| self.view.rights.on(kind, Right::Read).is_ok());
+    }
+
     fn isolate_reads(&self, is_on: bool) {
         self.is_isolated.store(is_on, Relaxed);
     }
