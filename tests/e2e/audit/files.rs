@@ -62,9 +62,10 @@ async fn with_nothing_to_run_it_is_no_pass() {
     let engine = bare_engine();
     engine.write("all.yaml", WORKLOADS).unwrap();
     for (flags, cause) in [
-        ("--fail-on never", "no plugin in plugins has the `admit` hook…--builtin"),
+        ("--fail-on never", "no plugin in plugins is switched on…--builtin"),
         ("--builtin pod-securty", "pod-security"),
-        ("--builtin apply-order", "apply-order has no `admit` hook"),
+        ("--builtin apply-order", "apply-order judges no Kubernetes objects"),
+        ("--builtin api-schemas", "api-schemas judges no Kubernetes objects"),
     ] {
         assert_eq!(exits_with(2, &engine, &format!("audit -f all.yaml {flags}")).await.says(&[cause]).stdout, "");
     }
@@ -101,6 +102,10 @@ async fn a_misspelt_kind_fails_and_a_custom_one_is_judged() {
     ];
     assert_eq!(rows(&listed, &["line", "policy", "verdict", "enforced"]), expected);
     assert_says(&listed.stdout, &["Deploymnet.apps is not a known kind; did you mean Deployment.apps?"]);
+
+    // A chart leaves the namespace of its custom objects to whoever installs it.
+    write_manifests(&engine, "chart.yaml", &manifests[4..5]);
+    assert_eq!(rows(&exits_with(0, &engine, "audit -f chart.yaml -n shop --json").await, &["namespace"]), ["shop"]);
 }
 
 #[tokio::test]

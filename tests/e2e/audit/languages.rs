@@ -86,6 +86,8 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
     write_manifests(&engine, "manifests/namespaces.yaml", &["prod", "test"].map(namespace));
     write_manifests(&engine, "manifests/many.yaml", &["prod", "test", "unknown"].map(|it| deployment(it, Some(3))));
     write_manifests(&engine, "manifests/one.yaml", &[deployment("prod", None)]);
+    let idle = exits_with(0, &engine, "audit --builtin admission-policy --builtin pod-security -f manifests").await;
+    idle.says(&["admission-policy has no policy in force", "plugins run: pod-security"]);
     // A policy among the files stands for one that the API server holds.
     for flags in ["--policies rules", "-f rules"] {
         let listed =

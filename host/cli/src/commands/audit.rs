@@ -82,7 +82,7 @@ impl Audit {
         let audit = self.target.audit(&settings, self.namespace.clone()).await?;
         let mut engine = OfflineEngine::new(settings.environment(audit.sources(), user_cache())?);
         engine.start_admitting(&self.plugins(&settings)?).await?;
-        ensure!(!engine.is_empty(), self.nothing_to_run(&settings));
+        ensure!(!engine.admitters().is_empty(), self.nothing_to_run(&settings));
         let problems = engine.problems().await;
         problems.iter().for_each(note);
 
@@ -130,9 +130,9 @@ impl Audit {
     fn nothing_to_run(&self, settings: &Settings) -> UsageError {
         let directory = settings.plugins().display();
         let why = if !self.reads_a_directory() {
-            format!("{} has no `admit` hook", self.builtin.join(" or "))
+            format!("{} judges no Kubernetes objects", self.builtin.join(" or "))
         } else if settings.plugins().is_dir() {
-            format!("no plugin in {directory} has the `admit` hook and is switched on")
+            format!("no plugin in {directory} is switched on and judges Kubernetes objects")
         } else {
             format!("there is no directory {directory}")
         };

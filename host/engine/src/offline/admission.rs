@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reeve_contract::{KUBERNETES, ObjectRef, Right};
+use reeve_contract::{Admits, KUBERNETES, ObjectRef, Right};
 use reeve_core::{Rule, Snapshot};
 use reeve_sandbox::Hook;
 
@@ -20,7 +20,7 @@ pub enum ExtraGrant {
     ReadAndMutate,
 }
 
-/// A plugin that has started, and admits.
+/// A plugin that judges a cluster's objects, or would if it had policies.
 pub struct Admitter {
     pub name: Arc<str>,
     pub mode: Mode,
@@ -28,6 +28,12 @@ pub struct Admitter {
     pub selects_namespaces: bool,
     /// Its rights there include the rules that follow its policies.
     pub snapshot: Arc<Snapshot>,
+}
+
+impl Admitter {
+    pub fn rules(&self) -> impl Iterator<Item = &Admits> {
+        self.snapshot.rights().decisions().admission_rules(KUBERNETES)
+    }
 }
 
 impl OfflineEngine {
@@ -64,12 +70,18 @@ impl OfflineEngine {
     /// In name order.
     pub fn admitters(&self) -> Vec<Admitter> {
         let deciders = self.versions.iter().filter_map(|(_, version)| version.decider.as_ref());
-        let mut admitters = Vec::from_iter(deciders.map(|decider| Admitter {
-            name: decider.name.clone(),
-            mode: decider.mode,
-            selects_namespaces: decider.scope.rules.selects_namespaces(),
-            snapshot: decider.snapshot(),
-        }));
+        let mut admitters = Vec::new();
+        for decider in deciders {
+            let admitter = Admitter {
+                name: decider.name.clone(),
+                mode: decider.mode,
+                selects_namespaces: decider.scope.rules.selects_namespaces(),
+                snapshot: decider.snapshot(),
+            };
+            if decider.holds_policies() || admitter.rules().next().is_some() {
+                admitters.push(admitter);
+            }
+        }
         admitters.sort_by(|a, b| a.name.cmp(&b.name));
         admitters
     }

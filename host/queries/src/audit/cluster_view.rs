@@ -12,6 +12,9 @@ use reeve_contract::{Code, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Write};
 use reeve_sources::{Kubernetes, Source, failure::refused};
 
+/// The server stores none, so the source itself serves those that plugins ask for.
+const ACCESS_REVIEW: Kind = Kind::kubernetes("authorization.k8s.io", "SubjectAccessReview");
+
 pub(super) struct ClusterView {
     cluster: Arc<Kubernetes>,
     manifests: BTreeMap<ObjectRef, Object>,
@@ -79,6 +82,9 @@ impl ClusterView {
 #[async_trait]
 impl Source for ClusterView {
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event> {
+        if collection.kind == ACCESS_REVIEW {
+            return self.cluster.clone().watch(collection);
+        }
         stream::once(async move { self.list(&collection).await }).chain(stream::pending()).boxed()
     }
 

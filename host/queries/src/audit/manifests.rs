@@ -1,6 +1,7 @@
 //! Judges each manifest as the cluster would judge a request to create it.
 
 use reeve_contract::{Admits, ObjectRef, Subject};
+use reeve_core::Object;
 use reeve_engine::{Asked, Judged, JudgedAs, audit::resource_of};
 use reeve_sources::ResourceType;
 
@@ -20,6 +21,8 @@ pub(super) async fn check(
     let is_chosen = |object: &ObjectRef| namespace.is_none_or(|only| ["", only].contains(&&*object.namespace));
     let (mut objects, mut calls) = (Vec::new(), Calls::new());
     for manifest in &target.manifests {
+        let placed = namespace.and_then(|namespace| placed_in(namespace, manifest, target));
+        let manifest = placed.as_ref().unwrap_or(manifest);
         let mut audited = AuditedObject::new(manifest.target.clone(), Some(manifest.location.clone()));
         if is_chosen(&manifest.target) {
             for Asked { plugin, reads, .. } in judge(manifest, target, judges, subject, &mut audited)? {
@@ -40,6 +43,18 @@ pub(super) async fn check(
         }
     }
     Ok(())
+}
+
+/// Nothing says whether a custom kind with no CRD is in a namespace. Most are, unless their names say otherwise.
+fn placed_in(namespace: &str, manifest: &ManifestObject, target: &Target) -> Option<ManifestObject> {
+    let ManifestObject { location, target: ObjectRef { kind, name, .. }, resource, object } = manifest;
+    if resource.namespaced || target.resources.find(kind).is_some() || kind.name.starts_with("Cluster") {
+        return None;
+    }
+    let mut body = object.value();
+    body["metadata"]["namespace"] = namespace.into();
+    let (location, resource) = (location.clone(), ResourceType { namespaced: true, ..resource.clone() });
+    Some(ManifestObject { location, target: kind.at(namespace, name), resource, object: Object::new(body).ok()? })
 }
 
 fn judge(

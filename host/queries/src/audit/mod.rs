@@ -61,16 +61,18 @@ impl Audit {
     }
 
     pub async fn run(&self, engine: &OfflineEngine, options: &Options) -> Result<Report, Error> {
-        let plugins = engine.admitters();
-        let rules = plugins.iter().flat_map(|plugin| plugin.snapshot.rights().decisions().admission_rules(KUBERNETES));
-        let judges = Judges { chain: engine.decisions().chain(), rules: rules.cloned().collect(), plugins };
-        if judges.rules.is_empty() {
+        let (plugins, idle): (Vec<_>, Vec<_>) =
+            engine.admitters().into_iter().partition(|plugin| plugin.rules().next().is_some());
+        if plugins.is_empty() {
             return Err(Error::NoPolicies);
         }
         let mut report = Report {
-            plugins: judges.plugins.iter().map(|it| (it.name.clone(), it.mode)).collect(),
+            plugins: plugins.iter().map(|plugin| (plugin.name.clone(), plugin.mode)).collect(),
+            problems: idle.iter().map(|plugin| format!("{} has no policy in force", plugin.name)).collect(),
             ..Report::default()
         };
+        let rules = plugins.iter().flat_map(Admitter::rules).cloned().collect();
+        let judges = Judges { chain: engine.decisions().chain(), plugins, rules };
         match &self.target.cluster {
             Some(cluster) if self.target.manifests.is_empty() => {
                 stored::check(cluster, &self.target, self.namespace.as_deref(), &judges, &mut report).await?;
