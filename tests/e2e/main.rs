@@ -12,6 +12,7 @@ mod decisions;
 mod engine;
 mod etcd_backups;
 mod etcd_cluster;
+mod gatekeeper;
 mod laptop;
 mod objects;
 mod ownership;

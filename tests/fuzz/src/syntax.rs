@@ -14,6 +14,11 @@ pub(crate) fn run(bytes: &[u8]) {
     drop((text.parse::<Selector>(), Kind::parse("kubernetes", text), cron::check(text)));
     assert!(quantity::parse(text).is_none_or(f64::is_finite));
     quantity::is_retention(text);
+    drop(reeve_rego::Policy::compile(
+        &[reeve_rego::Module { name: "rego", text }],
+        reeve_rego::Version::V0,
+        "violation",
+    ));
     reads_back_what_it_shows(text);
     a_name_reaches_no_other_key(text);
     no_argument_becomes_code(text);

@@ -42,8 +42,8 @@ fn each_function_of_opa_is_tested_here_or_refused_as_unsupported() {
 
 #[test]
 fn functions_give_what_they_give_in_opa() {
-    let mut random = fastrand::Rng::with_seed(setting("REEVE_SEED", 1));
-    let rounds = setting("REEVE_ROUNDS", 150);
+    let mut random = fastrand::Rng::with_seed(setting("REEVE_TEST_SEED", 1));
+    let rounds = setting("REEVE_TEST_ROUNDS", 150);
     let mut modules = Vec::new();
     for (index, (name, pools)) in signatures().into_iter().enumerate() {
         let (pools, any): (Vec<_>, _) = (pools.into_iter().map(|name| (name, pool(name))).collect(), pool("any"));

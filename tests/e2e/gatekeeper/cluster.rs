@@ -1,0 +1,157 @@
+//! Policies that are applied with kubectl, while Reeve runs.
+
+use anyhow::{Result, ensure};
+use reeve_harness::{Cluster, Engine, Kind, Shell, Webhook};
+use serde_json::{Value, json};
+
+use super::POLICIES;
+use crate::{binary, printed::Printed};
+
+const TEMPLATE: Kind = Kind::new("templates.gatekeeper.sh/v1", "ConstraintTemplate", "constrainttemplates");
+const LABELS: Kind = Kind::new("constraints.gatekeeper.sh/v1beta1", "RequiredLabels", "requiredlabels");
+const GREEDY: Kind = Kind::new("constraints.gatekeeper.sh/v1beta1", "Greedy", "greedy");
+const POD: &str = "-n shop run web --image=web --dry-run=server";
+
+struct Fixture {
+    engine: Engine,
+    cluster: Cluster,
+    shell: Shell,
+}
+
+#[tokio::test]
+async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone() -> Result<()> {
+    let (cluster, mut engine, mut shell) = (Cluster::start_bare().await?, binary::engine()?, binary::shell()?);
+    shell.connect_to(&cluster);
+    engine.connect_to(&cluster);
+    engine.install("gatekeeper").await?;
+    engine.edit_config("gatekeeper", "\nmode: enforce", "\nmode: enforce\nlimits: {decisionTime: 1s}")?;
+    Webhook::enable(&mut engine)?;
+    engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
+    engine.start().await?;
+    let fixture = Fixture { engine, cluster, shell };
+    let story = async {
+        fixture.a_template_and_a_constraint_refuse_the_next_bad_pod().await?;
+        fixture.no_request_fails_during_an_edit().await?;
+        fixture.a_broken_edit_leaves_the_last_good_version().await?;
+        fixture.the_inventory_follows_the_cluster().await?;
+        fixture.a_policy_that_never_ends_fails_alone().await
+    };
+    story.await.map_err(|error| fixture.engine.explain(error))
+}
+
+impl Fixture {
+    async fn kubectl(&self, arguments: &str, code: i32) -> Result<Printed> {
+        Ok(Printed::of(self.shell.kubectl(arguments)?.output().await?, code, arguments))
+    }
+
+    async fn until_kubectl(&self, arguments: &str, says: &str) -> Result<()> {
+        let says_it = async || {
+            let output = self.shell.kubectl(arguments)?.output().await?;
+            let said = String::from_utf8([output.stdout, output.stderr].concat())?;
+            ensure!(said.contains(says), "it said: {said}");
+            Ok(())
+        };
+        self.engine.until(&format!("kubectl to say {says:?}"), says_it).await
+    }
+
+    /// A constraint can be applied once its CRD is served.
+    async fn apply(&self, manifests: &str) -> Result<()> {
+        self.shell.write("policies.yaml", manifests)?;
+        let applies = async || {
+            let output = self.shell.kubectl("apply -f policies.yaml")?.output().await?;
+            ensure!(output.status.success(), "it said: {}", String::from_utf8(output.stderr)?);
+            Ok(())
+        };
+        self.engine.until("kubectl to apply the policies", applies).await
+    }
+
+    async fn until_status(&self, kind: Kind, name: &str, pointer: &str, expected: Value) -> Result<()> {
+        let is_so = async || {
+            let status = self.cluster.objects(kind).get(name).await?["status"].take();
+            ensure!(status.pointer(pointer) == Some(&expected), "it is {status}");
+            Ok(())
+        };
+        self.engine.until(&format!("{name} to have {expected} at {pointer}"), is_so).await
+    }
+
+    /// Why the API server would refuse a pod with these labels.
+    async fn refusal(&self, labels: Value) -> Option<String> {
+        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
+        let name = format!("web-{}", fastrand::u32(..));
+        self.cluster.objects(Kind::POD).within("shop").create(&name, pod).await.err().map(|error| format!("{error:#}"))
+    }
+
+    async fn a_template_and_a_constraint_refuse_the_next_bad_pod(&self) -> Result<()> {
+        self.cluster.create_namespace("shop").await?;
+        self.cluster.objects(Kind::SERVICE_ACCOUNT).within("shop").apply("default", json!({})).await?;
+        self.kubectl("-n shop run old --image=web", 0).await?;
+        self.apply(POLICIES).await?;
+        // The mutator gives each new pod a team.
+        self.until_kubectl(POD, r#"[owners] you must provide labels: {"owner"}"#).await?;
+        self.kubectl(&format!("{POD} --labels=owner=ada -o yaml"), 0).await?.says(&["team: nobody"]);
+
+        self.until_status(TEMPLATE, "requiredlabels", "/created", json!(true)).await?;
+        let violation = json!({"enforcementAction": "deny", "group": "", "version": "v1", "kind": "Pod",
+            "namespace": "shop", "name": "old", "message": r#"you must provide labels: {"owner", "team"}"#});
+        self.until_status(LABELS, "owners", "/violations", json!([violation])).await?;
+        assert!(self.kubectl("get constraints", 0).await?.rows().iter().any(|row| row.ends_with("/owners deny 1")));
+
+        let mistyped =
+            self.cluster.objects(LABELS).create("mistyped", json!({"spec": {"parameters": {"labels": "a"}}}));
+        assert!(format!("{:#}", mistyped.await.unwrap_err()).contains("spec.parameters.labels"));
+        Ok(())
+    }
+
+    async fn no_request_fails_during_an_edit(&self) -> Result<()> {
+        self.apply(&POLICIES.replace("you must provide", "it lacks")).await?;
+        let has_changed = async || {
+            assert_eq!(self.refusal(json!({"owner": "ada"})).await, None);
+            let refusal = self.refusal(json!({})).await.unwrap_or_default();
+            assert!(
+                refusal.contains("[owners] it lacks") || refusal.contains("[owners] you must provide"),
+                "{refusal}"
+            );
+            Ok(refusal.contains("it lacks"))
+        };
+        self.engine.until("the edit to take effect", has_changed).await
+    }
+
+    async fn a_broken_edit_leaves_the_last_good_version(&self) -> Result<()> {
+        self.apply(&POLICIES.replace("count(missing) > 0", "count(mising) > 0")).await?;
+        let error = json!("rego: line 4: var mising is unsafe; the last good version stays in force");
+        self.until_status(TEMPLATE, "requiredlabels", "/byPod/0/errors/0/message", error).await?;
+        self.kubectl(POD, 1).await?.says(&["[owners] it lacks labels"]);
+        Printed::by(&self.engine, &["status"], 0).await.says(&["requiredlabels…line 4: var mising is unsafe"]);
+        Ok(())
+    }
+
+    async fn the_inventory_follows_the_cluster(&self) -> Result<()> {
+        let create = |name| format!("-n shop create ingress {name} --rule=shop.example/=web:80");
+        let another = create("second") + " --dry-run=server";
+        self.kubectl(&create("first"), 0).await?;
+        self.until_kubectl(&another, "[unique-hosts] shop.example is taken by shop/first").await?;
+        self.kubectl("-n shop delete ingress first", 0).await?;
+        self.until_kubectl(&another, "second created").await
+    }
+
+    async fn a_policy_that_never_ends_fails_alone(&self) -> Result<()> {
+        let rego = r#"package greedy
+violation[{"msg": "time"}] { input.parameters.of == "time"; n := numbers.range(1, 999); n[_] + n[_] + n[_] + n[_] == 0 }
+violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%999999v", [1]); [concat("", [s, s]) | numbers.range(1, 9999)[_]] }"#;
+        let target = json!({"target": "admission.k8s.gatekeeper.sh", "rego": rego});
+        let spec = json!({"crd": {"spec": {"names": {"kind": "Greedy"}}}, "targets": [target]});
+        self.cluster.objects(TEMPLATE).create("greedy", json!({"spec": spec})).await?;
+        self.cluster.wait_for_kind(GREEDY).await?;
+        for (of, action) in [("time", "warn"), ("memory", "deny")] {
+            let scope =
+                json!({"kinds": [{"apiGroups": [""], "kinds": ["Pod"]}], "labelSelector": {"matchLabels": {"of": of}}});
+            let spec = json!({"enforcementAction": action, "match": scope, "parameters": {"of": of}});
+            self.cluster.objects(GREEDY).create(of, json!({"spec": spec})).await?;
+        }
+        self.until_kubectl(&format!("{POD} --labels=owner=ada,of=memory"), "memory").await?;
+        self.kubectl(&format!("{POD} --labels=of=memory"), 1).await?.says(&["memory", "[owners] it lacks labels"]);
+        self.kubectl(&format!("{POD} --labels=owner=ada,of=time"), 0).await?.says(&["Warning…time", "pod/web created"]);
+        self.kubectl(&format!("{POD} --labels=owner=ada"), 0).await?.omits("Warning");
+        Ok(())
+    }
+}
