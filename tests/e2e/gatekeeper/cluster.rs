@@ -96,9 +96,9 @@ impl Fixture {
         self.until_status(LABELS, "owners", "/violations", json!([violation])).await?;
         assert!(self.kubectl("get constraints", 0).await?.rows().iter().any(|row| row.ends_with("/owners deny 1")));
 
-        let mistyped =
-            self.cluster.objects(LABELS).create("mistyped", json!({"spec": {"parameters": {"labels": "a"}}}));
-        assert!(format!("{:#}", mistyped.await.unwrap_err()).contains("spec.parameters.labels"));
+        let mistyped = json!({"spec": {"parameters": {"labels": "a"}}});
+        let refusal = self.cluster.objects(LABELS).create("mistyped", mistyped).await.unwrap_err();
+        assert!(format!("{refusal:#}").contains("spec.parameters.labels"));
         Ok(())
     }
 

@@ -92,7 +92,8 @@ fn read(folder: &Path, file: &Value) -> Result<Vec<Value>> {
 /// Leaves the template's Rego in its oldest place, and drops its CEL.
 fn only_rego(mut template: Value) -> Value {
     let target = &mut template["spec"]["targets"][0];
-    if let Some(code) = items(&target["code"]).find(|code| code["engine"] == "Rego") {
+    let rego = items(&target["code"]).find(|code| code["engine"] == "Rego").cloned();
+    if let Some(code) = rego {
         *target = json!({"target": target["target"], "rego": code["source"]["rego"], "libs": code["source"]["libs"]});
     }
     template
