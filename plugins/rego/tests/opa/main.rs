@@ -1,6 +1,7 @@
 //! Runs the same Rego here and in the real `opa`, and compares the answers.
 
 mod builtins;
+mod generated;
 mod language;
 
 use std::{env, fs, process::Command};
