@@ -1,6 +1,7 @@
 //! What a plugin may see and do: the operator's grant, cut down to the plugin's description.
 
 mod decisions;
+mod extension;
 mod grant;
 mod rights;
 mod scope;

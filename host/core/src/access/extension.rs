@@ -7,8 +7,11 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use reeve_contract::{Access, Admits, Description, Extended, Extension, KUBERNETES, Right};
 
-use super::{KindRights, MAX_KINDS, Rights, TableId, fault_of};
-use crate::{DecisionRights, Grant, InvalidAnswer, Rule, SecretFields, access::decisions};
+use super::{
+    decisions,
+    rights::{KindRights, MAX_KINDS, Rights, TableId, fault_of},
+};
+use crate::{DecisionRights, Grant, InvalidAnswer, Rule, SecretFields};
 
 /// Each becomes a rule of the webhook configuration, which every write to the cluster is matched against.
 const MAX_ADDED_RESOURCES: usize = 1024;

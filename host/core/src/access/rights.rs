@@ -1,7 +1,5 @@
 //! What one version of a plugin both asked for and was granted, and the watches that this needs.
 
-mod extension;
-
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -9,9 +7,9 @@ use std::{
 
 use reeve_contract::{Access, Description, Detail, Kind, Metric, ObjectRef, ReadError, Right};
 
-use self::extension::Base;
 use super::{
     DecisionRights, Grant, Rule, SecretFields, decisions,
+    extension::Base,
     grant::{covers, is_wildcard},
     scope::Scope,
     secret_fields::SecretField,
@@ -20,20 +18,20 @@ use super::{
 use crate::{Collection, InvalidAnswer, Name, metrics};
 
 /// Each kind costs a watch, which the API server pays for too.
-const MAX_KINDS: usize = 256;
+pub(super) const MAX_KINDS: usize = 256;
 
 /// A collection's position in [`Rights::collections`].
 pub(crate) type TableId = usize;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rights {
-    kinds: Vec<KindRights>,
+    pub(super) kinds: Vec<KindRights>,
     /// Each collection, with the position of its kind.
-    tables: Vec<(Collection, usize)>,
-    decisions: DecisionRights,
+    pub(super) tables: Vec<(Collection, usize)>,
+    pub(super) decisions: DecisionRights,
     pub(crate) metrics: Vec<Metric>,
     /// None unless the plugin has the hook `extend`.
-    base: Option<Arc<Base>>,
+    pub(super) base: Option<Arc<Base>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,8 +39,8 @@ pub(crate) struct KindRights {
     pub kind: Kind,
     pub access: Access,
     asked: Scope,
-    granted: BTreeMap<Right, Vec<Scope>>,
-    secret_fields: Vec<SecretField>,
+    pub(super) granted: BTreeMap<Right, Vec<Scope>>,
+    pub(super) secret_fields: Vec<SecretField>,
     /// Only the extension has it watched.
     pub is_added: bool,
     /// For a wildcard, the granted kinds that it overlaps. Each may be a wildcard too.
@@ -261,7 +259,7 @@ impl Rights {
 }
 
 impl KindRights {
-    fn new(access: &Access, grant: &Grant) -> Self {
+    pub(super) fn new(access: &Access, grant: &Grant) -> Self {
         let kind = access.kind();
         let mutable = grant.objects.iter().filter(|rule| is_wildcard(&kind) && rule.verbs.contains(&Right::Mutate));
         let mutable = mutable.flat_map(|rule| rule.kinds().map(|granted| (granted, rule.scope())));
@@ -307,7 +305,7 @@ impl KindRights {
         self.secret_fields.iter().filter(|field| field.is_on(&self.kind, name)).map(|field| &*field.path)
     }
 
-    fn missing(&self) -> Option<Rule> {
+    pub(super) fn missing(&self) -> Option<Rule> {
         let lacking = self.granted.iter().filter(|(_, scopes)| !self.asked.fits(scopes));
         let verbs: BTreeSet<_> = lacking.map(|(right, _)| *right).collect();
         (!verbs.is_empty()).then(|| Rule {
@@ -320,7 +318,7 @@ impl KindRights {
     }
 
     /// Writes other than `create` need the live objects too, to be guarded, and skipped when needless.
-    fn collections(&self) -> Vec<Collection> {
+    pub(super) fn collections(&self) -> Vec<Collection> {
         if self.granted.keys().all(|right| matches!(right, Right::Create | Right::Reveal | Right::Mutate | Right::Use))
         {
             return Vec::new();
@@ -359,7 +357,7 @@ fn check(description: &Description) -> Result<(), RightsError> {
     }
 }
 
-fn fault_of(access: &Access) -> Option<&'static str> {
+pub(super) fn fault_of(access: &Access) -> Option<&'static str> {
     let kind = access.kind();
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let name = if is_wildcard(&kind) { "" } else { &kind.name };
