@@ -36,6 +36,7 @@ fn rulebook(flags: &[&str]) -> Fixture {
 fn service(user: &str, name: &str) -> Value {
     let mut review = creation(user, "Service", "");
     review["request"]["name"] = name.into();
+    review["request"]["object"]["metadata"]["name"] = name.into();
     review
 }
 
