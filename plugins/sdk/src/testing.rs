@@ -58,6 +58,7 @@ struct Native<P> {
     /// The instance that is prepared, and that admits.
     plugin: P,
     cursors: RefCell<Cursors>,
+    last_prepared: Option<SharedHost>,
 }
 
 /// A clone has an instance of its own.
@@ -71,7 +72,7 @@ impl<P: Plugin> Native<P> {
     #[track_caller]
     fn new(settings: Rc<str>) -> Self {
         let plugin = settings::parse(&settings).expect("the settings should be valid");
-        Self { settings, plugin, cursors: RefCell::default() }
+        Self { settings, plugin, cursors: RefCell::default(), last_prepared: None }
     }
 }
 
@@ -124,7 +125,18 @@ impl<P: Exported> Guest for Native<P> {
 
     fn prepare(&mut self, host: SharedHost) -> Result<(), CallError> {
         let hook = P::HOOKS.prepare.ok_or_else(|| returned(NOT_EXPORTED))?;
-        native::call(&host, &self.cursors, |cx| hook(&self.plugin, cx)).0.map_err(returned)
+        let run = |it: &Self, host: &SharedHost| {
+            native::call(host, &it.cursors, |cx| hook(&it.plugin, cx)).0.map_err(returned)
+        };
+        let prepared = run(self, &host);
+        // The sandbox drops an instance in which it fails, and prepares the next from the earlier policies.
+        let last_good = if prepared.is_ok() { host.for_prepare() } else { self.last_prepared.take() };
+        if prepared.is_err() {
+            *self = self.clone();
+            last_good.iter().try_for_each(|host| run(self, host))?;
+        }
+        self.last_prepared = last_good;
+        prepared
     }
 }
 

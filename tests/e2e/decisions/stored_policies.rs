@@ -138,7 +138,12 @@ async fn a_policy_that_loops_or_traps_fails_alone_as_it_says_and_its_call_can_be
     assert_says(refusal(&fixture.validate(&service("ann", "web")).await), &["web: as ordered"]);
 
     fixture.write_policy("web", "break-prepare", "audit");
-    fixture.until_response(&service("ann", "web"), "it can't load its policies").await;
+    fixture.until_problem("`prepare` failed: as ordered in `prepare`; what it made of the earlier policies").await;
+    // Each trap loses an instance, so these are made anew from the earlier policies.
+    for user in ["a", "b", "c", "d"] {
+        assert_says(refusal(&fixture.validate(&service(user, "trap")).await), &["trap: it ran into an error"]);
+    }
+    assert_says(refusal(&fixture.validate(&service("ann", "web")).await), &["web: as ordered"]);
     let file = recorded::of_failure(&fixture.engine, "rules", "as ordered in `prepare`").await?;
     assert_eq!(recorded::replay(&fixture.engine, &file).await?["error"], "as ordered in `prepare`");
     Ok(())

@@ -4,7 +4,7 @@
 //! are listed and an instance is prepared.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -23,10 +23,10 @@ use crate::{
     SyncState, Table,
     access::TableId,
     view::{
-        Address,
+        Address, Prepared, View,
         children::UnitId,
         reader::{CallReads, Purpose, Reader},
-        reads::Subscriptions,
+        reads::{Read, Subscriptions},
     },
 };
 
@@ -54,6 +54,8 @@ pub(super) struct Setup {
     /// Both hooks have at some time been up to date.
     has_settled: bool,
     is_extended: bool,
+    /// The view on which `prepare` last ended well.
+    last_prepared: Option<Arc<View>>,
     /// How often in a row `extend` has changed the kinds.
     rounds: usize,
     /// What the rights leave out of the extension.
@@ -111,9 +113,10 @@ impl Setup {
         Some(&self.hooks[hook as usize].as_ref()?.failure.as_ref()?.0)
     }
 
-    /// Why nothing can be admitted, if a hook's failure is the cause. The last extension outlives a failure.
+    /// Why nothing can be admitted, if a hook's failure is the cause. What a hook last made outlives its failure.
     pub(super) fn fatal_failure(&self) -> Option<&str> {
-        self.failure(PREPARE).or(self.failure(EXTEND).filter(|_| !self.is_extended))
+        let unprepared = self.failure(PREPARE).filter(|_| self.last_prepared.is_none());
+        unprepared.or(self.failure(EXTEND).filter(|_| !self.is_extended))
     }
 }
 
@@ -197,18 +200,40 @@ impl Controller {
     }
 
     fn prepare(&mut self, guest: &mut dyn Guest) {
-        let (id, is_new_generation) = (PREPARATIONS.fetch_add(1, Relaxed), self.setup.is_due(PREPARE));
-        self.view_mut().prepared.id = Some(id);
+        let (id, generation) = (PREPARATIONS.fetch_add(1, Relaxed), self.view.prepared.generation);
+        let is_refresh = !self.setup.is_due(PREPARE) && self.setup.failure(PREPARE).is_none();
+        self.view_mut().prepared = Prepared { id: Some(id), generation: id, ..Prepared::default() };
         let (result, record) = self.call_setup(PREPARE, |host| guest.prepare(host));
         self.setup.followed = record.followed;
         self.setup.backlog = 0;
-        let reads = self.setup.task(PREPARE).map(|task| task.reads.clone()).unwrap_or_default();
-        let prepared = &mut self.view_mut().prepared;
-        prepared.reads = reads;
-        if is_new_generation || result.is_err() {
-            prepared.generation = id;
+        self.view_mut().prepared.reads = self.setup.task(PREPARE).map(|task| task.reads.clone()).unwrap_or_default();
+        match (&result, self.setup.last_prepared.take()) {
+            (Ok(()), _) => {
+                self.view_mut().prepared.generation = if is_refresh { generation } else { id };
+                self.setup.last_prepared = Some(self.view_for_prepare());
+            }
+            // One policy that breaks the hook must not stop the others. After a failed read, they may be outdated.
+            (Err(HookError::Call(_)), Some(last)) => {
+                self.view_mut().prepared =
+                    Prepared { generation, earlier_view: Some(last.clone()), ..last.prepared.clone() };
+                self.setup.last_prepared = Some(last);
+            }
+            (Err(_), _) => {}
         }
         self.conclude_setup(guest, PREPARE, result);
+    }
+
+    /// The view with only the objects that `prepare` needs, since it keeps their old versions alive.
+    fn view_for_prepare(&self) -> Arc<View> {
+        let mut view = View { bodies: HashMap::new(), ..View::clone(&self.view) };
+        let read: BTreeSet<_> = view.prepared.reads.0.iter().filter_map(Read::table).collect();
+        let unread = view
+            .tables
+            .iter_mut()
+            .enumerate()
+            .filter(|(id, _)| !read.contains(id) && !self.setup.followed.contains(id));
+        unread.for_each(|(_, table)| table.forget_objects());
+        view.into()
     }
 
     fn call_setup<T>(
@@ -241,7 +266,9 @@ impl Controller {
             host: Some(Arc::new(self.reader_for_setup(hook))),
             view: Some(self.view.clone()),
         });
-        let problem = failure.map(|error| format!("`{}` failed: {error}", input.hook()));
+        let has_earlier = if hook == EXTEND { self.setup.is_extended } else { self.setup.last_prepared.is_some() };
+        let ending = if has_earlier { "; what it made of the earlier policies stays in force" } else { "" };
+        let problem = failure.map(|error| format!("`{}` failed: {error}{ending}", input.hook()));
         let now = self.queue.now();
         let Some(task) = self.setup.task(hook) else { return };
         let (known, backoff) = task.failure.take().unwrap_or_default();

@@ -144,6 +144,11 @@ impl Table {
         self.losses.load(Relaxed) != self.losses_mended
     }
 
+    /// Frees the objects of a snapshot of which only the state will be asked.
+    pub(crate) fn forget_objects(&mut self) {
+        self.objects = OrdMap::new();
+    }
+
     pub(crate) fn was_listed(&self) -> bool {
         self.was_listed
     }

@@ -65,6 +65,8 @@ pub(crate) struct Prepared {
     /// See [`Snapshot::policy_generation`](crate::Snapshot::policy_generation).
     pub generation: u64,
     pub reads: Reads,
+    /// While the hook fails on this view, the one on which it last ended well.
+    pub earlier_view: Option<Arc<View>>,
 }
 
 #[derive(Clone)]

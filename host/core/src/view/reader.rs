@@ -240,7 +240,8 @@ impl CallHost for Reader {
     }
 
     fn for_prepare(&self) -> Option<SharedHost> {
-        Some(Arc::new(Self::for_setup(self.view.clone(), Purpose::Prepare)))
+        let view = self.view.prepared.earlier_view.as_ref().unwrap_or(&self.view);
+        Some(Arc::new(Self::for_setup(view.clone(), Purpose::Prepare)))
     }
 }
 

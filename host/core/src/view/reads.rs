@@ -38,7 +38,7 @@ pub(crate) enum Read {
 }
 
 impl Read {
-    fn table(&self) -> Option<TableId> {
+    pub(crate) fn table(&self) -> Option<TableId> {
         match self {
             Self::Object(address) | Self::Body(address) | Self::Contested(address) => Some(address.table),
             Self::List(table, _) => Some(*table),

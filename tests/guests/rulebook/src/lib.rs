@@ -158,7 +158,7 @@ impl Extends for Rulebook {
                 "quote" => extension.uses(Access::to(&kind, [Right::Reveal])),
                 "label" => extension.uses(Access::to(&kind, [Right::Mutate])),
                 "complain" => extension.problem(Kind::CONFIG_MAP.at("default", format!("policy-{name}")), "as ordered"),
-                "break-extend" => return Err("as ordered".into()),
+                "break-extend" => return Err("as ordered in `extend`".into()),
                 _ => extension,
             };
         }

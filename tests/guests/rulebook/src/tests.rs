@@ -221,21 +221,22 @@ fn a_broken_edit_leaves_the_last_good_version_in_force_across_a_restart() {
 }
 
 #[test]
-fn a_hook_that_fails_allows_nothing_that_its_policies_might_refuse() {
-    let mut world = Fixture::new();
-    let unloaded = Err("it can't load its policies, and `reeve status` says why".to_owned());
-    world.store("a", json!({"kind": "Service", "does": "deny"}));
-    world.store("b", json!({"kind": "Pod", "does": "break-prepare"}));
-    assert_eq!(world.problems(), ["`prepare` failed: as ordered in `prepare`"]);
-    assert_eq!(world.rule(Kind::SERVICE.at("shop", "web"), ""), unloaded);
+fn a_hook_that_fails_leaves_the_earlier_policies_in_force_and_with_none_admits_nothing() {
+    for hook in ["extend", "prepare"] {
+        let mut world = Fixture::new();
+        world.store("a", json!({"kind": "Service", "does": "deny"}));
+        world.store("b", json!({"kind": "Pod", "does": format!("break-{hook}")}));
+        let failed = format!("`{hook}` failed: as ordered in `{hook}`");
+        assert_eq!(world.problems(), [format!("{failed}; what it made of the earlier policies stays in force")]);
+        assert_eq!(world.results(&Kind::SERVICE, "web"), ["a Fail as ordered"]);
 
-    world.store("b", json!({"does": "break-extend"}));
-    assert_eq!(world.problems(), ["`extend` failed: as ordered"]);
-    assert_eq!(world.results(&Kind::SERVICE, "web"), ["a Fail as ordered"], "the last extension stays");
-    world.restart().settle();
-    assert_eq!(world.rule(Kind::SERVICE.at("shop", "web"), ""), unloaded);
-    world.delete(&policy("b")).settle();
-    assert_eq!(world.results(&Kind::SERVICE, "web"), ["a Fail as ordered"]);
+        world.restart().settle();
+        assert_eq!(world.problems(), [failed]);
+        let unloaded = "it can't load its policies, and `reeve status` says why";
+        assert_eq!(world.rule(Kind::SERVICE.at("shop", "web"), ""), Err(unloaded.into()));
+        world.delete(&policy("b")).settle();
+        assert_eq!((world.problems().len(), world.results(&Kind::SERVICE, "web").len()), (0, 1));
+    }
 }
 
 #[test]

@@ -39,7 +39,11 @@ impl Recording {
         let timed_out = matches!(real, Err(HookError::Call(CallError::Timeout { .. })));
         let mut real = as_result(real);
         let (mut reads, mut children) = (read_log.reads().ok_or_else(too_large)?, read_log.children());
-        let told = replay.host.as_ref().map(|host| SystemTime::UNIX_EPOCH + Duration::from_millis(host.now()));
+        let told = replay
+            .host
+            .as_ref()
+            .filter(|host| host.now() > 0)
+            .map(|host| SystemTime::UNIX_EPOCH + Duration::from_millis(host.now()));
         let at = told.unwrap_or_else(SystemTime::now);
 
         secret_fields.merge(&version.rights.marked_fields());
