@@ -39,7 +39,10 @@ impl fmt::Display for Misspelling {
 /// A kind is known if it is built in, a CRD or the cluster defines it, or one of the policies' `rules` names it.
 pub(crate) fn check(found: &ResourceType, known: &Resources, rules: &[Admits]) -> Option<Misspelling> {
     let named = || named_resources(rules);
-    if known.find(&found.to_kind()).is_some() || named().any(|named| named == (&*found.group, &*found.plural)) {
+    // `POD` and `Pods` have the plural of `Pod`, so a rule that names it is not about them.
+    let is_taken = known.0.iter().any(|other| other.group == found.group && other.plural == found.plural);
+    let is_ruled = !is_taken && named().any(|named| named == (&*found.group, &*found.plural));
+    if is_ruled || known.find(&found.to_kind()).is_some() {
         return None;
     }
     let is_built_in = |group: &str| BUILT_IN.0.iter().any(|known| known.group == group);
@@ -99,7 +102,11 @@ mod tests {
 
     #[test]
     fn a_misspelt_kind_is_told_from_a_custom_one() {
-        let rules = [Admits::writes("example.com", ["widgets", "octopi", "tcproutes"]), Admits::writes("*", ["*"])];
+        let rules = [
+            Admits::writes("example.com", ["widgets", "octopi", "tcproutes"]),
+            Admits::writes("", ["pods"]),
+            Admits::writes("*", ["*"]),
+        ];
         for (api_version, kind, expected) in [
             ("apps/v1", "Deployment", None),
             ("extensions/v1beta1", "Ingress", None),
@@ -110,6 +117,8 @@ mod tests {
             ("gateway.networking.k8s.io/v1", "Gateway", None),
             ("apps/v1", "Deploymnet", Some((true, Some("Deployment.apps")))),
             ("apps/v1", "deployment", Some((true, Some("Deployment.apps")))),
+            ("v1", "POD", Some((true, Some("Pod")))),
+            ("v1", "Pods", Some((true, Some("Pod")))),
             ("app/v1", "Deployment", Some((true, Some("Deployment.apps")))),
             ("v1", "Deployment", Some((true, Some("Deployment.apps")))),
             ("networking.k8s.oi/v1", "Ingress", Some((true, Some("Ingress.networking.k8s.io")))),
