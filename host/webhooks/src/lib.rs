@@ -115,16 +115,17 @@ impl Webhooks {
 
     async fn handle(&self, request: Request) -> Result<Vec<u8>, ErrorReply> {
         let (head, body) = request.into_parts();
-        let (hook, group) = self.route(&head).await?;
+        let (hook, delivery) = self.route(&head).await?;
         self.engine.note_a_review();
         let received = self.memory.receive(hook, body).await?;
         let (review, deadline) = (&received.review, Instant::now() + self.timeout);
         if let Review::Admission(_, admission) = review {
             self.engine.decisions().exemptions().catch_up(&admission.review).await;
         }
-        let only_warns = group.is_some_and(|key| self.engine.decisions().chain().only_warns(key));
+        let only_warns = delivery.group.is_some_and(|key| self.engine.decisions().chain().only_warns(key));
         let tenant = if only_warns { review.tenant().advisory() } else { review.tenant() };
-        let decided = self.engine.decisions().in_turn(tenant, received.bytes, deadline, || self.decide(review, group));
+        let decided =
+            self.engine.decisions().in_turn(tenant, received.bytes, deadline, || self.decide(review, delivery));
         let decision = decided.await.map_err(ErrorReply::busy)??;
         if decision.verdict() == VerdictKind::Failed && self.has_peers && self.engine.is_stale() {
             self.requests.set_stale(true);
@@ -135,7 +136,7 @@ impl Webhooks {
     }
 
     /// A client that is not the API server gets no further, and none of its body is read.
-    async fn route<'a>(&self, head: &'a Parts) -> Result<(Endpoint, Option<&'a str>), ErrorReply> {
+    async fn route<'a>(&self, head: &'a Parts) -> Result<(Endpoint, Delivery<'a>), ErrorReply> {
         let path = head.uri.path().trim_start_matches('/');
         let (name, end) = path.split_once('/').unwrap_or((path, ""));
         let PathEnd { group, secret } = PathEnd::parse(end);
@@ -155,7 +156,7 @@ impl Webhooks {
         if head.method != Method::POST {
             return Err(ErrorReply::new(StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST"));
         }
-        Ok((hook, group))
+        Ok((hook, Delivery { group, mutations: review::mutations_at(name), ..Delivery::default() }))
     }
 
     fn warn_of_unknown_client(&self, hook: &str, connection: &Connection) {
@@ -167,7 +168,7 @@ impl Webhooks {
         }
     }
 
-    fn decide(&self, review: &Review, group: Option<&str>) -> Result<Decision, ErrorReply> {
+    fn decide(&self, review: &Review, delivery: Delivery) -> Result<Decision, ErrorReply> {
         let (decisions, started) = (self.engine.decisions(), Instant::now());
         match review {
             Review::Access(AccessReview { question, .. }) => {
@@ -186,8 +187,7 @@ impl Webhooks {
                 Ok(Decision::default())
             }
             Review::Admission(phase, AdmissionReview { review, resource, .. }) => {
-                let admitted =
-                    decisions.chain().admit(*phase, review, resource, Delivery { group, ..Delivery::default() });
+                let admitted = decisions.chain().admit(*phase, review, resource, delivery);
                 let decision = admitted.map_err(ErrorReply::unavailable)?;
                 self.engine.activity().admitted(*phase, review, &decision);
                 self.log.record(|| LoggedRequest::review(*phase, review, resource), &decision, started.elapsed());

@@ -1,7 +1,7 @@
 //! What each mode and a `match` make of a plugin's verdicts, with no API server in front.
 
 use anyhow::ensure;
-use reeve_harness::eventually;
+use reeve_harness::{copier, eventually};
 use serde_json::{Value, json};
 
 use super::{
@@ -61,15 +61,12 @@ async fn only_enforce_refuses_mutates_or_authorizes_and_only_audit_is_silent() {
         ),
     ] {
         fixture.switch_to(mode, config()).await;
-        for ((user, verdict), warnings) in [("deny", "deny"), ("warn", "warn"), ("fail", "error")].iter().zip(warnings)
-        {
+        let listed = [json!(["a", mode, "deny"]), json!([null, null, null]), json!(["a", mode, "error"])];
+        for ((user, warnings), listed) in ["deny", "warn", "fail"].into_iter().zip(warnings).zip(listed) {
             let response = fixture.validate(&by(user)).await;
             assert_eq!((&response["allowed"], &response["warnings"]), (&json!(true), &warnings), "{mode} {user}");
             let violation = &violations(&response)[0];
-            assert_eq!(
-                json!([violation["plugin"], violation["mode"], violation["verdict"]]),
-                json!(["a", mode, verdict])
-            );
+            assert_eq!(json!([violation["plugin"], violation["mode"], violation["verdict"]]), listed);
         }
         for user in ["sign", "deny", "trap"] {
             let response = fixture.mutate(&by(user)).await;
@@ -156,8 +153,11 @@ async fn a_match_limits_both_kinds_of_decision_and_a_malformed_one_changes_nothi
     assert_eq!(violations(&fixture.validate(&by("ci:runner")).await)[0]["verdict"], "deny");
 
     // On a plugin that makes no decisions, a `match` would limit nothing.
-    fixture.engine.write("plugins/copier.yaml", "match: {namespaces: [shop]}").unwrap();
-    fixture.engine.drop_plugin("copier", &reeve_harness::copier::module('1')).unwrap();
+    fixture
+        .engine
+        .write("plugins/copier.yaml", format!("match: {{namespaces: [shop]}}\n{}", copier::config("copier")))
+        .unwrap();
+    fixture.engine.drop_plugin("copier", &copier::module('1')).unwrap();
     fixture.until_status_has("copier", "/error", "match: it limits only decisions").await;
 }
 
@@ -181,6 +181,20 @@ async fn the_first_policy_that_refuses_with_a_code_or_a_reason_chooses_the_statu
             Ok(())
         };
         eventually("a status", is_given).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn rules_that_say_once_mutate_first_and_can_be_called_apart() {
+    let signing = |mark, once| {
+        let config = json!({"config": {"mark": mark, "admits": [{"resources": ["configmaps"], "once": once}]}});
+        entitled(with(that("sign"), config), "ConfigMap", &["mutate"])
+    };
+    let fixture = Fixture::serving(&[("a", signing("a", false)), ("b", signing("b", true))], &[]).await;
+    let review = creation("ann", "ConfigMap", "");
+    for (route, marks) in [("/mutate", "ba"), ("/mutate-once", "b"), ("/mutate-repeatable", "a")] {
+        let reply = fixture.client().post(route, &review).await.unwrap();
+        assert_eq!(patched(&review, &reply["response"])["data"]["text"], marks, "{route}");
     }
 }
 

@@ -282,6 +282,18 @@ impl Scoped {
         later["reinvocationPolicy"] = "Never".into();
         self.cluster.objects(MUTATING).create("zz-later", json!({"webhooks": [later]})).await.unwrap();
         until_signed("team-dev", "222").await;
+
+        self.cluster.objects(MUTATING).delete("zz-later").await.unwrap();
+        let once = json!({"config": {"admits": [{"resources": ["configmaps"], "once": true}]}});
+        self.install("m4", with(signing("4", "enforce", json!({})), once));
+        let is_apart = async || {
+            let mut webhooks = self.cluster.objects(MUTATING).get("reeve").await?["webhooks"].take();
+            Ok((webhooks[0]["name"] == "once.reeve.dev").then(|| webhooks[2].take()))
+        };
+        let mut later = eventually("a webhook for the rule", is_apart).await.unwrap();
+        later["reinvocationPolicy"] = "Never".into();
+        self.cluster.objects(MUTATING).create("zz-later", json!({"webhooks": [later]})).await.unwrap();
+        until_signed("team-dev", "4222").await;
     }
 }
 

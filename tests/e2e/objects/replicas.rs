@@ -128,6 +128,13 @@ impl Story {
         }
         assert_says(&self.refusal(false).await, &["violates the restricted"]);
 
+        admin.apply("pods", &format!("{PODS}\nmode: warn")).await;
+        assert_eq!(admin.wait("pods").await["mode"], "warn");
+        assert_eq!(self.refusal(true).await, "");
+        admin.apply("pods", &format!("{PODS}\nmatch: {{excludeNamespaces: [default]}}")).await;
+        assert_eq!(admin.wait("pods").await["mode"], "enforce");
+        assert_eq!(self.refusal(true).await, "");
+
         admin.apply("pods", &format!("{PODS}\ncandidate: {{config: {{level: restricted}}}}")).await;
         assert_eq!(admin.wait("pods").await["candidate"]["state"], "shadow");
         assert_eq!(self.refusal(false).await, "");
@@ -144,6 +151,7 @@ impl Story {
                 format!("{rule} namespaces:\n      # - a"),
                 "Plugin pods: spec: grant.objects[0].namespaces: it has no value",
             ),
+            ("match:\n  namespaces:".to_owned(), "Plugin pods: spec: match.namespaces: it has no value"),
             ("grant:\n  domains:".to_owned(), "Plugin pods: spec: grant.domains: it has no value"),
         ] {
             admin.apply("pods", &format!("{PODS}\n{mistake}")).await;

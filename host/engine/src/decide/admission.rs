@@ -21,15 +21,30 @@ use crate::{Mode, clock::unix_ms};
 pub struct Delivery<'a> {
     /// The [key](super::WebhookGroup::key) of the webhook that it came through.
     pub group: Option<&'a str>,
+    pub mutations: Mutations,
     /// These plugins have already accepted this very object, and are not asked again.
     pub accepted_by: &'a [Arc<str>],
     /// The labels of its namespace, for a review that is not the cluster's.
     pub namespace_labels: Option<&'a Labels>,
 }
 
+/// Which rules a review of the mutating phase is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mutations {
+    /// Those that say `once`, and then the others.
+    #[default]
+    All,
+    /// The API server never sends this review a second time.
+    Once,
+    Repeatable,
+}
+
 /// One phase of a write, as it was sent.
+#[derive(Clone)]
 struct Write<'a> {
     phase: Phase,
+    /// When mutating, it is for the rules that say `once`, and otherwise for the rest.
+    once: bool,
     review: &'a Review,
     resource: &'a Resource,
     /// None if the review is for all plugins.
@@ -55,7 +70,7 @@ impl Write<'_> {
             None if self.is_in_group(decider) => NamespaceLabels::Checked,
             None => NamespaceLabels::Watched,
         };
-        has_rule(decider, phase, (review, self.resource), |rule| phase.is_sent(rule))
+        has_rule(decider, phase, (review, self.resource), |rule| phase.is_sent(rule) && phase.calls(rule, self.once))
             && decider.scope.includes(review, labels)
     }
 
@@ -77,25 +92,45 @@ impl PolicyChain {
             return Ok(Decision::default());
         }
         self.check(Some(Hook::Admit))?;
-        let write = self.write(phase, review, resource, delivery);
+        let mut write = self.write(phase, review, resource, delivery);
+        write.once = phase == Phase::Mutate && delivery.mutations != Mutations::Repeatable;
+        if write.once && self.deciders().any(|(decider, _)| write.is_put_to(decider, phase)) {
+            let marked = with_extra(review.clone(), "once", true);
+            let first = self.decide(&Write { review: &marked, ..write.clone() }, &[]);
+            if delivery.mutations == Mutations::Once {
+                return Ok(first);
+            }
+            let patched = Review { object: first.patched.clone().or(review.object.clone()), ..review.clone() };
+            return Ok(first.followed_by(self.decide(&Write { review: &patched, once: false, ..write }, &[])));
+        }
+        if delivery.mutations == Mutations::Once {
+            return Ok(Decision::default());
+        }
+        Ok(self.decide(&Write { once: false, ..write }, delivery.accepted_by))
+    }
+
+    fn decide(&self, write: &Write, accepted_by: &[Arc<str>]) -> Decision {
+        let Write { phase, review, resource, now_ms, .. } = *write;
         let (has_shadows, mut patches) = (self.shadows().next().is_some(), Vec::new());
         let mut round = Round::new(phase, review, &write.coverage);
         for (decider, on_error) in self.deciders() {
+            // A plugin whose rules tell the calls apart may have left its checks for this one.
+            let is_partial = || has_rule(decider, phase, (review, resource), |rule| rule.phase.is_some() || rule.once);
             let is_asked = write.is_delivered_to(decider)
-                && !delivery.accepted_by.contains(&decider.name)
+                && (!accepted_by.contains(&decider.name) || is_partial())
                 && write.concerns(decider, phase, round.review());
             let Some(shown) = is_asked.then(|| round.review_for(decider)).flatten() else { continue };
-            let ruled = decider.admit(write.now_ms, phase, &shown, &self.secret_fields_for(decider));
+            let ruled = decider.admit(now_ms, phase, &shown, &self.secret_fields_for(decider));
             if round.add(decider, on_error, ruled) && has_shadows {
                 patches.extend(round.review().object.clone().map(|patched| (&decider.name, patched)));
             }
         }
         let decision = round.finish();
-        for shadow in self.shadows().filter(|shadow| self.is_told_through(shadow, &write)) {
-            self.tell(shadow, &write, &decision, &patches);
+        for shadow in self.shadows().filter(|shadow| self.is_told_through(shadow, write)) {
+            self.tell(shadow, write, &decision, &patches);
         }
-        self.recent.offer_review(write.now_ms, (phase, review, resource), &decision, &self.secret_fields);
-        Ok(decision)
+        self.recent.offer_review(now_ms, (phase, review, resource), &decision, &self.secret_fields);
+        decision
     }
 
     /// Tells the versions in shadow of a write that no serving plugin is asked about.
@@ -111,7 +146,7 @@ impl PolicyChain {
     fn write<'a>(&'a self, phase: Phase, review: &'a Review, resource: &'a Resource, by: Delivery<'a>) -> Write<'a> {
         let (group, now_ms) = (by.group.and_then(|key| self.groups.find(key)), unix_ms());
         let coverage = self.exemptions.covering(review, resource, Occasion::Request, now_ms);
-        Write { phase, review, resource, group, namespace_labels: by.namespace_labels, coverage, now_ms }
+        Write { phase, once: false, review, resource, group, namespace_labels: by.namespace_labels, coverage, now_ms }
     }
 
     /// One write may come through several webhooks. A shadow hears of it from one: its own plugin's, if that is asked.

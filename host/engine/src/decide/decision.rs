@@ -27,6 +27,7 @@ pub enum VerdictKind {
 pub struct Opinion {
     pub plugin: Arc<str>,
     pub digest: Arc<str>,
+    #[serde(skip_serializing_if = "is_enforce")]
     pub mode: Mode,
     pub verdict: VerdictKind,
     pub reason: String,
@@ -35,6 +36,10 @@ pub struct Opinion {
     /// The reason is not for whoever made the request. See [`HookError::is_private`].
     #[serde(skip)]
     is_private: bool,
+}
+
+fn is_enforce(mode: &Mode) -> bool {
+    *mode == Mode::Enforce
 }
 
 /// What a caller is told in place of a private reason.
@@ -139,6 +144,16 @@ impl Decision {
             counts,
             is_private,
         });
+    }
+
+    /// With a decision on the object as this one has left it.
+    pub(super) fn followed_by(mut self, next: Self) -> Self {
+        self.opinions.extend(next.opinions);
+        self.patch.extend(next.patch);
+        self.patched = next.patched.or(self.patched);
+        self.warnings.extend(next.warnings);
+        self.findings.extend(next.findings);
+        self
     }
 
     /// The first opinion that counts and has the overall verdict.

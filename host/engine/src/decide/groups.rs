@@ -12,7 +12,7 @@ use reeve_core::Match;
 use reeve_sandbox::Hook;
 use serde::Serialize;
 
-use super::{Decider, NotReady, Phase, PolicyChain};
+use super::{Decider, Mutations, NotReady, Phase, PolicyChain};
 use crate::{Mode, OnError};
 
 /// What a webhook configuration must send to one phase.
@@ -32,6 +32,7 @@ pub struct WebhookGroup {
     pub scopes: Vec<Match>,
     /// Goes into the webhook's path, and comes back as [`Delivery::group`](super::Delivery::group).
     pub key: Option<String>,
+    pub mutations: Mutations,
 }
 
 /// What a plugin needs of the webhook that has its rules. A later variant does for an earlier one.
@@ -76,7 +77,8 @@ impl WebhookRules {
 
 impl WebhookGroup {
     pub fn new(strength: Strength, rules: Vec<Admits>, scope: &Match) -> Self {
-        Self { strength, rules, scopes: Vec::from_iter((!scope.is_everything()).then(|| scope.clone())), key: None }
+        let scopes = Vec::from_iter((!scope.is_everything()).then(|| scope.clone()));
+        Self { strength, rules, scopes, key: None, mutations: Mutations::All }
     }
 
     /// Tells webhooks with different scopes apart. None for one that has no scope.
@@ -165,9 +167,21 @@ impl PolicyChain {
     }
 }
 
-/// Plugins that may mutate the same object share a webhook, so that each is called once, in order of name.
+/// Plugins that may mutate the same object share a webhook, so that each is called once, in order of name. The rules
+/// that say `once` come first, in webhooks of their own.
 fn for_mutation(plugins: impl Iterator<Item = WebhookGroup>) -> Vec<WebhookGroup> {
-    merged(merged(plugins, WebhookGroup::may_overlap).into_iter(), |one, other| one.scopes == other.scopes)
+    let plugins = Vec::from_iter(plugins);
+    let webhooks_for = |mutations| {
+        let parts = plugins.iter().filter_map(|plugin| {
+            let mut part = WebhookGroup { mutations, ..plugin.clone() };
+            part.rules.retain(|rule| rule.once == (mutations == Mutations::Once));
+            (!part.rules.is_empty()).then_some(part)
+        });
+        merged(merged(parts, WebhookGroup::may_overlap).into_iter(), |one, other| one.scopes == other.scopes)
+    };
+    let mut webhooks = webhooks_for(Mutations::Once);
+    webhooks.extend(webhooks_for(if webhooks.is_empty() { Mutations::All } else { Mutations::Repeatable }));
+    webhooks
 }
 
 /// One webhook for the requests that no serving plugin brings.

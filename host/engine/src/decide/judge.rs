@@ -1,7 +1,7 @@
 //! Judges an object that no request is behind: one that is stored, or a manifest. Reports and `reeve audit` both use
 //! this, so they agree.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use reeve_contract::{Admits, KUBERNETES, Kind, ObjectRef, Review, ReviewExtra, Ruling, Subject};
 use reeve_core::{HookError, Occasion, Reads, Resource, Snapshot, defaults, workload};
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     Decider, Decision, Finding, FindingVerdict, NotReady, Phase, PolicyChain,
-    round::{Round, has_rule},
+    round::{Round, has_rule, with_extra},
     scope::NamespaceLabels,
 };
 use crate::{OnError, clock::unix_ms};
@@ -157,9 +157,11 @@ impl Judging<'_> {
         review.extra = serde_json::to_string(&self.extra(phase, review, part.resource, is_template)).ok();
         let coverage = self.chain.exemptions.covering(review, part.resource, part.occasion, self.now_ms);
         let (mut round, mut unheard) = (Round::new(phase, review, &coverage), Vec::new());
-        for (decider, on_error) in self.chain.deciders() {
+        let calls: &[bool] = if phase == Phase::Mutate { &[true, false] } else { &[false] };
+        let chain = self.chain;
+        for (once, (decider, on_error)) in calls.iter().flat_map(|&once| chain.deciders().map(move |it| (once, it))) {
             let has = |counts: fn(&Admits) -> bool| {
-                let counts = |rule: &Admits| counts(rule) && phase.has(rule);
+                let counts = |rule: &Admits| counts(rule) && phase.has(rule) && phase.calls(rule, once);
                 has_rule(decider, phase, (round.review(), part.resource), counts)
             };
             let judges = if is_template { has(|rule| rule.pod_templates) } else { has(|_| true) };
@@ -170,6 +172,7 @@ impl Judging<'_> {
             };
             let is_asked = takes_part && decider.scope.includes(round.review(), NamespaceLabels::Watched);
             let Some(shown) = is_asked.then(|| round.review_for(decider)).flatten() else { continue };
+            let shown = if once { Cow::Owned(with_extra(shown.into_owned(), "once", true)) } else { shown };
             let (ruled, snapshot, reads) =
                 decider.admit_reading(self.now_ms, phase, &shown, &self.chain.secret_fields_for(decider));
             round.add(decider, on_error, ruled);

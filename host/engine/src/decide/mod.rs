@@ -28,7 +28,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use admission::Delivery;
+pub use admission::{Delivery, Mutations};
 use arc_swap::ArcSwap;
 pub use authorizers::{Authorizers, Hypothesis};
 pub(crate) use chain::ChainEntry;
@@ -64,6 +64,11 @@ impl Phase {
     /// Whether the requests that a rule names are sent to this phase.
     pub fn is_sent(self, rule: &Admits) -> bool {
         !rule.audit_only && self.has(rule)
+    }
+
+    /// Mutating takes two calls: one for the rules that say `once`, and one for the rest.
+    fn calls(self, rule: &Admits, once: bool) -> bool {
+        self == Self::Validate || rule.once == once
     }
 
     fn has(self, rule: &Admits) -> bool {
@@ -167,11 +172,6 @@ impl Decisions {
     /// See [`PolicyChain::authorize`].
     pub fn authorize(&self, question: &Question) -> Result<Decision, NotReady> {
         self.chain.load().authorize(question)
-    }
-
-    /// See [`PolicyChain::admit`].
-    pub fn admit(&self, phase: Phase, review: &Review, resource: &Resource) -> Result<Decision, NotReady> {
-        self.chain.load().admit(phase, review, resource, Delivery::default())
     }
 
     pub fn interest(&self, domain: &str, phase: Phase) -> Result<WebhookRules, NotReady> {

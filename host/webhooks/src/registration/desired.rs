@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use reeve_contract::Admits;
 use reeve_core::Resource;
-use reeve_engine::{Phase, Strength, WebhookGroup, WebhookRules};
+use reeve_engine::{Mutations, Phase, Strength, WebhookGroup, WebhookRules};
 use serde_json::{Value, json};
 
 use super::{Address, scope::Filter};
-use crate::{ReplicaLeases, bootstrap, exempt, path::PathEnd};
+use crate::{
+    ReplicaLeases, bootstrap, exempt,
+    path::PathEnd,
+    review::{MUTATE_ONCE, MUTATE_REPEATABLE},
+};
 
 /// The label that holds a namespace's own name.
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -40,6 +44,7 @@ struct Variant<'a> {
     path: &'a str,
     fails_closed: bool,
     timeout_seconds: u32,
+    is_reinvoked: bool,
     filter: Filter,
 }
 
@@ -65,7 +70,11 @@ impl Desired<'_> {
 
     fn of_group(&self, group: &WebhookGroup, secret: &str) -> Vec<Value> {
         let hook = if self.phase == Phase::Mutate { "mutate" } else { "validate" };
-        let stem = stem_of(group.strength, hook);
+        let (stem, hook) = match group.mutations {
+            Mutations::All => (stem_of(group.strength, hook), hook),
+            Mutations::Once => ("once", MUTATE_ONCE),
+            Mutations::Repeatable => (hook, MUTATE_REPEATABLE),
+        };
         let end = PathEnd { group: group.key.as_deref().filter(|_| self.has_keys), secret };
         let main = Variant {
             name: group.tag().map_or(stem.into(), |tag| format!("{stem}-{tag}")),
@@ -76,6 +85,7 @@ impl Desired<'_> {
                 Strength::Warns => LENIENT_TIMEOUT_SECONDS,
                 Strength::Decides | Strength::FailsClosed => TIMEOUT_SECONDS,
             },
+            is_reinvoked: group.mutations != Mutations::Once,
             filter: Filter::of(group),
         };
         let mut webhooks = self.with_bootstrap(main.clone(), &group.rules);
@@ -149,7 +159,7 @@ impl Desired<'_> {
             webhook["matchConditions"] = conditions.into();
         }
         if self.phase == Phase::Mutate {
-            webhook["reinvocationPolicy"] = "IfNeeded".into();
+            webhook["reinvocationPolicy"] = if variant.is_reinvoked { "IfNeeded" } else { "Never" }.into();
         }
         webhook
     }

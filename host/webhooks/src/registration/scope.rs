@@ -126,7 +126,7 @@ mod tests {
 
     fn filter(resource: &str, scopes: Value) -> Filter {
         let (rules, scopes) = (vec![Admits::writes("", [resource])], serde_json::from_value(scopes).unwrap());
-        Filter::of(&WebhookGroup { strength: Strength::Decides, rules, scopes, key: None })
+        Filter::of(&WebhookGroup { scopes, ..WebhookGroup::new(Strength::Decides, rules, &Match::default()) })
     }
 
     fn is_in(key: &str, values: &[&str]) -> Value {

@@ -4,9 +4,13 @@ mod access;
 mod admission;
 mod response;
 
-use reeve_engine::{Decision, Phase, Tenant};
+use reeve_engine::{Decision, Mutations, Phase, Tenant};
 
 pub(crate) use self::{access::AccessReview, admission::AdmissionReview};
+
+/// The two halves of `/mutate`.
+pub(crate) const MUTATE_ONCE: &str = "mutate-once";
+pub(crate) const MUTATE_REPEATABLE: &str = "mutate-repeatable";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Endpoint {
@@ -38,10 +42,18 @@ impl Endpoint {
         match name {
             "authorize" => Some(Self::Authorize),
             "validate" => Some(Self::Admit(Phase::Validate)),
-            "mutate" => Some(Self::Admit(Phase::Mutate)),
+            "mutate" | MUTATE_ONCE | MUTATE_REPEATABLE => Some(Self::Admit(Phase::Mutate)),
             "shadow" => Some(Self::Shadow),
             _ => None,
         }
+    }
+}
+
+pub(crate) fn mutations_at(endpoint: &str) -> Mutations {
+    match endpoint {
+        MUTATE_ONCE => Mutations::Once,
+        MUTATE_REPEATABLE => Mutations::Repeatable,
+        _ => Mutations::All,
     }
 }
 

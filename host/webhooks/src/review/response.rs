@@ -82,7 +82,10 @@ fn audit_annotations(findings: &[Finding]) -> BTreeMap<String, String> {
     let joined = values.into_iter().map(|(key, values)| (key, cut(&values.join(", "), MAX_ANNOTATION_BYTES).into()));
     let mut annotations = BTreeMap::from_iter(joined);
 
-    let passed_over = findings.iter().filter(|finding| finding.verdict != FindingVerdict::Pass && !finding.enforced);
+    // A plugin's own warning is advice, and no violation of a policy.
+    let is_advice = |finding: &Finding| finding.verdict == FindingVerdict::Warn && finding.policy.is_empty();
+    let wrong = findings.iter().filter(|finding| finding.verdict != FindingVerdict::Pass && !is_advice(finding));
+    let passed_over = wrong.filter(|finding| !finding.enforced);
     let violations = Vec::from_iter(passed_over.take(MAX_VIOLATIONS).map(violation));
     if !violations.is_empty() {
         annotations.insert(VIOLATIONS.into(), json!(violations).to_string());
