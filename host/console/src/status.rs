@@ -47,6 +47,7 @@ pub(super) fn withhold(status: &mut Status) {
         messages.extend(source.watches.iter_mut().flat_map(|watch| &mut watch.error).chain(&mut source.problems));
     }
     messages.extend(engine.exemptions.iter_mut().flat_map(|exemption| &mut exemption.error));
+    messages.extend(engine.reports.iter_mut().flat_map(|reports| &mut reports.problems));
     for webhook in webhooks {
         messages.extend(webhook.error.iter_mut().chain(&mut webhook.warnings));
     }
@@ -84,6 +85,7 @@ mod tests {
                 "plugins": [plugin], "candidates": [plugin],
                 "sources": [{"name": "etcd", "events": 0, "watches": [watch], "problems": [text]}],
                 "exemptions": [{"name": "x", "source": "files", "state": "invalid", "plugins": [], "error": text}],
+                "reports": {"current": false, "objects": 1, "pending": 0, "reports": 1, "problems": [text]},
                 "webhooks": [{"kind": "K", "name": "reeve", "state": "failed", "error": text, "warnings": [text]}],
             });
             serde_json::from_value::<Status>(status).unwrap()

@@ -8,7 +8,10 @@ use super::{
     judge::{entitled, obedient, that, with},
     reviews::{creation, patched, refusal},
 };
-use crate::{printed::assert_says, recorded};
+use crate::{
+    printed::{Printed, assert_says},
+    recorded,
+};
 
 const PLANTED: &str = "planted-hunter2-value";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -88,6 +91,8 @@ async fn a_revealed_value_reaches_no_denial_warning_log_or_recording() {
     assert_clean(&fixture.engine.get("/metrics").await.unwrap());
 
     let engine = &fixture.engine;
+    let denials = Printed::by(engine, &["denials", "-o", "json"], 0).await;
+    assert_clean(&denials.says(&["quote", "failed"]).omits("it choked on").stdout);
     let choked = recorded::of_failure(engine, "a", "it choked on ").await.unwrap();
     recorded::of_failure(engine, "a", "patch").await.unwrap();
     let signing = async || drop(fixture.mutate(&review).await);

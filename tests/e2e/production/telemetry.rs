@@ -67,9 +67,11 @@ async fn an_event_is_traced_to_its_write_logged_as_json_and_counted() -> Result<
     ] {
         assert!(metrics.lines().any(|it| it == line), "{line} is not in:\n{metrics}");
     }
-    // Those about objects are checked with the plugins that report them.
+    // Those about objects and reports are checked where there are some.
     let names = metrics_named_in(&["files/alerts.yaml", "files/dashboard.json"])?;
-    for name in names.into_iter().filter(|name| !name.starts_with("reeve_object_")) {
+    for name in
+        names.into_iter().filter(|name| !name.starts_with("reeve_object_") && !name.starts_with("reeve_reports_"))
+    {
         // These have no series until something is dropped, judged or exempt.
         let is_unused = ["reeve_plugin_dropped_series", "reeve_verdicts", "reeve_refusals", "reeve_exemption_"];
         let is_unused = is_unused.iter().any(|start| name.starts_with(start));

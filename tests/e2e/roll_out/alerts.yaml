@@ -13,6 +13,9 @@ tests:
       - {series: 'reeve_verdicts_total{plugin="p",policy="broken",hook="admit",verdict="error"}', values: 0+1x60}
       - {series: 'reeve_verdicts_total{plugin="p",policy="mended",hook="admit",verdict="error"}', values: 5x60}
 
+      - {series: 'reeve_reports_problems{instance="leader"}', values: 1x60}
+      - {series: 'reeve_reports_problems{instance="follower"}', values: 0x60}
+
       - {series: 'reeve_exemptions{state="invalid"}', values: 1x60}
       - {series: 'reeve_exemptions{state="expired"}', values: 3x60}
 
@@ -43,3 +46,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, exemption: needed}
             exp_annotations: {summary: 'The exemption needed expires in 1d 0h 0m 0s, and objects may still rely on it.'}
+      - eval_time: 30m
+        alertname: ReeveReportsIncomplete
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Reeve can't audit everything or can't write a report. `reeve status` says why.}

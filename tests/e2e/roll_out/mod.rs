@@ -50,6 +50,7 @@ async fn in_audit_it_only_reports(fixture: &Fixture) -> Result<()> {
     fixture.kubectl(&format!("-n billing {PRIVILEGED}"), 0).await.says(&["pod/shell created"]).omits("Warning");
     fixture.until_reported(&["ledger fail", "shell fail"]).await?;
     fixture.kubectl("-n billing delete pod shell", 0).await;
+    ensure!(fixture.engine.get("/metrics").await?.contains("\nreeve_reports_problems 0\n"));
     fixture.reeve("denials", 0).await.says(&["nothing has been refused or warned about"]);
     Ok(())
 }

@@ -114,6 +114,12 @@ groups:
         annotations:
           summary: >-
             {{ $labels.plugin }} {{ $labels.policy }} keeps failing to judge requests. See `reeve denials` and the decision log.
+      - alert: ReeveReportsIncomplete
+        expr: max by (namespace) (reeve_reports_problems) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Reeve can't audit everything or can't write a report. `reeve status` says why.
       - alert: ReeveExemptionInvalid
         expr: max by (namespace) (reeve_exemptions{state="invalid"}) > 0
         for: 15m
