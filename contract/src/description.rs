@@ -175,6 +175,10 @@ pub struct Access {
     pub watch: bool,
     /// The plugin runs without this kind, which then reads as empty.
     pub optional: bool,
+    /// For a watched kind that `extend` adds. While it can't be listed, lookups go on without it, and only its own
+    /// reads fail. A policy that relies on its entries must read it too.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub isolated: bool,
     /// If none, every namespace that the grant allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Vec<String>>,
@@ -220,6 +224,12 @@ impl Access {
     #[must_use]
     pub fn optional(mut self) -> Self {
         self.optional = true;
+        self
+    }
+
+    #[must_use]
+    pub fn isolated(mut self) -> Self {
+        self.isolated = true;
         self
     }
 

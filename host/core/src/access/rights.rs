@@ -284,6 +284,11 @@ impl KindRights {
         }
     }
 
+    /// Whether a lookup fails while the kind can't be read.
+    pub(crate) fn is_needed_by_index(&self) -> bool {
+        self.access.watch && !(self.is_added && self.access.isolated)
+    }
+
     /// Where this wildcard lets it mutate the kind.
     fn scopes_for<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Scope> {
         let granted = self.overlaps.iter().filter(|(granted, _)| covers(granted, kind) && covers(&self.kind, kind));

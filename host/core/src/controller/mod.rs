@@ -226,6 +226,9 @@ impl Controller {
             self.setup.wake(self.setup.subscriptions.readers_of_change(&address, [change.old, change.new]));
             self.setup.count_change(table);
             if watched && self.view.allows(Right::Read, &address) {
+                if !old.was_listed() && self.rights().of_table(table).is_added {
+                    self.setup.unindexed.insert(address.clone());
+                }
                 self.observations.due.insert(address);
             }
         }
@@ -261,6 +264,7 @@ impl Controller {
         }
         // The index must be current before any unit reads it.
         if let Some(address) = self.observations.due.pop_first() {
+            self.setup.unindexed.remove(&address);
             self.observe(guest, address);
             return true;
         }

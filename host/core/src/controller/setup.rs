@@ -4,7 +4,7 @@
 //! are listed and an instance is prepared.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -61,6 +61,8 @@ pub(super) struct Setup {
     /// What the rights leave out of the extension.
     refused: Vec<String>,
     pub policy_problems: Vec<(ObjectRef, String)>,
+    /// The objects of newly watched kinds that have yet to be observed. No policy may meet a part of a kind.
+    pub unindexed: HashSet<Address>,
     followed: BTreeSet<TableId>,
     backlog: usize,
 }
@@ -141,11 +143,12 @@ impl Controller {
         self.setup.is_due(EXTEND) || self.setup.failure(EXTEND).is_some()
     }
 
-    /// Whether a table's trouble leaves the replica able to decide. Only its readers need a kind that is added and
-    /// not watched. While one that is watched has yet to be listed, the last snapshot serves.
+    /// Whether a table's trouble leaves the replica able to decide. Only its readers need an added kind, unless
+    /// the index does. While such a one has yet to be listed, the last snapshot serves.
     pub(super) fn decides_without(&self, table: TableId) -> bool {
         let rights = self.rights().of_table(table);
-        rights.is_added && (!rights.access.watch || (self.setup.has_settled && !self.view.tables[table].was_listed()))
+        rights.is_added
+            && (!rights.is_needed_by_index() || (self.setup.has_settled && !self.view.tables[table].was_listed()))
     }
 
     pub(super) fn setup_problems(&self) -> Vec<String> {
@@ -167,7 +170,8 @@ impl Controller {
         }
         let now = self.queue.now();
         let is_overdue = now.saturating_sub(*self.setup.due_since.get_or_insert(now)) >= MAX_DELAY;
-        let goes_ahead = is_overdue && self.setup.has_settled && self.due_only_in_namespaces();
+        let goes_ahead =
+            is_overdue && self.setup.has_settled && self.setup.unindexed.is_empty() && self.due_only_in_namespaces();
         if !self.observations.due.is_empty() && !goes_ahead {
             return false;
         }
@@ -188,7 +192,8 @@ impl Controller {
     fn awaits_a_list(&self) -> bool {
         self.view.tables.iter().enumerate().any(|(id, table)| {
             let rights = self.rights().of_table(id);
-            *table.sync() == SyncState::Starting || (rights.is_added && rights.access.watch && !table.was_listed())
+            *table.sync() == SyncState::Starting
+                || (rights.is_added && rights.is_needed_by_index() && !table.was_listed())
         })
     }
 
@@ -326,11 +331,14 @@ impl Controller {
             if was == is {
                 continue;
             }
-            let is_observed = was.access.watch || is.access.watch;
+            let (was_watched, is_watched) = (was.access.watch, is.access.watch);
             let names: Vec<_> = self.view.tables[table].objects().map(|object| object.name().clone()).collect();
             for address in names.into_iter().map(|name| Address { table, name }) {
                 self.review_orphan(&address);
-                if is_observed {
+                if is_watched && !was_watched {
+                    self.setup.unindexed.insert(address.clone());
+                }
+                if was_watched || is_watched {
                     self.observations.due.insert(address);
                 }
             }

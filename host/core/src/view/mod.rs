@@ -160,15 +160,16 @@ impl View {
             && self.table_at(address.table, address.name.namespace()).is_err()
     }
 
-    /// Succeeds if every table that feeds the index can be read.
+    /// Succeeds if every table that lookups need can be read.
     pub(crate) fn index_sources(&self) -> Result<(), Unready> {
-        let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).access.watch);
+        let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).is_needed_by_index());
         watched.try_for_each(|table| self.table(table).map(drop))
     }
 
     /// Whether every watched object has been observed, so that what is not implied does not exist.
     pub(crate) fn index_is_whole(&self) -> bool {
-        self.unobserved.is_empty() && !self.lacks_a_watch && self.index_sources().is_ok()
+        let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).access.watch);
+        self.unobserved.is_empty() && !self.lacks_a_watch && watched.all(|table| self.table(table).is_ok())
     }
 
     pub(crate) fn holds_bodies(&self, table: TableId) -> bool {

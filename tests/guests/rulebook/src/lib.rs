@@ -81,7 +81,7 @@ impl Prepared {
             "label" => {
                 return Ok(Some(json!({"op": "add", "path": "/metadata/labels", "value": {policy.name: "yes"}})));
             }
-            "unique" => {
+            "unique" | "unique-by-index" => {
                 let (parsed, host) = (self.catch_up(cx, &source.kind())?, host_of(&object));
                 match self.hosts.iter().find(|(other, its_host)| **its_host == host && **other != review.target) {
                     Some((other, _)) => policy.fail(PolicyAction::Deny, format!("{other} has it; parsed {parsed}")),
@@ -156,6 +156,7 @@ impl Extends for Rulebook {
             extension = match source.does.as_str() {
                 "unique" => extension.uses(Access::read(&kind)),
                 "quote" => extension.uses(Access::to(&kind, [Right::Reveal])),
+                "unique-by-index" => extension.uses(Access::watch(&kind).isolated()),
                 "label" => extension.uses(Access::to(&kind, [Right::Mutate])),
                 "complain" => extension.problem(Kind::CONFIG_MAP.at("default", format!("policy-{name}")), "as ordered"),
                 "break-extend" => return Err("as ordered in `extend`".into()),

@@ -1,7 +1,8 @@
 //! The engine's own controller, as it follows a plugin's stored policies.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use reeve_core::{Event, Readiness};
 use reeve_sdk::{prelude::*, testing::World};
 
 use super::Rulebook;
@@ -100,6 +101,52 @@ fn no_decision_is_made_between_a_change_of_the_policies_and_its_preparation() {
     assert_eq!(world.rule(Kind::SERVICE.at("shop", "web"), ""), Err("it is loading its policies".into()));
     world.settle();
     assert_eq!(world.results(&Kind::SERVICE, "web"), ["web Fail as ordered"]);
+}
+
+#[test]
+fn policies_follow_a_namespace_that_lags_but_never_meet_a_part_of_a_new_kind() {
+    let mut world = Fixture::new();
+    let change_widgets = |world: &mut Fixture, spec: u32| {
+        (0..10).for_each(|name| _ = world.put(&WIDGET.at("busy", name.to_string()), json!({"spec": spec})));
+    };
+    // How many objects had yet to be observed when a snapshot could first go out.
+    let backlog = |world: &mut Fixture| loop {
+        let engine = world.simulation();
+        engine.deliver_all();
+        engine.step();
+        engine.pass_time(Duration::from_secs(1));
+        if engine.controller().lags_only_in_namespaces() {
+            return engine.controller().progress().pending;
+        }
+    };
+    change_widgets(&mut world, 0);
+    world.settle().put(&WIDGET.named("first"), json!({}));
+    let in_no_namespace = Kind::CONFIG_MAP.in_source("files").named("policy-a");
+    world.put(&in_no_namespace, json!({"data": {"kind": "Pod", "watches": "Widget.example.com"}}));
+    assert_eq!(backlog(&mut world), 0);
+    change_widgets(&mut world, 1);
+    world.put(&in_no_namespace, json!({"data": {"does": "deny"}}));
+    assert!(backlog(&mut world) > 0);
+    assert_eq!(world.results(&Kind::POD, "web"), ["a Fail as ordered"]);
+}
+
+#[test]
+fn an_added_kind_that_cannot_be_listed_fails_only_its_readers_unless_the_index_needs_it() {
+    for (does, watches) in [("unique", None), ("unique-by-index", None), ("pass", Some("Widget.example.com"))] {
+        let mut world = Fixture::new();
+        world.store("b", json!({"kind": "Widget.example.com"}));
+        world.put(&policy("a"), json!({"data": {"kind": "Widget.example.com", "does": does, "watches": watches}}));
+        world.simulation().deliver_all();
+        while world.simulation().step() {}
+        world.simulation().announce(2, Event::Lost("forbidden".into()));
+        world.simulation().settle().unwrap();
+        assert_eq!(world.problems(), ["its policies need Widget.example.com, which is unavailable: forbidden"]);
+        let controller = world.simulation().controller();
+        assert_eq!((controller.readiness_to_decide(), controller.is_indexed()), (Readiness::Ready, watches.is_none()));
+        if watches.is_none() {
+            assert_eq!(world.results(&WIDGET, "web"), ["a Error a source that it reads is unavailable", "b Pass"]);
+        }
+    }
 }
 
 #[test]
