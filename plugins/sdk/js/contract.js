@@ -30,6 +30,7 @@ import { isMap } from "./json.js";
  * @property {string[]} [namespaces]
  * @property {string[]} [prefixes]
  * @property {string[]} [secretFields]
+ * @property {boolean} [isolated] For a watched kind that `extend` adds. While it can't be listed, only its reads fail.
  */
 
 /**
@@ -43,6 +44,7 @@ import { isMap } from "./json.js";
  * @property {boolean} [podTemplates] If false, audits don't ask a rule on pods about the pod templates of workloads.
  * @property {boolean} [auditOnly] It is asked only in audits, and never about a live request.
  * @property {Phase} [phase] It is asked in only this phase.
+ * @property {boolean} [once] Its mutations are asked for in a call of their own, which no later change repeats.
  */
 
 /**
@@ -189,6 +191,7 @@ import { isMap } from "./json.js";
  * @property {boolean} [audit] No request is behind it.
  * @property {boolean} [offline]
  * @property {boolean} [podTemplate] The pod was made from a workload's template.
+ * @property {boolean} [once] This is the call for the rules that say `once`.
  * @property {string[]} [exempt] The policies that must not mutate this object.
  */
 

@@ -88,13 +88,6 @@ async fn comes_into_force(language: &str) -> Result<()> {
     COMPILING.until("the policy to serve", async || engine.ensure_serving("owners", &digest).await).await?;
     let (unowned, reason) = (deployment(json!({}), false), "owners: the Deployment needs the label owner");
     eventually("the policy to refuse", async || refuses(&cluster, &unowned, reason).await).await?;
-    let (hook, calls) = (r#"hook="admit""#, "reeve_plugin_call_seconds");
-    for metric in ["sum", "count"] {
-        println!(
-            "{language} {metric}: {:?}",
-            engine.metric(&format!("{calls}_{metric}"), &format!(r#"plugin="owners",{hook}"#)).await
-        );
-    }
     cluster
         .objects(Kind::DEPLOYMENT)
         .within("default")

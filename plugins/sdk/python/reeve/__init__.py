@@ -70,6 +70,8 @@ class Access:
     namespaces: Sequence[str] | None = None
     prefixes: Sequence[str] | None = None
     secret_fields: Sequence[str] = ()
+    isolated: bool = False
+    """For a watched kind that `extend` adds. While it can't be listed, only its own reads fail."""
 
 
 @dataclass
@@ -87,6 +89,8 @@ class Admits:
     """It is asked only in audits, and never about a live request."""
     phase: Literal["mutate", "validate"] | None = None
     """It is asked in only this phase."""
+    once: bool = False
+    """Its mutations are asked for in a call of their own, which no later change to the object repeats."""
 
 
 @dataclass
