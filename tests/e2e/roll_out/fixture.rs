@@ -37,6 +37,7 @@ impl Fixture {
         engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
         engine.write("policies/none.yaml", "# None yet.")?;
         engine.start().await?;
+        cluster.wait_for_kind(EXEMPTION).await?;
         Ok(Self { engine, cluster, shell, module })
     }
 

@@ -116,7 +116,8 @@ impl Entry {
             state,
             plugins: exemption.into_iter().flat_map(|it| it.plugins()).map(str::to_owned).collect(),
             not_after: exemption.and_then(|it| it.not_after).map(|time| time.to_string()),
-            objects,
+            // The audit takes a moment to notice that it has ended.
+            objects: objects.map(|count| if state == ExemptionState::Active { count } else { 0 }),
             last_used: own.max(stored).map(|time| humantime::format_rfc3339_seconds(time).to_string()),
             error: self.parsed.as_ref().err().map(ExemptionError::to_string),
         }

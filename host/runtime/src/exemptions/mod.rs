@@ -27,7 +27,7 @@ use self::status::Writer;
 use crate::own_crd;
 
 /// After this long the engine starts, and the CRD follows when it can.
-const FIRST_INSTALL_TIMEOUT: Duration = Duration::from_secs(1);
+const FIRST_INSTALL_TIMEOUT: Duration = Duration::from_secs(3);
 const INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// The engine has read a changed object by then.
@@ -58,7 +58,13 @@ impl ExemptionObjects {
 
     async fn run(mut self, engine: Arc<Engine>, keeps_reports: bool) -> Infallible {
         let exemptions = engine.decisions().exemptions();
+        // People may write exemptions before their policy. A missing right is a problem only once there is a policy.
+        let mut is_worth_trying = !self.is_installed;
         while !exemptions.is_started() {
+            if is_worth_trying {
+                let installed = own_crd::install(&self.cluster, &EXEMPTION, definition()).await;
+                is_worth_trying = installed.is_err_and(|failure| failure.code == Code::Unavailable);
+            }
             sleep(INTERVAL).await;
         }
         let mut tables = engine.subscribe(&Exemptions::collection());
