@@ -4,14 +4,18 @@ mod access;
 mod fixture;
 mod promoting;
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
-use reeve_harness::{Kind, copier, judge};
+use reeve_harness::{Kind, copier, eventually, judge};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use self::fixture::Fixture;
-use crate::printed::{Printed, until_logged};
+use crate::{
+    binary,
+    printed::{Printed, assert_says, until_logged},
+};
 
 const WEBHOOKS: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
@@ -24,7 +28,7 @@ async fn a_kubeconfig_is_all_that_the_commands_need_and_rbac_says_who_may_run_wh
     comparing(&fixture).await?;
     releasing(&fixture).await?;
     recording(&fixture).await?;
-    seeing_denials(&fixture).await;
+    seeing_denials(&fixture).await?;
     promoting::from_a_config_map(&fixture).await?;
     promoting::an_object(&fixture).await?;
     in_an_outage(&mut fixture).await
@@ -138,7 +142,7 @@ async fn recording(fixture: &Fixture) -> Result<()> {
 }
 
 /// Each replica has refused one of the questions that were recorded.
-async fn seeing_denials(fixture: &Fixture) {
+async fn seeing_denials(fixture: &Fixture) -> Result<()> {
     let listed = fixture.run("viewer", "denials --since 1h -o json", 0).await.json();
     let rows = listed.as_array().into_iter().flatten().map(|it| json!([it["replica"], it["user"], it["message"]]));
     assert_eq!(
@@ -148,6 +152,20 @@ async fn seeing_denials(fixture: &Fixture) {
     let status = fixture.run("viewer", "status -o json", 0).await.json();
     assert_eq!((&status["verdicts"][0]["hook"], &status["verdicts"][0]["refused"]), (&json!("authorize"), &json!(2)));
     fixture.run("nobody", "denials", 1).await.omits("as ordered");
+
+    let shell = binary::shell()?;
+    let mut command = shell.reeve("denials --follow --kubeconfig");
+    let mut following = command.arg(fixture.laptop.directory().join("viewer")).stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(following.stdout.take().context("there is no pipe")?).lines();
+    let mut next = async || eventually("a line", async || Ok(lines.next_line().await?)).await;
+    for _ in 0..2 {
+        assert_says(&next().await?, &["refused get / by deny: judge: as ordered"]);
+    }
+    let spec = json!({"user": "deny", "nonResourceAttributes": {"verb": "get", "path": "/later"}});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+    fixture.follower.webhook.post("/authorize", &review).await?;
+    assert_says(&next().await?, &["get /later"]);
+    Ok(())
 }
 
 /// A plugin admits everything while its webhook is down, the leader is unready, and the follower is dead.

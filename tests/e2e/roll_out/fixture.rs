@@ -23,6 +23,7 @@ pub(super) fn workload(app: &str) -> Value {
 pub(super) struct Fixture {
     pub engine: Engine,
     pub cluster: Cluster,
+    pub webhook: Webhook,
     shell: Shell,
     module: Vec<u8>,
 }
@@ -33,12 +34,12 @@ impl Fixture {
         let (cluster, mut engine, mut shell) = (Cluster::start().await?, binary::bare_engine(), binary::shell()?);
         shell.connect_to(&cluster);
         engine.connect_to(&cluster);
-        Webhook::enable(&mut engine)?;
+        let address = Webhook::enable(&mut engine)?;
         engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
         engine.write("policies/none.yaml", "# None yet.")?;
         engine.start().await?;
         cluster.wait_for_kind(EXEMPTION).await?;
-        Ok(Self { engine, cluster, shell, module })
+        Ok(Self { webhook: Webhook::of(&engine, &address)?, engine, cluster, shell, module })
     }
 
     /// The policy is for the namespaces that have its label.

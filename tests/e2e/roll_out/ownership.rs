@@ -30,6 +30,12 @@ pub(super) async fn check(fixture: &Fixture) -> Result<()> {
     an_earlier_revision_gets_its_pods_and_a_forged_one_does_not(fixture).await?;
 
     fixture.kubectl("-n lab run web --image=a --dry-run=server", 0).await;
+    let attributes = json!({"namespace": NAMESPACE, "verb": "create", "resource": "pods", "name": "web"});
+    let spec = json!({"user": "ann", "resourceAttributes": attributes});
+    let question = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+    let answer = fixture.webhook.post("/authorize", &question).await?;
+    ensure!(answer["status"]["denied"] == true, "the exemption has covered authorization: {answer}");
+
     fixture.engine.write(FILE, "kind: [")?;
     fixture.until_kubectl("-n lab run web --image=a --dry-run=server", "judge: as ordered").await?;
     fixture.reeve("status", 0).await.says(&["exemption.yaml…its exemptions exempt nothing"]);
