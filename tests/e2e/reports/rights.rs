@@ -40,17 +40,21 @@ async fn the_chart_keeps_reports_unless_told_not_to() -> Result<()> {
         anyhow::Ok(Printed::of(shell.helm(&arguments)?.output().await?, 0, &arguments).stdout)
     };
     let engine = bare_engine();
+    // The webhooks need the rights for exemptions too, so the chart has those in its main role.
+    engine.write("reeve.yaml", "webhookListen: 127.0.0.1:9443")?;
     let without = Printed::by(&engine, &["rbac"], 0).await.stdout;
-    engine.write("reeve.yaml", "{reports: true, reportsOwner: reeve-reports}")?;
+    engine.write("reeve.yaml", "{webhookListen: '127.0.0.1:9443', reports: true, reportsOwner: reeve-reports}")?;
     let with = Printed::by(&engine, &["rbac"], 0).await.stdout;
-    let needed = &rights(&with, "reeve")? - &rights(&without, "reeve")?;
-    assert!(needed.contains("list pods. ") && !needed.iter().any(|right| right.contains("secrets")), "{needed:#?}");
+    let all = rights(&with, "reeve")?;
+    let needed = &all - &rights(&without, "reeve")?;
+    assert!(needed.contains("watch pods. ") && !all.iter().any(|right| right.contains("secrets")), "{needed:#?}");
 
     // Null is what an upgrade with `--reuse-values` has.
     for values in ["", "--set reports=null"] {
         let chart = render(values).await?;
         assert!(chart.contains("- --reports\n") && chart.contains("- --reports-owner=reeve-reports\n"), "{values}");
-        assert_eq!(rights(&chart, "reeve-reports")?, needed);
+        let given = rights(&chart, "reeve-reports")?;
+        assert_eq!((&needed - &given, &given - &all), (BTreeSet::new(), BTreeSet::new()), "missing, and too many");
         assert_eq!(rights(&chart, "reeve-view-reports")?, rights(&with, "reeve-view-reports")?);
     }
     let off = render("--set reports=false").await?;
