@@ -63,7 +63,10 @@ fn label(policy: usize) -> String {
 fn template(name: &str, lacking: Option<usize>) -> Value {
     let labels = (1..POLICIES).filter(|policy| Some(*policy) != lacking).map(|policy| (label(policy), "yes"));
     let labels = Value::from_iter(labels.chain([("app".to_owned(), name)]));
-    json!({"metadata": {"labels": labels}, "spec": pod_review(false)["request"]["object"]["spec"]})
+    let mut spec = pod_review(false)["request"]["object"]["spec"].take();
+    // An API server refuses probes on an init container that is no sidecar.
+    spec["initContainers"][0]["restartPolicy"] = "Always".into();
+    json!({"metadata": {"labels": labels}, "spec": spec})
 }
 
 fn workload(name: &str, lacking: Option<usize>) -> Value {
