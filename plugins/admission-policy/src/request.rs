@@ -28,7 +28,7 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Invocation<'a> {
     pub(crate) bound: &'a Bound,
     /// The versions that the policy is for, if the object is in none of them.
-    other_versions: Vec<&'a str>,
+    other_versions: Vec<String>,
 }
 
 /// Why a policy can't be evaluated.
@@ -68,6 +68,8 @@ impl<'a> Request<'a> {
             let other_versions = match constraints.matches(&self.target)? {
                 Matched::No => continue,
                 Matched::Yes => Vec::new(),
+                // Each version has a validating webhook of its own, for which the API server converts the object.
+                Matched::InVersions(_) if self.is_live() && !mutating => continue,
                 Matched::InVersions(versions) => versions,
             };
             if bound.binding.resources.matches(&self.target)? != Matched::No {
@@ -109,7 +111,7 @@ impl<'a> Request<'a> {
     }
 
     /// Whether a policy for other versions can judge the object as it is. It can't if the API serves none of them.
-    fn is_convertible(&self, versions: &[&str]) -> Result<bool, Failure> {
+    fn is_convertible(&self, versions: &[String]) -> Result<bool, Failure> {
         let kind = &self.review.target.kind;
         let mut served = versions.iter().filter(|version| schema::is_served(kind, version));
         let mut needed = served.next();

@@ -36,11 +36,11 @@ struct Rule {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Matched<'a> {
+pub enum Matched {
     No,
     Yes,
     /// It matches if the API serves the resource in one of these versions. The review's object is in none of them.
-    InVersions(Vec<&'a str>),
+    InVersions(Vec<String>),
 }
 
 /// A review, and what has been read to match it.
@@ -88,7 +88,7 @@ impl MatchResources {
     }
 
     /// With a `namespaceSelector`, it needs the right to read Namespaces.
-    pub fn matches(&self, target: &Target) -> Result<Matched<'_>, ReadError> {
+    pub fn matches(&self, target: &Target) -> Result<Matched, ReadError> {
         let is_excluded = || Self::by_rules(&self.exclusions, self.is_exact, target) != Matched::No;
         let matched =
             if self.rules.is_empty() { Matched::Yes } else { Self::by_rules(&self.rules, self.is_exact, target) };
@@ -98,21 +98,23 @@ impl MatchResources {
         Ok(matched)
     }
 
-    fn by_rules<'r>(rules: &'r [Rule], is_exact: bool, target: &Target) -> Matched<'r> {
+    fn by_rules(rules: &[Rule], is_exact: bool, target: &Target) -> Matched {
         let (Some(sent), Some(shown)) = (target.sent, target.shown) else { return Matched::No };
-        let versions_for = |resource: &GroupVersionResource| -> Vec<&'r str> {
+        let versions_for = |resource: &GroupVersionResource| -> Vec<&str> {
             let rules = rules.iter().filter(|rule| rule.matches(resource, target));
             rules.flat_map(|rule| &rule.versions).map(String::as_str).collect()
         };
         let (as_sent, as_shown) = (versions_for(sent), versions_for(shown));
-        if is_exact && !covers(&as_sent, &sent.version) {
+        if covers(&as_sent, &sent.version) {
+            if sent == shown { Matched::Yes } else { Matched::InVersions(vec![sent.version.clone()]) }
+        } else if is_exact {
             Matched::No
         } else if covers(&as_shown, &shown.version) {
             Matched::Yes
         } else if as_sent.is_empty() {
             Matched::No
         } else {
-            Matched::InVersions(as_sent)
+            Matched::InVersions(as_sent.into_iter().map(String::from).collect())
         }
     }
 

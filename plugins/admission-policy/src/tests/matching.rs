@@ -72,19 +72,23 @@ fn a_policy_for_another_version_judges_or_fails_but_never_passes_unseen() {
         let constraints = json!({"resourceRules": [rule(json!({"apiVersions": [version]}))], "matchPolicy": policy});
         Fixture::with(over(requiring("false"), json!({"matchConstraints": constraints})), json!({}))
     };
-    let autoscaler = creation(json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}));
+    let request = creation(json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}));
+    let autoscaler = offline(request.clone());
     let unsupported = ["p Error/Deny: converting the object to v1 is unsupported"];
     assert_eq!(for_version("v1", "Equivalent").results(&autoscaler), unsupported);
     assert_eq!(for_version("v1", "Exact").results(&autoscaler), [""; 0]);
     assert_eq!(for_version("v2beta1", "Equivalent").results(&autoscaler), [""; 0]);
 
-    let converted = with_extra(autoscaler, |extra| {
+    // Of the calls that the API server makes for one request, each policy judges the one in its own version.
+    let converted = with_extra(request.clone(), |extra| {
         extra.request_resource = extra.resource.clone().map(|it| GroupVersionResource { version: "v1".into(), ..it });
     });
     assert_eq!(for_version("v2", "Equivalent").results(&converted), ["p Fail/Deny: no"]);
     assert_eq!(for_version("v2", "Exact").results(&converted), [""; 0]);
+    assert_eq!(for_version("*", "Equivalent").results(&converted), [""; 0]);
+    assert_eq!(for_version("v1", "Equivalent").results(&request), [""; 0]);
 
-    let widget = creation(json!({"apiVersion": "example.com/v2", "kind": "Widget"}));
+    let widget = offline(creation(json!({"apiVersion": "example.com/v2", "kind": "Widget"})));
     let mut fixture = for_version("v1", "Equivalent");
     let mut with_definition = |spec: Value| {
         fixture.put(&Kind::CRD.named("widgets.example.com"), json!({"spec": spec})).settle();
