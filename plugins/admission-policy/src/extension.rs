@@ -18,6 +18,7 @@ pub(crate) fn of(cx: &Context, catalog: &Catalog) -> Extension {
         for rule in definition.constraints.iter().flat_map(|constraints| constraints.admits()) {
             extension.objects.extend(for_rule(bound, &rule));
             let rule = rule.only_in(phase);
+            let rule = if definition.is_mutating() && !definition.is_reinvoked() { rule.once() } else { rule };
             extension.admits.push(if bound.is_stored() { rule.audit_only() } else { rule });
         }
         extension.objects.extend(for_parameters(cx, bound));

@@ -184,6 +184,7 @@ impl<'a> Request<'a> {
                 "Unauthorized" => ("Unauthorized", 401),
                 "Forbidden" => ("Forbidden", 403),
                 "RequestEntityTooLarge" => ("RequestEntityTooLarge", 413),
+                _ if definition.is_mutating() => ("Forbidden", 403),
                 _ => ("Invalid", 422),
             };
             result.reason = reason.into();

@@ -79,7 +79,7 @@ async fn compare(server: &Server, binding: &str, object: &Value) -> Result<&'sta
     let is_validation = text(&theirs.body, "/message").contains("ValidatingAdmissionPolicy");
     let wanted = if is_validation { denial.split("no such overload").next().unwrap_or_default() } else { "" };
     ensure!(ours.denial().is_some_and(|ours| ours.contains(wanted)), disagreement());
-    ensure!(!is_validation || theirs.code == ours.code, disagreement());
+    ensure!(theirs.code == ours.code, disagreement());
     Ok("denied")
 }
 
@@ -107,8 +107,10 @@ async fn policies_in_files_act_as_they_do_in_the_api_server() -> Result<()> {
     let cases = library.as_ref().map_or(&[][..], |library| &library.cases);
     let of_cases = cases.iter().flat_map(|case| [&case.parameters, &case.binding]);
     let of_cases = BTreeMap::from_iter(of_cases.map(|object| (text(object, "/metadata/name"), object)));
-    let upstream = library.iter().flat_map(|library| [&library.definition].into_iter().chain(&library.policies));
-    let upstream = Vec::from_iter(upstream.chain(of_cases.into_values()).cloned());
+    // If the API server sees a policy before the kind of its parameters, it looks again only after 30 s.
+    let definition = library.iter().map(|library| &library.definition);
+    let of_library = library.iter().flat_map(|library| &library.policies);
+    let upstream = Vec::from_iter(definition.chain(of_cases.into_values()).chain(of_library).cloned());
 
     let server = Server::start().await?;
     let mut engine = binary::engine()?;

@@ -78,8 +78,13 @@ async fn an_object_is_mutated_and_then_judged_and_a_broken_policy_fails_alone() 
 
     let (rows, printed) = audit(&shell).await?;
     let verdicts = Vec::from_iter(rows.iter().map(|row| json!([row["policy"], row["verdict"]])));
-    let expected =
-        [["allocates", "error"], ["asks", "error"], ["at-most-two", "deny"], ["loops", "error"], ["misspelt", "error"]];
+    let expected = [
+        ["allocates", "failed"],
+        ["asks", "failed"],
+        ["at-most-two", "deny"],
+        ["loops", "failed"],
+        ["misspelt", "failed"],
+    ];
     assert_eq!(
         BTreeSet::from_iter(verdicts.iter().map(Value::to_string)),
         expected.map(|it| json!(it).to_string()).into()

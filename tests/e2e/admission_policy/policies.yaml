@@ -72,7 +72,7 @@ spec:
   validations:
     - expression: namespaceObject.metadata.labels.env == 'test'
       messageExpression: >
-        '%s %s %s %s'.format([request.operation, request.resource, request.userInfo.groups, request.options.kind])
+        '%s %s %s %s'.format([request.operation, request.resource.resource, request.userInfo.groups, request.options.kind])
     - expression: has(object.spec.hostname) && oldObject == null && request.dryRun
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -123,13 +123,12 @@ spec:
           Object{
             metadata: Object.metadata{labels: {'tier': 'new'}, finalizers: variables.names.map(name, 'example.com/' + name)},
             spec: Object.spec{
-              hostname: null,
               containers: variables.names.map(name, Object.spec.containers{
                 name: name,
                 image: 'new',
                 env: variables.names.map(name, Object.spec.containers.env{name: name, value: 'new'}),
                 ports: [Object.spec.containers.ports{containerPort: 80, name: 'web'}],
-                resources: Object.spec.containers.resources{limits: {'cpu': '1'}, requests: null}
+                resources: Object.spec.containers.resources{limits: {'cpu': '1'}}
               })
             }
           }
@@ -165,7 +164,7 @@ spec:
         expression: >
           {
             'a': Object{spec: Object.spec{nodeSelector: {'disk': 'b'}}},
-            'b': Object{spec: Object.spec{hostNetwrk: true}},
+            'b': has(object.spec.hostname) ? Object{spec: Object.spec{hostname: null}} : Object{spek: 1},
             'c': Object{spec: Object.spec{containers: [Object.spec.containers{name: 'a', args: ['c']}]}},
             'd': Object{spec: Object.spec{securityContext: Object.spec.securityContext{runAsUser: 1000}}},
             'e': Object{spec: Object.specs{}}
@@ -187,7 +186,7 @@ spec:
           Object{
             metadata: Object.metadata{labels: {'tier': 'new'}},
             spec: Object.spec{
-              tags: variables.names,
+              tags: variables.names.map(name, name),
               parts: variables.names.map(name, Object.spec.parts{name: name, colour: 'red'}),
               free: Object.spec.free{list: [2]}
             }

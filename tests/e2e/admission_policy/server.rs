@@ -53,7 +53,11 @@ impl Server {
             .body(serde_json::to_vec(object)?.into())?;
         let (head, body) = self.0.client().send(request).await?.into_parts();
         let warnings = head.headers.get_all(http::header::WARNING).iter();
-        let mut warnings: Vec<_> = warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into()).collect();
+        // Reeve puts the plugin's name before a warning.
+        let unnamed = |warning| {
+            String::from_utf8_lossy(warning).replace("admission-policy failed: ", "").replace("admission-policy: ", "")
+        };
+        let mut warnings: Vec<_> = warnings.map(|warning| unnamed(warning.as_bytes())).collect();
         warnings.sort();
         Ok(Answer { code: head.status.as_u16(), body: serde_json::from_slice(&body.collect_bytes().await?)?, warnings })
     }

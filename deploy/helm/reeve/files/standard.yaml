@@ -1,4 +1,12 @@
 # The standard plugins' rights and configs. Written by `REEVE_UPDATE=1 ./dev test the_chart_has`.
+admission-policy:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
+    {"apiGroups":["admissionregistration.k8s.io"],"resources":["mutatingadmissionpolicies","mutatingadmissionpolicybindings","validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["get","list","watch"]}],"namespaces":[]}
+  config: {"grant":{"objects":[
+    {"kinds":["ValidatingAdmissionPolicy.admissionregistration.k8s.io","ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io","MutatingAdmissionPolicy.admissionregistration.k8s.io","MutatingAdmissionPolicyBinding.admissionregistration.k8s.io","CustomResourceDefinition.apiextensions.k8s.io","ConfigMap"],"verbs":["read"]},
+    {"kinds":["*"],"source":"files","verbs":["read"]},
+    {"kinds":["*"],"verbs":["mutate"]}]},"mode":"enforce"}
 api-rbac:
   rights: {"cluster":[],"namespaces":[]}
   config: {"config":{"globalResources":["clusters","links","namespaces","roles","user"]},"grant":{"allow":["api"],"domains":["api"],"objects":[
@@ -72,6 +80,33 @@ etcd-cluster:
     {"kinds":["PersistentVolumeClaim"],"verbs":["read","create","patch","delete"]},
     {"kinds":["CronJob.batch","Job.batch"],"verbs":["apply"]},
     {"kinds":["Source","Member","Auth","User","Role","Purge"],"source":"opened","verbs":["read","apply","adopt","create","patch","delete"]}]},"mode":"enforce"}
+gatekeeper:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["assign.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["assignimage.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["assignmetadata.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["configs.config.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["constrainttemplates.templates.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["expansiontemplate.expansion.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["modifyset.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["syncsets.syncset.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["config.gatekeeper.sh"],"resources":["configs"],"verbs":["get","list","watch"]},
+    {"apiGroups":["expansion.gatekeeper.sh"],"resources":["expansiontemplate"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["expansion.gatekeeper.sh"],"resources":["expansiontemplate/status"],"verbs":["patch"]},
+    {"apiGroups":["mutations.gatekeeper.sh"],"resources":["assign","assignimage","assignmetadata","modifyset"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["mutations.gatekeeper.sh"],"resources":["assign/status","assignimage/status","assignmetadata/status","modifyset/status"],"verbs":["patch"]},
+    {"apiGroups":["syncset.gatekeeper.sh"],"resources":["syncsets"],"verbs":["get","list","watch"]},
+    {"apiGroups":["templates.gatekeeper.sh"],"resources":["constrainttemplates"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["templates.gatekeeper.sh"],"resources":["constrainttemplates/status"],"verbs":["patch"]}],"namespaces":[]}
+  config: {"grant":{"crds":["constrainttemplates.templates.gatekeeper.sh","*.constraints.gatekeeper.sh","configs.config.gatekeeper.sh","syncsets.syncset.gatekeeper.sh","assign.mutations.gatekeeper.sh","assignimage.mutations.gatekeeper.sh","assignmetadata.mutations.gatekeeper.sh","modifyset.mutations.gatekeeper.sh","expansiontemplate.expansion.gatekeeper.sh"],"objects":[
+    {"kinds":["ConstraintTemplate.templates.gatekeeper.sh","*.constraints.gatekeeper.sh","Assign.mutations.gatekeeper.sh","AssignImage.mutations.gatekeeper.sh","AssignMetadata.mutations.gatekeeper.sh","ModifySet.mutations.gatekeeper.sh","ExpansionTemplate.expansion.gatekeeper.sh"],"verbs":["read","patch"]},
+    {"kinds":["Config.config.gatekeeper.sh","SyncSet.syncset.gatekeeper.sh","Report.openreports.io","ClusterReport.openreports.io"],"verbs":["read"]},
+    {"kinds":["Ingress.extensions","PodDisruptionBudget.policy","StorageClass.storage.k8s.io"],"verbs":["read"]},
+    {"kinds":["*"],"verbs":["mutate"]},
+    {"kinds":["*"],"source":"files","verbs":["read"]},
+    {"kinds":["APIResource"],"source":"manifests","verbs":["read"]}]},"mode":"enforce"}
 kube-rbac:
   rights: {"cluster":[
     {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},

@@ -38,27 +38,21 @@ fn find_atomic(value: &Value, schema: Schema, path: &str, found: &mut Vec<String
     }
 }
 
-/// Null stands for what is absent.
+/// `live` is null if it is absent.
 fn merge(live: &Value, applied: &Value, schema: Schema, path: &str) -> Result<Value, String> {
-    let is_merged_list = |value: &Value| value.is_array() && schema.list_keys().is_some();
-    let is_merged_map = |value: &Value| value.is_object() && !schema.is_atomic_map();
-    if applied.is_null() && (is_merged_list(live) || is_merged_map(live)) {
-        return Ok(live.clone());
+    match applied {
+        Value::Null => Err(format!("{path}: an apply configuration can't remove a field with null")),
+        Value::Array(_) if schema.list_keys().is_some() => merge_items(live, applied, schema, path),
+        Value::Object(fields) if !schema.is_atomic_map() => {
+            let mut merged = live.as_object().cloned().unwrap_or_default();
+            for (key, field) in fields {
+                let schema = schema.field(key).unwrap_or(Schema::ANY);
+                merged.insert(key.clone(), merge(&live[key], field, schema, &format!("{path}.{key}"))?);
+            }
+            Ok(merged.into())
+        }
+        _ => Ok(applied.clone()),
     }
-    if is_merged_list(applied) {
-        return merge_items(live, applied, schema, path);
-    }
-    if !is_merged_map(applied) {
-        return Ok(applied.clone());
-    }
-    let mut merged = live.as_object().cloned().unwrap_or_default();
-    for (key, field) in applied.entries() {
-        match merge(&live[key], field, schema.field(key).unwrap_or(Schema::ANY), &format!("{path}.{key}"))? {
-            Value::Null => merged.remove(key),
-            field => merged.insert(key.clone(), field),
-        };
-    }
-    Ok(merged.into())
 }
 
 /// The applied items keep their order. Each other item stays before the shared one that followed it, and new items

@@ -25,15 +25,20 @@ struct Mutated {
 
 pub(crate) fn mutate(request: &Request, catalog: &Catalog) -> Result<Ruling> {
     let mut invocations = request.invocations(catalog, true)?;
-    invocations.retain(|invocation| !request.extra.exempt.contains(&invocation.bound.definition.reference.name));
+    // The policies that must not run twice have a call of their own.
+    invocations.retain(|Invocation { bound, .. }| {
+        let is_exempt = request.extra.exempt.contains(&bound.definition.reference.name);
+        !is_exempt && bound.definition.is_reinvoked() != request.extra.once
+    });
     let original = if invocations.is_empty() { None } else { request.review.parse::<Value>()? };
     let Some(original) = original else { return Ok(Ruling::allow()) };
 
     let mut object = original.clone();
     invocations.retain(|invocation| run(request, invocation, &mut object));
-    // The API server makes a second pass after any mutation, whether or not it changed the object.
-    invocations
-        .retain(|invocation| !invocation.bound.definition.is_reinvoked() || run(request, invocation, &mut object));
+    if !request.extra.once {
+        // As in the API server, whether or not the first pass changed the object.
+        invocations.retain(|invocation| run(request, invocation, &mut object));
+    }
     for Invocation { bound, .. } in invocations {
         request.report(bound, bound.policy().pass());
     }

@@ -14,8 +14,12 @@ fn appending(text: &str) -> Value {
     patching(&format!("[JSONPatch{{op: 'add', path: '/spec/hostname', value: object.spec.hostname + '{text}'}}]"))
 }
 
+/// The call for policies that are never reinvoked.
 fn mutating(object: Value) -> Review {
-    with_extra(creation(object), |extra| extra.phase = Some(AdmissionPhase::Mutate))
+    with_extra(creation(object), |extra| {
+        extra.phase = Some(AdmissionPhase::Mutate);
+        extra.once = true;
+    })
 }
 
 #[track_caller]
@@ -79,6 +83,7 @@ fn a_mutation_that_the_api_server_would_refuse_changes_nothing() {
         ),
         (applying("Object{spec: Object.spec{hostNetwrk: true}}"), ".spec.hostNetwrk: field not declared in schema"),
         (applying("Object{spec: Object.spec{hostname: 1}}"), ".spec.hostname: expected string, got integer"),
+        (applying("Object{spec: Object.spec{hostname: null}}"), "can't remove a field with null"),
         (applying("Object{spec: Object.specs{}}"), "type mismatch: unexpected type name"),
         (applying("{'spec': 1}"), "must evaluate to Object but got map(string, int)"),
         (patching("[JSONPatch{op: 'add', path: '/spec/a/b', value: 1}]"), "add operation does not apply"),
@@ -107,12 +112,17 @@ fn a_test_that_fails_leaves_the_whole_patch_out() {
 }
 
 #[test]
-fn policies_run_in_the_order_of_their_names_and_then_again_if_they_ask() {
+fn policies_run_in_the_order_of_their_names_and_again_only_if_they_ask() {
     let mut fixture = Fixture::new();
+    fixture.bind(FILES, "p4", over(appending("4"), json!({"reinvocationPolicy": "IfNeeded"})), json!({}));
     fixture.bind(FILES, "p3", appending("3"), json!({}));
     fixture.bind(FILES, "p2", over(patching("[JSONPatch{op: 'drop'}]"), json!({"failurePolicy": "Ignore"})), json!({}));
-    fixture.bind(FILES, "p1", over(appending("1"), json!({"reinvocationPolicy": "IfNeeded"})), json!({}));
-    assert_mutates(&fixture, with_hostname("a"), with_hostname("a131"));
+    fixture.bind(FILES, "p1", appending("1"), json!({}));
+    assert_mutates(&fixture, with_hostname("a"), with_hostname("a13"));
+
+    let repeatable = with_extra(mutating(with_hostname("a")), |extra| extra.once = false);
+    assert_eq!(fixture.rule_on(&repeatable).patch, diff(&with_hostname("a"), &with_hostname("a44")));
+    assert_eq!(Vec::from_iter(fixture.admits().iter().map(|rule| rule.once)), [false, true]);
 }
 
 #[test]
