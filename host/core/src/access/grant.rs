@@ -177,6 +177,12 @@ impl Grant {
 }
 
 impl Rule {
+    /// What every plugin may read with no grant.
+    pub fn readable_by_default() -> Self {
+        let kinds = READABLE_BY_DEFAULT.map(str::to_owned).into();
+        Self { source: kubernetes(), kinds, verbs: [Right::Read].into(), namespaces: None, prefixes: None }
+    }
+
     /// A wildcard has the name `*`.
     pub fn kinds(&self) -> impl Iterator<Item = Kind> {
         self.kinds.iter().map(|kind| Kind::parse(&self.source, kind))

@@ -4,10 +4,12 @@ mod remote;
 mod reports;
 mod rules;
 
+use std::collections::BTreeSet;
+
 use reeve_contract::{KUBERNETES, Kind, Right};
-use reeve_core::workload;
+use reeve_core::{Rule, workload};
 use reeve_engine::{Mode, Needs};
-use reeve_sources::{Resources, own_kinds, ownership_key_name};
+use reeve_sources::{ResourceType, Resources, own_kinds, ownership_key_name};
 
 pub(crate) use self::rules::Permission;
 use self::rules::Target;
@@ -19,6 +21,8 @@ pub use self::{
 use crate::settings::Settings;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+/// Every kind in a grant, and every resource or group in a role.
+const ANY: &str = "*";
 
 fn crds() -> Target {
     Target::new("apiextensions.k8s.io", "customresourcedefinitions")
@@ -61,20 +65,12 @@ pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: 
         if *kind == Kind::SOURCE && right == Right::Apply {
             rules.allow(None, Target::new("", "pods"), &["list", "watch"]);
         }
-        if kind.source != KUBERNETES {
-            continue;
+        if kind.source == KUBERNETES {
+            allow_right(&mut rules, &resource(kind), right, namespaces);
         }
-        let resource = resource(kind);
-        let places = match namespaces.filter(|_| resource.namespaced) {
-            Some(namespaces) => namespaces.into_iter().map(Some).collect(),
-            None => vec![None],
-        };
-        for (subresource, verb) in requests(right) {
-            places.iter().for_each(|place| rules.allow(*place, Target::of(&resource, subresource), &[verb]));
-        }
-        if let Some((roles, verb)) = rbac_verb(kind, right) {
-            places.iter().for_each(|place| rules.allow(*place, Target::new(RBAC, roles), &[verb]));
-        }
+    }
+    if !rights.extensible().is_empty() {
+        rules.extend(of_extensible(rights.extensible(), is_writing, resources));
     }
     for metadata in description.crds.iter().filter(|_| is_writing).map(|crd| &crd["metadata"]) {
         // Only a CRD with a revision is ever updated.
@@ -85,17 +81,64 @@ pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: 
     rules
 }
 
+fn allow_right(
+    rules: &mut Rules,
+    resource: &ResourceType,
+    right: Right,
+    namespaces: Option<impl IntoIterator<Item = impl AsRef<str>>>,
+) {
+    let places = match namespaces.filter(|_| resource.namespaced) {
+        Some(namespaces) => namespaces.into_iter().map(Some).collect(),
+        None => vec![None],
+    };
+    for place in places.iter().map(|place| place.as_ref().map(AsRef::as_ref)) {
+        for (subresource, verb) in requests(right) {
+            rules.allow(place, Target::of(resource, subresource), &[verb]);
+        }
+        if let Some((roles, verb)) = rbac_verb(&resource.to_kind(), right) {
+            rules.allow(place, Target::new(RBAC, roles), &[verb]);
+        }
+    }
+}
+
+/// A plugin's policies decide later which kinds it uses, so Reeve needs all that its grant leaves room for.
+fn of_extensible(grant: &[Rule], is_writing: bool, resources: &Resources) -> Rules {
+    let mut rules = Rules::default();
+    for rule in grant.iter().chain([&Rule::readable_by_default()]).filter(|rule| rule.source == KUBERNETES) {
+        for kind in rule.kinds() {
+            let mut resource = resources.of_kind(&kind);
+            if kind.name == ANY {
+                resource.plural = ANY.into();
+                resource.group = if kind.group.is_empty() { ANY.into() } else { kind.group.to_string() };
+            }
+            if rule.verbs.iter().any(|right| matches!(right, Right::Read | Right::Apply | Right::Patch | Right::Delete))
+            {
+                rules.allow(None, Target::of(&resource, ""), &["list", "watch"]);
+            }
+            for right in rule.verbs.iter().filter(|right| is_writing || **right == Right::Read) {
+                allow_right(&mut rules, &resource, *right, rule.namespaces.as_ref());
+            }
+        }
+    }
+    rules
+}
+
 /// The kinds whose resource [`of_plugin`] has to guess, each with that guess.
 pub fn guesses(needs: &Needs, resources: &Resources) -> Vec<(Kind, String)> {
     let kinds = needs.description.objects.iter().map(|access| access.kind());
-    let unknown = kinds.filter(|kind| kind.source == KUBERNETES && resources.find(kind).is_none());
+    let kinds = BTreeSet::from_iter(kinds.chain(needs.rights.extensible().iter().flat_map(Rule::kinds)));
+    let is_unknown = |kind: &Kind| kind.source == KUBERNETES && kind.name != ANY && resources.find(kind).is_none();
+    let unknown = kinds.into_iter().filter(is_unknown);
     unknown.map(|kind| (kind.clone(), resources.of_kind(&kind).plural)).collect()
 }
 
 /// A plugin that applies objects has Reeve sign their marks, with a key that it makes at its first start.
 pub fn of_ownership_key(installation: &str, key_namespace: &str, Needs { mode, rights, .. }: &Needs) -> Rules {
     let mut rules = Rules::default();
-    if rights.each().any(|(kind, right, _)| kind.source == KUBERNETES && right == Right::Apply) {
+    let may_apply = |rule: &Rule| rule.source == KUBERNETES && rule.verbs.contains(&Right::Apply);
+    if rights.each().any(|(kind, right, _)| kind.source == KUBERNETES && right == Right::Apply)
+        || rights.extensible().iter().any(may_apply)
+    {
         let verbs: &[_] = if *mode == Mode::Enforce { &["create", "get", "patch"] } else { &["get"] };
         rules.allow(Some(key_namespace), Target::new("", "secrets").named(&ownership_key_name(installation)), verbs);
     }
@@ -165,4 +208,33 @@ fn for_exemptions() -> Rules {
         rules.allow(None, Target::of(&resources.of_kind(&kind), ""), &["list", "watch"]);
     }
     rules
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_kinds_that_policies_may_add_get_their_rights_and_mutating_needs_none() {
+        let grant: Vec<Rule> = serde_json::from_value(json!([
+            {"kinds": ["*.example.com"], "verbs": ["read", "patch"]},
+            {"kinds": ["ConfigMap"], "verbs": ["read"], "namespaces": ["params"]},
+            {"kinds": ["*"], "verbs": ["mutate"]},
+            {"source": "files", "kinds": ["*"], "verbs": ["read"]},
+        ]))
+        .unwrap();
+        let listed = |grant, is_writing| {
+            let permissions = Vec::from_iter(of_extensible(grant, is_writing, &Resources::built_in()).permissions());
+            Permission::listed(permissions.iter())
+        };
+        let by_default = listed(&[], true);
+        let added =
+            |is_writing| Vec::from_iter(listed(&grant, is_writing).into_iter().filter(|it| !by_default.contains(it)));
+        assert!(by_default.contains(&"get, list, watch ingresses.networking.k8s.io".into()), "{by_default:?}");
+        let (watch, get) = ("list, watch configmaps", "get configmaps in the namespace params");
+        assert_eq!(added(true), [watch, "get, list, patch, watch *.example.com", "patch *.example.com/status", get]);
+        assert_eq!(added(false), [watch, "get, list, watch *.example.com", get]);
+    }
 }
