@@ -26,9 +26,10 @@ pub(crate) fn of(cx: &Context, settings: &Settings) -> Result<Extension> {
     let synced = inventory::kinds(&config, &known_kinds);
 
     extension.objects.extend(known_kinds.iter().filter(|kind| kind.group == kinds::CONSTRAINTS).map(watch_constraints));
-    extension.objects.extend(synced.iter().map(|kind| watch_inventory(kind, &config)));
+    // If one of these can't be listed, only the policies that read it fail.
+    extension.objects.extend(synced.iter().map(|kind| watch_inventory(kind, &config).isolated()));
     if constraints.iter().any(|filed| !filed.origin.is_file()) {
-        extension.objects.extend(kinds::REPORTS.iter().map(Access::watch));
+        extension.objects.extend(kinds::REPORTS.iter().map(|kind| Access::watch(kind).isolated()));
     }
 
     // Offline the given files are the inventory, whichever kinds they have.

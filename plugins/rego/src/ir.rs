@@ -74,6 +74,8 @@ pub(crate) enum Op {
 
 pub(crate) enum Root {
     Operand(Operand),
+    /// The set of what `internal::MEMBERS` gave.
+    Members(Operand),
     Input,
     Inventory,
 }
@@ -104,7 +106,7 @@ impl Op {
     /// Its operands, without those of the bodies in it.
     pub(crate) fn operands(&self) -> Vec<&Operand> {
         match self {
-            Self::Index(Root::Operand(root), keys) => [root].into_iter().chain(keys).collect(),
+            Self::Index(Root::Operand(root) | Root::Members(root), keys) => [root].into_iter().chain(keys).collect(),
             Self::Index(_, items) | Self::Call(_, items) | Self::Array(items) | Self::Set(items) => {
                 items.iter().collect()
             }

@@ -1,11 +1,13 @@
 //! Functions that only compiled code calls.
 
-use std::mem::discriminant;
+use std::{collections::BTreeSet, mem::discriminant};
 
 use regorus::Value;
 
 use super::{Builtin, array, text};
 use crate::{data::Query, error::EvalError, evaluation};
+
+const MAX_UNSORTED: usize = 16;
 
 pub(crate) const IDENTITY: Builtin = builtin!(|value| Some(value.clone()));
 
@@ -23,6 +25,16 @@ pub(crate) const HAS_SHAPE: Builtin = builtin!(|value, like, length| {
     };
     Some((discriminant(value) == discriminant(like) && Value::from(actual) == *length).into())
 });
+
+/// The members of a set, from an array of them. A few objects are left in the array, even if some are equal. Putting a
+/// pod's containers in order takes longer than most policies do, and most only loop over them.
+pub(crate) const MEMBERS: Builtin = builtin!(|values| {
+    let items = array(values)?;
+    let is_left = items.len() <= MAX_UNSORTED && items.iter().all(|item| matches!(item, Value::Object(_)));
+    if is_left { Some(values.clone()) } else { to_set(values) }
+});
+
+pub(crate) const TO_SET: Builtin = builtin!(|members| to_set(members));
 
 /// The one value that all items of an array have.
 pub(crate) const SINGLE: Builtin = builtin!(|values, conflict| {
@@ -55,6 +67,10 @@ pub(crate) const REPLACE: Builtin = builtin!(|input, path, value| {
     *place = value.clone();
     Some(replaced)
 });
+
+fn to_set(members: &Value) -> Option<Value> {
+    Some(array(members).map_or_else(|| members.clone(), |items| BTreeSet::from_iter(items.iter().cloned()).into()))
+}
 
 /// Returns none if something else is at the path.
 fn insert(object: &mut Value, keys: &[Value], value: &Value, is_member: bool) -> Option<()> {

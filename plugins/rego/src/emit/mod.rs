@@ -84,6 +84,12 @@ enum Goal {
     Test,
 }
 
+impl Goal {
+    fn loop_mode(self) -> LoopMode {
+        if self == Self::Test { LoopMode::Any } else { LoopMode::ForEach }
+    }
+}
+
 /// A state to go back to.
 struct Mark {
     bound: usize,

@@ -50,7 +50,7 @@ impl<'a> Emitter<'a> {
 
     /// Whether the step would try every key of a collection, where a waiting read of the inventory leads to that key.
     fn guesses(&self, step: &Step, plan: &Plan) -> bool {
-        let Op::Index(Root::Input | Root::Operand(_), keys) = &step.op else { return false };
+        let Op::Index(Root::Input | Root::Operand(_) | Root::Members(_), keys) = &step.op else { return false };
         let earlier = || plan.remaining.iter().take_while(|earlier| !std::ptr::eq(**earlier, step));
         keys.iter().filter(|key| !self.is_bound(key)).any(|key| {
             earlier().any(|earlier| earlier.result == key.var() && matches!(earlier.op, Op::Index(..) | Op::Call(..)))
@@ -61,7 +61,7 @@ impl<'a> Emitter<'a> {
     fn missing(&self, step: &Step, own: &BTreeSet<Var>) -> Vec<Var> {
         let has_result = step.result.is_some_and(|result| self.registers[result].is_some());
         let needed = match &step.op {
-            Op::Index(Root::Operand(root), _) => vec![root],
+            Op::Index(Root::Operand(root) | Root::Members(root), _) => vec![root],
             Op::Index(..) => Vec::new(),
             Op::Array(_) if has_result => Vec::new(),
             Op::Object(fields) if has_result => fields.iter().map(|(key, _)| key).collect(),

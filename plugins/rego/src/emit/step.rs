@@ -116,6 +116,7 @@ impl<'a> Emitter<'a> {
         if let Op::Index(root, keys) = &step.op {
             let root = match root {
                 Root::Operand(operand) => self.load(operand)?,
+                Root::Members(members) => return self.members(members, keys, goal),
                 Root::Input => self.register().inspect(|&dest| self.push(Instruction::LoadInput { dest }))?,
                 Root::Inventory => self.read_inventory(step, keys, later)?,
             };
@@ -186,6 +187,24 @@ impl<'a> Emitter<'a> {
         self.push(instruction);
     }
 
+    /// A loop over the members needs no set, unless their order and their number show in the result.
+    fn members(&mut self, members: &Operand, keys: &[Operand], goal: Goal) -> Result<Register> {
+        let (members, dest) = (self.load(members)?, self.register()?);
+        match keys.split_first() {
+            Some((key @ Operand::Var(var), rest))
+                if !self.is_bound(key) && !matches!(goal, Goal::Collect(Collection::Array, _)) =>
+            {
+                self.start_loop(goal.loop_mode(), members, dest, dest);
+                self.bind(*var, dest);
+                self.index(dest, rest, goal)
+            }
+            _ => {
+                self.call_builtin(internal::TO_SET, &[members], dest);
+                self.index(dest, keys, goal)
+            }
+        }
+    }
+
     /// Follows the keys, and starts a loop at each one that is not bound.
     fn index(&mut self, root: Register, mut keys: &[Operand], goal: Goal) -> Result<Register> {
         let mut current = root;
@@ -197,7 +216,7 @@ impl<'a> Emitter<'a> {
             } else if let Operand::Var(var) = *first {
                 let is_wildcard = self.lowered.names[var].as_deref() == Some("_");
                 let key = if is_wildcard { dest } else { self.register()? };
-                self.start_loop(if goal == Goal::Test { LoopMode::Any } else { LoopMode::ForEach }, current, key, dest);
+                self.start_loop(goal.loop_mode(), current, key, dest);
                 self.bind(var, key);
             }
             (current, keys) = (dest, &keys[known.max(1)..]);

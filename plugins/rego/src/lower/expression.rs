@@ -200,10 +200,11 @@ impl<'a> Lowering<'_, 'a> {
             return Err(CompileError::invalid(span, format_args!("function {} is used without a call", span.text())));
         }
         let keys = self.parts(&keys[used..])?;
-        let call = self.rule_call(node, Vec::new(), span)?;
-        if keys.is_empty() {
-            return Ok(call);
-        }
+        let call = match self.rule_call(node, Vec::new(), span)? {
+            Op::Index(members, _) => return Ok(Op::Index(members, keys)),
+            call if keys.is_empty() => return Ok(call),
+            call => call,
+        };
         let value = self.compute(span, call);
         self.rule_values.extend(value.var());
         Ok(Op::Index(Root::Operand(value), keys))

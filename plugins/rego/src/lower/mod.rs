@@ -35,7 +35,7 @@ pub(crate) fn program(modules: &[ast::Module], rule: &str) -> Result<ir::Program
         depths: Vec::new(),
         stack: Vec::new(),
     };
-    shared.function(node, false, span)?;
+    shared.entry_point(node, span)?;
     Ok(shared.program)
 }
 

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     builtins::internal,
     error::CompileError,
-    ir::{Body, Callee, Collection, Function, FunctionId, MAX_ARGUMENTS, MAX_CALL_DEPTH, Op, Operand, Step, Var},
+    ir::{Body, Callee, Collection, Function, FunctionId, MAX_ARGUMENTS, MAX_CALL_DEPTH, Op, Operand, Root, Step, Var},
 };
 
 /// The parameters of the function that is being made.
@@ -25,8 +25,17 @@ impl Signature {
 }
 
 impl<'a> Shared<'a> {
+    /// Adds the function that is evaluated.
+    pub(super) fn entry_point(&mut self, id: NodeId, span: &Span) -> Result<()> {
+        let body = Lowering::new(self, 0, None).body(|this| {
+            let call = this.rule_call(id, Vec::new(), span)?;
+            Ok(Some(this.compute(span, call)))
+        })?;
+        self.add(span, &Signature { arguments: Vec::new(), input: None }, vec![body]).map(drop)
+    }
+
     /// The function that gives the value at a node. `span` is where it is needed.
-    pub(super) fn function(&mut self, id: NodeId, takes_input: bool, span: &Span) -> Result<FunctionId> {
+    fn function(&mut self, id: NodeId, takes_input: bool, span: &Span) -> Result<FunctionId> {
         if let Some(&function) = self.lowered.get(&(id, takes_input)) {
             return Ok(function);
         }
@@ -43,7 +52,7 @@ impl<'a> Shared<'a> {
         let signature = Signature { arguments, input: takes_input.then(|| self.var(None)) };
         let mut alternatives = match node.rules.first() {
             None if node.is_rule() => Vec::new(),
-            Some(rule) if rule.keys.is_empty() && rule.is_member => vec![self.set(&node.rules, &signature, span)?],
+            Some(_) if node.is_set() => vec![self.set(&node.rules, &signature, span)?],
             Some(rule) if rule.keys.is_empty() => self.single_value(&node.rules, &signature, span)?,
             _ => vec![self.object(id, &signature, span)?],
         };
@@ -101,7 +110,10 @@ impl<'a> Shared<'a> {
 
     fn set(&mut self, rules: &[Definition<'a>], signature: &Signature, span: &Span) -> Result<Body> {
         let bodies = rules.iter().map(|rule| self.branch(rule, &rule.branches[0], signature)).collect::<Result<_>>()?;
-        Lowering::new(self, 0, None).body(|this| Ok(Some(this.compute(span, Op::Collect(Collection::Set, bodies)))))
+        Lowering::new(self, 0, None).body(|this| {
+            let members = this.compute(span, Op::Collect(Collection::Bag, bodies));
+            Ok(Some(this.call(span, internal::MEMBERS, vec![members])))
+        })
     }
 
     /// The object of what lies below a node, and of its rules with computed keys.
@@ -188,10 +200,12 @@ impl Lowering<'_, '_> {
     pub(super) fn rule_call(&mut self, node: NodeId, mut arguments: Vec<Operand>, span: &Span) -> Result<Op> {
         let function = self.shared.function(node, self.input.is_some(), span)?;
         arguments.extend(self.input.clone());
-        Ok(Op::Call(Callee::Function(function), arguments))
+        let call = Op::Call(Callee::Function(function), arguments);
+        let is_set = self.shared.tree.nodes[node].is_set();
+        Ok(if is_set { Op::Index(Root::Members(self.compute(span, call)), Vec::new()) } else { call })
     }
 }
 
 fn too_deep(span: &Span) -> CompileError {
-    CompileError::unsupported(span, format_args!("a chain of more than {MAX_CALL_DEPTH} rules that use each other"))
+    CompileError::unsupported(span, format_args!("a chain of {MAX_CALL_DEPTH} rules that use each other"))
 }

@@ -68,6 +68,10 @@ impl Node<'_> {
         !self.rules.is_empty() || self.default.is_some()
     }
 
+    pub(super) fn is_set(&self) -> bool {
+        self.rules.first().is_some_and(|rule| rule.keys.is_empty() && rule.is_member)
+    }
+
     pub(super) fn arity(&self) -> usize {
         self.rules.first().or(self.default.as_ref()).map_or(0, |rule| rule.parameters.len())
     }

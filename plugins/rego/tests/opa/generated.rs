@@ -13,6 +13,7 @@ any_(x) := object.get({}, 0, x)
 member(x) { input.a[_] == x }
 pick(x) := x.a { x.a } else := x[0] { x[0] } else := input.b.b
 items[x] { x := input.a[_] }
+maps[x] { x := [input.b, input.a[3], input.b][_] }
 absent := input.z
 "#;
 
@@ -41,10 +42,10 @@ impl Generator {
                 let variable = self.bound[self.random.usize(..self.bound.len())].clone();
                 variable + &self.choose(&["", "", "", ".a", "[0]"])
             }
-            2 if iterates => self.choose(&["input.a[_]", "input.b[_]", "items[_]", "input[_][_]"]),
+            2 if iterates => self.choose(&["input.a[_]", "input.b[_]", "items[_]", "maps[_]", "input[_][_]"]),
             0..4 => self.choose(&["input.a", "input.b", "input.c", "input.b.b", "input.b.c", "input.z", "absent"]),
             4 => format!("input.{}[{}]", self.choose(&["a", "b"]), inner(self)),
-            5 => format!("items[{}]", inner(self)),
+            5 => format!("{}[{}]", self.choose(&["items", "maps"]), inner(self)),
             6 => format!("pick({})", inner(self)),
             7 => format!("any_(count({}))", inner(self)),
             8 => format!("any_({} {} {})", inner(self), self.choose(&["+", "==", "!="]), inner(self)),

@@ -100,7 +100,7 @@ fn what_cannot_be_run_is_named_with_its_line() {
         ("result := $\"{input.n}\"", Phase::Unsupported, "case:2: string interpolation is not supported"),
         ("import future.keywords.not\nresult := 1", Phase::Unsupported, "import future.keywords.not is not"),
         ("result { true with data.inventory as {} }", Phase::Unsupported, "`with` on anything but input is not"),
-        (&format!("result := f0(1)\n{chain}f20(x) := x"), Phase::Unsupported, "a chain of more than 17 rules"),
+        (&format!("result := f0(1)\n{chain}f20(x) := x"), Phase::Unsupported, "a chain of 17 rules"),
         (&format!("result := [{}]", values.join(", ")), Phase::Unsupported, "more than 250 values at once"),
         (
             "result := data.secrets",
