@@ -56,4 +56,4 @@ pub use running::{Differences, Engine, Held, OperationError, PluginFinding, Reco
 pub use status::{
     ElectionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus,
 };
-pub use threads::spawn as spawn_thread;
+pub use threads::plugin_thread;

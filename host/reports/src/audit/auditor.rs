@@ -1,4 +1,4 @@
-//! The audit's loop. It takes in what the cluster says, judges one object, and now and then looks at the policies.
+//! The audit's loop. It takes in what the cluster says, judges a few objects, and now and then looks at the policies.
 
 use std::{
     collections::BTreeMap,
@@ -7,17 +7,18 @@ use std::{
 };
 
 use reeve_contract::Admits;
-use reeve_core::{Event, Failure, Object};
+use reeve_core::{Event, Failure};
 use reeve_engine::{Engine, audit::audited_types};
 use reeve_sources::Kubernetes;
 
 use super::{
+    batch::{Batch, Done},
     discovery::Served,
     fetches::Fetches,
     input::{Input, Sent},
-    ledger::{Key, Ledger, State, TypeId, Verdict},
+    ledger::{Ledger, State, TypeId},
     pace::Pace,
-    policies::{AllReads, Policies, UNREADABLE},
+    policies::{AllReads, Policies},
     queue::{Queue, Work},
     watches::Watches,
 };
@@ -98,10 +99,8 @@ impl Auditor {
                 self.receive(sent);
             }
             self.start_fetches();
-            if let Some(work) = self.queue.pop() {
-                let began = Instant::now();
-                self.work(work);
-                pace.rest_after(began.elapsed(), self.engine.has_had_a_request());
+            if !self.queue.is_empty() {
+                pace.run(self.engine.has_had_a_request(), |threads, time| self.judge(threads, time));
             }
         }
     }
@@ -157,42 +156,17 @@ impl Auditor {
         }
     }
 
-    fn work(&mut self, work: Work) {
-        match work {
-            Work::Changed(id, object) => {
-                let key = (id, object.name().clone());
-                if self.ledger.state(&key, object.revision()).is_some() {
-                    self.judge(key, &object);
-                }
-            }
-            Work::Fetch(sent) => match sent.input {
-                Input::Fetched(_, id, fetched) => {
-                    let key = (id, fetched.name().clone());
-                    if self.ledger.state(&key, fetched.revision()) != Some(State::Outdated) {
-                        return;
-                    }
-                    match fetched.parse() {
-                        Ok(object) => self.judge(key, &object),
-                        Err(_) => {
-                            let entries = vec![Entry::of_gap(UNREADABLE)];
-                            self.ledger.set_verdict(&key, Verdict { entries, ..Verdict::default() });
-                        }
-                    }
-                }
-                Input::FetchEnded(scope, result) => {
+    fn judge(&mut self, threads: usize, time: Duration) {
+        let batch = Batch { ledger: &self.ledger, policies: self.waiting.is_none().then_some(&self.policies) };
+        for done in batch.run(&mut self.queue, threads, time) {
+            match done {
+                Done::Judged(key, verdict) => self.ledger.set_verdict(&key, verdict),
+                Done::PutOff(key, revision) => self.ledger.put(key, revision, State::Outdated),
+                Done::FetchEnded(scope, result) => {
                     self.ledger.due.insert(scope.clone());
                     self.fetches.end(scope, result);
                 }
-                Input::Served(_) | Input::Event(..) => {}
-            },
-        }
-    }
-
-    fn judge(&mut self, key: Key, object: &Object) {
-        let resource = self.ledger.resource(key.0).filter(|_| self.waiting.is_none());
-        match resource.map(|resource| self.policies.judge(resource, object, self.ledger.scope_of(&key))) {
-            Some(Ok(verdict)) => self.ledger.set_verdict(&key, verdict),
-            Some(Err(_)) | None => self.ledger.put(key, object.revision(), State::Outdated),
+            }
         }
     }
 
@@ -218,7 +192,7 @@ impl Auditor {
         let waiting = self.waiting.iter().filter(|_| self.last_ready.elapsed() > USUAL_WAIT);
         let waiting = waiting.map(|why| format!("nothing is judged, since {why}"));
         let discovery = self.discovery_failure.iter().map(|why| format!("can't find out which kinds there are: {why}"));
-        let watches = self.watches.problems().map(|(_, problem)| problem);
+        let watches = self.watches.problems(false);
         let problems =
             waiting.chain(discovery).chain(self.failed_groups()).chain(watches).chain(self.fetches.problem());
         let mut board = self.board.lock();
@@ -256,7 +230,7 @@ impl Auditor {
     }
 
     fn post(&mut self) {
-        let never_listed = self.watches.problems().filter_map(|(is_listed, problem)| (!is_listed).then_some(problem));
+        let never_listed = self.watches.problems(true);
         let gaps: Vec<_> = self.failed_groups().chain(never_listed).collect();
         if gaps != self.gaps {
             self.gaps = gaps;

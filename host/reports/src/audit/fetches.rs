@@ -18,7 +18,7 @@ use super::{
 use crate::board::Scope;
 
 const AT_ONCE: usize = 3;
-const BODIES_IN_FLIGHT: usize = 8;
+const BODIES_IN_FLIGHT: usize = 16;
 /// A request for one object costs the API server about as much as this many objects of a list.
 const OBJECTS_FOR_A_REQUEST: usize = 20;
 const MIN_REST: Duration = Duration::from_millis(500);

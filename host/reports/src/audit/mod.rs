@@ -1,6 +1,7 @@
-//! Judges each object when it changes, and again when its verdict is outdated. One thread does all of it.
+//! Judges each object when it changes, and again when its verdict is outdated. One thread holds all the state.
 
 mod auditor;
+mod batch;
 mod discovery;
 mod fetches;
 mod input;
@@ -32,7 +33,7 @@ pub(crate) async fn run(engine: &Arc<Engine>, cluster: &Arc<Kubernetes>, board: 
         let _runtime = runtime.enter();
         auditor.run(&inputs, || alive.is_closed());
     };
-    if let Err(error) = reeve_engine::spawn_thread("audit", audit) {
+    if let Err(error) = reeve_engine::plugin_thread("audit").spawn(audit) {
         return error;
     }
     tokio::select! {

@@ -57,6 +57,10 @@ impl Queue {
         Some(work)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.work.values().map(VecDeque::len).sum()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.turns.is_empty()
     }

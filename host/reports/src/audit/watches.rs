@@ -1,7 +1,7 @@
 //! One watch for each type that is audited.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
@@ -17,6 +17,7 @@ use super::{
 };
 
 const EVENTS_IN_FLIGHT: usize = 64;
+const KINDS_NAMED: usize = 3;
 /// How long the reports wait for a type that can't be listed, while others can.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -99,11 +100,37 @@ impl Watches {
         self.all.values().all(|watch| watch.is_listed || (watch.lost.is_some() && is_in_reach()))
     }
 
-    /// Each watch that fails: whether it has ever been listed, and what is wrong.
-    pub(super) fn problems(&self) -> impl Iterator<Item = (bool, String)> {
-        self.all.values().filter_map(|watch| {
-            let (kind, why) = (watch.resource.to_kind().qualified(), watch.lost.as_ref()?);
-            Some((watch.is_listed, format!("can't list and watch {kind}: {why}")))
-        })
+    /// What is wrong with the watches that fail, or with those of them that have never been listed.
+    pub(super) fn problems(&self, only_unlisted: bool) -> Vec<String> {
+        let counted = self.all.values().filter(|watch| !(only_unlisted && watch.is_listed));
+        by_cause(counted.filter_map(|watch| Some((watch.lost.as_deref()?, watch.resource.to_kind().qualified()))))
+    }
+}
+
+/// An outage fails every watch alike, and makes one problem.
+fn by_cause<'a>(failures: impl Iterator<Item = (&'a str, String)>) -> Vec<String> {
+    let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
+    failures.for_each(|(why, kind)| _ = kinds.entry(why).or_default().insert(kind));
+    let problem = |(why, kinds): (_, BTreeSet<_>)| {
+        let named = Vec::from_iter(kinds.iter().take(KINDS_NAMED).cloned()).join(", ");
+        match kinds.len().saturating_sub(KINDS_NAMED) {
+            0 => format!("can't list and watch {named}: {why}"),
+            more => format!("can't list and watch {named} and {more} more: {why}"),
+        }
+    };
+    kinds.into_iter().map(problem).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn watches_that_fail_for_one_cause_make_one_problem() {
+        let down = ["A", "B", "C", "D", "E"].map(|kind| ("it is down", kind.into()));
+        let problems = by_cause(down.into_iter().chain([("it is forbidden", "Secret".into())]));
+        let expected =
+            ["can't list and watch A, B, C and 2 more: it is down", "can't list and watch Secret: it is forbidden"];
+        assert_eq!(problems, expected);
     }
 }
