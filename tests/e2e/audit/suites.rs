@@ -80,7 +80,7 @@ async fn gators_suites_and_a_plugins_cases_run_under_one_command() {
     }
     engine.write("c/judge.wasm", judge::module('1')).unwrap();
 
-    let listed = exits_with(1, &engine, "test ./... -o json").await;
+    let listed = exits_with(1, &engine, "test ./... --json").await;
     let expected = [
         "a/tests.yaml wrong count fail",
         "a/tests.yaml wrong absent error",

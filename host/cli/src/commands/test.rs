@@ -27,6 +27,9 @@ pub(crate) struct Test {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
+    /// The same as -o json
+    #[arg(long, conflicts_with = "output")]
+    json: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -55,7 +58,7 @@ impl Test {
         }
         ensure!(!outcomes.is_empty(), UsageError("no case matches --run".into()));
 
-        print(&match self.output {
+        print(&match if self.json { Output::Json } else { self.output } {
             Output::Text => render(&outcomes)?,
             Output::Json => serde_json::to_string_pretty(&outcomes)? + "\n",
             Output::Junit => junit::of_tests(&outcomes)?,
