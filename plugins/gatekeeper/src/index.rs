@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use reeve_sdk::{Context, Kind, ObjectRef, Observation, ReadError};
+use reeve_sdk::{Context, KUBERNETES, Kind, ObjectRef, Observation, ReadError};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -84,7 +84,17 @@ fn own_key(kind: &Kind, name: &str) -> String {
 }
 
 pub(crate) fn file_kind(kind: &Kind) -> serde_json::Result<Observation> {
-    Observation::default().entry(KINDS, &Origin::of(&kind.named("")))
+    let key = kind_key(&kind.source, &kind.name.to_lowercase());
+    Observation::default().entry(KINDS, &Origin::of(&kind.named("")))?.entry(key, &())
+}
+
+/// Whether the API server serves the constraints of a template. Unlike [`kinds`], this doesn't depend on other kinds.
+pub(crate) fn is_served(cx: &Context, template: &str) -> Result<bool, ReadError> {
+    Ok(!cx.lookup::<()>(&kind_key(KUBERNETES, template))?.is_empty())
+}
+
+fn kind_key(source: &str, name: &str) -> String {
+    format!("{KINDS}/{source}/{name}")
 }
 
 pub(crate) fn kinds(cx: &Context) -> Result<Vec<Kind>, ReadError> {

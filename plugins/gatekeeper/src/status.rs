@@ -1,6 +1,6 @@
 //! Writes the CRD that each template defines, and the status of the policies in the cluster, in Gatekeeper's form.
 
-use reeve_sdk::{Code, Fault, KUBERNETES, ValueExt, prelude::*, status};
+use reeve_sdk::{Code, Fault, ValueExt, prelude::*, status};
 
 use crate::{
     constraint::Constraint,
@@ -91,9 +91,8 @@ fn template(cx: &Context, subject: &Subject, work: &Work, answer: &mut Answer) -
     }
     let refusals = work.last.iter().filter(|outcome| outcome.target == crd && outcome.code == Code::Refused);
     errors.extend(refusals.map(|outcome| format!("the API server refuses its CRD: {}", outcome.message)));
-    let is_served = |kind: &Kind| kind.source == KUBERNETES && kind.name.to_lowercase() == subject.origin.name;
     Ok(
-        json!({"created": index::kinds(cx)?.iter().any(is_served), "byPod": subject.by_pod("templateUID", &errors, Value::Null)}),
+        json!({"created": index::is_served(cx, &subject.origin.name)?, "byPod": subject.by_pod("templateUID", &errors, Value::Null)}),
     )
 }
 

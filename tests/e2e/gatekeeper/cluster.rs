@@ -30,6 +30,7 @@ async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone()
     engine.start().await?;
     let fixture = Fixture { engine, cluster, shell };
     let story = async {
+        fixture.engine.until_active("gatekeeper").await?;
         fixture.a_template_and_a_constraint_refuse_the_next_bad_pod().await?;
         fixture.no_request_fails_during_an_edit().await?;
         fixture.a_broken_edit_leaves_the_last_good_version().await?;
@@ -148,8 +149,8 @@ violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%9
             let spec = json!({"enforcementAction": action, "match": scope, "parameters": {"of": of}});
             self.cluster.objects(GREEDY).create(of, json!({"spec": spec})).await?;
         }
-        self.until_kubectl(&format!("{POD} --labels=owner=ada,of=memory"), "memory").await?;
-        self.kubectl(&format!("{POD} --labels=of=memory"), 1).await?.says(&["memory", "[owners] it lacks labels"]);
+        self.until_kubectl(&format!("{POD} --labels=owner=ada,of=memory"), "denied the request").await?;
+        self.kubectl(&format!("{POD} --labels=of=memory"), 1).await?.says(&["memory: it", "[owners] it lacks labels"]);
         self.kubectl(&format!("{POD} --labels=owner=ada,of=time"), 0).await?.says(&["Warning…time", "pod/web created"]);
         self.kubectl(&format!("{POD} --labels=owner=ada"), 0).await?.omits("Warning");
         Ok(())

@@ -13,9 +13,12 @@ use super::library::{documents, suites};
 use crate::{binary, printed::Printed, seeded::setting};
 
 /// Gatekeeper's own query, for each of the cases in the input.
-const QUERY: &str = "[messages | case := input[_]; messages := [pair[0] | pair := distinct[_]]; \
-    distinct := {[r.msg, object.get(r, \"details\", {})] | data.PACKAGE.violation[r]} \
-    with input as case.input with data.inventory as case.inventory]";
+const HOOK: &str = r#"package hook
+result := [messages |
+  case := input[_]
+  distinct := {[r.msg, object.get(r, "details", {})] |
+    data.PACKAGE.violation[r] with input as case.input with data.inventory as case.inventory}
+  messages := [pair[0] | pair := distinct[_]]]"#;
 /// These say what an object is, and a suite needs them.
 const FIXED: [&str; 4] = ["/apiVersion", "/kind", "/metadata", "/metadata/name"];
 
@@ -39,6 +42,10 @@ async fn rego_finds_the_violations_that_opa_finds_in_changed_objects() -> Result
             for case in items(&test["cases"]) {
                 let inventory =
                     items(&case["inventory"]).map(|file| read(folder, file)).collect::<Result<Vec<_>>>()?.concat();
+                let files = Vec::from_iter((0..inventory.len()).map(|at| format!("other-{}-{at}.json", cases.len())));
+                for (file, other) in files.iter().zip(&inventory) {
+                    shell.write(&format!("suites/{number}/{file}"), other.to_string())?;
+                }
                 let original = read(folder, &case["object"])?.remove(0);
                 for variant in 0..=variants {
                     let mut document = original.clone();
@@ -52,7 +59,6 @@ async fn rego_finds_the_violations_that_opa_finds_in_changed_objects() -> Result
                     shell.write(&format!("suites/{number}/{file}"), document.to_string())?;
                     let input = json!({"review": review(&document), "parameters": parameters(&constraint, &template)});
                     inputs.push(json!({"input": input, "inventory": tree(&inventory)}));
-                    let files = Vec::from_iter(items(&case["inventory"]).map(|file| folder.join(text(file))));
                     cases.push((position, json!({"name": file, "object": file, "inventory": files})));
                 }
             }
@@ -142,8 +148,9 @@ async fn ask_opa(shell: &Shell, template: &Value, inputs: &[Value]) -> Result<Ve
     let target = &template["spec"]["targets"][0];
     let package = text(&target["rego"]).lines().find_map(|line| line.strip_prefix("package ")).context("no package")?;
     let mut opa = Command::new(find_tool("opa")?);
-    opa.args(["eval", "--v0-compatible", "--input", "input.json", &QUERY.replace("PACKAGE", package.trim())]);
-    for (number, module) in items(&target["libs"]).chain([&target["rego"]]).enumerate() {
+    opa.args(["eval", "--v0-compatible", "--input", "input.json", "data.hook.result"]);
+    let hook = json!(HOOK.replace("PACKAGE", package.trim()));
+    for (number, module) in items(&target["libs"]).chain([&target["rego"], &hook]).enumerate() {
         shell.write(&format!("opa/{number}.rego"), text(module))?;
         opa.args(["--data", &format!("{number}.rego")]);
     }

@@ -25,7 +25,7 @@ async fn audit_runs_a_folder_of_policies_with_no_cluster_and_the_files_as_the_in
 
     let arguments = "audit --builtin gatekeeper --policies rules -f app.yaml -o json";
     let rows = Printed::of(shell.reeve(arguments).output().await?, 1, arguments).json();
-    let row = |row: &Value| json!([row["name"], row["policy"], row["rule"], row["verdict"], row["message"]]);
+    let row = |row: &Value| json!([row["name"], row["policy"], row["rule"], row["verdict"], row["reason"]]);
     // The mutator has given the pod its team.
     let expected = [
         json!(["a", "unique-hosts", "UniqueHosts", "deny", "shop.example is taken by shop/b"]),
