@@ -45,7 +45,8 @@ impl Fixture {
     fn write_policy(&self, name: &str, does: &str, on_failure: &str) {
         let data =
             json!({"kind": "Service", "when": name.trim_start_matches("any"), "does": does, "onFailure": on_failure});
-        let policy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("policy-{name}")}, "data": data});
+        let metadata = json!({"name": format!("policy-{name}")});
+        let policy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
         self.engine.write(format!("policies/{name}.yaml"), policy.to_string()).unwrap();
     }
 
@@ -114,8 +115,8 @@ async fn a_policy_that_loops_or_traps_fails_alone_as_it_says_and_its_call_can_be
     assert_says(&recorded::as_case(&fixture.engine, "rules", &file).await?, &["le: \"yes\"", "pass spin"]);
 
     // A candidate has policies and instances of its own. This one may not mutate.
-    let grant = json!({"objects": [{"kinds": ["ConfigMap"], "verbs": ["read"]}, {"source": "files", "kinds": ["ConfigMap"], "verbs": ["read"]}]});
-    fixture.engine.write("plugins/rules.candidate.yaml", json!({"grant": grant}).to_string())?;
+    let rules = ["kubernetes", "files"].map(|it| json!({"source": it, "kinds": ["ConfigMap"], "verbs": ["read"]}));
+    fixture.engine.write("plugins/rules.candidate.yaml", json!({"grant": {"objects": rules}}).to_string())?;
     let has_compared = async || {
         fixture.validate(&service("ann", "deep")).await;
         let status: Value = serde_json::from_str(&fixture.engine.get("/status").await?)?;

@@ -79,7 +79,7 @@ impl Controller {
         policies.revision += 1;
     }
 
-    /// Takes the policy's state out of an observation, and puts in the entries of the last good version if it needs them.
+    /// Takes the policy's state out of an observation, and if need be puts in the last good version's entries.
     pub(super) fn follow_policy(
         &mut self,
         guest: &mut dyn Guest,

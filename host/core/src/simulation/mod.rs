@@ -108,7 +108,7 @@ impl<G: Guest> Simulation<G> {
         self.feeds[table].table.sync()
     }
 
-    /// As after `kill -9`: all but the store and the last good policies is lost, writes that were not yet made included.
+    /// As after `kill -9`: all but the store and the last good policies is lost, pending writes included.
     pub fn restart(&mut self) {
         self.swap();
         self.controller.set_active(true);

@@ -129,7 +129,7 @@ impl Fixture {
         again.writes.first().map_or(Ok(()), |write| Err(StepError::SecondPassWrites(write.clone().into())))
     }
 
-    /// As the API server does, it has the object mutated and then validated. Mutating it twice must change nothing more.
+    /// As the API server does, it has the object mutated and then validated. A second mutation must be a no-op.
     fn admit(&self, call: &Admit, index: &Index) -> Result<Result<Expect, HookError>, StepError> {
         let mut review = call.review(|given| self.whole(given).to_string()).ok_or(StepError::NoObject)?;
         let resource = self.resource(call, &review);

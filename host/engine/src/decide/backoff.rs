@@ -1,5 +1,5 @@
-//! Backs a plugin, or one of its policies, off for a caller whose calls keep failing at great cost. It is never backed off
-//! for anyone else, since any number of callers may be one tenant's accounts.
+//! Backs a plugin, or one of its policies, off for a caller whose calls keep failing at great cost.
+//! It is never backed off for anyone else, since any number of callers may be one tenant's accounts.
 
 use std::{
     collections::HashMap,

@@ -30,7 +30,9 @@ pub(crate) struct Record {
     /// A running plugin, or NAME.candidate
     name: String,
     /// Only calls of this hook
-    #[arg(long, value_parser = ["observe", "reconcile", "authorize", "admit", "request", "order", "health", "extend", "prepare"])]
+    #[arg(long, value_parser = [
+        "observe", "reconcile", "authorize", "admit", "request", "order", "health", "extend", "prepare",
+    ])]
     hook: Option<String>,
     /// Only calls with this text in the name of their unit, object or user
     #[arg(long, value_name = "TEXT")]

@@ -26,7 +26,7 @@ struct Stored {
     body: Value,
 }
 
-/// Its methods block. A policy with no stored version fails as its failure policy says, so a failure here is only a warning.
+/// Its methods block. A policy with no stored version fails as its failure policy says, so an error here is a warning.
 pub(crate) struct SavedPolicies {
     file: StateFile,
     /// Changes when the cluster's copy replaces the file, as this replica had missed a good version.
