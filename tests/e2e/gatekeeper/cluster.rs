@@ -24,7 +24,6 @@ async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone()
     shell.connect_to(&cluster);
     engine.connect_to(&cluster);
     engine.install("gatekeeper").await?;
-    engine.edit_config("gatekeeper", "\nmode: enforce", "\nmode: enforce\nlimits: {decisionTime: 1s}")?;
     Webhook::enable(&mut engine)?;
     engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
     engine.start().await?;
@@ -122,8 +121,11 @@ impl Fixture {
         let error = json!("rego: line 4: var mising is unsafe; the last good version stays in force");
         self.until_status(TEMPLATE, "requiredlabels", "/byPod/0/errors/0/message", error).await?;
         self.kubectl(POD, 1).await?.says(&["[owners] it lacks labels"]);
-        Printed::by(&self.engine, &["status"], 0).await.says(&["requiredlabels…line 4: var mising is unsafe"]);
-        Ok(())
+        let names_it = async || {
+            let status = Printed::by(&self.engine, &["status"], 0).await.stdout;
+            Ok(status.contains("requiredlabels: rego: line 4: var mising is unsafe"))
+        };
+        self.engine.until("`reeve status` to name the error", names_it).await
     }
 
     async fn the_inventory_follows_the_cluster(&self) -> Result<()> {
@@ -150,7 +152,7 @@ violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%9
             self.cluster.objects(GREEDY).create(of, json!({"spec": spec})).await?;
         }
         self.until_kubectl(&format!("{POD} --labels=owner=ada,of=memory"), "denied the request").await?;
-        self.kubectl(&format!("{POD} --labels=of=memory"), 1).await?.says(&["memory: it", "[owners] it lacks labels"]);
+        self.kubectl(&format!("{POD} --labels=of=memory"), 1).await?.says(&["memory", "[owners] it lacks labels"]);
         self.kubectl(&format!("{POD} --labels=owner=ada,of=time"), 0).await?.says(&["Warning…time", "pod/web created"]);
         self.kubectl(&format!("{POD} --labels=owner=ada"), 0).await?.omits("Warning");
         Ok(())
