@@ -25,7 +25,7 @@ mod running;
 mod status;
 mod threads;
 
-pub use activity::{Activity, Denial, DenialOutcome, DenialQuery, ObjectQuery, VerdictCounts};
+pub use activity::{Activity, Denial, DenialOutcome, DenialQuery, ObjectQuery};
 pub use config::{BUILTIN, ConfigError, Mode, OCI, OnError, PluginConfig};
 pub use decide::{
     AUDIT_USER, ApiKind, Asked, Authorizers, Decision, Decisions, Delivery, Disagreement, Finding, FindingVerdict,
@@ -33,7 +33,7 @@ pub use decide::{
     PolicyChain, Strength, Tenant, VerdictAndReason, VerdictKind, WebhookGroup, WebhookRules, apply_patch,
 };
 pub use environment::{Environment, StartError};
-pub use exemptions::{ExemptionState, ExemptionStatus, Exemptions};
+pub use exemptions::Exemptions;
 pub use leader::{Campaign, Leadership};
 pub use offline::{Admitter, ExtraGrant, OfflineEngine, Plan};
 pub use plugins::{
@@ -54,6 +54,7 @@ pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVers
 pub use reeve_sources::{SourceFactory, Sources};
 pub use running::{Differences, Engine, Held, OperationError, PluginFinding, Recordings, WhyReport};
 pub use status::{
-    ElectionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State, Status, Verdicts, WatchStatus,
+    ElectionStatus, ExemptionState, ExemptionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State,
+    Status, VerdictCounts, Verdicts, WatchStatus,
 };
 pub use threads::plugin_thread;

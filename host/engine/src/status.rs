@@ -1,10 +1,11 @@
 //! What `/status` says. Scripts read these fields, so they are only ever added to.
 
+use std::collections::BTreeSet;
+
 use reeve_core::{Hold, Tally};
 use serde::{Deserialize, Serialize};
 
-use crate::ExemptionStatus;
-use crate::VerdictCounts;
+use crate::Mode;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -59,7 +60,7 @@ pub struct PluginStatus {
     pub name: String,
     pub state: State,
     /// Of the version that is serving.
-    pub mode: Option<crate::Mode>,
+    pub mode: Option<Mode>,
     /// Of the file that is serving.
     pub digest: Option<String>,
     /// Of the plugin config that the serving version runs under.
@@ -146,4 +147,88 @@ pub struct WatchStatus {
     /// For how long it has been known to be.
     #[serde(rename = "staleSeconds")]
     pub stale_seconds: f64,
+}
+
+/// Requests since the start. Each counts once for a policy, under the gravest verdict that the policy gave.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerdictCounts {
+    pub plugin: String,
+    /// Empty for the plugin itself.
+    pub policy: String,
+    pub mode: Mode,
+    /// `admit` or `authorize`.
+    pub hook: String,
+    pub pass: u64,
+    pub deny: u64,
+    pub warn: u64,
+    pub exempt: u64,
+    pub error: u64,
+    /// Those of the denies and errors that refused the request.
+    pub refused: u64,
+}
+
+impl VerdictCounts {
+    /// Adds another replica's counts to a list.
+    pub fn add_to(&self, all: &mut Vec<Self>) {
+        let at = all.binary_search_by(|known| known.key().cmp(&self.key()));
+        let sum = match at {
+            Ok(at) => &mut all[at],
+            Err(at) => return all.insert(at, self.clone()),
+        };
+        sum.pass += self.pass;
+        sum.deny += self.deny;
+        sum.warn += self.warn;
+        sum.exempt += self.exempt;
+        sum.error += self.error;
+        sum.refused += self.refused;
+    }
+
+    pub(crate) fn key(&self) -> (&str, &str, Mode, &str) {
+        (&self.plugin, &self.policy, self.mode, &self.hook)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExemptionStatus {
+    pub name: String,
+    /// `kubernetes` or `files`.
+    pub source: String,
+    /// Of an object in the cluster.
+    pub generation: Option<u64>,
+    pub state: ExemptionState,
+    /// The plugins that it names.
+    pub plugins: BTreeSet<String>,
+    pub not_after: Option<String>,
+    /// The objects that would be in violation without it. None unless the replica writes reports.
+    pub objects: Option<usize>,
+    /// When it last let a request through.
+    pub last_used: Option<String>,
+    /// Why it is invalid.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExemptionState {
+    Active,
+    Expired,
+    Invalid,
+}
+
+impl std::fmt::Display for ExemptionState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl ExemptionStatus {
+    /// Why it exempts nothing.
+    pub fn why_idle(&self) -> Option<String> {
+        match self.state {
+            ExemptionState::Active => None,
+            ExemptionState::Expired => Some(format!("it expired at {}", self.not_after.as_ref()?)),
+            ExemptionState::Invalid => self.error.clone(),
+        }
+    }
 }

@@ -3,51 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use reeve_sandbox::Hook;
-use serde::{Deserialize, Serialize};
 
-use crate::{Finding, FindingVerdict, Mode};
+use crate::{Finding, FindingVerdict, VerdictCounts};
 
 /// Policies come and go, and each is several series in Prometheus.
 const MAX_POLICIES_OF_A_PLUGIN: usize = 1000;
-
-/// Requests since the start. Each counts once for a policy, under the gravest verdict that the policy gave.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct VerdictCounts {
-    pub plugin: String,
-    /// Empty for the plugin itself.
-    pub policy: String,
-    pub mode: Mode,
-    /// `admit` or `authorize`.
-    pub hook: String,
-    pub pass: u64,
-    pub deny: u64,
-    pub warn: u64,
-    pub exempt: u64,
-    pub error: u64,
-    /// Those of the denies and errors that refused the request.
-    pub refused: u64,
-}
-
-impl VerdictCounts {
-    /// Adds another replica's counts to a list.
-    pub fn add_to(&self, all: &mut Vec<Self>) {
-        let at = all.binary_search_by(|known| known.key().cmp(&self.key()));
-        let sum = match at {
-            Ok(at) => &mut all[at],
-            Err(at) => return all.insert(at, self.clone()),
-        };
-        sum.pass += self.pass;
-        sum.deny += self.deny;
-        sum.warn += self.warn;
-        sum.exempt += self.exempt;
-        sum.error += self.error;
-        sum.refused += self.refused;
-    }
-
-    fn key(&self) -> (&str, &str, Mode, &str) {
-        (&self.plugin, &self.policy, self.mode, &self.hook)
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Counts {
@@ -120,6 +80,7 @@ impl Policy {
 #[cfg(test)]
 mod tests {
     use super::{FindingVerdict::*, *};
+    use crate::Mode;
 
     fn finding(policy: &str, mode: Mode, verdict: FindingVerdict) -> Finding {
         let enforced = mode == Mode::Enforce && verdict == Deny;

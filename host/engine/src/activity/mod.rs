@@ -15,11 +15,12 @@ use reeve_sandbox::Hook;
 
 use self::{counts::Counts, recent::Recent};
 pub use self::{
-    counts::VerdictCounts,
     denial::{Denial, DenialOutcome},
     query::{DenialQuery, ObjectQuery},
 };
-use crate::{Decision, Exemptions, Finding, FindingVerdict, Opinion, Phase, Tenant, VerdictKind, clock::unix_ms};
+use crate::{
+    Decision, Exemptions, Finding, FindingVerdict, Opinion, Phase, Tenant, VerdictCounts, VerdictKind, clock::unix_ms,
+};
 
 #[derive(Default)]
 pub struct Activity {

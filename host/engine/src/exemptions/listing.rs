@@ -1,58 +1,13 @@
 //! The `Exemption` objects of all sources, each parsed or refused, and the status of each.
 
 use std::{
-    collections::BTreeSet,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use reeve_core::{Exemption, ExemptionError, Object, SyncState, Table};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ExemptionStatus {
-    pub name: String,
-    /// `kubernetes` or `files`.
-    pub source: String,
-    /// Of an object in the cluster.
-    pub generation: Option<u64>,
-    pub state: ExemptionState,
-    /// The plugins that it names.
-    pub plugins: BTreeSet<String>,
-    pub not_after: Option<String>,
-    /// The objects that would be in violation without it. None unless the replica writes reports.
-    pub objects: Option<usize>,
-    /// When it last let a request through.
-    pub last_used: Option<String>,
-    /// Why it is invalid.
-    pub error: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ExemptionState {
-    Active,
-    Expired,
-    Invalid,
-}
-
-impl std::fmt::Display for ExemptionState {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl ExemptionStatus {
-    /// Why it exempts nothing.
-    pub fn why_idle(&self) -> Option<String> {
-        match self.state {
-            ExemptionState::Active => None,
-            ExemptionState::Expired => Some(format!("it expired at {}", self.not_after.as_ref()?)),
-            ExemptionState::Invalid => self.error.clone(),
-        }
-    }
-}
+use crate::{ExemptionState, ExemptionStatus};
 
 #[derive(Default)]
 pub(super) struct Listing {

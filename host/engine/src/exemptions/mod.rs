@@ -22,9 +22,8 @@ use reeve_sources::own_kinds::EXEMPTION;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::listing::{ExemptionState, ExemptionStatus};
 use self::{follow::Follower, listing::Listing};
-use crate::{clock::unix_ms, hub::Hub};
+use crate::{ExemptionStatus, clock::unix_ms, hub::Hub};
 
 /// How long a plugin's start waits for the first lists. A source that hangs must not keep it from deciding.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
