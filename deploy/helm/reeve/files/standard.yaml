@@ -1,8 +1,13 @@
 # The standard plugins' rights and configs. Written by `REEVE_UPDATE=1 ./dev test the_chart_has`.
 admission-policy:
   rights: {"cluster":[
-    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
-    {"apiGroups":["admissionregistration.k8s.io"],"resources":["mutatingadmissionpolicies","mutatingadmissionpolicybindings","validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["get","list","watch"]}],"namespaces":[]}
+    {"apiGroups":[""],"resources":["configmaps","namespaces","pods","replicationcontrollers","services"],"verbs":["get","list","watch"]},
+    {"apiGroups":["admissionregistration.k8s.io"],"resources":["mutatingadmissionpolicies","mutatingadmissionpolicybindings","validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]},
+    {"apiGroups":["apps"],"resources":["daemonsets","deployments","replicasets","statefulsets"],"verbs":["get","list","watch"]},
+    {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list","watch"]},
+    {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","list","watch"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings","clusterroles","rolebindings","roles"],"verbs":["get","list","watch"]}],"namespaces":[]}
   config: {"grant":{"objects":[
     {"kinds":["ValidatingAdmissionPolicy.admissionregistration.k8s.io","ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io","MutatingAdmissionPolicy.admissionregistration.k8s.io","MutatingAdmissionPolicyBinding.admissionregistration.k8s.io","CustomResourceDefinition.apiextensions.k8s.io","ConfigMap"],"verbs":["read"]},
     {"kinds":["*"],"source":"files","verbs":["read"]},
@@ -82,7 +87,7 @@ etcd-cluster:
     {"kinds":["Source","Member","Auth","User","Role","Purge"],"source":"opened","verbs":["read","apply","adopt","create","patch","delete"]}]},"mode":"enforce"}
 gatekeeper:
   rights: {"cluster":[
-    {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]},
+    {"apiGroups":[""],"resources":["namespaces","pods","replicationcontrollers","services"],"verbs":["get","list","watch"]},
     {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create","delete","get","list","patch","watch"]},
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["assign.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["assignimage.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
@@ -92,11 +97,21 @@ gatekeeper:
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["expansiontemplate.expansion.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["modifyset.mutations.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
     {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["syncsets.syncset.gatekeeper.sh"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apps"],"resources":["daemonsets","deployments","replicasets","statefulsets"],"verbs":["get","list","watch"]},
+    {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list","watch"]},
     {"apiGroups":["config.gatekeeper.sh"],"resources":["configs"],"verbs":["get","list","watch"]},
+    {"apiGroups":["constraints.gatekeeper.sh"],"resources":["*"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["constraints.gatekeeper.sh"],"resources":["*/status"],"verbs":["patch"]},
     {"apiGroups":["expansion.gatekeeper.sh"],"resources":["expansiontemplate"],"verbs":["get","list","patch","watch"]},
     {"apiGroups":["expansion.gatekeeper.sh"],"resources":["expansiontemplate/status"],"verbs":["patch"]},
+    {"apiGroups":["extensions"],"resources":["ingresses"],"verbs":["get","list","watch"]},
     {"apiGroups":["mutations.gatekeeper.sh"],"resources":["assign","assignimage","assignmetadata","modifyset"],"verbs":["get","list","patch","watch"]},
     {"apiGroups":["mutations.gatekeeper.sh"],"resources":["assign/status","assignimage/status","assignmetadata/status","modifyset/status"],"verbs":["patch"]},
+    {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","list","watch"]},
+    {"apiGroups":["openreports.io"],"resources":["clusterreports","reports"],"verbs":["get","list","watch"]},
+    {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","list","watch"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings","clusterroles","rolebindings","roles"],"verbs":["get","list","watch"]},
+    {"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]},
     {"apiGroups":["syncset.gatekeeper.sh"],"resources":["syncsets"],"verbs":["get","list","watch"]},
     {"apiGroups":["templates.gatekeeper.sh"],"resources":["constrainttemplates"],"verbs":["get","list","patch","watch"]},
     {"apiGroups":["templates.gatekeeper.sh"],"resources":["constrainttemplates/status"],"verbs":["patch"]}],"namespaces":[]}
