@@ -53,7 +53,7 @@ impl CompiledPlugin {
         let mut config = self.spec.config.clone();
         config.settings.extend(settings);
         let described = Described::new(&self.paths, self.module.clone(), self.spec.with_config(config))?;
-        engine.start_loaded(described.check_grant()?, ExtraGrant::ReadAndMutate).await?;
+        engine.start_loaded(described.check_grant()?, ExtraGrant::ReadMutateAndReveal).await?;
         Ok(engine)
     }
 }

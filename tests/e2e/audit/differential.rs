@@ -17,6 +17,7 @@ use crate::{
 };
 
 const EXEMPTION: Kind = Kind::new("reeve.dev/v1", "Exemption", "exemptions");
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const NAMESPACES: [(&str, &str); 4] = [("team-a", "prod"), ("team-b", "test"), ("shop", "prod"), ("kube-system", "")];
 const LABELS: [&str; 4] = ["a", "b", "c", "d"];
 const POLICIES: [&str; 3] = ["", "p", "q"];
@@ -111,7 +112,7 @@ impl Generator {
         let kind = self.pick(&[
             json!({"kind": "ConfigMap"}),
             json!({"kind": "Pod", "spec": {"containers": [{"name": "main", "image": "none"}]}}),
-            json!({"kind": "ClusterRole", "apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"namespace": null}}),
+            json!({"kind": "ClusterRole", "apiVersion": RBAC, "metadata": {"namespace": null}}),
         ]);
         with(json!({"apiVersion": "v1", "metadata": metadata}), kind)
     }

@@ -41,7 +41,8 @@ pub(super) fn write_manifests(engine: &Engine, file: &str, manifests: &[Value]) 
 }
 
 pub(super) fn config_map(namespace: &str, name: &str, labels: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace, "labels": labels}})
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
 }
 
 pub(super) fn exemption(name: &str, policy: &str, scope: Value) -> Value {

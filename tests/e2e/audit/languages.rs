@@ -1,6 +1,6 @@
 //! Other engines' policies, checked with no cluster and no installation.
 
-use reeve_harness::{Engine, upstream_data};
+use reeve_harness::{Engine, secret, upstream_data};
 use serde_json::{Value, json};
 
 use super::fixture::{LIBRARY, exits_with, rows, write_manifests};
@@ -28,8 +28,24 @@ spec:
 {apiVersion: example.com/v1, kind: Limit, metadata: {name: small}, most: 2}
 "#;
 
+const SECRET_POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: long-passwords}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
+  validations: [{expression: size(object.data.password) > 40, messageExpression: '"too short: " + object.data.password'}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: everywhere}
+spec: {policyName: long-passwords, validationActions: [Deny]}
+"#;
+
 fn site(name: &str, host: &str) -> Value {
-    json!({"apiVersion": "example.com/v1", "kind": "Site", "metadata": {"name": name, "namespace": name}, "spec": {"host": host}})
+    let metadata = json!({"name": name, "namespace": name});
+    json!({"apiVersion": "example.com/v1", "kind": "Site", "metadata": metadata, "spec": {"host": host}})
 }
 
 async fn with_gatekeeper(code: i32, engine: &Engine, policies: &str, files: &str) -> Printed {
@@ -82,7 +98,10 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
         let metadata = json!({"name": "web", "namespace": namespace});
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}})
     };
-    let namespace = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"env": name}}});
+    let namespace = |name: &str| {
+        let metadata = json!({"name": name, "labels": {"env": name}});
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    };
     write_manifests(&engine, "manifests/namespaces.yaml", &["prod", "test"].map(namespace));
     write_manifests(&engine, "manifests/many.yaml", &["prod", "test", "unknown"].map(|it| deployment(it, Some(3))));
     write_manifests(&engine, "manifests/one.yaml", &[deployment("prod", None)]);
@@ -96,4 +115,14 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
         assert_eq!(rows(&listed, &["namespace", "line", "policy", "enforced"]), expected, "{flags}");
         listed.says(&["too many replicas"]);
     }
+
+    engine.write("secrets/rules.yaml", SECRET_POLICY).unwrap();
+    let manifests = [("short", "planted-value".to_owned()), ("long", "planted-value".repeat(4))].map(|(name, it)| {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"password": it}})
+    });
+    write_manifests(&engine, "secrets.yaml", &manifests);
+    let listed =
+        exits_with(1, &engine, "audit --builtin admission-policy --policies secrets -f secrets.yaml --json").await;
+    assert_eq!(rows(&listed, &["name", "verdict"]), ["short deny"]);
+    listed.says(&["too short: "]).omits("planted-value").omits(&secret::encode("planted-value"));
 }

@@ -37,7 +37,8 @@ pub(crate) struct Audit {
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// Run this built-in plugin with its standard config; it may be given several times
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(bundled::all().map(|it| it.name)), hide_possible_values = true)]
+    #[arg(long, value_name = "NAME", hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(bundled::all().map(|it| it.name)))]
     builtin: Vec<String>,
     /// The user who creates the manifests
     #[arg(long = "as", value_name = "USER", default_value = AUDIT_USER, requires = "files")]
@@ -113,16 +114,20 @@ impl Audit {
     }
 
     fn plugins(&self, settings: &Settings) -> Result<Vec<(PluginFiles, ExtraGrant)>> {
+        let (of_installed, of_builtin) = match self.target.is_offline() {
+            true => (ExtraGrant::Read, ExtraGrant::ReadMutateAndReveal),
+            false => (ExtraGrant::Nothing, ExtraGrant::ReadAndMutate),
+        };
         let mut plugins = Vec::new();
         if self.reads_a_directory() && settings.plugins().is_dir() {
-            let extra = if self.target.is_offline() { ExtraGrant::Read } else { ExtraGrant::Nothing };
-            plugins.extend(settings.directory(settings.plugins()).plugins()?.into_iter().map(|files| (files, extra)));
+            let installed = settings.directory(settings.plugins()).plugins()?;
+            plugins.extend(installed.into_iter().map(|files| (files, of_installed)));
         }
         for builtin in bundled::all().filter(|builtin| self.builtin.iter().any(|name| name == builtin.name)) {
             let (name, directory) = (builtin.name, settings.plugins().display());
             let is_taken = plugins.iter().any(|(files, _)| files.paths.name == name);
             ensure!(!is_taken, UsageError(format!("{directory} has a plugin {name} too; leave out --builtin {name}")));
-            plugins.push((builtin.files(), ExtraGrant::ReadAndMutate));
+            plugins.push((builtin.files(), of_builtin));
         }
         Ok(plugins)
     }

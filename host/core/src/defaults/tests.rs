@@ -65,8 +65,8 @@ fn a_field_of_the_wrong_type_is_left_alone() {
         for (api_version, kind) in kinds {
             assert_eq!(defaulted(api_version, kind, wrong.clone()), wrong);
         }
-        let spec = json!({"volumes": [wrong], "containers": [wrong, {"resources": {"limits": {"cpu": 1}, "requests": wrong}}]});
-        let spec = defaulted("v1", "Pod", spec);
+        let container = json!({"resources": {"limits": {"cpu": 1}, "requests": wrong}});
+        let spec = defaulted("v1", "Pod", json!({"volumes": [wrong], "containers": [wrong, container]}));
         assert_eq!((&spec["volumes"][0], &spec["containers"][0]), (&wrong, &wrong));
     }
 }

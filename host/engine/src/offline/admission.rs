@@ -12,12 +12,14 @@ use crate::{Described, Loaded, Mode, PluginFiles, Refusal};
 /// The sources that hold a command's files.
 const SOURCES: [&str; 3] = [KUBERNETES, "files", "manifests"];
 
-/// What a plugin may do to every kind, besides what its config grants. Secrets stay masked.
+/// What a plugin may do to every kind, besides what its config grants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExtraGrant {
     Nothing,
     Read,
     ReadAndMutate,
+    /// It also sees the secret values that it asks for. They are still redacted from all that it says.
+    ReadMutateAndReveal,
 }
 
 /// A plugin that judges a cluster's objects, or would if it had policies.
@@ -55,6 +57,7 @@ impl OfflineEngine {
             ExtraGrant::Nothing => return self.start(loaded, Hook::Admit).await,
             ExtraGrant::Read => &[Right::Read],
             ExtraGrant::ReadAndMutate => &[Right::Read, Right::Mutate],
+            ExtraGrant::ReadMutateAndReveal => &[Right::Read, Right::Mutate, Right::Reveal],
         };
         let Loaded { paths, mut spec, plugin, description, .. } = loaded;
         spec.config.grant.objects.extend(SOURCES.map(|source| Rule {
