@@ -4,17 +4,19 @@ use std::{env, fs, path::PathBuf, process::ExitCode};
 
 use reeve_toolchain::{Toolchain, shared_target_dir};
 
-const PLUGINS: [&str; 10] = [
-    "admission-policy",
-    "gatekeeper",
-    "apply-order",
-    "chaos",
-    "etcd-cluster",
-    "secret-replication",
-    "kube-rbac",
-    "api-rbac",
-    "api-schemas",
-    "pod-security",
+/// Each group is built apart. Cargo would otherwise give every module the features that a language's crates turn on.
+const GROUPS: [&[&str]; 2] = [
+    &[
+        "apply-order",
+        "chaos",
+        "etcd-cluster",
+        "secret-replication",
+        "kube-rbac",
+        "api-rbac",
+        "api-schemas",
+        "pod-security",
+    ],
+    &["admission-policy", "gatekeeper"],
 ];
 const LIBRARIES: [&str; 5] =
     ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/re2", "plugins/rego"];
@@ -28,15 +30,17 @@ fn main() -> ExitCode {
 fn build() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let sources = ["plugins", "policies"].into_iter().flat_map(|folder| PLUGINS.map(|name| format!("{folder}/{name}")));
+    let sources = GROUPS.concat().into_iter().flat_map(|name| [format!("plugins/{name}"), format!("policies/{name}")]);
     let sources = sources.chain(LIBRARIES.map(String::from)).filter(|package| workspace.join(package).is_dir());
     let sources = sources.flat_map(|package| ["Cargo.toml", "src"].map(|part| format!("{package}/{part}")));
     for input in sources.chain(SHARED_INPUTS.map(String::from)) {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    let modules = Toolchain::find()?.build(&workspace, &PLUGINS, &shared_target_dir(&workspace))?;
-    for (name, module) in PLUGINS.iter().zip(modules) {
-        fs::copy(module, out.join(format!("{name}.wasm")))?;
+    for group in GROUPS {
+        let modules = Toolchain::find()?.build(&workspace, group, &shared_target_dir(&workspace))?;
+        for (name, module) in group.iter().zip(modules) {
+            fs::copy(module, out.join(format!("{name}.wasm")))?;
+        }
     }
     Ok(())
 }
