@@ -86,14 +86,15 @@ fn template(cx: &Context, subject: &Subject, work: &Work, answer: &mut Answer) -
         let mut body = crds::of_constraints(&policy);
         // Deleting a CRD deletes its constraints. Kubernetes does that when their template is deleted, and Reeve never.
         let api_version = format!("{}/v1", kinds::TEMPLATE.group);
-        body["metadata"]["ownerReferences"] = json!([{"apiVersion": api_version, "kind": kinds::TEMPLATE.name, "name": subject.origin.name, "uid": subject.uid}]);
+        let (kind, name) = (kinds::TEMPLATE.name, &subject.origin.name);
+        body["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": subject.uid}]);
         answer.push(Action::apply(crd.clone(), body).adopt().retain());
     }
     let refusals = work.last.iter().filter(|outcome| outcome.target == crd && outcome.code == Code::Refused);
     errors.extend(refusals.map(|outcome| format!("the API server refuses its CRD: {}", outcome.message)));
-    Ok(
-        json!({"created": index::is_served(cx, &subject.origin.name)?, "byPod": subject.by_pod("templateUID", &errors, Value::Null)}),
-    )
+    let by_pod = subject.by_pod("templateUID", &errors, Value::Null);
+    Ok(json!({"created": index::is_served(cx, &subject.origin.name)?, "byPod": by_pod}))
 }
 
 fn constraint(cx: &Context, subject: &Subject) -> Result<Value> {

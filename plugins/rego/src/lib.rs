@@ -1,7 +1,7 @@
 //! Rego as OPA evaluates it, for plugins.
 //!
 //! The parser, the values, the virtual machine and most built-in functions are regorus's. Its own compiler differs from
-//! OPA's in what is negated, in conflicts and in errors, so this crate has the steps between the parser and the machine:
+//! OPA's in what is negated, in conflicts and in errors, so this crate has the steps in between:
 //!
 //! 1. `parse` respells what regorus would misread, and parses it.
 //! 2. `lower` resolves names and flattens expressions, by OPA's rules.

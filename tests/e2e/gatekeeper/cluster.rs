@@ -140,14 +140,15 @@ impl Fixture {
     async fn a_policy_that_never_ends_fails_alone(&self) -> Result<()> {
         let rego = r#"package greedy
 violation[{"msg": "time"}] { input.parameters.of == "time"; n := numbers.range(1, 999); n[_] + n[_] + n[_] + n[_] == 0 }
-violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%999999v", [1]); [concat("", [s, s]) | numbers.range(1, 9999)[_]] }"#;
+violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%999999v", [1])
+  [concat("", [s, s]) | numbers.range(1, 9999)[_]] }"#;
         let target = json!({"target": "admission.k8s.gatekeeper.sh", "rego": rego});
         let spec = json!({"crd": {"spec": {"names": {"kind": "Greedy"}}}, "targets": [target]});
         self.cluster.objects(TEMPLATE).create("greedy", json!({"spec": spec})).await?;
         self.cluster.wait_for_kind(GREEDY).await?;
         for (of, action) in [("time", "warn"), ("memory", "deny")] {
-            let scope =
-                json!({"kinds": [{"apiGroups": [""], "kinds": ["Pod"]}], "labelSelector": {"matchLabels": {"of": of}}});
+            let pods = json!({"apiGroups": [""], "kinds": ["Pod"]});
+            let scope = json!({"kinds": [pods], "labelSelector": {"matchLabels": {"of": of}}});
             let spec = json!({"enforcementAction": action, "match": scope, "parameters": {"of": of}});
             self.cluster.objects(GREEDY).create(of, json!({"spec": spec})).await?;
         }

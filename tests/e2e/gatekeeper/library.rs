@@ -74,7 +74,8 @@ async fn the_mutators_give_the_expected_pods() -> Result<()> {
     });
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "1", "operation": "CREATE", "namespace": "shop", "userInfo": {"username": "ada"}, "object": pod,
-        "kind": {"group": "", "version": "v1", "kind": "Pod"}, "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "kind": {"group": "", "version": "v1", "kind": "Pod"}, "resource": {"group": "", "version": "v1",
+            "resource": "pods"},
     }});
     let reply = webhook.post("/mutate", &review).await?;
     let patch = BASE64_STANDARD.decode(reply["response"]["patch"].as_str().with_context(|| reply.to_string())?)?;

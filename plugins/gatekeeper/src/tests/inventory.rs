@@ -7,7 +7,8 @@ const WAYS: [&str; 5] = [
     "other := data.inventory.namespace[_][_].Ingress[name]; other.spec.rules[_].host == host",
     "other := data.inventory.namespace[_][_][_][name]; lower(other.spec.rules[_].host) == host",
     "other := data.inventory.namespace.shop[_].Ingress[name]; lower(other.spec.rules[_].host) == host",
-    r#"name := ["a", "b", "c"][_]; data.inventory.namespace.shop["networking.k8s.io/v1"].Ingress[name].spec.rules[_].host == host"#,
+    r#"name := ["a", "b", "c"][_]
+       data.inventory.namespace.shop["networking.k8s.io/v1"].Ingress[name].spec.rules[_].host == host"#,
     "all := data.inventory; all.namespace[_][_].Ingress[name].spec.rules[_].host == host",
 ];
 
@@ -18,11 +19,13 @@ fn unique(way: &str) -> [Value; 2] {
 
 fn ingress(name: &str, hosts: impl IntoIterator<Item = impl ToString>) -> Value {
     let rules = Vec::from_iter(hosts.into_iter().map(|host| json!({"host": host.to_string()})));
-    json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name, "namespace": "shop"}, "spec": {"rules": rules}})
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name, "namespace": "shop"},
+        "spec": {"rules": rules}})
 }
 
 fn sync_set(gvks: &str) -> Value {
-    json!({"apiVersion": "syncset.gatekeeper.sh/v1alpha1", "kind": "SyncSet", "metadata": {"name": "a"}, "spec": {"gvks": yaml(gvks)}})
+    json!({"apiVersion": "syncset.gatekeeper.sh/v1alpha1", "kind": "SyncSet", "metadata": {"name": "a"},
+        "spec": {"gvks": yaml(gvks)}})
 }
 
 const INGRESSES: &str = "[{group: networking.k8s.io, version: v1, kind: Ingress}, {version: v1, kind: Service}]";
@@ -35,9 +38,9 @@ fn every_way_of_reading_follows_the_cluster() {
         world.write(unique(way)).write([sync_set(INGRESSES)]);
         world.apply([yaml("{apiVersion: v1, kind: Service, metadata: {name: s, namespace: shop}}")]);
         assert_eq!(holders(&world), "", "{way}");
-        // The second has too many strings for the index.
+        // The last two have too many strings for an entry each.
         assert_eq!(
-            holders(world.apply([ingress("a", ["7"]), ingress("b", 0..50), ingress("c", ["8"])])),
+            holders(world.apply([ingress("a", ["7"]), ingress("b", 0..50), ingress("c", 8..50)])),
             "ab",
             "{way}"
         );
@@ -72,10 +75,8 @@ fn a_kind_that_is_not_granted_fails_only_the_constraints_that_read_it() {
             .write([template("Owner", OWNER), constraint("Owner", "a", "{}")]);
         world.write([sync_set("[{group: example.com, version: v1, kind: Route}]")]);
         let results = world.create(&ingress("new", ["7"]));
-        assert!(
-            matches!(&results[..], [owner, unique] if owner.starts_with("Fail") && unique.starts_with("Error Deny [u] ")),
-            "{results:?}"
-        );
+        assert_eq!(results[0], "Fail Deny [a] needs owner");
+        assert!(results.len() == 2 && results[1].starts_with("Error Deny [u] "), "{results:?}");
         world.expect_problem("Route.example.com");
     }
 }

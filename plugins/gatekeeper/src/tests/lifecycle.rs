@@ -129,11 +129,13 @@ fn a_constraints_status_counts_its_violations_in_the_reports_and_lists_twenty() 
             let resources =
                 json!([{"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": "web"}]);
             vec![
-                json!({"policy": policy, "rule": "Owner", "result": result, "message": "needs owner", "resources": resources});
+                json!({"policy": policy, "rule": "Owner", "result": result, "message": "needs owner",
+                    "resources": resources});
                 times
             ]
         };
-        json!({"apiVersion": "openreports.io/v1alpha1", "kind": "Report", "metadata": {"name": "reeve", "namespace": namespace},
+        json!({"apiVersion": "openreports.io/v1alpha1", "kind": "Report", "metadata": {"name": "reeve",
+            "namespace": namespace},
             "source": "reeve", "results": Vec::from_iter(results.iter().flat_map(result))})
     };
     world.apply([
@@ -142,7 +144,8 @@ fn a_constraints_status_counts_its_violations_in_the_reports_and_lists_twenty() 
     ]);
     let status = world.status(&constraint);
     assert_eq!((&status["totalViolations"], status["violations"].items().count()), (&json!(25), 20));
-    let first = "{enforcementAction: dryrun, group: apps, version: v1, kind: Deployment, namespace: x, name: web, message: needs owner}";
+    let first = "{enforcementAction: dryrun, group: apps, version: v1, kind: Deployment, namespace: x, name: web,
+        message: needs owner}";
     assert_eq!(status["violations"][0], yaml(first));
     assert!(status["auditTimestamp"].is_string());
 
@@ -156,8 +159,10 @@ fn parameters_are_checked_and_defaulted_as_the_api_server_does() {
         "{type: object, required: [rules], properties: {
           port: {x-kubernetes-int-or-string: true}, free: {type: array, items: string},
           limits: {type: object, additionalProperties: {type: integer, minimum: 1, maximum: 9, exclusiveMaximum: true}},
-          rules: {type: array, maxItems: 2, items: {type: object, oneOf: [required: [name], required: [id]], properties: {
-            name: {type: string, pattern: '^\\w+$'}, id: {type: number}, level: {type: string, enum: [low, high], default: low}}}}}}",
+          rules: {type: array, maxItems: 2, items: {type: object, oneOf: [required: [name], required: [id]],
+              properties: {
+            name: {type: string, pattern: '^\\w+$'}, id: {type: number}, level: {type: string, enum: [low, high],
+                default: low}}}}}}",
     );
     let schema = crate::schema::structural(&reeve_sdk::Field::new("", &schema), false).unwrap();
     let template = crate::template::Template { schema, ..Default::default() };

@@ -34,7 +34,8 @@ fn reference(source: &str, object: &Value) -> ObjectRef {
 fn template(kind: &str, rules: &str) -> Value {
     let schema = yaml("{type: object, default: {}, properties: {label: {type: string, default: owner}}}");
     json!({
-        "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate", "metadata": {"name": kind.to_lowercase()},
+        "apiVersion": "templates.gatekeeper.sh/v1", "kind": "ConstraintTemplate",
+            "metadata": {"name": kind.to_lowercase()},
         "spec": {
             "crd": {"spec": {"names": {"kind": kind}, "validation": {"openAPIV3Schema": schema}}},
             "targets": [{"target": "admission.k8s.gatekeeper.sh", "rego": format!("package test\n{rules}")}],
@@ -43,11 +44,13 @@ fn template(kind: &str, rules: &str) -> Value {
 }
 
 fn constraint(kind: &str, name: &str, spec: &str) -> Value {
-    json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": yaml(spec)})
+    json!({"apiVersion": "constraints.gatekeeper.sh/v1beta1", "kind": kind, "metadata": {"name": name},
+        "spec": yaml(spec)})
 }
 
 fn pod(namespace: &str, labels: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": namespace, "labels": yaml(labels)}})
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": namespace,
+        "labels": yaml(labels)}})
 }
 
 /// The creation of an object, as the validating webhook is asked about it.

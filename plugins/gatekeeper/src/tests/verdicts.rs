@@ -114,7 +114,8 @@ fn cel_comes_before_rego_unless_the_settings_say_otherwise() {
 - engine: K8sNativeValidation
   source:
     variables: [{name: labels, expression: variables.anyObject.metadata.labels}]
-    validations: [{expression: variables.params.label in variables.labels, messageExpression: "'CEL: ' + variables.params.label"}]
+    validations: [{expression: variables.params.label in variables.labels,
+      messageExpression: "'CEL: ' + variables.params.label"}]
 - engine: Rego
   source:
     version: v1
@@ -132,8 +133,13 @@ fn cel_comes_before_rego_unless_the_settings_say_otherwise() {
 #[test]
 fn an_error_in_the_code_counts_as_its_failure_policy_says() {
     let cel = |policy| {
-        with_code(&format!("[{{engine: K8sNativeValidation, source: {{failurePolicy: {policy}, validations: [expression: object.x]}}}}]")
-            .replace("object.x", "object.x == 1"))
+        with_code(
+            &format!(
+                "[{{engine: K8sNativeValidation, source: {{failurePolicy: {policy},
+            validations: [expression: object.x]}}}}]"
+            )
+            .replace("object.x", "object.x == 1"),
+        )
     };
     let conflict = template("Owner", "v = x { x := [1, 2][_] }\nviolation[{\"msg\": \"\"}] { v }");
     let number = template("Owner", "violation[{\"msg\": 1}] { true }");
@@ -181,7 +187,8 @@ fn mutators_patch_requests_and_what_workloads_expand_to() {
 
     let deployment = |namespace: &str| {
         yaml(&format!(
-            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: a, namespace: {namespace}}}, spec: {{template: {{}}}}}}"
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: a, namespace: {namespace}}},
+                spec: {{template: {{}}}}}}"
         ))
     };
     assert_eq!(world.create(&deployment("shop")), NOTHING);
@@ -196,7 +203,8 @@ fn mutators_patch_requests_and_what_workloads_expand_to() {
 #[test]
 fn only_the_operators_config_excludes_namespaces_and_only_from_its_processes() {
     let config = |namespace: &str, excluded: &str, process: &str| {
-        json!({"apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config", "namespace": namespace},
+        json!({"apiVersion": "config.gatekeeper.sh/v1alpha1", "kind": "Config", "metadata": {"name": "config",
+            "namespace": namespace},
             "spec": {"match": [{"excludedNamespaces": [excluded], "processes": [process]}]}})
     };
     let mut world = owners([("a", "{}")]);

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::{evaluate, normal, to_json};
 
-const INPUT: &str = r#"{"yes": true, "no": false, "nothing": null, "n": 3, "text": "abc", "list": [3, 1, 2], "empty": [],
+const INPUT: &str = r#"{"yes": true, "no": false, "nothing": null, "n": 3, "text": "abc", "list": [3, 1, 2],
+    "empty": [],
   "map": {"b": 2, "a": 1, "f": false}, "host": "a.example", "pairs": [[1, "x"], [2, "y"], [3]],
   "pods": [{"name": "p", "ports": [80, 443]}, {"name": "q", "ports": []}, {"name": "r"}]}"#;
 const INVENTORY: &str = r#"{"cluster": {"v1": {"Node": {"n": {"spec": {"zone": "abc"}}}}}, "namespace": {
