@@ -105,6 +105,13 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
     write_manifests(&engine, "manifests/namespaces.yaml", &["prod", "test"].map(namespace));
     write_manifests(&engine, "manifests/many.yaml", &["prod", "test", "unknown"].map(|it| deployment(it, Some(3))));
     write_manifests(&engine, "manifests/one.yaml", &[deployment("prod", None)]);
+    engine.write("orphan/rules.yaml", POLICY.replace("policyName: few-replicas", "policyName: misspelt")).unwrap();
+    let orphan = "audit --builtin admission-policy --builtin pod-security --policies orphan -f manifests --json";
+    let listed = exits_with(0, &engine, orphan).await;
+    let broken = rows(&listed, &["name", "policy", "verdict", "enforced"]);
+    assert!(broken.contains(&"in-prod broken-policy failed false".to_owned()), "{broken:?}");
+    exits_with(1, &engine, &format!("{orphan} --fail-on warn")).await;
+
     let idle = exits_with(0, &engine, "audit --builtin admission-policy --builtin pod-security -f manifests").await;
     idle.says(&["admission-policy has no policy in force", "plugins run: pod-security"]);
     // A policy among the files stands for one that the API server holds.

@@ -93,7 +93,9 @@ impl PolicyChain {
         if !is_refused {
             findings = of_both_phases(findings, judging.round(Phase::Validate, &mut review, part).findings);
             let of_template = judging.template(&review);
-            let is_new = |new: &Finding| !findings.iter().any(|own| is_of_same_policy(own, new));
+            // Gatekeeper's constraints of two kinds may share a name, and only the rule tells them apart.
+            let is_new =
+                |new: &Finding| !findings.iter().any(|own| is_of_same_policy(own, new) && own.rule == new.rule);
             let of_template = Vec::from_iter(of_template.into_iter().filter(is_new));
             findings.extend(of_template);
         }

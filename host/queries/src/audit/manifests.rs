@@ -1,7 +1,7 @@
 //! Judges each manifest as the cluster would judge a request to create it.
 
 use reeve_contract::{Admits, ObjectRef, Subject};
-use reeve_core::Object;
+use reeve_core::{Object, Resource};
 use reeve_engine::{Asked, Judged, JudgedAs, audit::resource_of};
 use reeve_sources::ResourceType;
 
@@ -60,7 +60,7 @@ fn placed_in(namespace: &str, manifest: &ManifestObject, target: &Target) -> Opt
 fn judge(
     manifest: &ManifestObject,
     target: &Target,
-    Judges { chain, rules, .. }: &Judges,
+    Judges { chain, rules, plugins }: &Judges,
     subject: &Subject,
     audited: &mut AuditedObject,
 ) -> Result<Vec<Asked>, Error> {
@@ -76,22 +76,24 @@ fn judge(
     if let Some(misspelling) = spelling::check(&found, &target.resources, rules) {
         let verdict = if misspelling.is_certain { Verdict::Failed } else { Verdict::Warn };
         audited.remark("unknown-kind", verdict, &misspelling.to_string());
-    } else if let Some(version) = version_asked_for(&found, rules).filter(|_| !audited.is_judged) {
-        let reason =
-            format!("policies judge this kind in {version}, and only a cluster can convert it; write it in {version}");
-        audited.remark("other-version", Verdict::Warn, &reason);
+    }
+    for plugin in plugins {
+        if let Some(version) = version_asked_for(&found, plugin.rules()) {
+            let name = &plugin.name;
+            let reason = format!("{name} judges this kind in {version}, and only a cluster can convert it to that");
+            audited.remark("other-version", Verdict::Warn, &reason);
+        }
     }
     Ok(judgement.asked)
 }
 
-/// The version in which rules name this resource, if none names it in its own.
-fn version_asked_for<'a>(found: &ResourceType, rules: &'a [Admits]) -> Option<&'a str> {
-    let is_named_in = |version: &str, rule| {
-        resource_of(&ResourceType { version: version.into(), ..found.clone() }).is_named_by(rule, "CREATE", "")
+/// A version in which rules name this resource, if none names it in its own. A rule on `*` may be another policy's, so
+/// it doesn't count.
+fn version_asked_for<'a>(found: &ResourceType, rules: impl Iterator<Item = &'a Admits>) -> Option<&'a str> {
+    let names_it = |rule: &&Admits| {
+        let in_its_version = Resource { version: rule.version.clone(), ..resource_of(found) };
+        rule.resources.contains(&found.plural) && in_its_version.is_named_by(rule, "CREATE", "")
     };
-    if rules.iter().any(|rule| is_named_in(&found.version, rule)) {
-        return None;
-    }
-    let names_it = |rule: &&'a Admits| rule.resources.contains(&found.plural) && is_named_in(&rule.version, rule);
-    rules.iter().find(names_it).map(|rule| &*rule.version)
+    let versions = Vec::from_iter(rules.filter(names_it).map(|rule| &*rule.version));
+    versions.first().copied().filter(|_| !versions.contains(&"*") && !versions.contains(&&*found.version))
 }

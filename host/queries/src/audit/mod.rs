@@ -80,6 +80,7 @@ impl Audit {
             _ => {
                 let subject = impersonated(options.user.clone(), options.groups.clone());
                 manifests::check(&self.target, self.namespace.as_deref(), &judges, &subject, &mut report).await?;
+                report.add_broken_policies(engine.policy_problems());
             }
         }
         for AuditedObject { target, violations, .. } in &mut report.objects {

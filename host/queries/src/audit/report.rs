@@ -1,6 +1,6 @@
 //! What an audit finds.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use reeve_contract::ObjectRef;
 use reeve_engine::{Finding, FindingVerdict, Mode};
@@ -19,6 +19,8 @@ pub struct Report {
     /// The plugins that were asked.
     pub plugins: Vec<(Arc<str>, Mode)>,
     pub objects: Vec<AuditedObject>,
+    /// For each policy that has a problem and no row of its own, a row that says so.
+    pub broken_policies: Vec<Violation>,
     /// How many manifests are of other namespaces than the one that was asked for.
     pub left_out: usize,
     /// What makes the report less than whole, such as a policy that doesn't compile.
@@ -74,7 +76,17 @@ pub enum Verdict {
 
 impl Report {
     pub fn violations(&self) -> impl Iterator<Item = &Violation> {
-        self.objects.iter().flat_map(|object| &object.violations)
+        self.objects.iter().flat_map(|object| &object.violations).chain(&self.broken_policies)
+    }
+
+    /// The cluster would refuse nothing for such a problem, so its row is not enforced.
+    pub(super) fn add_broken_policies(&mut self, problems: Vec<(ObjectRef, String)>) {
+        let failed = self.violations().filter(|row| row.verdict == Verdict::Failed);
+        let failed: BTreeSet<_> = failed.map(|row| row.policy.clone()).collect();
+        for (policy, problem) in problems.into_iter().filter(|(policy, _)| !failed.contains(&policy.name)) {
+            let row = AuditedObject::new(policy, None).row("broken-policy", Verdict::Failed, &problem);
+            self.broken_policies.push(Violation { enforced: false, ..row });
+        }
     }
 }
 
