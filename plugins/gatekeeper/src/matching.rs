@@ -4,6 +4,8 @@ use reeve_sdk::{Fault, Field, Selector, ValueExt};
 use serde_json::Value;
 
 const ANY: &str = "*";
+/// Only these have an object to change.
+pub(crate) const OPERATIONS: [&str; 2] = ["CREATE", "UPDATE"];
 
 /// Whether an object was sent, or was made from one by an expansion template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,12 @@ pub(crate) struct Match {
 }
 
 /// Exact groups, versions and kinds.
-pub(crate) struct ApplyTo(Vec<[String; 3]>);
+pub(crate) struct ApplyTo(Vec<Applied>);
+
+struct Applied {
+    type_: [String; 3],
+    operations: Vec<&'static str>,
+}
 
 impl Match {
     pub(crate) fn parse(field: &Field) -> Result<Self, Fault> {
@@ -102,6 +109,11 @@ impl Match {
         Ok(selects(&self.namespace_labels, labelled.ok_or_else(|| Fault::new("NoNamespace", unknown()))?))
     }
 
+    /// For a namespace whose labels are not known. It counts as matched, unless its name alone rules it out.
+    pub(crate) fn may_select(&self, namespace: &str) -> bool {
+        self.namespace_labels.permits("kubernetes.io/metadata.name", namespace)
+    }
+
     pub(crate) fn needs_namespace(&self) -> bool {
         !self.namespace_labels.is_empty()
     }
@@ -164,7 +176,7 @@ pub(crate) fn type_of(object: &Value) -> [&str; 3] {
 }
 
 impl ApplyTo {
-    /// Its entries may also have the fields in `others`, which the caller reads.
+    /// Its entries may also have the fields in `others`.
     pub(crate) fn parse(field: &Field, others: &[&str]) -> Result<Self, Fault> {
         let mut types = Vec::new();
         for entry in field.items()? {
@@ -174,9 +186,12 @@ impl ApplyTo {
                 if names.is_empty() { Err(entry.get(name).invalid("is required")) } else { Ok(names) }
             };
             let (groups, versions, kinds) = (listed("groups")?, listed("versions")?, listed("kinds")?);
+            let operations = parse_operations(&entry.get("operations"))?;
+            let applied =
+                |type_: [&str; 3]| Applied { type_: type_.map(str::to_owned), operations: operations.clone() };
             for &group in &groups {
                 for &version in &versions {
-                    types.extend(kinds.iter().map(|&kind| [group, version, kind].map(str::to_owned)));
+                    types.extend(kinds.iter().map(|&kind| applied([group, version, kind])));
                 }
             }
         }
@@ -187,18 +202,38 @@ impl ApplyTo {
     }
 
     pub(crate) fn has(&self, type_: [&str; 3]) -> bool {
-        self.0.iter().any(|listed| *listed == type_)
+        self.0.iter().any(|entry| entry.type_ == type_)
+    }
+
+    /// Whether one entry has both.
+    pub(crate) fn has_for(&self, type_: [&str; 3], operation: &str) -> bool {
+        self.0.iter().any(|entry| entry.type_ == type_ && entry.operations.contains(&operation))
+    }
+
+    pub(crate) fn operations(&self) -> Vec<&'static str> {
+        let is_named = |operation: &&str| self.0.iter().any(|entry| entry.operations.contains(operation));
+        OPERATIONS.into_iter().filter(is_named).collect()
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.0.iter().any(|listed| other.0.contains(listed))
+        self.0.iter().any(|ours| other.0.iter().any(|theirs| ours.type_ == theirs.type_))
     }
 
     /// Pairs of a group and a kind. A `*` is no wildcard here, so it names no kind.
     pub(crate) fn kinds(&self) -> Vec<(&str, &str)> {
-        let pairs = self.0.iter().map(|[group, _, kind]| (group.as_str(), kind.as_str()));
+        let pairs = self.0.iter().map(|Applied { type_: [group, _, kind], .. }| (group.as_str(), kind.as_str()));
         pairs.filter(|&(group, kind)| group != ANY && kind != ANY).collect()
     }
+}
+
+/// An entry that names no operations is for all of them.
+fn parse_operations(field: &Field) -> Result<Vec<&'static str>, Fault> {
+    let named = field.strings()?;
+    if !named.iter().all(|name| ["CREATE", "UPDATE", "DELETE", "CONNECT", ANY].contains(name)) {
+        return Err(field.invalid("may have only CREATE, UPDATE, DELETE, CONNECT and *"));
+    }
+    let is_named = |operation: &&str| named.is_empty() || named.contains(&ANY) || named.contains(operation);
+    Ok(OPERATIONS.into_iter().filter(is_named).collect())
 }
 
 #[cfg(test)]

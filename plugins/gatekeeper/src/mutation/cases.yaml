@@ -78,6 +78,16 @@
     - - Assign
       - {applyTo: [{groups: [""], versions: [v1], kinds: [Pod], operations: [UPDATE]}], location: b, parameters: {assign: {value: 1}}}
     - [Assign, {match: {excludedNamespaces: [shop]}, location: c, parameters: {assign: {value: 1}}}]
+    - - Assign
+      - applyTo: [{groups: [""], versions: [v1], kinds: [Pod], operations: [UPDATE]}, {groups: [""], versions: [v1], kinds: [Service]}]
+        location: d
+        parameters: {assign: {value: 1}}
+- name: a namespace whose labels are not known is matched, unless its name rules it out
+  mutators:
+    - [Assign, {match: {namespaceSelector: {matchLabels: {env: prod}}}, location: a, parameters: {assign: {value: 1}}}]
+    - - Assign
+      - {match: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: other}}}, location: b, parameters: {assign: {value: 1}}}
+  becomes: {a: 1}
 - name: a mutator that fails halfway changes nothing, and the others go on
   mutators:
     - [Assign, {location: "spec.items[k: *].a.b", parameters: {assign: {value: 1}}}]

@@ -9,17 +9,13 @@ use super::{
     location::{self, Step},
     walk::{PathTests, Walk},
 };
-use crate::matching::{ApplyTo, Match, Target, type_of};
-
-/// Only these have an object to change.
-const OPERATIONS: [&str; 2] = ["CREATE", "UPDATE"];
+use crate::matching::{ApplyTo, Match, OPERATIONS, Target, type_of};
 
 pub(crate) struct Mutator {
     kind: String,
     name: String,
     /// None for an `AssignMetadata`, since every kind has metadata.
     apply_to: Option<ApplyTo>,
-    operations: Vec<&'static str>,
     matcher: Match,
     steps: Vec<Step>,
     tests: PathTests,
@@ -67,7 +63,6 @@ impl Mutator {
             kind: kind.into(),
             name: object.at("metadata.name").text().into(),
             apply_to,
-            operations: parse_operations(&spec.get("applyTo"))?,
             matcher: Match::parse(&spec.get("match"))?,
             steps,
             tests,
@@ -95,7 +90,7 @@ impl Mutator {
     }
 
     pub(crate) fn operations(&self) -> Vec<&str> {
-        self.operations.clone()
+        self.apply_to.as_ref().map_or_else(|| OPERATIONS.into(), ApplyTo::operations)
     }
 
     pub(super) fn needs_namespace(&self) -> bool {
@@ -104,15 +99,18 @@ impl Mutator {
 
     /// The part of matching that no mutation can change.
     pub(super) fn is_for(&self, object: &Value, request: &Request) -> bool {
-        self.apply_to.as_ref().is_none_or(|apply_to| apply_to.has(type_of(object)))
-            && (request.operation.is_empty() || self.operations.contains(&request.operation))
-            && !request.exempt.contains(&self.name)
+        let applies = |apply_to: &ApplyTo| match request.operation {
+            "" => apply_to.has(type_of(object)),
+            operation => apply_to.has_for(type_of(object), operation),
+        };
+        self.apply_to.as_ref().is_none_or(applies) && !request.exempt.contains(&self.name)
     }
 
     /// Returns whether the object changed. After an error, it may have changed in part.
     pub(super) fn apply(&self, object: &mut Value, request: &Request) -> Result<bool, Fault> {
         let &Request { namespace, namespace_object, source, .. } = request;
-        if !self.matcher.matches(&Target { object, namespace, namespace_object, source })? {
+        let is_match = self.matcher.matches(&Target { object, namespace, namespace_object, source });
+        if !is_match.unwrap_or_else(|_| self.matcher.may_select(namespace)) {
             return Ok(false);
         }
         let from_metadata = match self.change {
@@ -252,17 +250,4 @@ fn check_location(spec: &Field, steps: &[Step], change: &Change) -> Result<(), F
         ([.., Step::Items { .. }], _) => Err(location.invalid("may end in a list's item only to assign it a value")),
         _ => Ok(()),
     }
-}
-
-/// An entry that names no operations is for all of them.
-fn parse_operations(apply_to: &Field) -> Result<Vec<&'static str>, Fault> {
-    let mut named = if apply_to.is_absent() { vec!["*"] } else { Vec::new() };
-    for entry in apply_to.items()? {
-        let operations = entry.get("operations").strings()?;
-        if !operations.iter().all(|name| ["CREATE", "UPDATE", "DELETE", "CONNECT", "*"].contains(name)) {
-            return Err(entry.get("operations").invalid("may have only CREATE, UPDATE, DELETE, CONNECT and *"));
-        }
-        named.extend(if operations.is_empty() { vec!["*"] } else { operations });
-    }
-    Ok(OPERATIONS.into_iter().filter(|operation| named.contains(operation) || named.contains(&"*")).collect())
 }
