@@ -14,7 +14,7 @@ use crate::{
     mutation::Mutator,
     policies,
     settings::Settings,
-    template::Template,
+    template::{Code, Template},
 };
 
 pub(crate) fn of(cx: &Context, settings: &Settings) -> Result<Extension> {
@@ -102,7 +102,7 @@ fn rules(kinds: &[(&str, &str)], operations: &[impl AsRef<str>], phase: Admissio
 
 /// Without this right a rule would see a Secret's values masked. Asking has status name it if it is not granted.
 fn reveal_secrets(constraint: &Constraint, template: &Template) -> Option<Access> {
-    let is_for_secrets = constraint.matcher.kinds().iter().any(|&(_, kind)| kind == "Secret");
-    let reads_data = || template.code.as_ref().is_some_and(|code| code.mentions(".data"));
+    let is_for_secrets = constraint.matcher.kinds().iter().any(|kind| matches!(kind, ("" | "*", "Secret" | "*")));
+    let reads_data = || template.code.as_ref().is_some_and(Code::reads_data);
     (is_for_secrets && reads_data()).then(|| Access::to(&Kind::SECRET, [Right::Reveal]))
 }

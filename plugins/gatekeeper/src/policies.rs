@@ -34,6 +34,7 @@ pub(crate) struct Compiled {
     code: Code,
     pub program: Program,
     pub reads_namespace: bool,
+    pub reads_data: bool,
 }
 
 /// A constraint with what it has of its template.
@@ -96,7 +97,8 @@ impl Policies {
             None => {
                 let program = isolate(Policy::new(&name), || Program::compile(code));
                 let program = program.map_err(|failure| Fault::new("Invalid", failure))??;
-                Rc::new(Compiled { code: code.clone(), program, reads_namespace: code.mentions("namespaceObject") })
+                let (reads_namespace, reads_data) = (code.mentions("namespaceObject"), code.reads_data());
+                Rc::new(Compiled { code: code.clone(), program, reads_namespace, reads_data })
             }
         };
         self.programs.insert(name, compiled.clone());

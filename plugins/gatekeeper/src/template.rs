@@ -143,6 +143,11 @@ impl Code {
         }
     }
 
+    /// Whether it names a field `data`, as it must to look at a Secret's values.
+    pub(crate) fn reads_data(&self) -> bool {
+        [".data", "\"data\"", "'data'", "`data`"].into_iter().any(|spelling| self.mentions(spelling))
+    }
+
     pub(crate) fn ignores_failure(&self) -> bool {
         matches!(self, Self::Cel { source, .. } if source["failurePolicy"] == "Ignore")
     }

@@ -60,9 +60,11 @@ impl Validation<'_> {
         let heads = judged.heads()?;
         for bound in candidates {
             let Some(action) = bound.constraint.action(self.point) else { continue };
-            if self.is_asked(bound) && self.matches(&bound.constraint, judged, &heads)? {
-                let action = expansion.and_then(|it| action_named(it.enforcement_action()?)).unwrap_or(action);
-                self.evaluate(bound, action, judged, expansion);
+            let action = expansion.and_then(|it| action_named(it.enforcement_action()?)).unwrap_or(action);
+            let on_failure = if bound.ignores_failure { PolicyAction::Audit } else { action };
+            let policy = Policy::new(&bound.constraint.name).rule(&bound.constraint.kind).on_failure(on_failure);
+            if self.is_asked(bound) && self.matches(&bound.constraint, policy, judged, &heads)? {
+                self.evaluate(bound, policy, action, judged, expansion);
             }
         }
         Ok(())
@@ -79,7 +81,7 @@ impl Validation<'_> {
     }
 
     /// A namespace whose labels are not known counts as matched.
-    fn matches(&self, constraint: &Constraint, judged: &Judged, heads: &[Value]) -> Result<bool> {
+    fn matches(&self, constraint: &Constraint, policy: Policy, judged: &Judged, heads: &[Value]) -> Result<bool> {
         for object in heads {
             let target = Target {
                 object,
@@ -91,9 +93,12 @@ impl Validation<'_> {
             // The Namespace is read only if all else matches, so that few verdicts depend on it.
             let is_match = match constraint.matcher.matches(&target) {
                 Ok(is_match) => is_match,
-                Err(_) => match self.request.namespace()? {
-                    Some(namespace) => with(namespace)?,
-                    None => !constraint.selects_by_name || with(&self.request.bare_namespace())?,
+                Err(_) => match isolate(policy, || self.request.namespace()) {
+                    // The host has reported the failed read for this constraint alone.
+                    Err(_) => return Ok(false),
+                    Ok(Err(error)) => return Err(error),
+                    Ok(Ok(Some(namespace))) => with(namespace)?,
+                    Ok(Ok(None)) => !constraint.selects_by_name || with(&self.request.bare_namespace())?,
                 },
             };
             if is_match {
@@ -103,10 +108,15 @@ impl Validation<'_> {
         Ok(false)
     }
 
-    fn evaluate(&self, bound: &Bound, action: PolicyAction, judged: &Judged, expansion: Option<&ExpansionTemplate>) {
-        let Constraint { kind, name, .. } = &bound.constraint;
-        let policy =
-            Policy::new(name).rule(kind).on_failure(if bound.ignores_failure { PolicyAction::Audit } else { action });
+    fn evaluate(
+        &self,
+        bound: &Bound,
+        policy: Policy,
+        action: PolicyAction,
+        judged: &Judged,
+        expansion: Option<&ExpansionTemplate>,
+    ) {
+        let name = policy.name;
         let self_contained = bound.check.as_ref().map_or(true, |check| check.template.program.references().is_empty());
         let report = |result: PolicyResult| {
             let message = expansion.map_or(result.message.clone(), |expansion| expansion.message(&result.message));
@@ -134,6 +144,9 @@ impl Validation<'_> {
         match &check.template.program {
             Program::Rego(policy) => {
                 let mut review = judged.for_rego()?.clone();
+                if check.template.reads_data && judged.review.target.kind.is(&Kind::SECRET) && is_masked(&review) {
+                    return Err("the Secret's values are masked, since the plugin may not `reveal` them".into());
+                }
                 if let Some(namespace) = namespace {
                     review.as_object_mut()?.insert("namespaceObject".into(), Json::deserialize(namespace)?.0);
                 }
@@ -153,4 +166,10 @@ impl Validation<'_> {
             }
         }
     }
+}
+
+/// Rego would take the host's mask for a value. It is not base64, so no Secret holds it.
+fn is_masked(review: &reeve_rego::Value) -> bool {
+    let mut maps = ["object", "oldObject"].into_iter().filter_map(|object| review[object]["data"].as_object().ok());
+    maps.any(|data| data.values().any(|value| *value == "***".into()))
 }

@@ -101,6 +101,16 @@ fn rego_sees_the_request_as_gatekeeper_gives_it() {
     assert_eq!(seen(&with(creation(&object), |extra| extra.audit = true)), (expected, 1));
 }
 
+#[test]
+fn rego_that_reads_data_fails_on_a_secret_whose_values_are_masked() {
+    let rules = r#"violation[{"msg": "a key"}] { contains(base64.decode(input.review.object["data"][_]), "KEY") }"#;
+    let mut world = owners([("a", "{}")]);
+    world.write([template("Keys", rules), constraint("Keys", "keys", "{}")]).expect_problem("reveal");
+    let secret = yaml("{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: shop}, data: {a: S0VZ}}");
+    let masked = "Error Deny [keys] the Secret's values are masked, since the plugin may not `reveal` them";
+    assert_eq!(world.create(&secret), [masked, "Fail Deny [a] needs owner"]);
+}
+
 fn with_code(code: &str) -> Value {
     let mut template = template("Owner", "");
     template["spec"]["targets"][0] = json!({"target": "admission.k8s.gatekeeper.sh", "code": yaml(code)});
