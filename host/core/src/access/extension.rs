@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use reeve_contract::{Access, Admits, Description, Extended, Extension, KUBERNETES, Right};
+use reeve_contract::{Access, Admits, Description, Extended, Extension, KUBERNETES, Kind, Right};
 
 use super::{
     decisions,
@@ -82,7 +82,10 @@ impl Base {
             return None;
         }
         let mut access = access.clone();
-        if let Some(missing) = KindRights::new(&access, &self.grant).missing() {
+        // `crds` in the grant is for managing one group's CRDs. A policy that only reads CRDs needs them all.
+        let only_reads_crds = kind == Kind::CRD && !access.verbs.contains(&Right::Apply);
+        let without_crds = only_reads_crds.then(|| Grant { crds: Vec::new(), ..self.grant.clone() });
+        if let Some(missing) = KindRights::new(&access, without_crds.as_ref().unwrap_or(&self.grant)).missing() {
             problems.insert(format!("its policies need a grant to {missing}"));
             access.verbs.retain(|verb| !missing.verbs.contains(verb));
         }

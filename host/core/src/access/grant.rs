@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     decisions::{UnknownDomain, check_domains},
-    scope::Scope,
+    scope::{Scope, group_of_crd},
 };
 
 /// Every plugin may read these in the source `kubernetes`, so that a plain policy needs no plugin config.
@@ -148,17 +148,21 @@ impl Grant {
             self.objects.iter().filter(|rule| rule.verbs.contains(&right) && rule.kinds().any(|it| covers(&it, kind)));
         let manages_crds =
             *kind == Kind::CRD && matches!(right, Right::Read | Right::Apply | Right::Adopt | Right::Patch);
-        let groups = self.crd_suffixes().filter(|_| manages_crds);
-        rules.map(Rule::scope).chain(groups.map(|suffix| Scope { suffix: suffix.into(), ..Scope::default() })).collect()
+        let groups = self.crd_groups().filter(|_| manages_crds);
+        rules
+            .map(Rule::scope)
+            .chain(groups.map(|group| Scope { group: Some(group.into()), ..Scope::default() }))
+            .collect()
     }
 
     pub(super) fn allows_crd(&self, name: &str) -> bool {
-        self.crds.iter().any(|granted| granted == name) || self.crd_suffixes().any(|suffix| name.ends_with(suffix))
+        self.crds.iter().any(|granted| granted == name)
+            || self.crd_groups().any(|group| group_of_crd(name) == Some(group))
     }
 
-    /// `.GROUP` for each `*.GROUP`.
-    fn crd_suffixes(&self) -> impl Iterator<Item = &str> {
-        self.crds.iter().filter_map(|name| name.strip_prefix('*').filter(|suffix| suffix.starts_with('.')))
+    /// `GROUP` for each `*.GROUP`.
+    fn crd_groups(&self) -> impl Iterator<Item = &str> {
+        self.crds.iter().filter_map(|name| name.strip_prefix("*."))
     }
 
     /// Each right in plain words.

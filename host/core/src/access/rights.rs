@@ -303,7 +303,9 @@ impl KindRights {
     /// Whether it may read all of that namespace and prefix, where they are given.
     pub(crate) fn may_list(&self, namespace: Option<&str>, prefix: Option<&str>) -> bool {
         let covers = |scope: &Scope| scope.covers(namespace.map(|namespace| self.kind.home(namespace)), prefix);
-        covers(&self.asked) && self.granted.get(&Right::Read).is_some_and(|scopes| scopes.iter().any(covers))
+        // The right to manage one group's CRDs must not make a list of those pass for a list of all.
+        let is_granted = |scope: &Scope| scope.group.is_none() && covers(scope);
+        covers(&self.asked) && self.granted.get(&Right::Read).is_some_and(|scopes| scopes.iter().any(is_granted))
     }
 
     pub(crate) fn secret_paths<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a str> {

@@ -9,14 +9,15 @@ use crate::Name;
 pub(crate) struct Scope {
     pub namespaces: Option<Vec<String>>,
     pub prefixes: Option<Vec<String>>,
-    /// What each name ends with. For CRDs, that is their group.
-    pub suffix: String,
+    /// For CRDs, the one group that they must define a kind of.
+    pub group: Option<String>,
 }
 
 impl Scope {
     pub(crate) fn holds(&self, kind: &Kind, name: &Name) -> bool {
         let namespace = if kind.is(&Kind::NAMESPACE) { name.name() } else { kind.home(name.namespace()) };
-        self.covers(Some(namespace), Some(name.name())) && name.name().ends_with(&self.suffix)
+        let is_in_group = self.group.as_deref().is_none_or(|group| group_of_crd(name.name()) == Some(group));
+        self.covers(Some(namespace), Some(name.name())) && is_in_group
     }
 
     /// Whether it has all of that namespace and prefix, where they are given.
@@ -38,4 +39,9 @@ impl Scope {
             .into_iter()
             .all(|namespace| prefixes.iter().all(|prefix| granted.iter().any(|scope| scope.covers(namespace, *prefix))))
     }
+}
+
+/// A CRD is named `PLURAL.GROUP`.
+pub(super) fn group_of_crd(name: &str) -> Option<&str> {
+    Some(name.split_once('.')?.1)
 }

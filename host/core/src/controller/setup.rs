@@ -56,6 +56,11 @@ pub(super) struct Setup {
     is_extended: bool,
     /// The view on which `prepare` last ended well.
     last_prepared: Option<Arc<View>>,
+    /// The last answer of `extend`, and the one that went with `last_prepared`.
+    extension: Extension,
+    prepared_extension: Extension,
+    /// The earlier policies are in force, so their rules and kinds are kept beside the newest.
+    keeps_earlier: bool,
     /// How often in a row `extend` has changed the kinds.
     rounds: usize,
     /// What the rights leave out of the extension.
@@ -216,6 +221,7 @@ impl Controller {
             (Ok(()), _) => {
                 self.view_mut().prepared.generation = if is_refresh { generation } else { id };
                 self.setup.last_prepared = Some(self.view_for_prepare());
+                self.setup.prepared_extension = self.setup.extension.clone();
             }
             // One policy that breaks the hook must not stop the others. After a failed read, they may be outdated.
             (Err(HookError::Call(_)), Some(last)) => {
@@ -224,6 +230,10 @@ impl Controller {
                 self.setup.last_prepared = Some(last);
             }
             (Err(_), _) => {}
+        }
+        let keeps_earlier = self.view.prepared.earlier_view.is_some();
+        if std::mem::replace(&mut self.setup.keeps_earlier, keeps_earlier) != keeps_earlier {
+            self.setup.wake([EXTEND]);
         }
         self.conclude_setup(guest, PREPARE, result);
     }
@@ -282,6 +292,11 @@ impl Controller {
     }
 
     fn adopt(&mut self, mut extension: Extension) -> Result<(), InvalidAnswer> {
+        let newest = extension.clone();
+        if self.setup.keeps_earlier {
+            extension.admits.extend_from_slice(&self.setup.prepared_extension.admits);
+            extension.objects.extend_from_slice(&self.setup.prepared_extension.objects);
+        }
         extension.objects.extend(self.kinds_with_own_objects());
         let extended = self.rights().extended(&extension)?;
         let changes_kinds = !extended.rights.has_same_kinds(self.rights());
@@ -295,6 +310,7 @@ impl Controller {
         let new = refused.iter().filter(|problem| !self.setup.refused.contains(problem));
         self.effects.extend(new.cloned().map(Effect::Warn));
         self.setup.refused = refused;
+        self.setup.extension = newest;
         let problems = extension.problems.into_iter().map(|(object, why)| (object, self.fit_for_status(why)));
         self.setup.policy_problems = problems.collect();
 

@@ -246,20 +246,18 @@ impl Snapshot {
             try_patch(&ruling)?;
             Ok(ruling)
         });
-        let said: Vec<_> = match &mut ruling {
-            Ok(Ruling { denial, warnings, results, .. }) => {
-                let results =
-                    results.iter_mut().flat_map(|PolicyResult { prefix, message, audit_annotations, .. }| {
-                        [prefix, message].into_iter().chain(audit_annotations.values_mut())
-                    });
-                denial.iter_mut().chain(warnings).chain(results).filter(|text| !text.is_empty()).collect()
-            }
-            Err(error) => Vec::from_iter(error.text_mut()),
-        };
-        for text in said.into_iter().chain(logs.iter_mut().map(|(_, message)| message)) {
+        let redact = |text: &mut String| {
             revealed.redact(text);
             *text = self.redact(std::mem::take(text));
+        };
+        match &mut ruling {
+            Ok(Ruling { denial, warnings, results, .. }) => {
+                denial.iter_mut().chain(warnings).for_each(redact);
+                results.iter_mut().for_each(|result| redact_result(result, redact));
+            }
+            Err(error) => error.text_mut().into_iter().for_each(redact),
         }
+        logs.iter_mut().for_each(|(_, message)| redact(message));
         ruling
     }
 
@@ -359,6 +357,18 @@ impl Snapshot {
             patterns.get_or_init(gather).redact(&mut text);
         }
         text
+    }
+}
+
+/// A policy whose name is redacted matches no exemption by name, which errs towards refusing.
+fn redact_result(result: &mut PolicyResult, redact: impl Fn(&mut String)) {
+    let PolicyResult { policy, rule, message, prefix, reason, audit_annotations, severity, category, .. } = result;
+    let texts = [policy, rule, message, prefix, reason, severity, category];
+    texts.into_iter().filter(|text| !text.is_empty()).for_each(&redact);
+    for (mut key, mut value) in std::mem::take(audit_annotations) {
+        redact(&mut key);
+        redact(&mut value);
+        audit_annotations.insert(key, value);
     }
 }
 

@@ -209,7 +209,9 @@ impl Reader {
 impl CallHost for Reader {
     fn changes(&self, kind: &Kind, cursors: &mut Cursors) -> Result<Changes, ReadError> {
         let table = || {
-            self.view.rights.on(kind, Right::Read)?;
+            if !self.view.rights.on(kind, Right::Read)?.may_list(None, None) {
+                return Err(ReadError::Denied(format!("the plugin is not granted `read` on all of {kind}")));
+            }
             match self.view.rights.tables_of(kind).collect::<Vec<_>>()[..] {
                 [id] => Ok(id),
                 _ => Err(ReadError::Invalid(format!("the changes of {kind} can be had under one prefix only"))),

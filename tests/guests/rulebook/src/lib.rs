@@ -75,7 +75,17 @@ impl Prepared {
             "deny" => policy.fail(PolicyAction::Deny, "as ordered"),
             "warn" => policy.fail(PolicyAction::Warn, "as ordered"),
             "audit" => policy.fail(PolicyAction::Audit, "as ordered"),
-            "quote" => policy.fail(PolicyAction::Deny, object["data"].to_string()),
+            "quote" => {
+                let data = object["data"].to_string();
+                let (reason, category) = (data.clone(), data.clone());
+                let audit_annotations = [(data.clone(), data.clone())].into();
+                PolicyResult {
+                    reason,
+                    category,
+                    audit_annotations,
+                    ..policy.rule(&data).fail(PolicyAction::Deny, &data)
+                }
+            }
             "count" => policy.fail(PolicyAction::Warn, format!("compiled {}", self.compiled)),
             "gibberish" | "crash-the-compiler" => policy.error("it does not compile"),
             "label" => {

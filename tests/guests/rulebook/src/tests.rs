@@ -182,8 +182,12 @@ fn a_group_of_crds_in_the_grant_covers_only_the_crds_of_that_group() {
     world.store("a", json!({"kind": "Pod", "generates": Kind::CRD.qualified()}));
     let rights = world.simulation().controller().rights();
     let may_apply = |name: &str| rights.allow(Right::Apply, &Kind::CRD.named(name));
-    assert_eq!(["widgets.example.com", "widgets.badexample.com", "a"].map(may_apply), [true, false, false]);
+    assert_eq!(["widgets.example.com", "widgets.sub.example.com", "a"].map(may_apply), [true, false, false]);
     assert!(!rights.allow(Right::Delete, &Kind::CRD.named("widgets.example.com")));
+
+    world.store("b", json!({"kind": Kind::CRD.qualified(), "does": "unique"}));
+    assert_eq!(world.problems()[0], format!("its policies need a grant to read {}", Kind::CRD));
+    assert!(world.results(&Kind::CRD, "web")[0].starts_with("b Error"));
 }
 
 #[test]
@@ -287,9 +291,22 @@ fn a_hook_that_fails_leaves_the_earlier_policies_in_force_and_with_none_admits_n
 }
 
 #[test]
+fn the_earlier_policies_keep_their_rules_for_as_long_as_prepare_fails() {
+    let mut world = Fixture::new();
+    world.store("a", json!({"kind": "ConfigMap", "does": "deny"}));
+    world.store("a", json!({"kind": "Secret", "does": "break-prepare"}));
+    assert_eq!(world.resources(), ["configmaps", "secrets"]);
+    assert_eq!(world.results(&Kind::CONFIG_MAP, "web"), ["a Fail as ordered"]);
+    world.store("a", json!({"does": "deny"}));
+    assert_eq!(world.resources(), ["secrets"]);
+}
+
+#[test]
 fn a_result_never_shows_a_secret_value() {
     let mut world = Fixture::new();
     world.store("a", json!({"kind": "Secret", "does": "quote"}));
     assert!(world.simulation().controller().rights().allow(Right::Reveal, &Kind::SECRET.at("shop", "db")));
     assert_eq!(world.results(&Kind::SECRET, "db"), [r#"a Fail {"key":"***"}"#]);
+    let results = format!("{:?}", world.rule(Kind::SECRET.at("shop", "db"), "").unwrap().results);
+    assert_eq!(results.matches("***").count(), 6, "{results}");
 }
