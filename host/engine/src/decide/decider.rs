@@ -177,12 +177,14 @@ impl Decider {
         (ruling.map(|ruling| (ruling, patched)), snapshot, reads)
     }
 
-    /// Keeps track of the policies that fail at great cost. A command has all the time that it needs.
+    /// Keeps track of the policies that fail at great cost. A command has all the time that it needs. An audit is
+    /// never backed off: its objects all have one user, so a few odd ones would hide the verdicts on the rest.
     fn call_admit(&self, snapshot: &Snapshot, host: SharedHost, review: &Review, is_audit: bool) -> Call<Ruling> {
         let (caller, generation) = (Caller::of(review), snapshot.policy_generation());
-        let backed_off = self.costly_policies.turned_away(caller, generation, Instant::now);
+        let backed_off =
+            if is_audit { Vec::new() } else { self.costly_policies.turned_away(caller, generation, Instant::now) };
         let call = self.metered.plugin.admit_with(host, review, AdmitOptions { backed_off, is_audit });
-        if !self.metered.is_offline {
+        if !self.metered.is_offline && !is_audit {
             // Any trap costs a prepared instance.
             let is_prepared = snapshot.preparation().is_some();
             let costly = call.failed_policies.iter().filter(|it| is_prepared || is_costly(&it.error, it.elapsed));
