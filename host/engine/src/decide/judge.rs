@@ -92,12 +92,7 @@ impl PolicyChain {
         let mut findings = mutation.findings;
         if !is_refused {
             findings = of_both_phases(findings, judging.round(Phase::Validate, &mut review, part).findings);
-            let of_template = judging.template(&review);
-            // Gatekeeper's constraints of two kinds may share a name, and only the rule tells them apart.
-            let is_new =
-                |new: &Finding| !findings.iter().any(|own| is_of_same_policy(own, new) && own.rule == new.rule);
-            let of_template = Vec::from_iter(of_template.into_iter().filter(is_new));
-            findings.extend(of_template);
+            findings = with_template(findings, judging.template(&review));
         }
         findings.retain(|finding| only.is_none_or(|only| *finding.plugin == *only));
         Ok(Judgement { findings, mutated, asked: judging.asked })
@@ -224,10 +219,42 @@ fn of_both_phases(mutation: Vec<Finding>, mut validation: Vec<Finding>) -> Vec<F
     validation
 }
 
+/// Many policies read a workload's template themselves, and would say the same twice. So what a policy says of the
+/// template's pod counts only if it is worse than all that it says of the workload.
+fn with_template(mut own: Vec<Finding>, mut of_pod: Vec<Finding>) -> Vec<Finding> {
+    let weight = |finding: &Finding| (finding.enforced, finding.verdict);
+    // Gatekeeper's constraints of two kinds may share a name, and only the rule tells them apart.
+    let is_of_same_rule = |one: &Finding, other: &Finding| is_of_same_policy(one, other) && one.rule == other.rule;
+    of_pod.retain(|new| own.iter().all(|known| !is_of_same_rule(known, new) || weight(known) < weight(new)));
+    let is_overturned = |pass: &Finding| of_pod.iter().any(|new| is_of_same_rule(pass, new));
+    own.retain(|finding| finding.verdict != FindingVerdict::Pass || !is_overturned(finding));
+    own.append(&mut of_pod);
+    own
+}
+
 fn is_of_same_policy(one: &Finding, other: &Finding) -> bool {
     one.plugin == other.plugin && one.policy == other.policy
 }
 
 fn pods() -> Resource {
     Resource { group: String::new(), version: "v1".into(), plural: "pods".into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{FindingVerdict::*, *};
+
+    #[test]
+    fn a_policys_verdict_on_the_template_counts_if_it_is_worse_than_on_the_workload() {
+        let finding = |verdict, pod_template| Finding { verdict, pod_template, ..Finding::default() };
+        for (own, of_pod, expected) in [
+            (Pass, Deny, vec![finding(Deny, true)]),
+            (Warn, Deny, vec![finding(Warn, false), finding(Deny, true)]),
+            (Deny, Deny, vec![finding(Deny, false)]),
+            (Deny, Pass, vec![finding(Deny, false)]),
+            (Pass, Pass, vec![finding(Pass, false)]),
+        ] {
+            assert_eq!(with_template(vec![finding(own, false)], vec![finding(of_pod, true)]), expected);
+        }
+    }
 }
