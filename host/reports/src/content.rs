@@ -134,6 +134,19 @@ impl Content {
         Self { passed, results, reliance }
     }
 
+    /// Adds an error for each thing that could not be audited.
+    pub(crate) fn with_gaps(mut self, gaps: &[String]) -> Self {
+        if gaps.is_empty() {
+            return self;
+        }
+        self.results.extend(gaps.iter().map(|gap| Listed {
+            subject: None,
+            entry: Entry::of_gap(gap).into(),
+            found_in: None,
+        }));
+        Self::new(self.passed, self.results)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.passed == 0 && self.results.is_empty()
     }

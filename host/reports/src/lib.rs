@@ -7,6 +7,7 @@
 mod audit;
 mod board;
 mod content;
+mod options;
 mod write;
 
 use std::{io, sync::Arc, time::Duration};
@@ -17,17 +18,12 @@ use tokio::time::sleep;
 use tracing::error;
 
 use crate::board::Board;
-pub use crate::write::{CRDS, GROUP, PLURALS};
+pub use crate::{
+    options::Options,
+    write::{CRDS, GROUP, PLURALS},
+};
 
 const RESTART_AFTER: Duration = Duration::from_secs(10);
-
-#[derive(Clone)]
-pub struct Options {
-    /// The name of each report.
-    pub installation: String,
-    /// A ClusterRole that owns the reports.
-    pub owner: Option<String>,
-}
 
 /// Runs until it is dropped. Only the leader audits, and each term as the leader starts with a full audit.
 pub async fn keep(engine: Arc<Engine>, cluster: Arc<Kubernetes>, options: Options) {

@@ -22,10 +22,7 @@ use super::{
     queue::{Queue, Work},
     watches::Watches,
 };
-use crate::{
-    board::{Board, Scope},
-    content::{Content, Entry, Listed},
-};
+use crate::board::{Board, Scope};
 
 const TICK: Duration = Duration::from_millis(100);
 /// So that a flood of events can't keep it from judging.
@@ -36,6 +33,8 @@ const GATHER_FOR: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(2);
 /// Waiting for this long for plugins to load is no problem to tell of.
 const USUAL_WAIT: Duration = Duration::from_secs(30);
+/// After this long a report is posted without the objects that can't be read.
+const STUCK_AFTER: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) struct Auditor {
@@ -246,14 +245,12 @@ impl Auditor {
         }
         self.unposted.retain(|scope, since| {
             let delay = if self.ledger.has_pending(scope) { MAX_DELAY } else { GATHER_FOR };
-            let Some(mut content) = (now - *since >= delay).then(|| self.ledger.content(scope)).flatten() else {
+            let is_failing = |id| !self.watches.is_working(id) || self.fetches.has_failed(scope);
+            let is_stuck = |id| now - *since > STUCK_AFTER && is_failing(id) && self.watches.is_in_reach();
+            let Some(content) = (now - *since >= delay).then(|| self.ledger.content(scope, is_stuck)).flatten() else {
                 return true;
             };
-            if scope.is_empty() {
-                let gap = |gap: &String| Listed { subject: None, entry: Entry::of_gap(gap).into(), found_in: None };
-                content.results.extend(self.gaps.iter().map(gap));
-                content = Content::new(content.passed, content.results);
-            }
+            let content = if scope.is_empty() { content.with_gaps(&self.gaps) } else { content };
             self.board.lock().post(scope.clone(), content);
             has_posted = true;
             false

@@ -18,6 +18,9 @@ use super::{
 use crate::board::Scope;
 
 const AT_ONCE: usize = 3;
+/// A fetch lasts until its objects are judged. After this long it leaves its place to another, and goes on beside it.
+const LONG_FETCH: Duration = Duration::from_secs(2);
+const MAX_WITH_LONG_ONES: usize = 16;
 const BODIES_IN_FLIGHT: usize = 16;
 /// A request for one object costs the API server about as much as this many objects of a list.
 const OBJECTS_FOR_A_REQUEST: usize = 20;
@@ -33,26 +36,30 @@ const STEADY_RATE: f64 = 500.0;
 /// Decides which scope is fetched next.
 #[derive(Default)]
 struct Turns {
-    /// Each with how long it must rest afterwards.
-    running: BTreeMap<Scope, Duration>,
+    /// Each with when it began, and how long it must rest afterwards.
+    running: BTreeMap<Scope, (Option<Instant>, Duration)>,
     resting: BTreeMap<Scope, Instant>,
     last: Scope,
     /// The objects fetched of late, less those that the steady rate allows for.
     debt: f64,
     burst: f64,
-    repaid: Option<Instant>,
+    /// When it was last told the time.
+    now: Option<Instant>,
 }
 
 impl Turns {
     fn pass_time(&mut self, now: Instant, objects: usize) {
-        let passed = self.repaid.replace(now).map_or(Duration::ZERO, |earlier| now - earlier);
+        let passed = self.now.replace(now).map_or(Duration::ZERO, |earlier| now - earlier);
         self.burst = STEADY_RATE + BURST_AUDITS * objects as f64;
         self.debt = (self.debt - STEADY_RATE * passed.as_secs_f64()).clamp(0.0, self.burst);
         self.resting.retain(|_, until| *until > now);
     }
 
     fn next(&mut self, due: &BTreeSet<Scope>) -> Option<Scope> {
-        if self.running.len() >= AT_ONCE {
+        let is_long =
+            |began: Option<Instant>| began.zip(self.now).is_some_and(|(began, now)| now - began >= LONG_FETCH);
+        let short = self.running.values().filter(|(began, _)| !is_long(*began)).count();
+        if short >= AT_ONCE || self.running.len() >= MAX_WITH_LONG_ONES {
             return None;
         }
         let after = due.range::<str, _>((Excluded(&*self.last), Unbounded));
@@ -66,11 +73,11 @@ impl Turns {
     fn begin(&mut self, scope: Scope, objects: usize, others_due: usize) {
         self.debt += objects as f64;
         let share = if self.debt > self.burst { (objects * (others_due + 1)) as f64 / STEADY_RATE } else { 0.0 };
-        self.running.insert(scope, Duration::from_secs_f64(share).clamp(MIN_REST, MAX_REST));
+        self.running.insert(scope, (self.now, Duration::from_secs_f64(share).clamp(MIN_REST, MAX_REST)));
     }
 
     fn end(&mut self, scope: Scope, now: Instant, has_failed: bool) {
-        let rest = self.running.remove(&scope).unwrap_or_default();
+        let (_, rest) = self.running.remove(&scope).unwrap_or_default();
         self.resting.insert(scope, now + if has_failed { rest.max(REST_AFTER_FAILURE) } else { rest });
     }
 }
@@ -124,6 +131,10 @@ impl Fetches {
         self.failures.remove(scope);
     }
 
+    pub(super) fn has_failed(&self, scope: &str) -> bool {
+        self.failures.contains_key(scope)
+    }
+
     pub(super) fn problem(&self) -> Option<String> {
         self.failures.values().next().map(|failure| format!("can't read objects to judge them again: {failure}"))
     }
@@ -162,6 +173,17 @@ mod tests {
         assert_eq!((start(&mut turns), start(&mut turns)), (Some("d".into()), None));
         turns.pass_time(now + MIN_REST, 0);
         assert_eq!(start(&mut turns), Some("a".into()));
+    }
+
+    #[test]
+    fn scopes_that_are_slow_to_judge_keep_no_other_waiting() {
+        let (mut turns, now) = (Turns::default(), Instant::now());
+        turns.pass_time(now, 0);
+        ["a", "b", "c"].into_iter().for_each(|slow| turns.begin(slow.into(), 0, 0));
+        let due = BTreeSet::from(["d".into()]);
+        assert_eq!(turns.next(&due), None);
+        turns.pass_time(now + LONG_FETCH, 0);
+        assert_eq!(turns.next(&due), Some("d".into()));
     }
 
     #[test]

@@ -96,8 +96,12 @@ impl Watches {
     /// Whether every type has been listed, but for those that fail while the cluster is in reach. One type that Reeve
     /// may not list must not stop all reports, and an outage must not empty them.
     pub(super) fn have_listed(&self) -> bool {
-        let is_in_reach = || self.all.keys().any(|id| self.is_working(*id)) && self.progressed.elapsed() > PATIENCE;
-        self.all.values().all(|watch| watch.is_listed || (watch.lost.is_some() && is_in_reach()))
+        self.all.values().all(|watch| watch.is_listed || (watch.lost.is_some() && self.is_in_reach()))
+    }
+
+    /// Some watch works, and the others have had time to follow it. So what still fails is no outage of the cluster.
+    pub(super) fn is_in_reach(&self) -> bool {
+        self.all.keys().any(|id| self.is_working(*id)) && self.progressed.elapsed() > PATIENCE
     }
 
     /// What is wrong with the watches that fail, or with those of them that have never been listed.

@@ -285,15 +285,19 @@ impl<R: Eq + Hash> Ledger<R> {
         self.scopes.get(scope).is_some_and(|records| records.pending > 0)
     }
 
-    /// None while it could lack results that the report in the cluster rightly has.
-    pub(super) fn content(&self, scope: &str) -> Option<Content> {
+    /// None while it could lack results that the report in the cluster rightly has. A type that `is_stuck` is not waited
+    /// for, and the content says that it is incomplete.
+    pub(super) fn content(&self, scope: &str, is_stuck: impl Fn(TypeId) -> bool) -> Option<Content> {
         let Some(records) = self.scopes.get(scope) else { return Some(Content::default()) };
-        if records.all.values().any(|record| record.is_inherited) {
+        let inherited = records.all.iter().filter(|(_, record)| record.is_inherited);
+        let unjudged: BTreeSet<_> = inherited.map(|((id, _), _)| *id).collect();
+        if !unjudged.iter().all(|id| is_stuck(*id)) {
             return None;
         }
         let judged = records.all.iter().filter_map(|((id, name), record)| {
             Some(roll_up::Member { resource: &self.types[id], name, judged: &record.judged.as_ref()?.0 })
         });
-        Some(roll_up::content(judged.collect()))
+        let gap = |id| format!("can't read some objects of {}", self.types[id].to_kind().qualified());
+        Some(roll_up::content(judged.collect()).with_gaps(&Vec::from_iter(unjudged.iter().map(gap))))
     }
 }

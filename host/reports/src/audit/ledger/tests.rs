@@ -42,7 +42,7 @@ fn add(ledger: &mut Words, id: TypeId, name: &str, controller: Option<&str>, fin
 }
 
 fn report(ledger: &Words, scope: &str) -> (usize, Vec<String>) {
-    let content = ledger.content(scope).unwrap();
+    let content = ledger.content(scope, |_| false).unwrap();
     let line = |crate::content::Listed { subject, entry, found_in }: &_| {
         let found_in = found_in.as_ref().map(|resource| format!(" in a {}", resource.kind)).unwrap_or_default();
         let name = subject.as_ref().unwrap().name.name();
@@ -91,7 +91,7 @@ fn an_exemption_is_relied_on_by_each_listed_object_once() {
     add(&mut ledger, REPLICA_SET, "web", None, &["root skip", "host skip"]);
     add(&mut ledger, POD, "web-a", Some("web"), &["root skip"]);
     add(&mut ledger, POD, "alone", None, &["root skip"]);
-    assert_eq!(ledger.content("a").unwrap().reliance, [("legacy".into(), 2)].into());
+    assert_eq!(ledger.content("a", |_| false).unwrap().reliance, [("legacy".into(), 2)].into());
 }
 
 #[test]
@@ -112,7 +112,9 @@ fn a_new_list_outdates_only_what_changed_meanwhile() {
     assert!(ledger.state(&key(POD, "edited"), 1).is_none());
 
     // The report in the cluster may already list the new one.
-    assert_eq!(ledger.content("a"), None);
+    assert_eq!(ledger.content("a", |_| false), None);
+    let without_waiting = ledger.content("a", |id| id == POD).unwrap().results;
+    assert_eq!((without_waiting.len(), &*without_waiting[0].entry.message), (3, "can't read some objects of Pod"));
     ledger.set_verdict(&key(POD, "new"), verdict("new", None, &["root pass"]));
     assert_eq!(report(&ledger, "a"), (2, vec!["edited: root fail x".into(), "same: root fail x".into()]));
 
