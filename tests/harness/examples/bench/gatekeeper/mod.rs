@@ -97,10 +97,10 @@ async fn serve_policies(engine: &mut Engine, policies: &[Value]) -> Result<Webho
     Ok(webhook)
 }
 
-/// Which level of optimisation helps depends on the rules, so each is tried.
+/// Whether the optimiser helps depends on the rules, so both are tried. At level 2, OPA 1.17 can't load its own bundle.
 async fn fastest_opa(rules: &[Rule], bodies: &[Bytes]) -> Result<Opa> {
     let mut fastest = (0.0, 0);
-    for level in 0..=2 {
+    for level in 0..=1 {
         let (rate, _) = send_all(&Opa::start(rules, level).await?.client, opa::PATH, bodies).await?;
         eprintln!("OPA answers {rate} reviews a second with --optimize {level}");
         if rate > fastest.0 {
