@@ -43,7 +43,8 @@ fn for_rule(bound: &Bound, rule: &Admits) -> Vec<Access> {
     if definition.is_mutating() {
         accesses.push(Access::to(&Kind::parse(KUBERNETES, "*"), [Right::Mutate]));
     }
-    if !schema::is_built_in(&rule.group) && (rule.version != "*" || definition.applies_configurations()) {
+    let names_versions = definition.constraints.iter().chain([&bound.binding.resources]).any(|it| it.names_versions());
+    if !schema::is_built_in(&rule.group) && (names_versions || definition.applies_configurations()) {
         accesses.extend(SOURCES.map(|source| Access::read(&Kind::CRD.in_source(source))));
     }
     let names_secrets = matches!(&*rule.group, "" | "*") && rule.resources.iter().any(|it| it == "secrets");

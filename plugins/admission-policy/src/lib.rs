@@ -66,7 +66,7 @@ impl Admit for AdmissionPolicy {
         let catalog = self.catalog.borrow();
         match extra.phase {
             Some(AdmissionPhase::Mutate) => mutation::mutate(&request, &catalog),
-            _ => validation::validate(&request, &catalog),
+            _ => Ok(validation::validate(&request, &catalog)),
         }
     }
 }

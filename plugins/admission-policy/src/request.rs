@@ -24,13 +24,6 @@ pub(crate) struct Request<'a> {
     input: OnceCell<Result<Input, String>>,
 }
 
-/// A binding that matches the request.
-pub(crate) struct Invocation<'a> {
-    pub(crate) bound: &'a Bound,
-    /// The versions that the policy is for, if the object is in none of them.
-    other_versions: Vec<String>,
-}
-
 /// Why a policy can't be evaluated.
 pub(crate) enum Failure {
     /// The API server refuses the request for this whatever the binding's actions are, unless the policy ignores
@@ -54,38 +47,55 @@ impl<'a> Request<'a> {
         !self.extra.audit && !self.extra.offline
     }
 
-    pub(crate) fn invocations<'c>(
-        &self,
-        catalog: &'c Catalog,
-        mutating: bool,
-    ) -> Result<Vec<Invocation<'c>>, ReadError> {
-        let mut invocations = Vec::new();
-        for bound in catalog.bound.iter().filter(|bound| bound.definition.is_mutating() == mutating) {
-            let Some(constraints) = &bound.definition.constraints else { continue };
-            if bound.is_stored() && self.is_live() {
-                continue;
-            }
-            let other_versions = match constraints.matches(&self.target)? {
-                Matched::No => continue,
-                Matched::Yes => Vec::new(),
-                // Each version has a validating webhook of its own, for which the API server converts the object.
-                Matched::InVersions(_) if self.is_live() && !mutating => continue,
-                Matched::InVersions(versions) => versions,
-            };
-            if bound.binding.resources.matches(&self.target)? != Matched::No {
-                invocations.push(Invocation { bound, other_versions });
-            }
+    /// The bindings that may match. It reads nothing, since a read that fails must fail one policy alone.
+    pub(crate) fn candidates<'c>(&self, catalog: &'c Catalog, mutating: bool) -> Vec<&'c Bound> {
+        let may_match = |bound: &&Bound| {
+            bound.definition.is_mutating() == mutating
+                && !(bound.is_stored() && self.is_live())
+                && bound.definition.constraints.as_ref().is_some_and(|it| it.may_match(&self.target))
+                && bound.binding.resources.may_match(&self.target)
+        };
+        catalog.bound.iter().filter(may_match).collect()
+    }
+
+    fn matches(&self, Bound { definition, binding }: &Bound) -> Result<bool, Failure> {
+        let Some(constraints) = &definition.constraints else { return Ok(false) };
+        let is_served = |version: &str| self.is_served(version);
+        let matched = constraints.matches(&self.target, is_served)?;
+        if matched == Matched::No || binding.resources.matches(&self.target, is_served)? == Matched::No {
+            return Ok(false);
         }
-        Ok(invocations)
+        match matched {
+            // Each version has a validating webhook of its own, for which the API server converts the object.
+            Matched::InVersions(_) if self.is_live() && !definition.is_mutating() => Ok(false),
+            Matched::InVersions(versions) if self.needs_conversion()? => {
+                Err(Failure::Evaluation(format!("converting the object to {} is unsupported", versions[0])))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Any version may be, of a custom resource whose definition is not known.
+    fn is_served(&self, version: &str) -> Result<bool, ReadError> {
+        let kind = &self.review.target.kind;
+        if schema::is_built_in(&kind.group) {
+            return Ok(schema::is_served(kind, version));
+        }
+        let is_it = |listed: &Value| listed["name"] == version && listed["served"] == true;
+        Ok(self.custom_resource_definition()?.is_none_or(|it| it.at("spec.versions").items().any(is_it)))
+    }
+
+    /// Unless a webhook converts them, the versions of a custom resource have the same fields.
+    fn needs_conversion(&self) -> Result<bool, ReadError> {
+        let has_webhook = |definition: Value| definition.at("spec.conversion.strategy") == "Webhook";
+        let is_built_in = schema::is_built_in(&self.review.target.kind.group);
+        Ok(is_built_in || self.custom_resource_definition()?.is_some_and(has_webhook))
     }
 
     /// The policy's expressions and an input for each of its parameters, or None if it turns out not to apply.
-    pub(crate) fn inputs<'c>(
-        &self,
-        invocation: &Invocation<'c>,
-    ) -> Result<Option<(&'c Expressions, Vec<Input>)>, Failure> {
-        let Bound { definition, binding } = invocation.bound;
-        if !invocation.other_versions.is_empty() && !self.is_convertible(&invocation.other_versions)? {
+    pub(crate) fn inputs<'c>(&self, bound: &'c Bound) -> Result<Option<(&'c Expressions, Vec<Input>)>, Failure> {
+        let Bound { definition, binding } = bound;
+        if !self.matches(bound)? {
             return Ok(None);
         }
         if let Some(fault) = &binding.fault {
@@ -94,7 +104,7 @@ impl<'a> Request<'a> {
         let parse = || Input::of(self.review).map_err(|error| format!("the object can't be read: {error}"));
         let shared = self.input.get_or_init(parse).as_ref().map_err(|why| Failure::Evaluation(why.clone()))?;
         let with = |params: &Value| Input { params: Input::object(params), ..shared.clone() };
-        let mut inputs = Vec::from_iter(self.parameters(invocation.bound)?.iter().map(with));
+        let mut inputs = Vec::from_iter(self.parameters(bound)?.iter().map(with));
         match definition.expressions() {
             Ok(expressions) => {
                 if expressions.uses("namespaceObject") {
@@ -108,24 +118,6 @@ impl<'a> Request<'a> {
             }
             Err(broken) => Err(Failure::Evaluation(broken.fault.to_string())),
         }
-    }
-
-    /// Whether a policy for other versions can judge the object as it is. It can't if the API serves none of them.
-    fn is_convertible(&self, versions: &[String]) -> Result<bool, Failure> {
-        let kind = &self.review.target.kind;
-        let mut served = versions.iter().filter(|version| schema::is_served(kind, version));
-        let mut needed = served.next();
-        if !schema::is_built_in(&kind.group) {
-            // Unless a webhook converts them, the versions of a custom resource have the same fields.
-            let Some(definition) = self.custom_resource_definition()? else { return Ok(true) };
-            let listed = || definition.at("spec.versions").items().filter(|listed| listed["served"] == true);
-            needed = versions.iter().find(|version| listed().any(|listed| listed["name"] == **version));
-            if definition.at("spec.conversion.strategy") != "Webhook" {
-                return Ok(needed.is_some());
-            }
-        }
-        let unsupported = |version| Failure::Evaluation(format!("converting the object to {version} is unsupported"));
-        needed.map_or(Ok(false), |version| Err(unsupported(version)))
     }
 
     pub(crate) fn custom_resource_definition(&self) -> Result<Option<Value>, ReadError> {
@@ -148,7 +140,9 @@ impl<'a> Request<'a> {
                 return Ok(found);
             }
         }
-        let cause = if param_ref.lacks_namespace(&kind.kind, self.target.namespace()) {
+        let cause = if schema::is_built_in(&kind.kind.group) && !schema::is_served(&kind.kind, &kind.version) {
+            "failed to find resource referenced by paramKind"
+        } else if param_ref.lacks_namespace(self.cx, &kind.kind, self.target.namespace())? {
             "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
         } else if param_ref.may_find_none {
             return Ok(Vec::new());

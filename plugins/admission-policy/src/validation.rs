@@ -8,23 +8,23 @@ use reeve_sdk::{PolicyResult, isolate, prelude::*};
 use crate::{
     catalog::{Bound, Catalog},
     policy::Expressions,
-    request::{Failure, Invocation, Request},
+    request::{Failure, Request},
 };
 
-pub(crate) fn validate(request: &Request, catalog: &Catalog) -> Result<Ruling> {
-    for invocation in request.invocations(catalog, false)? {
+pub(crate) fn validate(request: &Request, catalog: &Catalog) -> Ruling {
+    for bound in request.candidates(catalog, false) {
         // The host has reported a policy that failed within `isolate`.
-        match isolate(invocation.bound.policy(), || evaluate(request, &invocation)) {
-            Ok(Ok(outcomes)) => report(request, invocation.bound, outcomes),
-            Ok(Err(failure)) => request.report_failure(invocation.bound, failure),
+        match isolate(bound.policy(), || evaluate(request, bound)) {
+            Ok(Ok(outcomes)) => report(request, bound, outcomes),
+            Ok(Err(failure)) => request.report_failure(bound, failure),
             Err(_) => {}
         }
     }
-    Ok(Ruling::allow())
+    Ruling::allow()
 }
 
-fn evaluate(request: &Request, invocation: &Invocation) -> Result<Vec<Outcome>, Failure> {
-    let Some((Expressions::Validating(validator), inputs)) = request.inputs(invocation)? else { return Ok(Vec::new()) };
+fn evaluate(request: &Request, bound: &Bound) -> Result<Vec<Outcome>, Failure> {
+    let Some((Expressions::Validating(validator), inputs)) = request.inputs(bound)? else { return Ok(Vec::new()) };
     Ok(inputs.iter().map(|input| validator.validate(input)).filter(|outcome| outcome.matched).collect())
 }
 

@@ -39,7 +39,7 @@ struct Rule {
 pub enum Matched {
     No,
     Yes,
-    /// It matches if the API serves the resource in one of these versions. The review's object is in none of them.
+    /// It matches in these versions of the resource. The review's object is in none of them.
     InVersions(Vec<String>),
 }
 
@@ -87,15 +87,42 @@ impl MatchResources {
         admits
     }
 
-    /// With a `namespaceSelector`, it needs the right to read Namespaces.
-    pub fn matches(&self, target: &Target) -> Result<Matched, ReadError> {
-        let is_excluded = || Self::by_rules(&self.exclusions, self.is_exact, target) != Matched::No;
-        let matched =
-            if self.rules.is_empty() { Matched::Yes } else { Self::by_rules(&self.rules, self.is_exact, target) };
-        if matched == Matched::No || is_excluded() || !self.selects_object(target) || !self.selects_namespace(target)? {
-            return Ok(Matched::No);
-        }
-        Ok(matched)
+    /// Whether any rule or exclusion is for some versions only.
+    pub fn names_versions(&self) -> bool {
+        self.rules.iter().chain(&self.exclusions).any(|rule| !covers(&rule.versions, ANY))
+    }
+
+    /// Rules most requests out with no read, so that only the rest need [`isolate`](crate::isolate).
+    pub fn may_match(&self, target: &Target) -> bool {
+        let is_named = self.rules.is_empty() || Self::by_rules(&self.rules, self.is_exact, target) != Matched::No;
+        is_named && self.selects_object(target)
+    }
+
+    /// A rule for another version counts only if the resource `is_served` in it. A `namespaceSelector` needs the
+    /// right to read Namespaces.
+    pub fn matches(
+        &self,
+        target: &Target,
+        is_served: impl Fn(&str) -> Result<bool, ReadError>,
+    ) -> Result<Matched, ReadError> {
+        let by_served = |rules| match Self::by_rules(rules, self.is_exact, target) {
+            Matched::InVersions(versions) => {
+                let mut served = Vec::new();
+                for version in versions {
+                    if target.sent.is_some_and(|sent| sent.version == version) || is_served(&version)? {
+                        served.push(version);
+                    }
+                }
+                Ok::<_, ReadError>(if served.is_empty() { Matched::No } else { Matched::InVersions(served) })
+            }
+            decided => Ok(decided),
+        };
+        let matched = if self.rules.is_empty() { Matched::Yes } else { by_served(&self.rules)? };
+        let is_selected = matched != Matched::No
+            && by_served(&self.exclusions)? == Matched::No
+            && self.selects_object(target)
+            && self.selects_namespace(target)?;
+        Ok(if is_selected { matched } else { Matched::No })
     }
 
     fn by_rules(rules: &[Rule], is_exact: bool, target: &Target) -> Matched {

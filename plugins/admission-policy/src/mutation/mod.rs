@@ -8,9 +8,9 @@ use reeve_cel::{Input, library::check_type_names};
 use reeve_sdk::{isolate, patch, prelude::*};
 
 use crate::{
-    catalog::Catalog,
+    catalog::{Bound, Catalog},
     policy::{Expressions, Mutation},
-    request::{Failure, Invocation, Request},
+    request::{Failure, Request},
     schema::{self, Schema},
 };
 
@@ -24,31 +24,30 @@ struct Mutated {
 }
 
 pub(crate) fn mutate(request: &Request, catalog: &Catalog) -> Result<Ruling> {
-    let mut invocations = request.invocations(catalog, true)?;
+    let mut bindings = request.candidates(catalog, true);
     // The policies that must not run twice have a call of their own.
-    invocations.retain(|Invocation { bound, .. }| {
+    bindings.retain(|bound| {
         let is_exempt = request.extra.exempt.contains(&bound.definition.reference.name);
         !is_exempt && bound.definition.is_reinvoked() != request.extra.once
     });
-    let original = if invocations.is_empty() { None } else { request.review.parse::<Value>()? };
+    let original = if bindings.is_empty() { None } else { request.review.parse::<Value>()? };
     let Some(original) = original else { return Ok(Ruling::allow()) };
 
     let mut object = original.clone();
-    invocations.retain(|invocation| run(request, invocation, &mut object));
+    bindings.retain(|bound| run(request, bound, &mut object));
     if !request.extra.once {
         // As in the API server, whether or not the first pass changed the object.
-        invocations.retain(|invocation| run(request, invocation, &mut object));
+        bindings.retain(|bound| run(request, bound, &mut object));
     }
-    for Invocation { bound, .. } in invocations {
+    for bound in bindings {
         request.report(bound, bound.policy().pass());
     }
     Ok(Ruling { patch: patch::diff(&original, &object), ..Ruling::allow() })
 }
 
 /// Returns whether the policy ran, and with no error.
-fn run(request: &Request, invocation: &Invocation, object: &mut Value) -> bool {
-    let bound = invocation.bound;
-    match isolate(bound.policy(), || evaluate(request, invocation, object.clone())) {
+fn run(request: &Request, bound: &Bound, object: &mut Value) -> bool {
+    match isolate(bound.policy(), || evaluate(request, bound, object.clone())) {
         Ok(Ok(Mutated { object: mutated, has_run, errors })) => {
             *object = mutated;
             let has_succeeded = has_run && errors.is_empty();
@@ -62,12 +61,12 @@ fn run(request: &Request, invocation: &Invocation, object: &mut Value) -> bool {
     false
 }
 
-fn evaluate(request: &Request, invocation: &Invocation, object: Value) -> Result<Mutated, Failure> {
+fn evaluate(request: &Request, bound: &Bound, object: Value) -> Result<Mutated, Failure> {
     let mut mutated = Mutated { object, has_run: false, errors: Vec::new() };
-    let Some((Expressions::Mutating(mutator), inputs)) = request.inputs(invocation)? else { return Ok(mutated) };
+    let Some((Expressions::Mutating(mutator), inputs)) = request.inputs(bound)? else { return Ok(mutated) };
     let kind = &request.review.target.kind;
     let version = request.extra.kind.as_ref().map_or("", |kind| &kind.version);
-    let needs_definition = !schema::is_built_in(&kind.group) && invocation.bound.definition.applies_configurations();
+    let needs_definition = !schema::is_built_in(&kind.group) && bound.definition.applies_configurations();
     let definition = if needs_definition { request.custom_resource_definition()? } else { None };
     let schema = Schema::built_in(kind, version).or_else(|| Schema::custom(definition.as_ref()?, version));
 

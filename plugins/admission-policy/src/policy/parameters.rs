@@ -79,9 +79,13 @@ impl ParamRef {
         Ok(objects)
     }
 
-    /// Whether it can name nothing, for lack of a namespace.
-    pub(crate) fn lacks_namespace(&self, kind: &Kind, of_request: &str) -> bool {
-        is_always_namespaced(kind) && self.namespace.is_empty() && of_request.is_empty()
+    /// Whether it can name nothing, for lack of a namespace. A kind's objects tell its scope.
+    pub(crate) fn lacks_namespace(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<bool, ReadError> {
+        if !self.namespace.is_empty() || !of_request.is_empty() {
+            return Ok(false);
+        }
+        let any_has_one = || Ok(cx.list_metadata(kind, &Filter::default())?.iter().any(|it| !it.namespace.is_empty()));
+        if is_always_namespaced(kind) { Ok(true) } else { any_has_one() }
     }
 }
 

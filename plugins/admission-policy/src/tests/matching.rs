@@ -100,6 +100,18 @@ fn a_policy_for_another_version_judges_or_fails_but_never_passes_unseen() {
 }
 
 #[test]
+fn a_version_that_is_not_served_neither_excludes_nor_binds() {
+    let of_version = |version| json!([rule(json!({"apiVersions": [version]}))]);
+    let autoscaler = creation(json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}));
+    for (version, is_served) in [("v1", true), ("v2beta1", false)] {
+        assert_eq!(matches(json!({"excludeResourceRules": of_version(version)}), &autoscaler), !is_served);
+        let fixture =
+            Fixture::with(requiring("false"), json!({"matchResources": {"resourceRules": of_version(version)}}));
+        assert_eq!(fixture.results(&autoscaler).len(), usize::from(is_served));
+    }
+}
+
+#[test]
 fn no_policy_can_refuse_a_policy() {
     let kind = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicyBinding"});
     assert!(!matches(json!({}), &creation(kind)));

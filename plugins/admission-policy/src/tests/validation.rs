@@ -98,6 +98,21 @@ fn missing_parameters_refuse_whatever_the_action_unless_they_may_be_missing() {
 }
 
 #[test]
+fn parameters_that_may_be_missing_hide_no_mistake() {
+    let node = creation(json!({"kind": "Node", "metadata": {"namespace": ""}}));
+    for (api_version, kind, review, cause) in [
+        ("v1", "Configmap", pod(), "failed to find resource referenced by paramKind"),
+        ("example.com/v1", "Limit", node, "cannot use namespaced paramRef"),
+    ] {
+        let policy = over(limited(), json!({"paramKind": {"apiVersion": api_version, "kind": kind}}));
+        let mut fixture =
+            Fixture::with(policy, json!({"paramRef": {"name": "limit", "parameterNotFoundAction": "Allow"}}));
+        fixture.put(&Kind::kubernetes("example.com", "Limit").at("shop", "limit"), limit("1")).settle();
+        assert!(fixture.results(&review).join("").contains(cause), "{kind}");
+    }
+}
+
+#[test]
 fn a_namespace_that_is_not_known_fails_a_request_and_is_bare_offline() {
     let mut fixture = Fixture::with(requiring("!('frozen' in namespaceObject.metadata.labels)"), json!({}));
     assert_eq!(fixture.results(&pod()), [r#"p Error/Deny: namespaces "shop" not found"#]);
