@@ -78,6 +78,7 @@ impl Story {
     async fn start(&mut self) -> Result<()> {
         self.shell.connect_to(&self.cluster);
         install_policies(&self.engine)?;
+        self.engine.write("reeve.yaml", "reportsOwner: reeve")?;
         self.grant_rights().await?;
         self.within("default", Kind::SERVICE_ACCOUNT).create("reeve", json!({})).await?;
         let mut kubeconfig: Value = reeve_formats::settings("kubeconfig", &fs::read(self.cluster.plane.kubeconfig())?)?;
@@ -99,6 +100,8 @@ impl Story {
         assert_eq!(report["results"][0]["resources"][0]["uid"], web["metadata"]["uid"]);
         assert_eq!(report["results"][0]["properties"], json!({"plugin": "checklist", "mode": "audit"}));
         assert_eq!(reports::of(&self.cluster, "reeve").await?.len(), 1);
+        let owner = &report["metadata"]["ownerReferences"][0];
+        assert_eq!([&owner["kind"], &owner["name"]], ["ClusterRole", "reeve"]);
         let address = format!("--admin-listen={}", self.engine.admin_address());
         Printed::by(&self.engine, &["status", &address], 0).await.says(&["REPORTS…CURRENT…OBJECTS…PENDING"]);
         assert_eq!(self.engine.metric("reeve_reports_objects", "").await?, 5.0);
