@@ -198,7 +198,7 @@ async fn an_edit_takes_effect_and_a_broken_one_does_not(server: &Server, engine:
     engine.until("status to name the fault", is_named).await?;
     assert_eq!(denial().await?.as_deref(), Some("failed expression: 1 > 2"));
 
-    engine.write("policies/new.yaml", "")?;
+    std::fs::remove_file(engine.directory().join("policies/new.yaml"))?;
     engine.until("the policy to be gone", async || Ok(denial().await?.is_none())).await
 }
 
