@@ -10,14 +10,11 @@ pub(crate) const AUDIT_POINT: &str = "audit.gatekeeper.sh";
 /// Gatekeeper has the API server enforce these. Here the webhook does.
 const POLICY_POINT: &str = "vap.k8s.io";
 const POINTS: [&str; 5] = ["*", VALIDATION_POINT, AUDIT_POINT, "gator.gatekeeper.sh", POLICY_POINT];
-pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub(crate) struct Constraint {
     pub kind: String,
     pub name: String,
     pub matcher: Match,
-    /// Whether a namespace's name is enough to tell if its `namespaceSelector` matches.
-    pub selects_by_name: bool,
     /// Pairs of an enforcement point and an action.
     actions: Vec<(String, PolicyAction)>,
     parameters: Value,
@@ -27,14 +24,10 @@ impl Constraint {
     pub(crate) fn parse(object: &Value) -> Result<Self, Fault> {
         let spec = Field::new("spec", &object["spec"]);
         spec.expect_only(&["match", "parameters", "enforcementAction", "scopedEnforcementActions"])?;
-        let selector = object.at("spec.match.namespaceSelector");
-        let expressions = selector["matchExpressions"].items().map(|expression| expression["key"].text());
-        let mut keys = selector["matchLabels"].entries().map(|(key, _)| key.as_str()).chain(expressions);
         Ok(Self {
             kind: object["kind"].text().into(),
             name: object.at("metadata.name").text().into(),
             matcher: Match::parse(&spec.get("match"))?,
-            selects_by_name: keys.all(|key| key == NAME_LABEL),
             actions: actions(&spec)?,
             parameters: object.at("spec.parameters").clone(),
         })

@@ -6,7 +6,6 @@ use reeve_rego::{Json, from_json, object};
 use reeve_sdk::{GroupVersionKind, ReviewExtra, Subject, ValueExt, prelude::*};
 
 use crate::{
-    constraint::NAME_LABEL,
     matching::{Source, type_of},
     mutation::{self, Mutators},
 };
@@ -59,11 +58,6 @@ impl<'a> Request<'a> {
         let is_in_one = !target.namespace.is_empty() && !target.kind.is(&Kind::NAMESPACE);
         let read = || if is_in_one { self.cx.get(&Kind::NAMESPACE.named(&target.namespace)) } else { Ok(None) };
         Ok(cached(&self.namespace, read)?.as_ref())
-    }
-
-    /// All that is certain of a Namespace that is not known.
-    pub(crate) fn bare_namespace(&self) -> Value {
-        json!({"metadata": {"name": self.namespace_name(), "labels": {NAME_LABEL: self.namespace_name()}}})
     }
 
     pub(crate) fn for_mutators(&self, mutators: &Mutators) -> Result<mutation::Request<'_>> {

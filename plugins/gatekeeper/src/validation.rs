@@ -98,7 +98,7 @@ impl Validation<'_> {
                     Err(_) => return Ok(false),
                     Ok(Err(error)) => return Err(error),
                     Ok(Ok(Some(namespace))) => with(namespace)?,
-                    Ok(Ok(None)) => !constraint.selects_by_name || with(&self.request.bare_namespace())?,
+                    Ok(Ok(None)) => constraint.matcher.may_select(self.request.namespace_name()),
                 },
             };
             if is_match {
