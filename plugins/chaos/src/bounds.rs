@@ -182,11 +182,14 @@ impl Chaos {
         if self.allow_host_access {
             return Ok(());
         }
-        // A field of the wrong type can't be shown to be harmless.
-        let field = match serde_path_to_error::deserialize(pod) {
-            Ok(pod) => Standard::Baseline.check(&pod, Version::default()).into_iter().next().map(|first| first.field),
-            Err(error) => Some(error.path().to_string()),
+        let cause = match serde_path_to_error::deserialize(pod) {
+            Ok(pod) => match Standard::Baseline.check(&pod, Version::default()).first() {
+                Some(violation) => format!("the pod's `{}` {}", violation.field, violation.demand),
+                None => return Ok(()),
+            },
+            // A field of the wrong type can't be shown to be harmless.
+            Err(error) => format!("the pod's `{}` must have the right type", error.path()),
         };
-        field.map_or(Ok(()), |field| Err(out_of_bounds(format!("the pod's `{field}`"), "allowHostAccess")))
+        Err(Fault::new("OutOfBounds", format!("{cause}, since the setting `allowHostAccess` is off")))
     }
 }

@@ -52,7 +52,7 @@ async fn bad_input_creates_nothing_and_says_what_to_change_while_others_go_on() 
         (json!({"template": {"name": "greedy"}}), "OutOfBounds", "`maxRules`"),
         (json!({"namespace": "elsewhere"}), "OutOfBounds", "`runNamespaces`"),
         (json!({"role": {"binds_to_namespaces": ["kube-system"]}}), "OutOfBounds", "`bindNamespaces`"),
-        (whole(json!({"containers": [capable]})), "OutOfBounds", "`capabilities.add: SYS_ADMIN`"),
+        (whole(json!({"containers": [capable]})), "OutOfBounds", r#"capabilities.add` must not include "SYS_ADMIN""#),
         (json!({"schedules": {"value": "0 3 * * 0"}}), "Invalid", "spec.schedules: is not a known field"),
     ];
     let before = fixture.cluster.settle().await?;
