@@ -122,7 +122,8 @@ impl Fixture {
         self.until_status(TEMPLATE, "requiredlabels", "/byPod/0/errors/0/message", error).await?;
         self.kubectl(POD, 1).await?.says(&["[owners] it lacks labels"]);
         let names_it = async || {
-            let status = Printed::by(&self.engine, &["status"], 0).await.stdout;
+            let arguments = ["status", "--admin-listen", self.engine.admin_address()];
+            let status = Printed::by(&self.engine, &arguments, 0).await.stdout;
             Ok(status.contains("requiredlabels: rego: line 4: var mising is unsafe"))
         };
         self.engine.until("`reeve status` to name the error", names_it).await
