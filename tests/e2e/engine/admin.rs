@@ -76,7 +76,10 @@ async fn status_and_metrics_tell_what_the_plugins_have_done() {
     let (status, digest) = (["status", "--admin-listen", fixture.engine.admin_address()], digest(&copier::module('1')));
     let table = exits_with(0, &fixture.engine, &status).await;
     let row = table.lines().find(|line| line.starts_with("subject ")).unwrap();
-    assert_eq!(Vec::from_iter(row.split_whitespace()), [SUBJECT, "active", "1", &digest[..19], "1", "0", "0"]);
+    assert_eq!(
+        Vec::from_iter(row.split_whitespace()),
+        [SUBJECT, "active", "1", &digest[..19], "1", "0", "0", "enforce"]
+    );
     assert_says(&table, &["is ready", "Key /in/", "not WebAssembly"]);
 
     let json = exits_with(0, &fixture.engine, &[&status[..], &["--output", "json"]].concat()).await;

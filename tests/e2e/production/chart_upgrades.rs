@@ -64,7 +64,7 @@ async fn a_default_install_runs_nothing(release: Release<'_>) -> Result<()> {
     let notes = release.helm("install", "chart/ --create-namespace").await?;
     ensure!(notes.contains("Standard plugins: none") && release.standard_plugins().await?.is_empty(), "{notes}");
     eventually("its own rights", async || release.may("list daemonsets -A").await).await?;
-    for question in ["list secrets -A", "create secrets -n kube-system", "create pods", "list clusterroles"] {
+    for question in ["list secrets -A", "create secrets -n kube-system", "create pods", "get clusterroles"] {
         ensure!(!release.may(question).await?, "it may {question}");
     }
 

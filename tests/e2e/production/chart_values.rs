@@ -178,11 +178,11 @@ async fn a_token_secret_is_mounted_where_the_flag_looks() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_a_search_for_the_network_plugin_needs_to_list_daemon_sets() -> Result<()> {
+async fn only_a_search_for_the_network_plugin_needs_its_role_to_list_pods() -> Result<()> {
     for (settings, searches) in [("{}", true), ("{networkNamespaces: []}", false), ("{network-namespaces: [a]}", false)]
     {
         let role = render(&format!("settings: {settings}"), "").await?.find("ClusterRole", "", "reeve").to_string();
-        assert_eq!(role.contains("daemonsets"), searches, "{settings}");
+        assert_eq!(role.contains(r#""pods""#), searches, "{settings}");
     }
     Ok(())
 }

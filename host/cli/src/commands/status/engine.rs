@@ -41,12 +41,12 @@ pub(super) fn tables(status: &Status) -> String {
         [
             plugin.name.clone(),
             plugin.state.to_string(),
-            plugin.mode.map_or("-".into(), |mode| mode.to_string()),
             plugin.version.clone().unwrap_or("-".into()),
             digest.into(),
             units,
             pending,
             failing,
+            plugin.mode.map_or("-".into(), |mode| mode.to_string()),
         ]
     };
     let watch = |source: &str, watch: &WatchStatus| {
@@ -58,7 +58,7 @@ pub(super) fn tables(status: &Status) -> String {
 
     let mut text = "\n".to_owned();
     text += &table(
-        ["PLUGIN", "STATE", "MODE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING"],
+        ["PLUGIN", "STATE", "VERSION", "DIGEST", "UNITS", "PENDING", "FAILING", "MODE"],
         status.versions().map(plugin),
     );
     let modules = Vec::from_iter(status.versions().filter_map(|it| Some([it.name.clone(), it.module.clone()?])));

@@ -29,7 +29,8 @@ pub(super) async fn run(cluster: &RealCluster) -> Result<()> {
     let is_well = async || says("status --kubeconfig viewer", 0, "reeve/reeve has 2 of 2 replicas ready").await;
     Patience::default().until("the viewer's status", is_well).await?;
     says("status --kubeconfig nobody", 1, "forbidden").await?;
-    says("why pod/web --kubeconfig viewer", 2, "no running plugin").await?;
+    says("why widget/web --kubeconfig viewer", 2, "no running plugin").await?;
+    says("why pod/web --kubeconfig viewer", 1, "No policy has recently refused it").await?;
     says("plugin release guard --kubeconfig operator", 1, "holds nothing").await?;
     says("plugin record guard --kubeconfig viewer", 1, "needs the Role reeve-operator").await?;
 
