@@ -123,7 +123,7 @@ async fn old_pods_keep_the_config_and_rights_of_a_removed_plugin(release: Releas
     ensure!(release.file(&old, "chaos.yaml").await? == config, "the old pods would start the experiments");
     ensure!(release.file(&release.pod().await?, "chaos.yaml").await?.is_none());
     // The second is from a Role.
-    let rights = ["list cronjobs -A", "patch secrets/less-ownership-key -n kube-system"];
+    let rights = ["create cronjobs -A", "patch secrets/less-ownership-key -n kube-system"];
     for right in rights {
         ensure!(release.may(right).await?, "the old pods may not {right}");
     }
