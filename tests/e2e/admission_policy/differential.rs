@@ -207,7 +207,8 @@ async fn a_stored_policy_is_audited(server: &Server, engine: &Engine) -> Result<
     for object in [config_map(), binding_of(&policy), policy] {
         server.create(&object).await?;
     }
-    let command = ["audit", "-n", "default", "-o", "json"];
+    let kubeconfig = server.0.plane.kubeconfig().to_string_lossy();
+    let command = ["audit", "--kubeconfig", &kubeconfig, "-n", "default", "-o", "json"];
     let rows = Printed::by(engine, &command, 1).await.json();
     let found = Vec::from_iter(
         rows.as_array().into_iter().flatten().map(|row| json!([row["name"], row["policy"], row["reason"]])),
