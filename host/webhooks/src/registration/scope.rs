@@ -39,16 +39,17 @@ impl Filter {
     }
 
     /// The API server judges an update of a Namespace only by its new labels, and so skips the one that removes a
-    /// selected label. This filter catches that, since an `objectSelector` goes by the old labels too.
+    /// selected label. This filter catches that, since an `objectSelector` goes by the old labels too. It leaves out
+    /// what the main filter sends, or a mutation that must not repeat would run twice.
     pub(super) fn for_relabelled_namespaces(&self) -> Option<Self> {
-        const IS_RELABELLED: &str = "!has(object.metadata.labels) || !has(oldObject.metadata.labels) \
-                                     || object.metadata.labels != oldObject.metadata.labels";
         if self.namespace_labels.is_empty() {
             return None;
         }
         let mut filter = self.clone();
         filter.object_labels = std::mem::take(&mut filter.namespace_labels);
-        filter.conditions.push(json!({"name": "relabelled", "expression": IS_RELABELLED}));
+        let is_selected = Vec::from_iter(self.namespace_labels.iter().map(is_met_by_new_labels)).join(" && ");
+        let condition = Some(format!("!({is_selected})")).filter(|condition| condition.len() <= MAX_CONDITION_BYTES);
+        filter.conditions.extend(condition.map(|condition| json!({"name": "relabelled", "expression": condition})));
         Some(filter)
     }
 
@@ -63,6 +64,19 @@ impl Filter {
             self.namespace_names.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": names}));
         }
         rest
+    }
+}
+
+/// An item of `matchExpressions`, as CEL on an AdmissionReview.
+fn is_met_by_new_labels(expression: &Value) -> String {
+    const LABELS: &str = "object.metadata.labels";
+    let (key, values) = (&expression["key"], &expression["values"]);
+    let exists = format!("has({LABELS}) && {key} in {LABELS}");
+    match expression["operator"].as_str() {
+        Some("In") => format!("({exists} && {LABELS}[{key}] in {values})"),
+        Some("NotIn") => format!("!({exists} && {LABELS}[{key}] in {values})"),
+        Some("Exists") => format!("({exists})"),
+        _ => format!("!({exists})"),
     }
 }
 
@@ -157,6 +171,17 @@ mod tests {
         assert_eq!(
             filter("pods", json!([scope("a"), {"objectSelector": {"matchLabels": {"a": "b"}}}])),
             Filter::default()
+        );
+    }
+
+    #[test]
+    fn a_namespace_whose_new_labels_are_selected_is_sent_only_once() {
+        let absent = json!({"key": "old", "operator": "DoesNotExist"});
+        let selector = json!({"matchLabels": {"env": "prod"}, "matchExpressions": [absent]});
+        let twin = filter("namespaces", json!([{"namespaceSelector": selector}])).for_relabelled_namespaces().unwrap();
+        assert_eq!(
+            twin.conditions[0]["expression"].as_str().unwrap().replace("object.metadata.labels", "L"),
+            r#"!((has(L) && "env" in L && L["env"] in ["prod"]) && !(has(L) && "old" in L))"#
         );
     }
 
