@@ -16,7 +16,7 @@ const GROUPS: [&[&str]; 2] = [
         "api-schemas",
         "pod-security",
     ],
-    &["admission-policy", "gatekeeper"],
+    &["admission-policy", "gatekeeper", "kyverno"],
 ];
 const LIBRARIES: [&str; 5] =
     ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/re2", "plugins/rego"];

@@ -16,6 +16,7 @@ pub static ADMISSION_POLICY: Builtin = bundled!("plugins", "admission-policy");
 pub static APPLY_ORDER: Builtin = bundled!("plugins", "apply-order");
 pub static GATEKEEPER: Builtin = bundled!("plugins", "gatekeeper");
 pub static KUBE_RBAC: Builtin = bundled!("plugins", "kube-rbac");
+pub static KYVERNO: Builtin = bundled!("plugins", "kyverno");
 pub static POD_SECURITY: Builtin = bundled!("policies", "pod-security");
 
 /// What `reeve init` writes unless told otherwise.
@@ -30,5 +31,5 @@ pub static STANDARD: [&Builtin; 7] = [
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Builtin> {
-    STANDARD.into_iter().chain([&POD_SECURITY, &ADMISSION_POLICY, &GATEKEEPER])
+    STANDARD.into_iter().chain([&POD_SECURITY, &ADMISSION_POLICY, &GATEKEEPER, &KYVERNO])
 }

@@ -17,7 +17,7 @@ pub(crate) struct Init {
     /// The directory is created if it doesn't exist. Existing files are kept
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Write only these plugins [default: all but admission-policy, gatekeeper and pod-security]
+    /// Write only these plugins [default: all but admission-policy, gatekeeper, kyverno and pod-security]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(bundled::all().map(|plugin| plugin.name)))]
     only: Option<Vec<String>>,

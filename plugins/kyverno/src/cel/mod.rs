@@ -1,0 +1,1 @@
+//! The policies and rules that are written in CEL.

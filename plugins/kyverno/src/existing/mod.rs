@@ -1,0 +1,1 @@
+//! Mutation of the existing objects that a rule's `targets` name.

@@ -1,0 +1,1 @@
+//! `generate` rules, as reconciles.

@@ -1,0 +1,28 @@
+//! Runs Kyverno's policies.
+
+mod cel;
+mod conditions;
+mod context;
+mod error;
+mod existing;
+mod generate;
+mod jmespath;
+mod mutate;
+mod outcome;
+mod pattern;
+mod request;
+mod validate;
+mod variables;
+
+use reeve_sdk::prelude::*;
+
+#[derive(Deserialize)]
+struct Kyverno {}
+
+impl Plugin for Kyverno {
+    fn describe(&self) -> Result<Description> {
+        Ok(Description::new(env!("CARGO_PKG_VERSION")))
+    }
+}
+
+reeve_sdk::export!(Kyverno);

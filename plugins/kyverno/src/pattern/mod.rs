@@ -1,0 +1,1 @@
+//! Patterns, with their anchors and operators.

@@ -1,0 +1,50 @@
+//! One review. Its objects are parsed once, when a rule first needs them.
+
+use std::cell::OnceCell;
+
+use reeve_sdk::{Kind, Review, ReviewExtra};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+
+pub(crate) struct Request<'a> {
+    pub review: &'a Review,
+    pub extra: &'a ReviewExtra,
+    object: OnceCell<Result<Value>>,
+    old_object: OnceCell<Result<Value>>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(review: &'a Review, extra: &'a ReviewExtra) -> Self {
+        Self { review, extra, object: OnceCell::new(), old_object: OnceCell::new() }
+    }
+
+    /// Null on a delete.
+    pub(crate) fn object(&self) -> Result<&Value> {
+        parsed(&self.object, &self.review.object)
+    }
+
+    /// Null on a create.
+    pub(crate) fn old_object(&self) -> Result<&Value> {
+        parsed(&self.old_object, &self.review.old_object)
+    }
+
+    /// What the request is about: the object, or on a delete the old one.
+    pub(crate) fn resource(&self) -> Result<&Value> {
+        if self.review.object.is_some() { self.object() } else { self.old_object() }
+    }
+
+    /// The namespace that the object is in. It is empty for a Namespace.
+    pub(crate) fn namespace(&self) -> &'a str {
+        let target = &self.review.target;
+        if target.kind.is(&Kind::NAMESPACE) { "" } else { &target.namespace }
+    }
+}
+
+fn parsed<'c>(cell: &'c OnceCell<Result<Value>>, json: &Option<String>) -> Result<&'c Value> {
+    let parse = || {
+        let parsed = json.as_deref().map_or(Ok(Value::Null), serde_json::from_str);
+        parsed.map_err(|error| Error::invalid(error).context("the object can't be read"))
+    };
+    cell.get_or_init(parse).as_ref().map_err(Clone::clone)
+}

@@ -1,0 +1,1 @@
+//! Variables and references in a policy's text.
