@@ -105,7 +105,15 @@ async fn records(fixture: &Fixture) -> Result<Vec<Value>> {
         let names = managers(object);
         ensure!(!names.iter().any(|it| it.starts_with("kubectl") || *it == "reeve-merge"), "{names:?} manage {object}");
         let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-        records.extend(entries.filter(|entry| entry["manager"] == "reeve").cloned());
+        for mut entry in entries.filter(|entry| entry["manager"] == "reeve").cloned() {
+            // A controller applies the status of this kind, and the server sorts the entries of applies by time. When
+            // an apply that changes nothing reorders them, its time is stored. So only the generation shows a change.
+            if object["kind"] == "ValidatingAdmissionPolicy" {
+                entry["time"].take();
+                records.push(object["metadata"]["generation"].clone());
+            }
+            records.push(entry);
+        }
     }
     ensure!(!records.is_empty(), "Reeve manages nothing");
     Ok(records)
