@@ -3,14 +3,18 @@
 mod cel;
 mod conditions;
 mod context;
+mod discovery;
 mod error;
 mod existing;
 mod generate;
+mod index;
 mod jmespath;
+mod kinds;
 mod mutate;
 mod outcome;
 mod pattern;
 mod request;
+mod settings;
 mod validate;
 mod variables;
 

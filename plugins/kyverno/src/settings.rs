@@ -1,0 +1,24 @@
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Settings {
+    /// Where PolicyExceptions are honoured, or `*`. Whoever may write one there is beyond every policy.
+    pub exception_namespaces: Vec<String>,
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let is_name =
+            |name: &str| !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        match self.exception_namespaces.iter().find(|given| *given != "*" && !is_name(given)) {
+            Some(given) => Err(format!("config.exceptionNamespaces: {given:?} is neither a namespace's name nor *")),
+            None => Ok(()),
+        }
+    }
+
+    /// Only a file can be in no namespace, and whoever writes those writes the policies too.
+    pub(crate) fn honours_exceptions_in(&self, namespace: &str) -> bool {
+        namespace.is_empty() || self.exception_namespaces.iter().any(|given| given == "*" || given == namespace)
+    }
+}
