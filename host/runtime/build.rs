@@ -18,8 +18,14 @@ const GROUPS: [&[&str]; 2] = [
     ],
     &["admission-policy", "gatekeeper", "kyverno"],
 ];
-const LIBRARIES: [&str; 5] =
-    ["plugins/sdk", "plugins/cel", "plugins/pod-security-standards", "plugins/re2", "plugins/rego"];
+const LIBRARIES: [&str; 6] = [
+    "plugins/sdk",
+    "plugins/cel",
+    "plugins/cel-policy",
+    "plugins/pod-security-standards",
+    "plugins/re2",
+    "plugins/rego",
+];
 /// What the plugins are built from, beside their own sources and the libraries'.
 const SHARED_INPUTS: [&str; 4] = ["Cargo.lock", "Cargo.toml", "contract", "wit"];
 

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
+use reeve_cel_policy::schema;
 use reeve_sdk::{AdmissionPhase, Extension, KUBERNETES, Policy, isolate, prelude::*};
 
 use crate::{
     catalog::{Bound, Catalog},
     kinds::{FILES, SOURCES},
-    schema,
 };
 
 pub(crate) fn of(cx: &Context, catalog: &Catalog) -> Extension {

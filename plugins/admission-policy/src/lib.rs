@@ -10,7 +10,6 @@ mod kinds;
 mod mutation;
 mod policy;
 mod request;
-mod schema;
 #[cfg(test)]
 mod tests;
 mod validation;

@@ -3,17 +3,16 @@
 use std::cell::OnceCell;
 
 use reeve_cel::{Input, Variables};
+use reeve_cel_policy::{LookupError, Lookups, schema};
 use reeve_sdk::{
-    Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt,
-    matching::{Matched, NAMESPACE_NAME_LABEL, Target},
+    Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra,
+    matching::{Matched, Target},
     prelude::*,
 };
 
 use crate::{
     catalog::{Bound, Catalog},
-    kinds::SOURCES,
     policy::Expressions,
-    schema,
 };
 
 pub(crate) struct Request<'a> {
@@ -38,20 +37,26 @@ impl From<ReadError> for Failure {
     }
 }
 
+impl From<LookupError> for Failure {
+    fn from(error: LookupError) -> Self {
+        Self::Evaluation(error.to_string())
+    }
+}
+
 impl<'a> Request<'a> {
     pub(crate) fn new(cx: &'a Context<'a>, review: &'a Review, extra: &'a ReviewExtra) -> Self {
         Self { cx, review, extra, target: Target::new(cx, review, extra), input: OnceCell::new() }
     }
 
-    fn is_live(&self) -> bool {
-        !self.extra.audit && !self.extra.offline
+    pub(crate) fn lookups(&self) -> Lookups<'a> {
+        Lookups { cx: self.cx, review: self.review, extra: self.extra }
     }
 
     /// The bindings that may match. It reads nothing, since a read that fails must fail one policy alone.
     pub(crate) fn candidates<'c>(&self, catalog: &'c Catalog, mutating: bool) -> Vec<&'c Bound> {
         let may_match = |bound: &&Bound| {
             bound.definition.is_mutating() == mutating
-                && !(bound.is_stored() && self.is_live())
+                && !(bound.is_stored() && self.lookups().is_live())
                 && bound.definition.constraints.as_ref().is_some_and(|it| it.may_match(&self.target))
                 && bound.binding.resources.may_match(&self.target)
         };
@@ -60,36 +65,12 @@ impl<'a> Request<'a> {
 
     fn matches(&self, Bound { definition, binding }: &Bound) -> Result<bool, Failure> {
         let Some(constraints) = &definition.constraints else { return Ok(false) };
-        let is_served = |version: &str| self.is_served(version);
+        let is_served = |version: &str| self.lookups().is_served(version);
         let matched = constraints.matches(&self.target, is_served)?;
         if matched == Matched::No || binding.resources.matches(&self.target, is_served)? == Matched::No {
             return Ok(false);
         }
-        match matched {
-            // Each version has a validating webhook of its own, for which the API server converts the object.
-            Matched::InVersions(_) if self.is_live() && !definition.is_mutating() => Ok(false),
-            Matched::InVersions(versions) if self.needs_conversion()? => {
-                Err(Failure::Evaluation(format!("converting the object to {} is unsupported", versions[0])))
-            }
-            _ => Ok(true),
-        }
-    }
-
-    /// Any version may be, of a custom resource whose definition is not known.
-    fn is_served(&self, version: &str) -> Result<bool, ReadError> {
-        let kind = &self.review.target.kind;
-        if schema::is_built_in(&kind.group) {
-            return Ok(schema::is_served(kind, version));
-        }
-        let is_it = |listed: &Value| listed["name"] == version && listed["served"] == true;
-        Ok(self.custom_resource_definition()?.is_none_or(|it| it.at("spec.versions").items().any(is_it)))
-    }
-
-    /// Unless a webhook converts them, the versions of a custom resource have the same fields.
-    fn needs_conversion(&self) -> Result<bool, ReadError> {
-        let has_webhook = |definition: Value| definition.at("spec.conversion.strategy") == "Webhook";
-        let is_built_in = schema::is_built_in(&self.review.target.kind.group);
-        Ok(is_built_in || self.custom_resource_definition()?.is_some_and(has_webhook))
+        Ok(self.lookups().is_evaluated(&matched, definition.is_mutating())?)
     }
 
     /// The policy's expressions and an input for each of its parameters, or None if it turns out not to apply.
@@ -108,7 +89,7 @@ impl<'a> Request<'a> {
         match definition.expressions() {
             Ok(expressions) => {
                 if expressions.uses("namespaceObject") {
-                    let namespace = self.namespace()?;
+                    let namespace = self.lookups().namespace()?;
                     inputs.iter_mut().for_each(|input| input.namespace_object = namespace.clone());
                 }
                 Ok(Some((expressions, inputs)))
@@ -118,13 +99,6 @@ impl<'a> Request<'a> {
             }
             Err(broken) => Err(Failure::Evaluation(broken.fault.to_string())),
         }
-    }
-
-    pub(crate) fn custom_resource_definition(&self) -> Result<Option<Value>, ReadError> {
-        let Some(resource) = &self.extra.resource else { return Ok(None) };
-        let name = format!("{}.{}", resource.resource, resource.group);
-        let read = |source| self.cx.get(&Kind::CRD.in_source(source).named(&name)).transpose();
-        SOURCES.into_iter().rev().find_map(read).transpose()
     }
 
     /// A lone null for a policy that takes none.
@@ -150,19 +124,6 @@ impl<'a> Request<'a> {
             "no params found for policy binding with `Deny` parameterNotFoundAction"
         };
         Err(Failure::Configuration(format!("failed to configure binding: {cause}")))
-    }
-
-    fn namespace(&self) -> Result<reeve_cel::Value, Failure> {
-        let name = self.target.namespace();
-        if name.is_empty() {
-            return Ok(reeve_cel::Value::default());
-        }
-        match self.cx.get(&Kind::NAMESPACE.named(name))? {
-            Some(namespace) => Ok(Input::namespace(&namespace)),
-            // With its labels unknown, a policy that tests for one would pass.
-            None if !self.extra.offline => Err(Failure::Evaluation(format!("namespaces {name:?} not found"))),
-            None => Ok(Input::namespace(&json!({"metadata": {"name": name, "labels": {NAMESPACE_NAME_LABEL: name}}}))),
-        }
     }
 
     /// Words the result as the API server would, and reports it.

@@ -25,4 +25,4 @@ pub use admission::{
     AuditAnnotation, Conditions, Input, Named, Outcome, Source, Validation, Validator, Violation, compile_field,
     compile_variables,
 };
-pub use language::{CompileError, Declarations, Environment, Error, Program, Scope, Value, Variables};
+pub use language::{CompileError, Declarations, Environment, Error, Literals, Program, Scope, Value, Variables};

@@ -182,3 +182,31 @@ fn objects_become_json_and_are_named_after_their_fields() {
     assert!(library::check_type_names(&patch).unwrap_err().contains(r#""Object.c", expected "Object.a.b""#));
     assert!(environment.compile("JSONPatch{opp: 'add'}").is_err());
 }
+
+#[test]
+fn the_extensions_are_there_only_for_who_asks() {
+    let environment = Environment::new(&[library::kubernetes, library::extensions, Input::declare]);
+    for (expression, wanted) in [
+        ("cel.bind(x, 1 + 1, cel.bind(y, x * 2, [x, y]))", "[2, 4]"),
+        ("[math.greatest(1, 2.5, 3u) == 3u, math.least(2, 1) == 1, math.least([3, 2]) == 2]", "[true, true, true]"),
+        ("math.greatest(object.spec.l) + math.greatest(1) + math.abs(-2) + math.bitShiftLeft(1, 2)", "10"),
+        ("int(math.ceil(1.2) + math.round(2.5) + math.sqrt(4))", "7"),
+        ("base64.encode(b'ab') + string(base64.decode('YWI'))", r#""YWI=ab""#),
+    ] {
+        assert_eq!(answer(&environment, expression), wanted, "{expression}");
+        assert_eq!(answer(&Environment::admission(), expression), "refused", "{expression}");
+    }
+    for expression in ["cel.bind(a.b, 1, 2)", "math.greatest()", "math.least('a', 'b')"] {
+        assert_eq!(answer(&environment, expression), "refused", "{expression}");
+    }
+}
+
+#[test]
+fn a_program_tells_the_literals_of_its_calls_and_maps() {
+    let program =
+        Environment::admission().compile("{'a': dyn('b'), 'c': dyn(object.a.replace('d', object.e))}").unwrap();
+    let mut found = reeve_cel::Literals::default();
+    program.find_literals(&mut found);
+    assert_eq!(found.calls, [("replace".into(), vec![None, Some("d".into()), None])]);
+    assert_eq!(found.maps, [[("a".into(), Some("b".into())), ("c".into(), None)].into()]);
+}

@@ -38,7 +38,7 @@ pub(super) async fn check(server: &Server) -> Result<()> {
         }
     }
 
-    let file = format!("{CHECKOUT}/plugins/admission-policy/src/schemas.json");
+    let file = format!("{CHECKOUT}/plugins/cel-policy/src/schemas.json");
     let current = format!("{{\"kinds\":{{\n{}\n}},\"types\":{{\n{}\n}}}}\n", lines(&kinds), lines(&cutter.types));
     let copy = format!("{}/schemas.json", env!("CARGO_TARGET_TMPDIR"));
     fs::write(&copy, &current)?;

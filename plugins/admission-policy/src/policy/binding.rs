@@ -1,6 +1,6 @@
+use reeve_cel_policy::ParamRef;
 use reeve_sdk::{Fault, Field, ObjectRef, PolicyAction, ValueExt, matching::MatchResources, prelude::Value};
 
-use super::ParamRef;
 use crate::kinds;
 
 /// A ValidatingAdmissionPolicyBinding or a MutatingAdmissionPolicyBinding.

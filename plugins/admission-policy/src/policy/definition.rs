@@ -1,9 +1,10 @@
 use std::cell::OnceCell;
 
 use reeve_cel::{Conditions, Variables};
+use reeve_cel_policy::{ParamKind, fields::one_of};
 use reeve_sdk::{Fault, Field, ObjectRef, Policy, ValueExt, isolate, matching::MatchResources, prelude::Value};
 
-use super::{Expressions, ParamKind, expressions, one_of};
+use super::{Expressions, expressions};
 use crate::kinds;
 
 /// A ValidatingAdmissionPolicy or a MutatingAdmissionPolicy.

@@ -20,16 +20,24 @@ impl Conditions {
         self.0.iter().any(|condition| condition.uses(variable))
     }
 
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.0.iter()
+    }
+
     /// One that is false outweighs the errors of the others.
     pub fn hold(&self, variables: &Variables, input: &Input) -> Result<bool, String> {
         if self.0.is_empty() {
             return Ok(true);
         }
         // The API server looks the namespace up only once the conditions hold.
-        let scope = Input { namespace_object: Value::default(), ..input.clone() }.scope(variables);
+        self.hold_in(&Input { namespace_object: Value::default(), ..input.clone() }.scope(variables))
+    }
+
+    /// As [`Conditions::hold`], in a scope of any variables.
+    pub fn hold_in(&self, scope: &Scope) -> Result<bool, String> {
         let mut errors = Vec::new();
         for condition in &self.0 {
-            match condition.evaluate_in_policy(&scope) {
+            match condition.evaluate_in_policy(scope) {
                 Ok(value) if value.as_bool() == Some(false) => return Ok(false),
                 Err(error) if !errors.contains(&error) => errors.push(error),
                 _ => {}

@@ -211,7 +211,8 @@ impl<'a> Checker<'a> {
             return false;
         };
         let qualified = ast::qualified_name(&target).map(|namespace| namespace + "." + &call.func_name);
-        match qualified.filter(|name| self.declarations.functions.contains_key(name)) {
+        let Declarations { functions, unsupported, .. } = self.declarations;
+        match qualified.filter(|name| functions.contains_key(name) || unsupported.contains(&name.as_str())) {
             Some(name) => {
                 call.func_name = name;
                 false

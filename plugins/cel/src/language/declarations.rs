@@ -16,7 +16,9 @@ use cel::{
 };
 
 use super::{
-    Returned, no_such_overload,
+    Returned,
+    extension_macros::Expand,
+    no_such_overload,
     types::{OPTIONAL, Type, Types},
 };
 
@@ -41,6 +43,7 @@ pub struct Declarations {
     pub(super) open_objects: Vec<&'static str>,
     pub(super) functions: BTreeMap<String, Vec<Overload>>,
     pub(super) literal_checks: BTreeMap<&'static str, LiteralCheck>,
+    pub(super) extension_macros: Option<Expand>,
     /// Holds each function as `@NAME`, with a method's receiver as its first argument.
     pub(super) runtime: cel::Env,
 }
@@ -72,7 +75,7 @@ impl Declarations {
         self.variables.insert(name, Type::parse(of_type));
     }
 
-    /// An expression that uses this name is reported as unsupported, and not as misspelt.
+    /// An expression that uses this variable or function is reported as unsupported, and not as misspelt.
     pub fn unsupported(&mut self, name: &'static str) {
         self.unsupported.push(name);
     }

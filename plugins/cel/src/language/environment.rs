@@ -49,6 +49,9 @@ impl Environment {
 
     fn compile_tree(&self, source: &str, mut tree: IdedExpr, variables: &Variables) -> Result<Program, Problem> {
         macros::expand(&mut tree, 0)?;
+        if let Some(expand) = self.declarations.extension_macros {
+            expand(&mut tree)?;
+        }
         let checked = Checker::run(&self.declarations, &variables.types, &mut tree)?;
         let mut lowering = Lowering {
             declarations: &self.declarations,

@@ -82,6 +82,10 @@ impl Variables {
         self.programs.iter().any(|(_, program)| program.uses(variable))
     }
 
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.programs.iter().map(|(_, program)| &**program)
+    }
+
     /// Gives values to the environment's variables.
     pub fn scope(&self, globals: impl IntoIterator<Item = (&'static str, Value)>) -> Scope {
         Scope(Arc::new(Bindings {

@@ -35,9 +35,28 @@ impl Value {
         Self(value.into())
     }
 
-    pub(crate) fn map<'k>(entries: impl IntoIterator<Item = (&'k String, Self)>) -> Self {
-        let boxed = |(key, value): (&String, Self)| (CelMapKey::from(key.clone()), Box::new(value) as Box<dyn Val>);
-        Self(Arc::new(CelMap::from(HashMap::from_iter(entries.into_iter().map(boxed)))))
+    pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
+        let boxed = entries.into_iter().map(|(key, value)| (CelMapKey::from(key.into()), Box::new(value) as _));
+        Self(Arc::new(CelMap::from(HashMap::<_, Box<dyn Val>>::from_iter(boxed))))
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self(Arc::new(CelList::from(Vec::from_iter(items.into_iter().map(|item| Box::new(item) as Box<dyn Val>)))))
+    }
+
+    /// The entries of a map that have strings for keys, in any order. Any other value has none.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Self)> {
+        let entries = self.0.downcast_ref::<CelMap>().into_iter().flat_map(CelMap::inner);
+        entries.filter_map(|(key, value)| match key {
+            CelMapKey::String(key) => Some((key.inner(), Self::new(value.clone_as_boxed()))),
+            _ => None,
+        })
+    }
+
+    /// The value under a key of a map.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        let found = self.0.as_indexer()?.get(&CelString::from(key)).ok()?;
+        Some(Self::new(found.into_owned()))
     }
 
     pub fn as_bool(&self) -> Option<bool> {
@@ -58,7 +77,8 @@ impl Value {
     }
 }
 
-fn to_json(value: &dyn Val) -> Result<Json, Error> {
+/// As [`Value::to_json`], for an argument of a function.
+pub fn to_json(value: &dyn Val) -> Result<Json, Error> {
     let no_json = || Error(format!("a value of the type {} has no JSON form", value.get_type().name()));
     if let Some(items) = value.downcast_ref::<CelList>() {
         return items.inner().iter().map(|item| to_json(&**item)).collect();

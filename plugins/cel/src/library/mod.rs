@@ -13,6 +13,7 @@
 //! ```
 
 mod conversions;
+mod extensions;
 mod formats;
 mod lists;
 mod network;
@@ -27,12 +28,16 @@ mod time;
 mod urls;
 mod versions;
 
-pub use cel::common::types;
+pub use cel::{
+    ExecutionError,
+    common::{types, value::CowVal},
+};
+pub use extensions::extensions;
 pub use objects::{check_type_names, patch_types};
 pub use opaque::{Opaque, OpaqueType};
 
 use crate::language::Declarations;
-pub use crate::language::{Arguments, Returned, failure, list, no_such_overload, optional, returns, strings};
+pub use crate::language::{Arguments, Returned, failure, list, no_such_overload, optional, returns, strings, to_json};
 
 /// CEL's standard functions, and the libraries of Kubernetes 1.34 but for the authorizer.
 pub fn kubernetes(declarations: &mut Declarations) {

@@ -10,7 +10,7 @@ static BUILT_IN: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("schemas.json")).expect("the schemas should be JSON"));
 
 /// Whether the group is one of Kubernetes' own.
-pub(crate) fn is_built_in(group: &str) -> bool {
+pub fn is_built_in(group: &str) -> bool {
     const NAMED: &str = "admissionregistration apiextensions apiregistration authentication authorization \
                          certificates coordination discovery events flowcontrol.apiserver internal.apiserver \
                          networking node rbac.authorization resource scheduling storage storagemigration";
@@ -22,12 +22,12 @@ pub(crate) fn is_built_in(group: &str) -> bool {
 }
 
 /// Of Kubernetes' own kinds.
-pub(crate) fn is_served(kind: &Kind, version: &str) -> bool {
+pub fn is_served(kind: &Kind, version: &str) -> bool {
     is_built_in(&kind.group) && Schema::built_in(kind, version).is_some()
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Schema<'a> {
+pub struct Schema<'a> {
     /// What the field says, which may override `of_type`.
     own: &'a Value,
     of_type: &'a Value,
@@ -36,13 +36,13 @@ pub(crate) struct Schema<'a> {
 }
 
 impl<'a> Schema<'a> {
-    pub(crate) const ANY: Self = Self { own: &Value::Null, of_type: &Value::Null, is_resource: false };
+    pub const ANY: Self = Self { own: &Value::Null, of_type: &Value::Null, is_resource: false };
 
-    pub(crate) fn built_in(kind: &Kind, version: &str) -> Option<Self> {
+    pub fn built_in(kind: &Kind, version: &str) -> Option<Self> {
         BUILT_IN["kinds"].get(format!("{}/{version}/{}", kind.group, kind.name)).map(Self::new)
     }
 
-    pub(crate) fn custom(definition: &'a Value, version: &str) -> Option<Self> {
+    pub fn custom(definition: &'a Value, version: &str) -> Option<Self> {
         let listed = definition.at("spec.versions").items().find(|listed| listed["name"] == version)?;
         Some(Self { is_resource: true, ..Self::new(listed.at("schema.openAPIV3Schema")) })
     }
@@ -76,7 +76,7 @@ impl<'a> Schema<'a> {
     }
 
     /// None if the schema allows no such key.
-    pub(crate) fn field(self, key: &str) -> Option<Self> {
+    pub fn field(self, key: &str) -> Option<Self> {
         self.declared(key).or_else(|| match self.get("additionalProperties") {
             Value::Null | Value::Bool(false) => {
                 let is_open = self.get("x-kubernetes-preserve-unknown-fields") == true;
@@ -86,11 +86,11 @@ impl<'a> Schema<'a> {
         })
     }
 
-    pub(crate) fn item(self) -> Self {
+    pub fn item(self) -> Self {
         Self::new(self.get("items"))
     }
 
-    pub(crate) fn default_of(self, key: &str) -> Option<&'a Value> {
+    pub fn default_of(self, key: &str) -> Option<&'a Value> {
         self.declared(key).map(|field| field.get("default")).filter(|default| !default.is_null())
     }
 
@@ -99,7 +99,7 @@ impl<'a> Schema<'a> {
     }
 
     /// The fields that identify an item. There are none in a set, and None in a list that is only replaced whole.
-    pub(crate) fn list_keys(self) -> Option<Vec<&'a str>> {
+    pub fn list_keys(self) -> Option<Vec<&'a str>> {
         let is_associative = matches!(self.get("x-kubernetes-list-type").text(), "map" | "set");
         is_associative.then(|| self.get("x-kubernetes-list-map-keys").items().map(ValueExt::text).collect())
     }

@@ -4,7 +4,7 @@
 use reeve_sdk::{ValueExt, prelude::Value};
 
 /// A `test` that fails leaves the object as it was, and is no error.
-pub(super) fn apply(object: &Value, operations: &Value) -> Result<Value, String> {
+pub(crate) fn apply(object: &Value, operations: &Value) -> Result<Value, String> {
     let mut patched = object.clone();
     for operation in operations.items() {
         let [name, path, from] = ["op", "path", "from"].map(|field| operation[field].text());
@@ -44,7 +44,7 @@ fn position(key: &str, length: usize) -> Option<usize> {
     (index < length).then_some(index)
 }
 
-fn get(root: &mut Value, path: &str) -> Option<Value> {
+pub fn get(root: &mut Value, path: &str) -> Option<Value> {
     if path.is_empty() {
         return Some(root.clone());
     }
@@ -55,7 +55,7 @@ fn get(root: &mut Value, path: &str) -> Option<Value> {
     }
 }
 
-fn add(root: &mut Value, path: &str, value: Value) -> Option<()> {
+pub fn add(root: &mut Value, path: &str, value: Value) -> Option<()> {
     match parent(root, path)? {
         (Value::Object(fields), key) => _ = fields.insert(key, value),
         (Value::Array(items), key) if key == "-" => items.push(value),
@@ -65,7 +65,7 @@ fn add(root: &mut Value, path: &str, value: Value) -> Option<()> {
     Some(())
 }
 
-fn remove(root: &mut Value, path: &str) -> Option<Value> {
+pub fn remove(root: &mut Value, path: &str) -> Option<Value> {
     match parent(root, path)? {
         (Value::Object(fields), key) => fields.remove(&key),
         (Value::Array(items), key) => position(&key, items.len()).map(|index| items.remove(index)),
@@ -73,7 +73,7 @@ fn remove(root: &mut Value, path: &str) -> Option<Value> {
     }
 }
 
-fn replace(root: &mut Value, path: &str, value: Value) -> Option<()> {
+pub fn replace(root: &mut Value, path: &str, value: Value) -> Option<()> {
     if path.is_empty() {
         return value.is_object().then(|| *root = value);
     }

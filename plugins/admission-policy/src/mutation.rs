@@ -1,17 +1,13 @@
 //! Changes an object by the MutatingAdmissionPolicies that match it.
 
-mod conformance;
-mod json_patch;
-mod merge;
-
-use reeve_cel::{Input, library::check_type_names};
+use reeve_cel::Input;
+use reeve_cel_policy::schema::{self, Schema};
 use reeve_sdk::{isolate, patch, prelude::*};
 
 use crate::{
     catalog::{Bound, Catalog},
-    policy::{Expressions, Mutation},
+    policy::Expressions,
     request::{Failure, Request},
-    schema::{self, Schema},
 };
 
 /// What one policy with one binding did.
@@ -67,7 +63,7 @@ fn evaluate(request: &Request, bound: &Bound, object: Value) -> Result<Mutated, 
     let kind = &request.review.target.kind;
     let version = request.extra.kind.as_ref().map_or("", |kind| &kind.version);
     let needs_definition = !schema::is_built_in(&kind.group) && bound.definition.applies_configurations();
-    let definition = if needs_definition { request.custom_resource_definition()? } else { None };
+    let definition = if needs_definition { request.lookups().custom_resource_definition()? } else { None };
     let schema = Schema::built_in(kind, version).or_else(|| Schema::custom(definition.as_ref()?, version));
 
     for input in inputs {
@@ -81,33 +77,12 @@ fn evaluate(request: &Request, bound: &Bound, object: Value) -> Result<Mutated, 
             }
         }
         for mutation in &mutator.mutations {
-            let returned = mutation.expression.evaluate_in_policy(&current(&mutated.object).scope(&mutator.variables));
-            match returned.and_then(|returned| apply(mutation, &returned, &mutated.object, schema)) {
+            let returned = mutation.evaluate(&current(&mutated.object).scope(&mutator.variables));
+            match returned.and_then(|returned| mutation.apply(returned, &mutated.object, schema)) {
                 Ok(object) => mutated.object = object,
                 Err(error) => mutated.errors.push(error),
             }
         }
     }
     Ok(mutated)
-}
-
-fn apply(
-    mutation: &Mutation,
-    returned: &reeve_cel::Value,
-    object: &Value,
-    schema: Option<Schema>,
-) -> Result<Value, String> {
-    check_type_names(returned).map_err(|why| format!("type mismatch: {why}"))?;
-    let returned = returned.to_json().map_err(|error| error.to_string())?;
-    if !mutation.is_json_patch {
-        let schema =
-            schema.ok_or("the schema of the object's kind is not known: its CustomResourceDefinition is needed")?;
-        return merge::apply(object, returned, schema).map_err(|why| format!("error applying patch: {why}"));
-    }
-    let patched = json_patch::apply(object, &returned).map_err(|why| format!("JSON Patch: {why}"))?;
-    // The API server would drop a misspelt field from a webhook's patch in silence. It prunes custom resources anyway.
-    let built_in = schema.filter(|schema| !schema.is_custom());
-    conformance::check(&patched, object, built_in.unwrap_or(Schema::ANY), "")
-        .map_err(|why| format!("JSON Patch: {why}"))?;
-    Ok(patched)
 }

@@ -2,25 +2,25 @@
 
 use reeve_sdk::{Fault, Field, KUBERNETES, ReadError, Selector, ValueExt, prelude::*};
 
-use super::one_of;
+use crate::fields::one_of;
 
-pub(crate) struct ParamKind {
+pub struct ParamKind {
     /// In the source `kubernetes`.
-    pub(crate) kind: Kind,
-    pub(crate) version: String,
+    pub kind: Kind,
+    pub version: String,
 }
 
-pub(crate) struct ParamRef {
+pub struct ParamRef {
     /// None if the selector chooses.
     name: Option<String>,
     selector: Selector,
     /// If empty, that of the request.
-    pub(crate) namespace: String,
-    pub(crate) may_find_none: bool,
+    pub namespace: String,
+    pub may_find_none: bool,
 }
 
 impl ParamKind {
-    pub(super) fn parse(field: &Field) -> Result<Option<Self>, Fault> {
+    pub fn parse(field: &Field) -> Result<Option<Self>, Fault> {
         if field.is_absent() {
             return Ok(None);
         }
@@ -38,7 +38,7 @@ impl ParamKind {
 }
 
 impl ParamRef {
-    pub(super) fn parse(field: &Field) -> Result<Option<Self>, Fault> {
+    pub fn parse(field: &Field) -> Result<Option<Self>, Fault> {
         if field.is_absent() {
             return Ok(None);
         }
@@ -57,7 +57,7 @@ impl ParamRef {
 
     /// The objects in one source. Failing any in the namespace, they are those in none: a kind's scope is not known
     /// here, and a file need not name a namespace.
-    pub(crate) fn find(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<Vec<Value>, ReadError> {
+    pub fn find(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<Vec<Value>, ReadError> {
         let namespace = if self.namespace.is_empty() { of_request } else { &self.namespace };
         let found = if namespace.is_empty() { Vec::new() } else { self.find_in(cx, kind, namespace)? };
         if found.is_empty() && !is_always_namespaced(kind) {
@@ -80,7 +80,7 @@ impl ParamRef {
     }
 
     /// Whether it can name nothing, for lack of a namespace. A kind's objects tell its scope.
-    pub(crate) fn lacks_namespace(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<bool, ReadError> {
+    pub fn lacks_namespace(&self, cx: &Context, kind: &Kind, of_request: &str) -> Result<bool, ReadError> {
         if !self.namespace.is_empty() || !of_request.is_empty() {
             return Ok(false);
         }
