@@ -30,7 +30,8 @@ pub use actions::{
 };
 pub use call::{CallError, FailedPolicy, Hook, HookError, InvalidAnswer, OneLine, PolicyId, PolicyLog, Size};
 pub use controller::{
-    Controller, DeletionLimits, Explanation, Guest, Handover, Hold, Progress, Readiness, Relation, Time, Waking,
+    Controller, DeletionLimits, Explanation, Guest, Handover, Hold, ListedRule, Progress, Readiness, Relation, Time,
+    Waking,
 };
 pub use exemptions::{Changed, Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
 pub use labels::LabelSelector;
@@ -42,7 +43,7 @@ pub use replay::{
     input::{Input, ReplayInput},
     stand_in::StandIns,
 };
-pub use secrets::placeholders::placeholders;
+pub use secrets::{placeholders::placeholders, redact::RedactionPatterns};
 pub use snapshot::{Overlay, Snapshot, SnapshotChanges};
 pub use store::{
     compare::pointer,

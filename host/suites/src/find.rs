@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::gator;
+use crate::{gator, kyverno};
 
 /// These hold thousands of files, and other projects' tests. Each is known by its project's file.
 const BUILD_FOLDERS: [(&str, &str); 2] = [("target", "Cargo.toml"), ("node_modules", "package.json")];
@@ -22,6 +22,7 @@ pub struct TestFile {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Format {
     Gator,
+    Kyverno,
     /// Reeve's own, for the plugin in this folder.
     Cases(PathBuf),
 }
@@ -30,7 +31,7 @@ pub enum Format {
 pub enum FindError {
     #[error("can't read {}", .0.display())]
     Unreadable(PathBuf, #[source] io::Error),
-    #[error("there are no tests in {}; expected gator's suites, or a plugin's folder `cases`", .0.display())]
+    #[error("there are no tests in {}; expected gator's suites, kyverno-test.yaml, or a plugin's folder `cases`", .0.display())]
     NoTests(PathBuf),
 }
 
@@ -73,7 +74,7 @@ fn walk(path: &Path, visited: &mut HashSet<PathBuf>, found: &mut Vec<TestFile>) 
 
 fn is_searched(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    if name.starts_with('.') {
+    if name.starts_with('.') && name != kyverno::HIDDEN_FOLDER {
         return false;
     }
     if path.is_dir() {
@@ -88,6 +89,9 @@ fn format_of(path: &Path, bytes: &[u8]) -> Option<Format> {
     let text = reeve_formats::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
     if gator::is_suite(path, &text) {
         return Some(Format::Gator);
+    }
+    if kyverno::is_test(path, &text) {
+        return Some(Format::Kyverno);
     }
     let plugin = plugin_folder(path).or_else(|| plugin_folder(&std::path::absolute(path).ok()?))?;
     let has_cases = text.lines().any(|line| line.starts_with("cases:")) || text.contains(r#""cases""#);
@@ -125,6 +129,11 @@ mod tests {
             ("d/cases/broken.yaml", "case: ["),
             ("d/package.json", "{}"),
             ("d/node_modules/suite.yaml", SUITE),
+            ("e/.kyverno-test/kyverno-test.yaml", "results: ["),
+            ("e/.kyverno-test/values.yaml", "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\n"),
+            ("e/.chainsaw-test/kyverno-test.yaml", ""),
+            ("e/chainsaw.yaml", "apiVersion: chainsaw.kyverno.io/v1alpha1\nkind: Test\n"),
+            ("e/named.yaml", "apiVersion: cli.kyverno.io/v1alpha1\nkind: Test\n"),
             (".git/suite.yaml", SUITE),
         ] {
             fs::create_dir_all(at(file).parent().unwrap()).unwrap();
@@ -136,6 +145,8 @@ mod tests {
             ("b/suite.yaml", Format::Gator),
             ("c/cases/deep/one.yaml", Format::Cases(at("c"))),
             ("d/cases/broken.yaml", Format::Cases(at("d"))),
+            ("e/.kyverno-test/kyverno-test.yaml", Format::Kyverno),
+            ("e/named.yaml", Format::Kyverno),
         ];
         let found = find(&[at("..."), at("b/suite.yaml")]).unwrap();
         assert_eq!(found, expected.map(|(path, format)| TestFile { path: at(path), format }));

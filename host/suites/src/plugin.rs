@@ -1,10 +1,13 @@
-//! A built-in plugin that is compiled once, and started anew on each test's objects.
+//! A plugin that is compiled once, and started anew on each test's objects.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use reeve_contract::ObjectRef;
 use reeve_core::Object;
-use reeve_engine::{Builtin, Described, Environment, ExtraGrant, Loader, OfflineEngine, Paths, PluginSpec, Refusal};
+use reeve_engine::{
+    Described, Environment, ExtraGrant, Loader, Mode, OfflineEngine, Paths, PluginConfig, PluginFiles, PluginSpec,
+    Refusal,
+};
 use reeve_sandbox::Module;
 use reeve_sources::StaticSource;
 use serde_json::{Map, Value};
@@ -19,10 +22,10 @@ pub struct CompiledPlugin {
 }
 
 impl CompiledPlugin {
-    /// Blocks. It has its standard config.
-    pub fn new(loader: Loader, builtin: &Builtin) -> Result<Self, Refusal> {
-        let files = builtin.files();
-        let spec = loader.spec(&files, loader.config(&files)?)?;
+    /// Blocks. Its mode plays no part in a test.
+    pub fn new(loader: Loader, files: PluginFiles) -> Result<Self, Refusal> {
+        let config = PluginConfig { mode: Mode::Enforce, ..loader.config(&files)? };
+        let spec = loader.spec(&files, config)?;
         let module = loader.compile(&files.paths, &spec.module, &|| false)?;
         Ok(Self { loader, paths: files.paths, spec, module })
     }
@@ -49,7 +52,8 @@ impl CompiledPlugin {
             stale_after: Duration::from_hours(24),
             secret_fields: Default::default(),
             leadership: Default::default(),
-        });
+        })
+        .without_units();
         let mut config = self.spec.config.clone();
         config.settings.extend(settings);
         let described = Described::new(&self.paths, self.module.clone(), self.spec.with_config(config))?;

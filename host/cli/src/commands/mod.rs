@@ -12,6 +12,7 @@ mod login;
 mod manual;
 mod plan;
 mod plugin;
+mod policies;
 mod rbac;
 mod replay;
 mod run;
@@ -58,7 +59,9 @@ enum Command {
     WhoCan(who_can::WhoCan),
     /// Check manifests, or what a cluster holds, against the admission plugins, and list the violations
     Audit(audit::Audit),
-    /// Run gator's suites and plugins' cases
+    /// List the rules of Kyverno's, Gatekeeper's and Kubernetes' policies, and say which of them Reeve runs
+    Policies(policies::Policies),
+    /// Run Kyverno's tests, gator's suites and plugins' cases
     Test(test::Test),
     /// Print the configuration that makes an API server ask Reeve to authorize
     AuthorizationConfig(authorization_config::AuthorizationConfig),
@@ -106,6 +109,7 @@ impl Command {
             Self::CanI(command) => return command.run().await,
             Self::WhoCan(command) => command.run().await?,
             Self::Audit(command) => return command.run().await,
+            Self::Policies(command) => return command.run().await,
             Self::Test(command) => return command.run().await,
             Self::AuthorizationConfig(command) => command.run().await?,
             Self::Rbac(command) => tokio::task::block_in_place(|| command.run())?,

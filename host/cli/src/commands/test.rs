@@ -1,11 +1,19 @@
-use std::{collections::BTreeMap, fmt::Write, path::PathBuf, process::ExitCode, thread};
+use std::{
+    collections::BTreeMap,
+    fmt::Write,
+    iter,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{Mutex, PoisonError, mpsc},
+    thread,
+};
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, stream};
-use reeve_engine::Loader;
+use reeve_engine::{Loader, PluginFiles};
 use reeve_formats::Escaped;
 use reeve_runtime::settings::{Settings, user_cache};
-use reeve_suites::{CompiledPlugin, Filter, Format, Outcome, Status, TestFile, gator};
+use reeve_suites::{CompiledPlugin, Filter, Format, Outcome, Status, TestFile, gator, kyverno};
+use tokio::runtime::Handle;
 
 use super::plugin::cases;
 use crate::{
@@ -24,6 +32,9 @@ pub(crate) struct Test {
     /// Run only the cases whose test or name matches; TEST//CASE gives a pattern for each
     #[arg(long, value_name = "REGEX")]
     run: Option<Filter>,
+    /// Use the gatekeeper and kyverno of this directory, with their settings [default: the built-in ones]
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
@@ -43,16 +54,25 @@ impl Test {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         let found =
             reeve_suites::find(&self.paths).map_err(|error| UsageError(format!("{:#}", anyhow::anyhow!(error))))?;
-        let (mut suites, mut plugins) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut gator_suites, mut kyverno_tests, mut plugins) = (Vec::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for TestFile { path, format } in found {
             match format {
-                Format::Gator => suites.push(path),
+                Format::Gator => gator_suites.push(path),
+                Format::Kyverno => kyverno_tests.push(path),
                 Format::Cases(folder) => plugins.entry(folder).or_default().push(path),
             }
         }
-        let (settings, filter) = (Settings::from_variables()?, self.run.unwrap_or_default());
+        let (settings, filter) = (Settings::from_variables()?, self.run.clone().unwrap_or_default());
         let loader = settings.loader(user_cache())?;
-        let mut outcomes = run_gator(&suites, &loader, &filter).await?;
+        let mut outcomes = Vec::new();
+        if !gator_suites.is_empty() {
+            let plugin = compile(self.plugin(gator::PLUGIN, &settings)?, &loader)?;
+            outcomes.extend(run_each(&gator_suites, async |path| gator::run(path, &plugin, &filter).await));
+        }
+        if !kyverno_tests.is_empty() {
+            let plugin = compile(self.plugin(kyverno::PLUGIN, &settings)?, &loader)?;
+            outcomes.extend(run_each(&kyverno_tests, async |path| kyverno::run(path, &plugin, &filter).await));
+        }
         for (folder, files) in &plugins {
             outcomes.extend(tokio::task::block_in_place(|| cases::run(folder, files, &filter, &settings, &loader)));
         }
@@ -65,17 +85,32 @@ impl Test {
         })?;
         Ok(exit_code(outcomes.iter().all(|outcome| matches!(outcome.status, Status::Pass | Status::Skip))))
     }
+
+    fn plugin(&self, name: &str, settings: &Settings) -> Result<PluginFiles> {
+        let Some(directory) = &self.plugins else {
+            let builtin = bundled::all().find(|builtin| builtin.name == name);
+            return Ok(builtin.with_context(|| format!("{name} is not built in"))?.files());
+        };
+        let missing = || UsageError(format!("there is no plugin {name} in {}", directory.display()));
+        ensure!(directory.is_dir(), missing());
+        let installed = settings.directory(directory).plugins()?;
+        Ok(installed.into_iter().find(|files| files.paths.name == name).ok_or_else(missing)?)
+    }
 }
 
-async fn run_gator(suites: &[PathBuf], loader: &Loader, filter: &Filter) -> Result<Vec<Outcome>> {
-    if suites.is_empty() {
-        return Ok(Vec::new());
-    }
-    let builtin = bundled::all().find(|builtin| builtin.name == gator::PLUGIN).context("gatekeeper is not built in")?;
-    let plugin = tokio::task::block_in_place(|| CompiledPlugin::new(loader.clone(), builtin))?;
-    let at_once = thread::available_parallelism().map_or(1, usize::from);
-    let runs = stream::iter(suites).map(|suite| gator::run(suite, &plugin, filter));
-    Ok(runs.buffered(at_once).concat().await)
+fn compile(files: PluginFiles, loader: &Loader) -> Result<CompiledPlugin> {
+    Ok(tokio::task::block_in_place(|| CompiledPlugin::new(loader.clone(), files))?)
+}
+
+/// On every processor. The outcomes are in the order of the files.
+fn run_each(files: &[PathBuf], run: impl AsyncFn(&Path) -> Vec<Outcome> + Sync) -> Vec<Outcome> {
+    let (runtime, waiting) = (Handle::current(), Mutex::new(files.iter().enumerate()));
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let (finished, outcomes) = mpsc::channel();
+    let work = || iter::from_fn(next).for_each(|(at, file)| drop(finished.send((at, runtime.block_on(run(file))))));
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(files.len());
+    tokio::task::block_in_place(|| thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work)))));
+    BTreeMap::from_iter(outcomes.try_iter()).into_values().flatten().collect()
 }
 
 fn render(outcomes: &[Outcome]) -> Result<String> {

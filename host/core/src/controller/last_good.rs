@@ -12,13 +12,13 @@ const MAX_PROBLEM_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Policies {
-    last_good: BTreeMap<ObjectRef, Object>,
+    pub last_good: BTreeMap<ObjectRef, Object>,
     /// Counts the changes to those.
     revision: u64,
     /// Some were restored, and their objects may have gone since.
     needs_sweeping: bool,
     /// Each policy that has a problem or is not usable.
-    troubled: BTreeMap<Address, PolicyState>,
+    pub troubled: BTreeMap<Address, PolicyState>,
 }
 
 impl Controller {

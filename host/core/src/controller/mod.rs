@@ -12,6 +12,7 @@ mod guard;
 mod guest;
 mod keys;
 mod last_good;
+mod listing;
 mod observe;
 mod plan;
 mod prune;
@@ -47,6 +48,7 @@ pub use self::{
     explain::{Explanation, Relation, Waking},
     guard::{DeletionLimits, Hold},
     guest::Guest,
+    listing::ListedRule,
 };
 use crate::{
     Batch, BatchId, Collection, Effect, Name, Owner, Rights, Step, SyncState, Table,

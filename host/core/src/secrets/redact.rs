@@ -27,11 +27,11 @@ pub(crate) fn mask<'a>(body: &mut Value, paths: impl Iterator<Item = &'a str>) {
 /// The secret values of some objects, as they might appear in a message: a line at a time, as
 /// stored and as decoded. They catch plugins and servers that quote what they were given.
 #[derive(Default)]
-pub(crate) struct RedactionPatterns(Vec<String>);
+pub struct RedactionPatterns(Vec<String>);
 
 impl RedactionPatterns {
     /// Takes the string at each path, or the strings directly below it.
-    pub(crate) fn collect<'a>(&mut self, mut body: Value, paths: impl Iterator<Item = &'a str>) {
+    pub fn collect<'a>(&mut self, mut body: Value, paths: impl Iterator<Item = &'a str>) {
         for path in paths {
             visit(&mut body, path, &mut |field| match field {
                 Value::Object(map) => map.values().for_each(|value| self.add(value)),
@@ -67,7 +67,7 @@ impl RedactionPatterns {
         }
     }
 
-    pub(crate) fn redact(&self, text: &mut String) {
+    pub fn redact(&self, text: &mut String) {
         let mut found: Vec<_> = self.0.iter().filter(|pattern| text.contains(*pattern)).collect();
         // A value that holds another must go first, or the rest of it would stay.
         found.sort_by_key(|pattern| std::cmp::Reverse(pattern.len()));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use reeve_contract::{Admits, KUBERNETES, ObjectRef, Right};
-use reeve_core::{Rule, Snapshot};
+use reeve_core::{Controller, ListedRule, Rule, Snapshot};
 use reeve_sandbox::Hook;
 
 use super::OfflineEngine;
-use crate::{Described, Loaded, Mode, PluginFiles, Refusal};
+use crate::{Described, LoadPhase, Loaded, Mode, PluginFiles, Refusal};
 
 /// The sources that hold a command's files.
 const SOURCES: [&str; 3] = [KUBERNETES, "files", "manifests"];
@@ -87,6 +87,17 @@ impl OfflineEngine {
         }
         admitters.sort_by(|a, b| a.name.cmp(&b.name));
         admitters
+    }
+
+    /// The rules of the policies that each plugin holds, with the plugin's name.
+    pub async fn rules(&self) -> Result<Vec<(&str, ListedRule)>, Refusal> {
+        let mut all = Vec::new();
+        for (name, version) in &self.versions {
+            let crashed = || Refusal::new(LoadPhase::Index, format!("{name}: its thread crashed"));
+            let rules = version.worker.handle().ask(Controller::list_rules).await.ok_or_else(crashed)?;
+            all.extend(rules.into_iter().map(|rule| (name.as_str(), rule)));
+        }
+        Ok(all)
     }
 
     /// What is wrong with each policy object, such as a template that doesn't compile.

@@ -28,13 +28,20 @@ pub struct OfflineEngine {
     builder: Arc<VersionBuilder>,
     /// With their labels.
     versions: Vec<(String, Version)>,
+    runs_units: bool,
 }
 
 impl OfflineEngine {
     pub fn new(environment: Environment) -> Self {
         let builder = environment.into_builder(None, None);
         builder.serving.describing.close();
-        Self { builder, versions: Vec::new() }
+        Self { builder, versions: Vec::new(), runs_units: true }
+    }
+
+    /// For a command that needs neither plans nor what units report.
+    #[must_use]
+    pub fn without_units(self) -> Self {
+        Self { runs_units: false, ..self }
     }
 
     /// Starts the plugins that have this hook. One that would be refused is an error, since it might have
@@ -109,7 +116,9 @@ impl OfflineEngine {
         let paths = loaded.paths.clone();
         let version = self.builder.start(loaded, Mode::Shadow).await?;
         // Its units run, since they are where it reports odd objects, but their writes are not made.
-        version.worker.activator()(Handover::default());
+        if self.runs_units {
+            version.worker.activator()(Handover::default());
+        }
         let mut reports = version.worker.report.clone();
         let ended = reports.wait_for(|report| report.indexed || matches!(report.readiness, Readiness::Unavailable(_)));
         let readiness = ended.await.map_err(|error| paths.refusal(LoadPhase::Index, error))?.readiness.clone();

@@ -11,10 +11,10 @@ use reeve_formats::{FileError, MAX_MANIFEST_BYTES, read_bounded};
 use serde_json::Value;
 
 use super::{
-    review::{ReviewError, kind_of, review_of},
+    review::{ReviewError, review_of},
     suite::Test,
 };
-use crate::plugin::Objects;
+use crate::{manifest::kind_of, plugin::Objects};
 
 const TEMPLATE: Kind = Kind::kubernetes("templates.gatekeeper.sh", "ConstraintTemplate");
 const EXPANSION: Kind = Kind::kubernetes("expansion.gatekeeper.sh", "ExpansionTemplate");

@@ -4,6 +4,8 @@ use reeve_contract::{KUBERNETES, Kind, Review, Subject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::manifest::{kind_of, version_of};
+
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ReviewError {
     #[error("request: {0}")]
@@ -94,17 +96,6 @@ fn of_request(request: Request) -> Result<Review, ReviewError> {
         old_object: text(request.old_object),
         extra: Some(extra.to_string()),
     })
-}
-
-/// In the source `kubernetes`.
-pub(super) fn kind_of(object: &Value) -> Option<Kind> {
-    let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).unwrap_or_default().0;
-    let name = object["kind"].as_str().filter(|name| !name.is_empty())?;
-    Some(Kind { source: KUBERNETES.into(), group: group.to_owned().into(), name: name.to_owned().into() })
-}
-
-fn version_of(object: &Value) -> &str {
-    object["apiVersion"].as_str().and_then(|version| version.rsplit('/').next()).unwrap_or_default()
 }
 
 #[cfg(test)]
