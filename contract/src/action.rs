@@ -47,6 +47,9 @@ pub struct Options {
     pub after: Vec<ActionId>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// A position in [`Work::parents`](crate::Work::parents).
+    #[serde(rename = "orphanWith", skip_serializing_if = "Option::is_none")]
+    pub orphan_with: Option<usize>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -107,6 +110,14 @@ impl Action {
     #[must_use]
     pub fn retain(mut self) -> Self {
         self.options.retain = true;
+        self
+    }
+
+    /// Leaves the object in place if the unit at this position of [`Work::parents`](crate::Work::parents) goes. While
+    /// that unit exists, the object is pruned as usual.
+    #[must_use]
+    pub fn orphan_with(mut self, ancestor: usize) -> Self {
+        self.options.orphan_with = Some(ancestor);
         self
     }
 

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Access, Admits, ObjectRef};
 
+/// The index key under which the host lists what `extend` has asked for and the grant lacks: for each kind, an
+/// [`Access`] with the missing verbs, as JSON.
+pub const UNGRANTED_KEY: &str = "reeve.dev/ungranted";
+
 /// A field of the description that `extend` adds to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

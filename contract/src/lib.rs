@@ -33,7 +33,7 @@ pub use certificate::{
 };
 pub use decision::{KUBERNETES, Question, Review, Ruling, Subject, Verdict};
 pub use description::{Access, Description, Right};
-pub use extension::{Extended, Extension};
+pub use extension::{Extended, Extension, UNGRANTED_KEY};
 pub use handling::{ApplyHook, DeletePolicy, Handling, Stage};
 pub use health::{Assessment, HealthState, Probe, Traits};
 pub use host::{Changes, Child, ChildState, Detail, Filter, Host, Level, Object, ReadError};
@@ -43,7 +43,7 @@ pub use observation::{Entry, Observation, Unit};
 pub use opened::{AUTH_NAME, OPENED};
 pub use order::{Edge, Gate, Member, Orders, Origin, Purpose, Set, Strength};
 pub use packed::{Items, Packed};
-pub use policy::{POLICY_KEY, Policy, PolicyAction, PolicyOutcome, PolicyResult, PolicyState};
+pub use policy::{Creation, POLICY_KEY, Policy, PolicyAction, PolicyOutcome, PolicyResult, PolicyState};
 pub use reference::{Kind, ObjectRef};
 pub use review_extra::{AdmissionPhase, GroupVersionKind, GroupVersionResource, ReviewExtra};
 pub use secret::{Placeholder, SecretRef};

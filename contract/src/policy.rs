@@ -1,10 +1,11 @@
 //! What a plugin that holds many policies says of each one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::is_default;
+use crate::{KUBERNETES, Kind, ObjectRef, is_default};
 
 /// The index key under which `observe` reports a [`PolicyState`], as JSON.
 pub const POLICY_KEY: &str = "reeve.dev/policy";
@@ -38,6 +39,13 @@ impl<'a> Policy<'a> {
 
     pub fn pass(self) -> PolicyResult {
         PolicyResult { policy: self.name.into(), rule: self.rule.into(), ..PolicyResult::default() }
+    }
+
+    /// A pass that has the host create an object in Kubernetes, if the request is allowed.
+    pub fn create(self, target: &ObjectRef, body: Value) -> PolicyResult {
+        let ObjectRef { kind, namespace, name } = target.clone();
+        let create = Some(Creation { kind: kind.qualified(), namespace, name, body }.into());
+        PolicyResult { action: self.on_failure, create, ..self.pass() }
     }
 
     /// The object violates the policy.
@@ -81,7 +89,7 @@ pub struct PolicyResult {
     #[serde(default, skip_serializing_if = "is_default")]
     pub rule: String,
     pub outcome: PolicyOutcome,
-    /// It means nothing for a pass.
+    /// For a pass, it only says what becomes of the request if `create` fails.
     #[serde(default, skip_serializing_if = "is_default")]
     pub action: PolicyAction,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -89,6 +97,9 @@ pub struct PolicyResult {
     /// Goes before the message in a refusal or a warning, in place of the policy's name. Reports leave it out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prefix: String,
+    /// Only for a pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create: Option<Box<Creation>>,
     /// The HTTP status of a refusal, from 400 to 599.
     #[serde(default, skip_serializing_if = "is_default")]
     pub code: Option<u16>,
@@ -124,6 +135,32 @@ impl PolicyResult {
         } else {
             format!("{prefix}{message}")
         }
+    }
+}
+
+/// An object for the host to create before it allows a request. That is how `admit`, on any replica, hands what only
+/// the request shows to `reconcile`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Creation {
+    /// As kubectl spells it.
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+    pub name: String,
+    pub body: Value,
+}
+
+impl Creation {
+    pub fn target(&self) -> ObjectRef {
+        Kind::parse(KUBERNETES, &self.kind).at(&self.namespace, &self.name)
+    }
+}
+
+/// Leaves the body out, since it may hold secrets.
+impl fmt::Debug for Creation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.target())
     }
 }
 

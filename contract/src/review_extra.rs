@@ -41,6 +41,9 @@ pub struct ReviewExtra {
     /// This is the call for the rules that say [`once`](crate::Admits::once).
     #[serde(skip_serializing_if = "is_default")]
     pub once: bool,
+    /// The engine itself makes this create or update, for one of its plugins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own: bool,
     /// The object is already stored, and no request is behind the review.
     #[serde(skip_serializing_if = "is_default")]
     pub audit: bool,

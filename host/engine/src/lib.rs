@@ -28,9 +28,9 @@ mod threads;
 pub use activity::{Activity, Denial, DenialOutcome, DenialQuery, ObjectQuery};
 pub use config::{BUILTIN, ConfigError, Mode, OCI, OnError, PluginConfig};
 pub use decide::{
-    AUDIT_USER, ApiKind, Asked, Authorizers, Decision, Decisions, Delivery, Disagreement, Finding, FindingVerdict,
-    Hypothesis, Judged, JudgedAs, Judgement, MirroredRequest, Mutations, NotReady, Opinion, Overloaded, Phase,
-    PolicyChain, Strength, Tenant, VerdictAndReason, VerdictKind, WebhookGroup, WebhookRules, apply_patch,
+    AUDIT_USER, ApiKind, Asked, Authorizers, Creations, Decision, Decisions, Delivery, Disagreement, Finding,
+    FindingVerdict, Hypothesis, Judged, JudgedAs, Judgement, MirroredRequest, Mutations, NotReady, Opinion, Overloaded,
+    Phase, PolicyChain, Strength, Tenant, VerdictAndReason, VerdictKind, WebhookGroup, WebhookRules, apply_patch,
 };
 pub use environment::{Environment, StartError};
 pub use exemptions::Exemptions;

@@ -93,6 +93,7 @@ impl Webhooks {
         if settings.manages_webhooks() {
             let registration = Registration {
                 cluster: cluster
+                    .clone()
                     .ok_or(SettingsError::Combination("--manage-webhooks needs a cluster; give --kubeconfig"))?,
                 installation: settings.installation().to_owned(),
                 exempt_namespaces: exempt_namespaces(settings, &address),
@@ -112,7 +113,8 @@ impl Webhooks {
         let server = Server { tls: Some(tls), timeout: settings.request_timeout(), requests };
         let ownership_key = Kind::SECRET.at(settings.key_namespace(), ownership_key_name(settings.installation()));
         let serves_plugin_objects = settings.serves_plugin_objects();
-        let options = Options { server, callers, has_peers, ownership_key, serves_plugin_objects, replica_leases };
+        let options =
+            Options { server, callers, has_peers, ownership_key, serves_plugin_objects, replica_leases, cluster };
         reeve_webhooks::start(listener, engine.clone(), log, options)?;
         Ok(tasks)
     }

@@ -50,6 +50,8 @@ pub(crate) fn policy_result(json: &str) -> Result<PolicyResult, CallError> {
     let longest_word = words.map(String::len).max().unwrap_or_default();
     let fault = if result.code.is_some_and(|code| !(400..=599).contains(&code)) {
         "`code` is from 400 to 599".to_owned()
+    } else if result.create.is_some() && result.outcome != reeve_contract::PolicyOutcome::Pass {
+        "`create` goes only with a pass".to_owned()
     } else if longest_word > MAX_NAME_BYTES {
         format!("`reason`, `severity`, `category` and an annotation's key have at most {MAX_NAME_BYTES} bytes")
     } else if result.audit_annotations.len() > MAX_ANNOTATIONS {

@@ -31,10 +31,10 @@ pub use files::Files;
 pub use follow::ObjectEvent;
 pub use key_store::KeyStore;
 pub use kubernetes::{
-    ApplyOptions, CredentialsError, DEFAULT_KEY_NAMESPACE, Exec, ExecEvent, ExecInput, ExecOutput, Identity,
-    InvalidProxy, KubeconfigError, Kubernetes, KubernetesConfig, KubernetesLease, KubernetesStore, LabelQuery,
-    LiveObject, Pod, PodError, ResourceType, Resources, Scan, TokenHolder, Unparsed, fold_string_data, own_kinds,
-    ownership_key_name,
+    ApplyOptions, CredentialsError, DEFAULT_KEY_NAMESPACE, Exec, ExecEvent, ExecInput, ExecOutput, FIELD_MANAGER,
+    Identity, InvalidProxy, KubeconfigError, Kubernetes, KubernetesConfig, KubernetesLease, KubernetesStore,
+    LabelQuery, LiveObject, Pod, PodError, ResourceType, Resources, Scan, TokenHolder, Unparsed, fold_string_data,
+    own_kinds, ownership_key_name,
 };
 pub use lease::{Holder, Lease};
 pub use secrets::{Secrets, write_filled};

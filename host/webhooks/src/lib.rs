@@ -7,6 +7,7 @@ mod error_reply;
 mod exempt;
 mod memory;
 pub mod network;
+mod own_writes;
 mod path;
 pub mod registration;
 mod replica_leases;
@@ -29,7 +30,7 @@ use axum::{
 use parking_lot::Mutex;
 use reeve_contract::ObjectRef;
 use reeve_decision_log::{DecisionLog, LoggedRequest};
-use reeve_engine::{Decision, Delivery, Engine, VerdictKind};
+use reeve_engine::{Decision, Delivery, Engine, Phase, VerdictKind};
 use reeve_http::{Connection, Requests, Server, bearer_token};
 use tracing::warn;
 
@@ -38,6 +39,7 @@ use self::{
     callers::Check,
     error_reply::ErrorReply,
     memory::Memory,
+    own_writes::OwnWrites,
     path::PathEnd,
     review::{AccessReview, AdmissionReview, Endpoint, Review},
 };
@@ -56,6 +58,8 @@ pub struct Options {
     /// No plugin may then refuse the discovery that kubectl needs to write a `Plugin` object.
     pub serves_plugin_objects: bool,
     pub replica_leases: Option<ReplicaLeases>,
+    /// The one that the plugins write to.
+    pub cluster: Option<Arc<reeve_sources::Kubernetes>>,
 }
 
 struct Webhooks {
@@ -69,6 +73,7 @@ struct Webhooks {
     ownership_key: ObjectRef,
     serves_plugin_objects: bool,
     replica_leases: Option<ReplicaLeases>,
+    own_writes: OwnWrites,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -78,7 +83,7 @@ pub fn start(
     listener: std::net::TcpListener,
     engine: Arc<Engine>,
     log: Arc<DecisionLog>,
-    Options { server, callers, has_peers, ownership_key, serves_plugin_objects, replica_leases }: Options,
+    Options { server, callers, has_peers, ownership_key, serves_plugin_objects, replica_leases, cluster }: Options,
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("webhooks").enable_all().build()?;
     let hooks = Arc::new(Webhooks {
@@ -86,6 +91,7 @@ pub fn start(
         timeout: server.timeout,
         requests: server.requests.clone(),
         last_warning: Mutex::default(),
+        own_writes: OwnWrites::new(cluster),
         engine,
         log,
         callers,
@@ -117,7 +123,10 @@ impl Webhooks {
         let (head, body) = request.into_parts();
         let (hook, delivery) = self.route(&head).await?;
         self.engine.note_a_review();
-        let received = self.memory.receive(hook, body).await?;
+        let mut received = self.memory.receive(hook, body).await?;
+        if let Review::Admission(_, admission) = &mut received.review {
+            self.own_writes.mark(admission).await;
+        }
         let (review, deadline) = (&received.review, Instant::now() + self.timeout);
         if let Review::Admission(_, admission) = review {
             self.engine.decisions().exemptions().catch_up(&admission.review).await;
@@ -126,7 +135,15 @@ impl Webhooks {
         let tenant = if only_warns { review.tenant().advisory() } else { review.tenant() };
         let decided =
             self.engine.decisions().in_turn(tenant, received.bytes, deadline, || self.decide(review, delivery));
-        let decision = decided.await.map_err(ErrorReply::busy)??;
+        let mut decision = decided.await.map_err(ErrorReply::busy)??;
+        // After the tenant's turn has ended, since these writes may come to the webhooks themselves.
+        if let Review::Admission(phase, admission) = review
+            && !decision.creations.is_empty()
+        {
+            let started = Instant::now();
+            decision.create().await;
+            self.record(*phase, admission, &decision, started);
+        }
         if decision.verdict() == VerdictKind::Failed && self.has_peers && self.engine.is_stale() {
             self.requests.set_stale(true);
             tokio::time::sleep(PAUSE_WHEN_STALE).await;
@@ -168,6 +185,12 @@ impl Webhooks {
         }
     }
 
+    fn record(&self, phase: Phase, admission: &AdmissionReview, decision: &Decision, started: Instant) {
+        let AdmissionReview { review, resource, .. } = admission;
+        self.engine.activity().admitted(phase, review, decision);
+        self.log.record(|| LoggedRequest::review(phase, review, resource), decision, started.elapsed());
+    }
+
     fn decide(&self, review: &Review, delivery: Delivery) -> Result<Decision, ErrorReply> {
         let (decisions, started) = (self.engine.decisions(), Instant::now());
         match review {
@@ -186,11 +209,12 @@ impl Webhooks {
             {
                 Ok(Decision::default())
             }
-            Review::Admission(phase, AdmissionReview { review, resource, .. }) => {
+            Review::Admission(phase, admission @ AdmissionReview { review, resource, .. }) => {
                 let admitted = decisions.chain().admit(*phase, review, resource, delivery);
                 let decision = admitted.map_err(ErrorReply::unavailable)?;
-                self.engine.activity().admitted(*phase, review, &decision);
-                self.log.record(|| LoggedRequest::review(*phase, review, resource), &decision, started.elapsed());
+                if decision.creations.is_empty() {
+                    self.record(*phase, admission, &decision, started);
+                }
                 Ok(decision)
             }
             Review::Shadow(AdmissionReview { review, resource, .. }) => {

@@ -126,6 +126,7 @@ import { isMap } from "./json.js";
  * @typedef {object} Options
  * @property {number[]} [after] The positions of earlier actions that must succeed first.
  * @property {boolean} [retain]
+ * @property {number} [orphanWith] The position in `parents` of a unit whose going leaves the object in place.
  * @property {boolean} [adopt]
  * @property {string[]} [supersede]
  * @property {string[]} [exact]
@@ -189,6 +190,7 @@ import { isMap } from "./json.js";
  * @property {string} [requestSubResource]
  * @property {Phase} [phase]
  * @property {boolean} [audit] No request is behind it.
+ * @property {boolean} [own] The engine itself makes this create or update.
  * @property {boolean} [offline]
  * @property {boolean} [podTemplate] The pod was made from a workload's template.
  * @property {boolean} [once] This is the call for the rules that say `once`.
@@ -206,6 +208,8 @@ import { isMap } from "./json.js";
  * @property {string} [rule]
  * @property {PolicyAction} [action] What it means for the write, unless it is a pass. `deny` unless named.
  * @property {string} [prefix] It goes before the message in a refusal or a warning, but not in a report.
+ * @property {{kind: string, namespace?: string, name: string, body: Json}} [create] With a pass, an object for Reeve to
+ * create before it allows the request.
  * @property {number} [code] The refusal's HTTP status, from 400 to 599.
  * @property {string} [reason] The refusal's reason, in one word such as `Invalid`.
  * @property {Record<string, string>} [auditAnnotations]

@@ -87,8 +87,8 @@ pub use reeve_contract::{
     Verb, Verdict, Work, names,
 };
 pub use reeve_contract::{
-    AdmissionPhase, Changes, Extension, GroupVersionKind, GroupVersionResource, Metric, Policy, PolicyAction,
-    PolicyOutcome, PolicyResult, ReviewExtra, Sample,
+    AdmissionPhase, Changes, Creation, Extension, GroupVersionKind, GroupVersionResource, Metric, OWNER_ANNOTATION,
+    PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra, Sample, UNGRANTED_KEY,
 };
 pub use value::ValueExt;
 #[cfg(target_arch = "wasm32")]

@@ -31,6 +31,8 @@ pub(super) struct Base {
 pub(crate) struct ExtendedRights {
     pub rights: Rights,
     pub problems: Vec<String>,
+    /// What would have to be added to the grant, with each rule once.
+    pub ungranted: Vec<Rule>,
     /// A kind that it wanted observed is left out, so the index lacks what its objects imply.
     pub lacks_a_watch: bool,
 }
@@ -73,7 +75,12 @@ impl Base {
     }
 
     /// The part of an added entry that can be had, if there is one.
-    fn granted_part(&self, access: &Access, problems: &mut BTreeSet<String>) -> Option<Access> {
+    fn granted_part(
+        &self,
+        access: &Access,
+        problems: &mut BTreeSet<String>,
+        ungranted: &mut Vec<Rule>,
+    ) -> Option<Access> {
         let kind = access.kind();
         let is_only_described = !access.secret_fields.is_empty() || kind.parent().is_some();
         let only_described = "secret fields, and objects inside another object, belong in the description";
@@ -88,6 +95,9 @@ impl Base {
         if let Some(missing) = KindRights::new(&access, without_crds.as_ref().unwrap_or(&self.grant)).missing() {
             problems.insert(format!("its policies need a grant to {missing}"));
             access.verbs.retain(|verb| !missing.verbs.contains(verb));
+            if !ungranted.contains(&missing) {
+                ungranted.push(missing);
+            }
         }
         access.watch &= access.verbs.contains(&Right::Read);
         access.optional = true;
@@ -144,8 +154,9 @@ impl Rights {
         }
         let (mut problems, mut lacks_a_watch, mut objects) = (BTreeSet::new(), false, base.objects.clone());
         let decisions = base.admits(&extension.admits, &mut problems)?;
+        let mut ungranted = Vec::new();
         for asked in &extension.objects {
-            let granted = base.granted_part(asked, &mut problems);
+            let granted = base.granted_part(asked, &mut problems, &mut ungranted);
             lacks_a_watch |= asked.watch && granted.as_ref().is_none_or(|granted| !granted.watch);
             let Some(access) = granted else { continue };
             match objects.iter_mut().find(|known| known.kind() == access.kind()) {
@@ -176,7 +187,7 @@ impl Rights {
         }
         tables.append(&mut wanted);
         let rights = Self { kinds, tables, decisions, metrics: self.metrics.clone(), base: self.base.clone() };
-        Ok(ExtendedRights { rights, problems: problems.into_iter().collect(), lacks_a_watch })
+        Ok(ExtendedRights { rights, problems: problems.into_iter().collect(), ungranted, lacks_a_watch })
     }
 }
 

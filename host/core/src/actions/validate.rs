@@ -3,10 +3,10 @@
 
 use std::collections::HashSet;
 
-use reeve_contract::{Action, OWNER_ANNOTATION, Options, PLUGIN_LABEL, Right, Verb};
+use reeve_contract::{Action, Creation, OWNER_ANNOTATION, Options, PLUGIN_LABEL, Right, Verb};
 use serde_json::{Map, Value};
 
-use crate::{InvalidAnswer, Rights, secrets::placeholders};
+use crate::{Guard, InvalidAnswer, Operation, Rights, Write, secrets::placeholders};
 
 /// Fields of `metadata` that say which object is meant, or that only the source may write.
 const RESERVED_FIELDS: [&str; 6] = ["name", "namespace", "uid", "resourceVersion", "managedFields", "generateName"];
@@ -21,6 +21,14 @@ impl Rights {
     /// Why the engine would drop an answer with these actions, if it would.
     pub fn check_actions(&self, actions: &[Action]) -> Result<(), InvalidAnswer> {
         validate(actions.to_vec(), self).map(drop)
+    }
+
+    /// The write that a result of `admit` asks for.
+    pub fn creation(&self, creation: &Creation) -> Result<Write, InvalidAnswer> {
+        let mut action = Action::create(creation.target(), creation.body.clone());
+        let version = check(&mut action, 0, self)?;
+        let operation = Operation::Create { body: action.body };
+        Ok(Write { target: action.target, version, guard: Guard::Absent, operation })
     }
 }
 

@@ -89,6 +89,9 @@ impl Controller {
             () if is_deleting => "it is being deleted",
             () if self.is_held(address) => "the deletion guard holds its deletion",
             () if mark.retain => "it was applied with `retain`",
+            () if self.orphans.get(address).is_some_and(|orphan| self.is_left_behind(orphan)) => {
+                "it was applied with `orphanWith`, and that unit has gone"
+            }
             () if proof == Proof::OtherObject => "its mark was signed for an earlier object of its name",
             () if proof == Proof::PredatesKey => "its mark was never signed",
             () if self.is_unwanted(address) => "it is due to be pruned",
@@ -153,6 +156,7 @@ impl Controller {
         match cause {
             Cause::Named => "it was first named, or this version started".into(),
             Cause::Payload => "its payload changed".into(),
+            Cause::PolicyEdited => "its policy was edited".into(),
             Cause::Changed(address) | Cause::Read(Read::Object(address) | Read::Body(address)) => {
                 format!("{} changed", self.view.reference(address))
             }

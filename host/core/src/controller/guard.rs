@@ -1,8 +1,11 @@
 //! The deletion guard. When a new version takes over, each object that the plugin owns is a pending deletion, until
 //! that version applies it. None is deleted until so few are pending that all could go within the limits. So the order
-//! and pace of the deletions don't matter.
+//! and pace of the deletions don't matter. `edits` does the same for a new version of a stored policy.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reeve_contract::Right;
 use serde::{Deserialize, Serialize};
@@ -37,7 +40,7 @@ impl DeletionLimits {
         *self == Self::default()
     }
 
-    fn are_passed_by(&self, deletions: usize, owned: usize) -> bool {
+    pub(super) fn are_passed_by(&self, deletions: usize, owned: usize) -> bool {
         let is_large_share = deletions > TOO_FEW_FOR_A_SHARE && deletions * 100 > owned.saturating_mul(self.percent);
         self.enabled && (deletions > self.count || is_large_share)
     }
@@ -64,7 +67,6 @@ pub(super) struct PendingDeletions {
     released: usize,
     /// The deletions alone have passed the limits. They stay held, even if some of them become moot.
     tripped: bool,
-    hold: Option<Hold>,
 }
 
 struct PendingDeletion {
@@ -90,8 +92,10 @@ impl Controller {
     /// may have changed.
     pub fn guard(&mut self, plugin_revision: &str, accepted: Option<&str>, limits: DeletionLimits) {
         self.plugin_revision = Some(plugin_revision.to_owned());
+        self.edits.limits = Some(limits);
         if accepted == Some(plugin_revision) {
             let pending = self.pending_deletions.take();
+            self.update_hold();
             let held = pending.iter().flat_map(PendingDeletions::unwanted);
             return held.for_each(|address| self.wake_readers(Read::Held(address.clone())));
         }
@@ -107,7 +111,6 @@ impl Controller {
             owned: 0,
             released: 0,
             tripped: false,
-            hold: None,
         });
         let view = self.view.clone();
         for (table, objects) in view.tables.iter().enumerate() {
@@ -123,25 +126,35 @@ impl Controller {
     }
 
     pub fn hold(&self) -> Option<&Hold> {
-        self.pending_deletions.as_ref()?.hold.as_ref()
+        self.hold.as_ref()
     }
 
     /// The hold as it is now, and the objects that it spares.
     pub fn held(&mut self) -> Option<(Hold, Vec<Reference>)> {
         self.hold()?;
         self.update_hold();
-        let objects = self.pending_deletions.as_ref()?.unwanted().map(|address| (&self.view.reference(address)).into());
+        let objects = self.held_objects().into_iter().map(|address| (&self.view.reference(address)).into());
         Some((self.hold()?.clone(), objects.collect()))
     }
 
     /// Lets the held deletions go, and no others. Returns false if they are not those of this [`Hold::id`].
     pub fn release(&mut self, id: &str) -> bool {
-        let is_as_shown = self.held().is_some_and(|(hold, _)| hold.id == id);
-        let Some(pending) = self.pending_deletions.as_mut().filter(|_| is_as_shown) else { return false };
-        let freed: Vec<_> = pending.unwanted().cloned().collect();
-        (pending.released, pending.hold) = (pending.released + freed.len(), None);
+        if self.held().is_none_or(|(hold, _)| hold.id != id) {
+            return false;
+        }
+        let freed: Vec<_> = self.held_objects().into_iter().cloned().collect();
+        if let Some(pending) = &mut self.pending_deletions {
+            pending.released += pending.unwanted().count();
+        }
+        self.hold = None;
+        self.release_from_edits(&freed);
         self.cancel_pending_deletions(freed);
         true
+    }
+
+    fn held_objects(&self) -> BTreeSet<&Address> {
+        let of_version = self.pending_deletions.iter().flat_map(PendingDeletions::unwanted);
+        of_version.chain(self.edits.held().flat_map(|edit| &edit.unwanted)).collect()
     }
 
     pub(super) fn is_pending_deletion(&self, address: &Address) -> bool {
@@ -149,7 +162,8 @@ impl Controller {
     }
 
     pub(super) fn is_held(&self, address: &Address) -> bool {
-        self.pending_deletions.as_ref().and_then(|pending| pending.objects.get(address)).is_some_and(|it| it.unwanted)
+        let pending = self.pending_deletions.as_ref().and_then(|pending| pending.objects.get(address));
+        pending.is_some_and(|it| it.unwanted) || self.edits.spares(address)
     }
 
     /// Looks at an object that has changed, or with `is_new`, that has just come into view.
@@ -206,10 +220,12 @@ impl Controller {
         pending.tripped = unwanted > 0 && (pending.tripped || pending.is_too_many(unwanted));
         let has_seen_all = !pending.tripped && self.sees_all_it_owns();
         if has_seen_all && unwanted == 0 && self.is_drained() {
-            pending.objects.retain(|_, deletion| !deletion.retained);
+            let is_left_behind = |address: &_| self.orphans.get(address).is_some_and(|it| self.is_left_behind(it));
+            pending.objects.retain(|address, deletion| !deletion.retained && !is_left_behind(address));
         }
         if has_seen_all && !pending.is_too_many(pending.objects.len()) {
             pending.unwanted().for_each(|address| self.wake_readers(Read::Held(address.clone())));
+            self.update_hold();
             return true;
         }
         self.pending_deletions = Some(pending);
@@ -227,23 +243,27 @@ impl Controller {
             && !self.units.any_is_suspended()
     }
 
-    fn update_hold(&mut self) {
-        let Some(pending) = &mut self.pending_deletions else { return };
-        let unwanted = pending.unwanted().map(|address| (address.table, address.name.namespace(), address.name.name()));
-        let unwanted: Vec<_> = unwanted.collect();
-        let hold = (!unwanted.is_empty()).then(|| Hold {
-            id: hex::encode(&compare::digest(&(&self.plugin_revision, &unwanted))[..6]),
-            deletions: unwanted.len(),
-            undecided: pending.objects.len() - unwanted.len(),
-            owned: pending.owned,
+    pub(super) fn update_hold(&mut self) {
+        let held = self.held_objects().into_iter();
+        let held: Vec<_> = held.map(|address| (address.table, address.name.namespace(), address.name.name())).collect();
+        // A new version's count takes in the objects of every policy.
+        let (undecided, owned) = match self.pending_deletions.as_ref().filter(|it| it.unwanted().next().is_some()) {
+            Some(pending) => (pending.objects.len() - pending.unwanted().count(), pending.owned),
+            None => self.edits.held().fold((0, 0), |sum, edit| (sum.0 + edit.undecided, sum.1 + edit.owned)),
+        };
+        let hold = (!held.is_empty()).then(|| Hold {
+            id: hex::encode(&compare::digest(&(&self.plugin_revision, &held))[..6]),
+            deletions: held.len(),
+            undecided,
+            owned,
         });
-        if let Some(Hold { deletions, owned, .. }) = hold.as_ref().filter(|_| pending.hold.is_none()) {
+        if let Some(Hold { deletions, owned, .. }) = hold.as_ref().filter(|_| self.hold.is_none()) {
             let plugin = &self.owner.plugin;
             self.effects.push(Effect::Warn(format!(
                 "the deletion guard holds {deletions} deletions, of {owned} objects that it owns; \
                  see them with `reeve plugin release {plugin} --dry-run`"
             )));
         }
-        pending.hold = hold;
+        self.hold = hold;
     }
 }

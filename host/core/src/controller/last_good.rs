@@ -89,12 +89,14 @@ impl Controller {
     ) -> Result<(), HookError> {
         let Some((object, mut state)) = object.zip(take_state(&mut observation.entries)?) else {
             self.policies.troubled.remove(address);
+            self.edits.forget(address);
             if !self.policies.last_good.is_empty() {
                 self.set_last_good(self.view.reference(address), None);
             }
             return Ok(());
         };
         let target = self.view.reference(address);
+        self.edits.note(address, object);
         let mut is_held = false;
         if state.usable {
             self.set_last_good(target.clone(), lasting_part(object));

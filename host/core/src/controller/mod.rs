@@ -7,6 +7,7 @@ mod bodies;
 mod conclude;
 mod dry_run;
 mod due;
+mod edits;
 mod explain;
 mod guard;
 mod guest;
@@ -35,6 +36,7 @@ use reeve_contract::Right;
 use self::{
     conclude::{Fenced, UnitRun},
     dry_run::DryRun,
+    edits::Edits,
     guard::PendingDeletions,
     keys::KeyState,
     last_good::Policies,
@@ -143,6 +145,8 @@ pub struct Controller {
     /// Goes into the marks that it writes.
     plugin_revision: Option<String>,
     pending_deletions: Option<PendingDeletions>,
+    edits: Edits,
+    hold: Option<Hold>,
     dry_run: Option<DryRun>,
 }
 
@@ -174,6 +178,8 @@ impl Controller {
             active: false,
             plugin_revision: None,
             pending_deletions: None,
+            edits: Edits::default(),
+            hold: None,
             dry_run: None,
         }
     }

@@ -81,6 +81,7 @@ impl Controller {
                     self.view_mut().unobserved.remove(&address);
                 }
                 self.file(&address, observation);
+                self.follow_edit(&address);
                 if !self.rights().metrics.is_empty() {
                     self.observations.samples.set(self.view.reference(&address), samples);
                 }

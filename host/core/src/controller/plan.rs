@@ -15,7 +15,7 @@ use crate::{
     access::REVIEW,
     actions::{planned::Draft, validate::ValidAction},
     controller::units::Unit,
-    ownership::{Ownership, Proof, Signing, Subject, complete_mark, strip_mark},
+    ownership::{Ownership, Proof, Revisions, Signing, Subject, complete_mark, strip_mark},
     secrets::redact::RedactionPatterns,
     store::compare::{self, Digest},
     view::{Address, Unready, children::UnitId, reader::CallReads, reads::Read},
@@ -264,7 +264,7 @@ impl<'a> Planner<'a> {
                 if self.record.failed_read.is_some() {
                     action.options.exact.clear();
                 }
-                self.controller.owner.stamp(&mut action.body, &action.target, &self.unit.path, action.options.retain);
+                self.controller.owner.stamp(&mut action.body, &action.target, &self.unit.path, &action.options);
                 let fixed: Vec<_> =
                     action.options.recreate.iter().map(|path| (path, action.body.pointer(path))).collect();
                 let body = compare::digest(&(&action.body, &action.options.exact));
@@ -357,7 +357,8 @@ impl<'a> Planner<'a> {
             let subject = live.map_or(Subject::CreatedAt(self.now_ms / 1000), |live| Subject::Uid(live.meta().uid));
             Signing { key, subject }
         });
-        complete_mark(&mut body, self.controller.plugin_revision.as_deref(), signing);
+        let (plugin, policy) = (self.controller.plugin_revision.as_deref(), self.unit.policy_revision.as_deref());
+        complete_mark(&mut body, Revisions { plugin, policy }, signing);
         Ok(body)
     }
 

@@ -1,7 +1,7 @@
 //! Deletes what the plugin applied and no longer wants. The marks on the objects are the only
 //! record, so the same code finishes the job after a crash.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use reeve_contract::{Code, OWNER_ANNOTATION, Right};
 
@@ -15,7 +15,10 @@ use crate::{
 
 /// One version of an object that bears our mark and that no unit claims.
 pub(super) struct Orphan {
-    unit: UnitPath,
+    pub unit: UnitPath,
+    /// The version of a stored policy that last wanted it, as far as this process or else its mark knows.
+    pub wanted_for: Option<Arc<str>>,
+    orphan_with: Option<usize>,
     /// It was applied with `retain`, is already being deleted, or can't be proved to be ours.
     pub kept: bool,
     /// What to tell the operator, if only they can say whether it should go.
@@ -52,7 +55,27 @@ impl Controller {
             format!("pruning {object}: its ownership mark was never signed, so check it and delete it yourself")
         });
         let kept = !is_prunable || !proof.allows_pruning();
-        Some(Orphan { unit: mark.unit, kept, failed_read, sent: false, backoff: Backoff::default(), problem: None })
+        let known = self.orphans.get(address).filter(|known| self.active && known.unit == mark.unit);
+        Some(Orphan {
+            wanted_for: known.map_or(mark.policy_revision, |known| known.wanted_for.clone()),
+            orphan_with: mark.orphan_with.map(usize::from),
+            unit: mark.unit,
+            kept,
+            failed_read,
+            sent: false,
+            backoff: Backoff::default(),
+            problem: None,
+        })
+    }
+
+    /// Whether it stays, even once its unit has let go of it.
+    pub(super) fn is_kept(&self, orphan: &Orphan) -> bool {
+        orphan.kept || self.is_left_behind(orphan)
+    }
+
+    /// Whether the unit that its `orphanWith` names is known to have gone.
+    pub(super) fn is_left_behind(&self, orphan: &Orphan) -> bool {
+        orphan.orphan_with.is_some_and(|at| !self.units.reaches(&orphan.unit, at) && self.has_let_go(&orphan.unit))
     }
 
     pub(super) fn own_mark(&self, address: &Address) -> Option<OwnMark> {
@@ -77,7 +100,7 @@ impl Controller {
 
     /// Whether the object would be pruned, but for the deletion guard.
     pub(super) fn is_unwanted(&self, address: &Address) -> bool {
-        self.orphans.get(address).is_some_and(|orphan| !orphan.kept && self.has_let_go(&orphan.unit))
+        self.orphans.get(address).is_some_and(|orphan| !self.is_kept(orphan) && self.has_let_go(&orphan.unit))
     }
 
     fn is_contested(&self, address: &Address) -> bool {
@@ -86,8 +109,9 @@ impl Controller {
 
     pub(super) fn due_prunes(&self) -> impl Iterator<Item = &Address> {
         let due = self.orphans.iter().filter(|(address, orphan)| {
+            let stays = self.is_kept(orphan) || self.is_pending_deletion(address) || self.edits.spares(address);
             !orphan.sent
-                && (!(orphan.kept || self.is_pending_deletion(address)) || self.is_contested(address))
+                && (!stays || self.is_contested(address))
                 && orphan.backoff.until <= self.queue.now()
                 && self.view.table_at(address.table, address.name.namespace()).is_ok()
                 && self.has_let_go(&orphan.unit)
@@ -103,6 +127,7 @@ impl Controller {
 
     /// Returns whether it did anything.
     pub(super) fn prune(&mut self) -> bool {
+        self.review_edits();
         let room = MAX_IN_FLIGHT - self.in_flight.len();
         let (contested, unwanted): (Vec<_>, Vec<_>) =
             self.due_prunes().take(room).cloned().partition(|address| self.is_contested(address));

@@ -15,6 +15,7 @@ use crate::{
 pub(crate) enum Cause {
     Named,
     Payload,
+    PolicyEdited,
     Changed(Address),
     /// Something other than an object changed.
     Read(Read),

@@ -70,6 +70,9 @@ impl Controller {
             return Err(InvalidAnswer(format!("units may nest {MAX_DEPTH} deep at most")));
         }
         check_named(&mut answer.children)?;
+        if answer.actions.iter().any(|action| action.options.orphan_with.is_some_and(|at| at >= depth - 1)) {
+            return Err("`orphanWith` must be a position among the unit's parents".into());
+        }
         let actions = validate(std::mem::take(&mut answer.actions), self.rights())?;
         Ok((answer, actions))
     }

@@ -12,14 +12,14 @@ use std::{
     time::Duration,
 };
 
-use reeve_contract::{Access, Extension, ObjectRef, Right};
+use reeve_contract::{Access, Extension, ObjectRef, Right, UNGRANTED_KEY};
 
 use super::{
     Controller, Readiness,
     queue::{Backoff, Cause},
 };
 use crate::{
-    CallError, Effect, Event, Guest, HookError, Input, InvalidAnswer, Reads, ReplayInput, Rights, SharedHost,
+    CallError, Effect, Event, Guest, HookError, Input, InvalidAnswer, Reads, ReplayInput, Rights, Rule, SharedHost,
     SyncState, Table,
     access::TableId,
     view::{
@@ -315,6 +315,7 @@ impl Controller {
         self.setup.policy_problems = problems.collect();
 
         self.view_mut().lacks_a_watch = extended.lacks_a_watch;
+        self.set_ungranted(&extended.ungranted);
         if extended.rights != *self.rights() {
             self.view_mut().prepared.generation = PREPARATIONS.fetch_add(1, Relaxed);
             let old = std::mem::replace(&mut self.view_mut().rights, extended.rights.into());
@@ -323,6 +324,24 @@ impl Controller {
             }
         }
         Ok(())
+    }
+
+    /// All the kinds that `extend` has last asked for, whether they are granted or not.
+    pub fn extension(&self) -> &Extension {
+        &self.setup.extension
+    }
+
+    fn set_ungranted(&mut self, missing: &[Rule]) {
+        let as_entry = |rule: &Rule| {
+            let mut access = Access::to(&rule.kinds().next()?, rule.verbs.iter().copied());
+            (access.namespaces, access.prefixes) = (rule.namespaces.clone(), rule.prefixes.clone());
+            serde_json::to_vec(&access).ok()
+        };
+        let entries: Arc<[_]> = missing.iter().filter_map(as_entry).collect();
+        if entries != self.view.ungranted {
+            self.view_mut().ungranted = entries;
+            self.wake_readers(Read::Index(UNGRANTED_KEY.into()));
+        }
     }
 
     /// A kind stays for as long as it holds objects of ours, or they could never be pruned.

@@ -45,7 +45,7 @@ impl Controller {
         if named.is_empty() && unit.children.is_empty() {
             return;
         }
-        let depth = unit.path.0.len();
+        let (depth, policy_revision) = (unit.path.0.len(), unit.policy_revision.clone());
         let mut children = Arc::unwrap_or_clone(std::mem::take(&mut unit.children));
         let before = children.len();
         if complete {
@@ -56,19 +56,22 @@ impl Controller {
         }
         let lost_some = children.len() < before;
         for reeve_contract::Unit { key, payload } in named {
-            match children.get_mut(&*key) {
-                Some(child) if *child.payload == *payload => {}
+            let child = match children.get_mut(&*key) {
+                Some(child) if *child.payload == *payload => child.id,
                 Some(child) => {
                     (child.payload, child.report) = (payload.into(), UnitResult::default());
                     self.set_payload(child.id, child.payload.clone());
+                    child.id
                 }
                 None => {
                     let (key, payload) = (Arc::<str>::from(key), Arc::<[u8]>::from(payload));
                     let child = self.units.insert(Some(id), key.clone(), payload.clone());
                     self.queue.add(child, depth);
                     children.insert(key, ChildEntry { id: child, payload, report: UnitResult::default() });
+                    child
                 }
-            }
+            };
+            self.set_policy_revision(child, policy_revision.as_ref());
         }
         let Some(unit) = self.units.get_mut(id) else { return };
         unit.pending_children = children.values().filter(|child| child.report.state == ChildState::Pending).count();
@@ -91,7 +94,7 @@ impl Controller {
             self.failing.remove(&id);
             self.set_planned(id, Vec::new());
             self.swap_reads(id, &unit.reads, &[]);
-            unit.claims.iter().for_each(|address| self.drop_claim(address));
+            unit.claims.iter().for_each(|address| self.drop_claim(address, unit.claimed_for.as_ref()));
         }
     }
 
@@ -111,10 +114,14 @@ impl Controller {
     /// Takes the objects that an answer applied, none of which another unit claims.
     pub(super) fn set_claims(&mut self, id: UnitId, mut claims: Vec<Address>) {
         claims.sort();
-        let Some(unit) = self.units.get_mut(id).filter(|unit| unit.claims != claims) else { return };
+        let Some(unit) = self.units.get_mut(id) else { return };
+        let claimed_for = std::mem::replace(&mut unit.claimed_for, unit.policy_revision.clone());
+        if unit.claims == claims {
+            return;
+        }
         let old = std::mem::replace(&mut unit.claims, claims.clone());
         for address in old.iter().filter(|address| claims.binary_search(address).is_err()) {
-            self.drop_claim(address);
+            self.drop_claim(address, claimed_for.as_ref());
         }
         for address in claims {
             self.orphans.remove(&address);
@@ -123,9 +130,12 @@ impl Controller {
         }
     }
 
-    fn drop_claim(&mut self, address: &Address) {
+    fn drop_claim(&mut self, address: &Address, claimed_for: Option<&Arc<str>>) {
         self.claims.remove(address);
         self.review_orphan(address);
+        if let Some((orphan, revision)) = self.orphans.get_mut(address).zip(claimed_for) {
+            orphan.wanted_for = Some(revision.clone());
+        }
         self.wake_readers(Read::Contested(address.clone()));
     }
 

@@ -50,6 +50,10 @@ pub(crate) struct Unit {
     pub reads: Vec<Read>,
     /// The objects that its last answer applied, sorted.
     pub claims: Vec<Address>,
+    /// Stands for the version of the stored policy that it was last named for. None if no policy names its root.
+    pub policy_revision: Option<Arc<str>>,
+    /// What that was when it made its claims.
+    pub claimed_for: Option<Arc<str>>,
     /// The bodies being fetched for it.
     pub awaited: Vec<Address>,
     /// Its last call lacked something that is on its way.
@@ -108,6 +112,11 @@ impl Units {
         Some(id)
     }
 
+    /// Whether the unit at this position of the path exists.
+    pub(crate) fn reaches(&self, path: &UnitPath, position: usize) -> bool {
+        self.nearest(path).is_some_and(|id| self.units[&id].path.0.len() > position)
+    }
+
     /// The caller files a child in its parent's `children`.
     pub(crate) fn insert(&mut self, parent: Option<UnitId>, key: Arc<str>, payload: Arc<[u8]>) -> UnitId {
         self.last_id += 1;
@@ -121,6 +130,8 @@ impl Units {
             complete: false,
             reads: Vec::new(),
             claims: Vec::new(),
+            policy_revision: None,
+            claimed_for: None,
             awaited: Vec::new(),
             suspended: false,
             last: Vec::new(),

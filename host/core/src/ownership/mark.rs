@@ -5,7 +5,7 @@
 
 use std::{fmt, sync::Arc, time::UNIX_EPOCH};
 
-use reeve_contract::{OWNER_ANNOTATION, ObjectRef, PLUGIN_LABEL};
+use reeve_contract::{OWNER_ANNOTATION, ObjectRef, Options, PLUGIN_LABEL};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,9 +47,15 @@ pub(crate) struct Mark {
     fields: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// The position in `unit` of the one whose going leaves the object in place.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "orphanWith")]
+    pub orphan_with: Option<u8>,
     /// Stands for the version and settings that last wrote the object. No write is made to change it.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "edition")]
     pub plugin_revision: Option<String>,
+    /// Stands for the version of the stored policy for which it was last written. No write is made to change it.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "policy")]
+    pub policy_revision: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     subject: Option<Subject>,
     /// Of the mark's JSON without this field.
@@ -64,6 +70,13 @@ pub(crate) enum Subject {
     Uid(String),
     /// In seconds since 1970.
     CreatedAt(u64),
+}
+
+/// What an object is written for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Revisions<'a> {
+    pub plugin: Option<&'a str>,
+    pub policy: Option<&'a str>,
 }
 
 pub(crate) struct Signing<'a> {
@@ -126,7 +139,7 @@ impl Mark {
 
 impl Owner {
     /// Puts the marks into a body whose `metadata`, labels and annotations are maps or absent.
-    pub(crate) fn stamp(&self, body: &mut Value, target: &ObjectRef, unit: &UnitPath, retain: bool) {
+    pub(crate) fn stamp(&self, body: &mut Value, target: &ObjectRef, unit: &UnitPath, options: &Options) {
         let mark = Mark {
             version: UNSIGNED,
             installation: self.installation.clone(),
@@ -134,8 +147,10 @@ impl Owner {
             unit: unit.clone(),
             object: identity(target),
             fields: compare::shape(body),
-            retain,
+            retain: options.retain,
+            orphan_with: options.orphan_with.and_then(|position| position.try_into().ok()),
             plugin_revision: None,
+            policy_revision: None,
             subject: None,
             signature: None,
         };
@@ -164,13 +179,13 @@ impl Owner {
 }
 
 /// Adds to a body's mark the parts that are never a reason to apply the body again.
-pub(crate) fn complete_mark(body: &mut Value, plugin_revision: Option<&str>, signing: Option<Signing>) {
+pub(crate) fn complete_mark(body: &mut Value, revisions: Revisions, signing: Option<Signing>) {
     let Some(text) = body.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(OWNER_ANNOTATION)) else {
         return;
     };
     let Some(mark) = text.as_str().and_then(Mark::parse) else { return };
-    let plugin_revision = plugin_revision.map(str::to_owned);
-    let mut mark = Mark { version: UNSIGNED, plugin_revision, subject: None, signature: None, ..mark };
+    let (plugin_revision, policy_revision) = (revisions.plugin.map(str::to_owned), revisions.policy.map(Arc::from));
+    let mut mark = Mark { version: UNSIGNED, plugin_revision, policy_revision, subject: None, signature: None, ..mark };
     if let Some(Signing { key, subject }) = signing {
         mark.version = SIGNED;
         mark.subject = Some(subject);
@@ -181,7 +196,7 @@ pub(crate) fn complete_mark(body: &mut Value, plugin_revision: Option<&str>, sig
 
 /// Undoes [`complete_mark`], so that a live body can be compared with a wanted one.
 pub(crate) fn strip_mark(body: &mut Value) {
-    complete_mark(body, None, None);
+    complete_mark(body, Revisions::default(), None);
 }
 
 /// Leaves out the source, whose name is the operator's to change.
@@ -233,7 +248,7 @@ mod tests {
         for value in ["one", "another"] {
             let mut body = json!({"data": {"password": value}});
             let unit = UnitPath(vec!["db".into(), "team-a".into()]);
-            owner("reeve", "mirror").stamp(&mut body, &Kind::SECRET.at("team-a", "db"), &unit, false);
+            owner("reeve", "mirror").stamp(&mut body, &Kind::SECRET.at("team-a", "db"), &unit, &Options::default());
             assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], STORED);
         }
     }
@@ -248,11 +263,25 @@ mod tests {
             (Some(Subject::CreatedAt(9000)), STORED_NEW),
         ] {
             let mut body = json!({"metadata": {"annotations": {OWNER_ANNOTATION: STORED}}});
-            complete_mark(&mut body, Some("0123456789abcdef"), subject.map(|subject| Signing { key: &key, subject }));
+            let revisions = Revisions { plugin: Some("0123456789abcdef"), policy: None };
+            complete_mark(&mut body, revisions, subject.map(|subject| Signing { key: &key, subject }));
             assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], stored);
             strip_mark(&mut body);
             assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], STORED);
         }
+    }
+
+    #[test]
+    fn the_stored_form_of_what_a_policy_has_made_is_fixed() {
+        let (mut body, mut options) = (json!({"data": {"password": "one"}}), Options::default());
+        options.orphan_with = Some(0);
+        let unit = UnitPath(vec!["db".into(), "team-a".into()]);
+        owner("reeve", "mirror").stamp(&mut body, &Kind::SECRET.at("team-a", "db"), &unit, &options);
+        complete_mark(&mut body, Revisions { plugin: Some("01"), policy: Some("ab") }, None);
+        let stored = STORED.replace('}', r#","orphanWith":0,"edition":"01","policy":"ab"}"#);
+        assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], stored);
+        strip_mark(&mut body);
+        assert_eq!(body["metadata"]["annotations"][OWNER_ANNOTATION], STORED.replace('}', r#","orphanWith":0}"#));
     }
 
     #[test]

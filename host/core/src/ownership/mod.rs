@@ -3,7 +3,7 @@
 mod key;
 mod mark;
 
-pub(crate) use self::mark::{Mark, Ownership, Proof, Signing, Subject, UnitPath, complete_mark, strip_mark};
+pub(crate) use self::mark::{Mark, Ownership, Proof, Revisions, Signing, Subject, UnitPath, complete_mark, strip_mark};
 pub use self::{
     key::{MalformedKey, OwnershipKey},
     mark::Owner,

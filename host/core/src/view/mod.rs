@@ -79,6 +79,8 @@ pub(crate) struct View {
     pub unobserved: OrdSet<Address>,
     /// The hook `extend` wants a kind observed that it can't have.
     pub lacks_a_watch: bool,
+    /// The values of [`UNGRANTED_KEY`](reeve_contract::UNGRANTED_KEY).
+    pub ungranted: Arc<[Vec<u8>]>,
     pub prepared: Prepared,
 }
 
@@ -92,6 +94,7 @@ impl View {
             index: Index::default(),
             unobserved: OrdSet::new(),
             lacks_a_watch: false,
+            ungranted: Arc::default(),
             prepared: Prepared::default(),
         }
     }

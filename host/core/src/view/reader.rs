@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right};
+use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right, UNGRANTED_KEY};
 
 use crate::{
     CallHost, Cursors, Object, SharedHost,
@@ -292,7 +292,10 @@ impl Host for Reader {
                 self.check_index()?;
             }
             self.note(|| Read::Index(key.into()))?;
-            values.extend(self.view.index.lookup(key));
+            match key {
+                UNGRANTED_KEY => values.extend(self.view.ungranted.iter().map(Vec::as_slice)),
+                key => values.extend(self.view.index.lookup(key)),
+            }
             Ok(())
         })
     }

@@ -3,6 +3,7 @@
 mod actions;
 mod convergence;
 mod dry_run;
+mod edits;
 mod grants;
 mod guard;
 mod opened;

@@ -1,6 +1,7 @@
 //! A guest whose `reconcile` is a closure, and short ways to look at its world.
 //!
-//! Each Job is a unit whose payload is its `spec`. Each Namespace files its name under its `team` label.
+//! Each Job is a unit whose payload is its `spec`, and with `isPolicy` a stored policy. Each Namespace files its name
+//! under its `team` label.
 
 use std::rc::Rc;
 
@@ -40,6 +41,9 @@ impl Guest for Scripted {
             return Err(CallError::Returned(why.into()));
         }
         Ok(match body["metadata"]["labels"]["team"].as_str() {
+            _ if body["isPolicy"] == true => {
+                Observation::default().usable().unit(Unit::with(name, &body["spec"]).unwrap())
+            }
             _ if object.reference.kind == JOB => Observation::default().unit(Unit::with(name, &body["spec"]).unwrap()),
             Some(team) => Observation::default().entry(team, &name).unwrap(),
             None => Observation::default(),

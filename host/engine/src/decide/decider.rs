@@ -15,7 +15,7 @@ use reeve_core::{
 use reeve_sandbox::{AdmitOptions, Call, CallError, Hook};
 
 use super::{
-    Phase, Published, Scope,
+    Create, Phase, Published, Scope,
     backoff::{Caller, CallerBackoff, PolicyBackoff},
     decision::SEE_THE_LOG,
     patch,
@@ -40,6 +40,8 @@ pub(crate) struct Decider {
     pub scope: Scope,
     /// The description's. See [`Decider::live_rights`].
     pub rights: Rights,
+    /// None unless it is enforced in a running engine.
+    pub create: Option<Create>,
     metered: Arc<MeteredPlugin>,
     published: Arc<Published>,
     stale_after: Duration,
@@ -65,6 +67,7 @@ impl Decider {
             costly_failures: CallerBackoff::default(),
             costly_policies: PolicyBackoff::default(),
             log: Mutex::new(PluginLog::new(metered.label.clone())),
+            create: None,
             revision,
             mode,
             scope,

@@ -7,7 +7,7 @@ use reeve_core::HookError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Decider, Finding, FindingVerdict, decider::Ruled};
+use super::{Creations, Decider, Finding, FindingVerdict, decider::Ruled};
 use crate::{Mode, OnError};
 
 /// A later variant overrides an earlier one.
@@ -63,6 +63,8 @@ pub struct Decision {
     pub warnings: Vec<String>,
     /// All that the plugins have said of a write, in name order.
     pub findings: Vec<Finding>,
+    /// What the plugins want created if the write is allowed. See [`Decision::create`].
+    pub creations: Creations,
 }
 
 impl Opinion {

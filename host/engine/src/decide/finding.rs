@@ -115,7 +115,7 @@ impl Terms<'_> {
         findings
     }
 
-    fn finding(self, result: PolicyResult) -> Finding {
+    pub(super) fn finding(self, result: PolicyResult) -> Finding {
         let exemption = self.coverage.exemption(self.plugin, &result.policy);
         let exemption = exemption.filter(|_| result.outcome != PolicyOutcome::Pass).cloned();
         let verdict = match (result.outcome, result.action) {

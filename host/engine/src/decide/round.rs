@@ -38,6 +38,9 @@ impl<'a> Round<'a> {
         let (plugin, mode, holds_policies) = (&decider.name, decider.mode, decider.holds_policies());
         let terms = Terms { plugin, mode, on_error, holds_policies, coverage: self.coverage };
         let findings = terms.findings(ruled.as_ref().map(|(ruling, _)| ruling));
+        if let Some((ruling, _)) = ruled.as_ref().ok().filter(|_| self.phase == Phase::Validate) {
+            self.decision.creations.add(decider, terms, &self.review, &ruling.results);
+        }
         let enforced = Outcome::of_enforced(&findings);
         let is_refused = enforced.is_some();
         let outcome = enforced.unwrap_or_else(|| Outcome::of_ruling(&ruled));

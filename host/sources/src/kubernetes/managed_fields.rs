@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::api::parse;
 
-pub(super) const MANAGER: &str = "reeve";
+pub const MANAGER: &str = "reeve";
 /// Holds what `reeve apply` has written with a patch or a create, until those fields are recorded as applied.
 pub(super) const MERGE_MANAGER: &str = "reeve-merge";
 

@@ -56,6 +56,7 @@ pub use self::{
     config::{CredentialsError, KubeconfigError, KubernetesConfig},
     exec::{Exec, ExecEvent, ExecInput, ExecOutput},
     lease::KubernetesLease,
+    managed_fields::MANAGER as FIELD_MANAGER,
     manifests::{ApplyOptions, LabelQuery, LiveObject},
     ownership_key::{DEFAULT_KEY_NAMESPACE, ownership_key_name},
     pods::{Pod, PodError},

@@ -147,7 +147,8 @@ impl Desired<'_> {
             "objectSelector": selector(&filter.object_labels),
             "failurePolicy": if variant.fails_closed { "Fail" } else { "Ignore" },
             "matchPolicy": "Equivalent",
-            "sideEffects": "None",
+            // A result of the validating phase may have an object created.
+            "sideEffects": if self.phase == Phase::Validate { "NoneOnDryRun" } else { "None" },
             "timeoutSeconds": variant.timeout_seconds,
             "admissionReviewVersions": ["v1"],
         });

@@ -18,6 +18,8 @@ pub(crate) struct AdmissionReview {
     uid: String,
     pub review: Review,
     pub resource: Resource,
+    /// As the request names it, so anyone can choose it.
+    pub field_manager: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +76,12 @@ struct GroupVersionResource {
     resource: String,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<String>,
+}
+
 #[derive(Default, Deserialize)]
 struct UserInfo<'a> {
     username: Option<String>,
@@ -103,6 +111,8 @@ impl AdmissionReview {
             "CREATE" | "UPDATE" | "DELETE" | "CONNECT" => {}
             _ => return Err(ReviewError::Invalid("request.operation", "expected CREATE, UPDATE, DELETE or CONNECT")),
         }
+        let options = request.options.and_then(|options| serde_json::from_str::<Options>(options.get()).ok());
+        let field_manager = options.and_then(|options| options.field_manager);
         let UserInfo { username, groups, uid, extra } = request.user_info;
         let extra = super::extra([
             ("uid", uid),
@@ -131,7 +141,7 @@ impl AdmissionReview {
             extra,
         };
         let GroupVersionResource { group, version, resource: plural } = request.resource;
-        Ok(Self { uid: request.uid, review, resource: Resource { group, version, plural } })
+        Ok(Self { uid: request.uid, review, resource: Resource { group, version, plural }, field_manager })
     }
 
     pub(super) fn reply(&self, decision: &Decision) -> Vec<u8> {

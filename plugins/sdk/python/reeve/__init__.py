@@ -306,6 +306,16 @@ def no_opinion(reason: str = "") -> Decision:
 
 
 @dataclass
+class Creation:
+    """An object of Kubernetes. Its kind is spelt as for kubectl."""
+
+    kind: str
+    name: str
+    body: Json
+    namespace: str = ""
+
+
+@dataclass
 class PolicyResult:
     """What one named policy says of a write. With no `policy`, it is the plugin's own."""
 
@@ -318,6 +328,8 @@ class PolicyResult:
     """What it means for the write, unless it is a pass."""
     prefix: str = ""
     """It goes before the message in a refusal or a warning, but not in a report."""
+    create: Creation | None = None
+    """With a pass, an object for Reeve to create before it allows the request."""
     code: int | None = None
     """The refusal's HTTP status, from 400 to 599."""
     reason: str = ""

@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{Described, Loaded, Loader, Located, ServingSet, crds};
 use crate::{
     LoadPhase, Mode, Paths, PluginConfig, PluginFiles, PluginSpec, RecordedVersion, Refusal,
-    decide::{Decider, Scope, Shadow},
+    decide::{Create, Decider, Scope, Shadow},
     metered::MeteredPlugin,
     reconcile::{
         orderers::Orderer,
@@ -108,7 +108,7 @@ impl VersionBuilder {
         let scope = Scope::start(&spec.config.scope, |collection| self.workers.hub.subscribe(collection)).await;
         let decider = worker.published.clone().map(|published| {
             let revision = spec.revision(&rights);
-            Arc::new(Decider::new(
+            let mut decider = Decider::new(
                 plugin.clone(),
                 &spec.digest,
                 revision,
@@ -116,7 +116,9 @@ impl VersionBuilder {
                 scope,
                 published,
                 self.stale_after,
-            ))
+            );
+            decider.create = (mode == Mode::Enforce).then(|| self.creator(&paths.name));
+            Arc::new(decider)
         });
         let shadow = match &decider {
             Some(decider) if decider.mode == Mode::Shadow => {
@@ -138,6 +140,15 @@ impl VersionBuilder {
             orderer,
             outdated_crds,
             _installing_crds,
+        })
+    }
+
+    /// It has an executor of its own, so that a request never waits behind the plugin's reconciles.
+    fn creator(&self, name: &str) -> Create {
+        let executor = Arc::new(self.workers.executor(name));
+        Arc::new(move |write| {
+            let executor = executor.clone();
+            Box::pin(async move { executor.write(&write).await })
         })
     }
 

@@ -1,0 +1,161 @@
+//! The deletion guard's check of a stored policy that has been edited.
+//!
+//! The policy's revision goes down its tree of units, and into the marks that they write. An object is in the count
+//! until a unit applies it for the policy as it now is. None in the count is pruned unless all of them could be.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{Controller, DeletionLimits, prune::Orphan, queue::Cause};
+use crate::{
+    Object,
+    store::compare,
+    view::{Address, children::UnitId},
+};
+
+#[derive(Default)]
+pub(super) struct Edits {
+    /// None in a dry run, which shows all that an edit would delete.
+    pub limits: Option<DeletionLimits>,
+    revisions: HashMap<Address, Arc<str>>,
+    /// By the key of a root unit that a policy has named, in this version or an earlier one.
+    roots: HashMap<Arc<str>, Root>,
+    /// By root, the edits that would delete too much.
+    blocked: BTreeMap<Arc<str>, Edit>,
+}
+
+struct Root {
+    policy: Address,
+    revision: Arc<str>,
+    /// How many of this revision's deletions the operator has released.
+    released: usize,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct Edit {
+    pub unwanted: BTreeSet<Address>,
+    pub undecided: usize,
+    pub owned: usize,
+    /// Units are due that may yet bring it within the limits, so the operator is not told.
+    is_open: bool,
+}
+
+impl Edits {
+    pub(super) fn note(&mut self, policy: &Address, object: &Object) {
+        self.revisions.insert(policy.clone(), revision_of(object));
+    }
+
+    /// A policy that is deleted takes its objects with it.
+    pub(super) fn forget(&mut self, policy: &Address) {
+        if self.revisions.remove(policy).is_some() {
+            self.roots.retain(|_, root| root.policy != *policy);
+        }
+    }
+
+    pub(super) fn spares(&self, address: &Address) -> bool {
+        self.blocked.values().any(|edit| edit.unwanted.contains(address))
+    }
+
+    pub(super) fn held(&self) -> impl Iterator<Item = &Edit> {
+        self.blocked.values().filter(|edit| !edit.is_open)
+    }
+
+    /// The object's root, if its policy has changed since that last wanted it.
+    fn edited_root<'a>(&self, orphan: &'a Orphan) -> Option<&'a Arc<str>> {
+        let key = orphan.unit.0.first()?;
+        (Some(&self.roots.get(key)?.revision) != orphan.wanted_for.as_ref()).then_some(key)
+    }
+}
+
+impl Controller {
+    /// Call it when an object has been observed.
+    pub(super) fn follow_edit(&mut self, policy: &Address) {
+        let Some(revision) = self.edits.revisions.get(policy).cloned() else { return };
+        let current = || Root { policy: policy.clone(), revision: revision.clone(), released: 0 };
+        for root in self.edits.roots.values_mut().filter(|root| root.policy == *policy && root.revision != revision) {
+            *root = current();
+        }
+        let named = self.observations.roots_of(policy).to_vec();
+        for key in named {
+            let revision = self.edits.roots.entry(key.clone()).or_insert_with(current).revision.clone();
+            if let Some(id) = self.units.root(&key) {
+                self.set_policy_revision(id, Some(&revision));
+            }
+        }
+    }
+
+    /// The unit must answer again, even if the edit has changed nothing that it reads.
+    pub(super) fn set_policy_revision(&mut self, id: UnitId, revision: Option<&Arc<str>>) {
+        if let Some(unit) = self.units.get_mut(id).filter(|unit| unit.policy_revision.as_ref() != revision) {
+            unit.policy_revision = revision.cloned();
+            self.queue.wake_for(id, Cause::PolicyEdited);
+        }
+    }
+
+    /// Call it before pruning.
+    pub(super) fn review_edits(&mut self) {
+        let Some(limits) = self.edits.limits.filter(|_| !self.edits.roots.is_empty() || self.hold.is_some()) else {
+            return self.edits.blocked.clear();
+        };
+        let mut edits = BTreeMap::<Arc<str>, Edit>::new();
+        for (address, orphan) in &self.orphans {
+            if let Some(root) = self.edits.edited_root(orphan).filter(|_| self.is_unwanted(address)) {
+                edits.entry(root.clone()).or_default().unwanted.insert(address.clone());
+            }
+        }
+        if !edits.is_empty() {
+            self.count_objects(&mut edits);
+        }
+        edits.retain(|key, edit| {
+            let released = self.edits.roots.get(key).map_or(0, |root| root.released);
+            let is_too_many = |deletions| limits.are_passed_by(deletions + released, edit.owned + released);
+            edit.is_open &= !is_too_many(edit.unwanted.len());
+            is_too_many(edit.unwanted.len() + edit.undecided)
+        });
+        if edits != self.edits.blocked {
+            self.edits.blocked = edits;
+            self.update_hold();
+        }
+    }
+
+    fn count_objects(&self, edits: &mut BTreeMap<Arc<str>, Edit>) {
+        for (address, orphan) in self.orphans.iter().filter(|(_, orphan)| !self.is_kept(orphan)) {
+            let Some(edit) = orphan.unit.0.first().and_then(|key| edits.get_mut(key)) else { continue };
+            edit.owned += 1;
+            edit.undecided += usize::from(self.edits.edited_root(orphan).is_some() && !edit.unwanted.contains(address));
+        }
+        for (id, unit) in self.units.iter() {
+            let key = &unit.path.0[0];
+            let Some((edit, root)) = edits.get_mut(key).zip(self.edits.roots.get(key)) else { continue };
+            edit.owned += unit.claims.len();
+            if unit.claimed_for.as_ref() != Some(&root.revision) {
+                edit.undecided += unit.claims.len();
+                edit.is_open |= self.queue.is_dirty(id) || unit.suspended;
+            }
+        }
+    }
+
+    /// Their deletions now count as those of the policy as it is.
+    pub(super) fn release_from_edits(&mut self, released: &[Address]) {
+        for address in released {
+            let Some(orphan) = self.orphans.get_mut(address) else { continue };
+            let Some(root) = self.edits.edited_root(orphan).and_then(|key| self.edits.roots.get_mut(key)) else {
+                continue;
+            };
+            orphan.wanted_for = Some(root.revision.clone());
+            root.released += 1;
+        }
+        self.edits.blocked.retain(|_, edit| edit.is_open);
+    }
+}
+
+/// Stands for all of the policy that its author writes. It is stored in marks.
+fn revision_of(policy: &Object) -> Arc<str> {
+    let (mut body, meta) = (policy.value(), policy.meta());
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|field, _| !matches!(field.as_str(), "metadata" | "status"));
+    }
+    hex::encode(&compare::digest(&(body, meta.labels, meta.annotations))[..8]).into()
+}
