@@ -3,7 +3,7 @@
 use crate::{
     pod::{Place, Pod, Profile, Spec},
     version::Version,
-    violations::Violations,
+    violations::{Check, Findings, Violations},
 };
 
 /// What container runtimes grant anyway, less `NET_RAW`.
@@ -50,160 +50,160 @@ const CONTAINER_SECCOMP_ANNOTATION: &str = "container.seccomp.security.alpha.kub
 const APP_ARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
 pub(crate) fn check(pod: &Pod, version: Version, violations: &mut Violations) {
-    host_process(&pod.spec, violations);
-    host_namespaces(&pod.spec, violations);
-    privileged_containers(&pod.spec, violations);
-    capabilities(&pod.spec, violations);
-    host_path_volumes(&pod.spec, violations);
-    host_ports(&pod.spec, violations);
+    host_process(&pod.spec, violations.of(Check::WindowsHostProcess));
+    host_namespaces(&pod.spec, violations.of(Check::HostNamespaces));
+    privileged_containers(&pod.spec, violations.of(Check::Privileged));
+    capabilities(&pod.spec, violations.of(Check::BaselineCapabilities));
+    host_path_volumes(&pod.spec, violations.of(Check::HostPathVolumes));
+    host_ports(&pod.spec, violations.of(Check::HostPorts));
     if version.is_at_least(34) {
-        host_probes_and_hooks(&pod.spec, violations);
+        host_probes_and_hooks(&pod.spec, violations.of(Check::HostProbesAndHooks));
     }
-    app_armor(pod, violations);
-    selinux(&pod.spec, version, violations);
+    app_armor(pod, violations.of(Check::AppArmorProfile));
+    selinux(&pod.spec, version, violations.of(Check::SeLinuxOptions));
     if !pod.spec.is_excused_by_user_namespace(version) {
-        proc_mount(&pod.spec, violations);
+        proc_mount(&pod.spec, violations.of(Check::ProcMount));
     }
     if version.is_at_least(19) {
-        seccomp(&pod.spec, violations);
+        seccomp(&pod.spec, violations.of(Check::BaselineSeccompProfile));
     } else {
-        seccomp_annotations(pod, violations);
+        seccomp_annotations(pod, violations.of(Check::BaselineSeccompProfile));
     }
-    sysctls(&pod.spec, version, violations);
+    sysctls(&pod.spec, version, violations.of(Check::Sysctls));
 }
 
-fn host_process(spec: &Spec, violations: &mut Violations) {
+fn host_process(spec: &Spec, mut findings: Findings) {
     for (at, context) in spec.security_contexts() {
         if *context.windows_options.host_process {
-            violations.add(at, "securityContext.windowsOptions.hostProcess", "must not be true");
+            findings.add(at, "securityContext.windowsOptions.hostProcess", "must not be true");
         }
     }
 }
 
-fn host_namespaces(spec: &Spec, violations: &mut Violations) {
+fn host_namespaces(spec: &Spec, mut findings: Findings) {
     let namespaces = [("hostNetwork", *spec.host_network), ("hostPID", *spec.host_pid), ("hostIPC", *spec.host_ipc)];
     for (field, is_shared) in namespaces {
         if is_shared {
-            violations.add(Place::Spec, field, "must not be true");
+            findings.add(Place::Spec, field, "must not be true");
         }
     }
 }
 
-fn privileged_containers(spec: &Spec, violations: &mut Violations) {
+fn privileged_containers(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
         if *container.security_context.privileged {
-            violations.add(at, "securityContext.privileged", "must not be true");
+            findings.add(at, "securityContext.privileged", "must not be true");
         }
     }
 }
 
-fn capabilities(spec: &Spec, violations: &mut Violations) {
+fn capabilities(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
         for added in container.security_context.capabilities.add.iter().map(|name| name.as_str()) {
             if !CAPABILITIES.contains(&added) {
-                violations.add(at, "securityContext.capabilities.add", format!("must not include {added:?}"));
+                findings.add_item(at, "securityContext.capabilities.add", added);
             }
         }
     }
 }
 
-fn host_path_volumes(spec: &Spec, violations: &mut Violations) {
+fn host_path_volumes(spec: &Spec, mut findings: Findings) {
     for (at, source) in spec.volume_sources() {
         if source == "hostPath" {
-            violations.add(at, source, "must not be set");
+            findings.add(at, source, "must not be set");
         }
     }
 }
 
-fn host_ports(spec: &Spec, violations: &mut Violations) {
+fn host_ports(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
         for (index, port) in container.ports.iter().enumerate() {
             if *port.host_port != 0 {
-                violations.add(at, format!("ports[{index}].hostPort"), "must not be set");
-            } else if *spec.host_network {
+                findings.add(at, format!("ports[{index}].hostPort"), "must not be set");
+            } else if *spec.host_network && !findings.is_separate {
                 // The API server fills it in for a Pod, but a template or a file has yet to pass through there.
-                violations.add(at, format!("ports[{index}].hostPort"), "must not be set, as hostNetwork implies");
+                findings.add(at, format!("ports[{index}].hostPort"), "must not be set, as hostNetwork implies");
             }
         }
     }
 }
 
 /// With a host, a probe or a hook has the kubelet connect to anything that the node can reach.
-fn host_probes_and_hooks(spec: &Spec, violations: &mut Violations) {
+fn host_probes_and_hooks(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
         for (field, handler) in container.handlers() {
             for (action, connection) in [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)] {
                 if !connection.host.is_empty() {
-                    violations.add(at, format!("{field}.{action}.host"), "must not be set");
+                    findings.add(at, format!("{field}.{action}.host"), "must not be set");
                 }
             }
         }
     }
 }
 
-fn app_armor(pod: &Pod, violations: &mut Violations) {
+fn app_armor(pod: &Pod, mut findings: Findings) {
     for (at, context) in pod.spec.security_contexts() {
         if context.app_armor_profile.as_ref().is_some_and(|profile| !confines(profile)) {
-            violations.add(at, "securityContext.appArmorProfile.type", "must be RuntimeDefault or Localhost");
+            findings.add(at, "securityContext.appArmorProfile.type", "must be RuntimeDefault or Localhost");
         }
     }
     for (key, profile) in pod.metadata.annotations.iter() {
         let confines = matches!(profile.as_str(), "" | "runtime/default") || profile.starts_with("localhost/");
         if key.starts_with(APP_ARMOR_ANNOTATION) && !confines {
-            violations.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
+            findings.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
         }
     }
 }
 
-fn selinux(spec: &Spec, version: Version, violations: &mut Violations) {
+fn selinux(spec: &Spec, version: Version, mut findings: Findings) {
     for (at, context) in spec.security_contexts() {
         let options = &context.se_linux_options;
         if !is_listed(&SELINUX_TYPES, &options.r#type, version) {
-            violations.add(at, "securityContext.seLinuxOptions.type", format!("must not be {:?}", *options.r#type));
+            findings.add(at, "securityContext.seLinuxOptions.type", format!("must not be {:?}", *options.r#type));
         }
         if !options.user.is_empty() {
-            violations.add(at, "securityContext.seLinuxOptions.user", "must not be set");
+            findings.add(at, "securityContext.seLinuxOptions.user", "must not be set");
         }
         if !options.role.is_empty() {
-            violations.add(at, "securityContext.seLinuxOptions.role", "must not be set");
+            findings.add(at, "securityContext.seLinuxOptions.role", "must not be set");
         }
     }
 }
 
-pub(crate) fn proc_mount(spec: &Spec, violations: &mut Violations) {
+pub(crate) fn proc_mount(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
         if container.security_context.proc_mount.as_ref().is_some_and(|mount| mount != "Default") {
-            violations.add(at, "securityContext.procMount", "must be Default");
+            findings.add(at, "securityContext.procMount", "must be Default");
         }
     }
 }
 
-fn seccomp(spec: &Spec, violations: &mut Violations) {
+pub(crate) fn seccomp(spec: &Spec, mut findings: Findings) {
     for (at, context) in spec.security_contexts() {
         if context.seccomp_profile.as_ref().is_some_and(|profile| !confines(profile)) {
-            violations.add(at, "securityContext.seccompProfile.type", "must be RuntimeDefault or Localhost");
+            findings.add(at, "securityContext.seccompProfile.type", "must be RuntimeDefault or Localhost");
         }
     }
 }
 
-fn seccomp_annotations(pod: &Pod, violations: &mut Violations) {
+fn seccomp_annotations(pod: &Pod, mut findings: Findings) {
     let of_containers =
         pod.spec.containers().map(|(_, container)| format!("{CONTAINER_SECCOMP_ANNOTATION}{}", *container.name));
     let confines =
         |profile: &str| matches!(profile, "runtime/default" | "docker/default") || profile.starts_with("localhost/");
     for key in [POD_SECCOMP_ANNOTATION.to_owned()].into_iter().chain(of_containers) {
         if pod.metadata.annotations.get(&key).is_some_and(|profile| !confines(profile)) {
-            violations.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
+            findings.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
         }
     }
 }
 
-fn sysctls(spec: &Spec, version: Version, violations: &mut Violations) {
+fn sysctls(spec: &Spec, version: Version, mut findings: Findings) {
     for (index, sysctl) in spec.security_context.sysctls.iter().enumerate() {
         let name = sysctl.name.as_str();
         if !is_listed(&SYSCTLS, name, version) {
             let field = format!("securityContext.sysctls[{index}].name");
-            violations.add(Place::Spec, field, format!("must not be {name:?}"));
+            findings.add(Place::Spec, field, format!("must not be {name:?}"));
         }
     }
 }
