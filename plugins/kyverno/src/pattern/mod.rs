@@ -1,1 +1,4 @@
 //! Patterns, with their anchors and operators.
+
+mod masked;
+pub(crate) mod wildcard;
