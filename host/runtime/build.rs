@@ -18,10 +18,11 @@ const GROUPS: [&[&str]; 2] = [
     ],
     &["admission-policy", "gatekeeper", "kyverno"],
 ];
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 7] = [
     "plugins/sdk",
     "plugins/cel",
     "plugins/cel-policy",
+    "plugins/gotime",
     "plugins/pod-security-standards",
     "plugins/re2",
     "plugins/rego",

@@ -20,7 +20,6 @@ macro_rules! builtin {
 mod collections;
 mod encoding;
 pub(crate) mod internal;
-mod layout;
 mod network;
 mod numbers;
 mod paths;

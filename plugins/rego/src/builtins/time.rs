@@ -2,10 +2,24 @@
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone, Timelike};
 use chrono_tz::Tz;
+use reeve_gotime::layout;
 use regorus::Value;
 
-use super::{Builtin, array, array_of, integer, layout, text};
+use super::{Builtin, array, array_of, integer, text};
 use crate::evaluation;
+
+const NAMED: [(&str, &str); 10] = [
+    ("ANSIC", "Mon Jan _2 15:04:05 2006"),
+    ("UnixDate", "Mon Jan _2 15:04:05 MST 2006"),
+    ("RubyDate", "Mon Jan 02 15:04:05 -0700 2006"),
+    ("RFC822", "02 Jan 06 15:04 MST"),
+    ("RFC822Z", "02 Jan 06 15:04 -0700"),
+    ("RFC850", "Monday, 02-Jan-06 15:04:05 MST"),
+    ("RFC1123", "Mon, 02 Jan 2006 15:04:05 MST"),
+    ("RFC1123Z", "Mon, 02 Jan 2006 15:04:05 -0700"),
+    ("RFC3339", "2006-01-02T15:04:05Z07:00"),
+    ("RFC3339Nano", "2006-01-02T15:04:05.999999999Z07:00"),
+];
 
 const SECOND: i128 = 1_000_000_000;
 const UNITS: [(&str, i128); 11] = [
@@ -25,12 +39,12 @@ const UNITS: [(&str, i128); 11] = [
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
         "time.now_ns" => (|_, _, _, _| Ok(evaluation::now_nanos().into()), 0),
-        "time.parse_ns" => builtin!(|form, value| layout::parse(text(form)?, text(value)?).map(Value::from)),
-        "time.parse_rfc3339_ns" => builtin!(|value| layout::parse("RFC3339", text(value)?).map(Value::from)),
+        "time.parse_ns" => builtin!(|form, value| parse(text(form)?, text(value)?).map(Value::from)),
+        "time.parse_rfc3339_ns" => builtin!(|value| parse("RFC3339", text(value)?).map(Value::from)),
         "time.parse_duration_ns" => builtin!(|value| duration(text(value)?).map(Value::from)),
         "time.format" => builtin!(|value| {
             let form = array(value).and_then(|parts| parts.get(2)).map_or(Some(""), text)?;
-            Some(layout::format(if form.is_empty() { "RFC3339Nano" } else { form }, &time(value)?).into())
+            Some(layout::format(named(if form.is_empty() { "RFC3339Nano" } else { form }), &time(value)?).into())
         }),
         "time.date" => builtin!(|value| Some(array_of(fields(&time(value)?)[..3].to_vec()))),
         "time.clock" => builtin!(|value| Some(array_of(fields(&time(value)?)[3..].to_vec()))),
@@ -42,6 +56,14 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         "time.diff" => builtin!(|one, other| difference(time(one)?, time(other)?).map(array_of)),
         _ => return None,
     })
+}
+
+fn named(layout: &str) -> &str {
+    NAMED.iter().find(|(name, _)| *name == layout).map_or(layout, |(_, layout)| layout)
+}
+
+fn parse(form: &str, text: &str) -> Option<i64> {
+    layout::parse(named(form), text)?.timestamp_nanos_opt()
 }
 
 fn time(value: &Value) -> Option<DateTime<Tz>> {

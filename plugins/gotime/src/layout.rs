@@ -1,23 +1,13 @@
 //! Go's time layouts, which show how the reference time, `01/02 03:04:05PM '06 -0700`, would be written.
 
+use std::fmt::Display;
+
 use chrono::{
-    DateTime, NaiveDate, Offset, Timelike,
+    DateTime, FixedOffset, NaiveDate, Offset, TimeZone, Timelike,
     format::{self, Parsed, StrftimeItems},
 };
-use chrono_tz::Tz;
 
-const NAMED: [(&str, &str); 10] = [
-    ("ANSIC", "Mon Jan _2 15:04:05 2006"),
-    ("UnixDate", "Mon Jan _2 15:04:05 MST 2006"),
-    ("RubyDate", "Mon Jan 02 15:04:05 -0700 2006"),
-    ("RFC822", "02 Jan 06 15:04 MST"),
-    ("RFC822Z", "02 Jan 06 15:04 -0700"),
-    ("RFC850", "Monday, 02-Jan-06 15:04:05 MST"),
-    ("RFC1123", "Mon, 02 Jan 2006 15:04:05 MST"),
-    ("RFC1123Z", "Mon, 02 Jan 2006 15:04:05 -0700"),
-    ("RFC3339", "2006-01-02T15:04:05Z07:00"),
-    ("RFC3339Nano", "2006-01-02T15:04:05.999999999Z07:00"),
-];
+pub const RFC3339: &str = "2006-01-02T15:04:05Z07:00";
 
 /// Each field of a layout and its `strftime` directive. Of two that start alike, the longer comes first.
 const FIELDS: [(&str, &str); 31] = [
@@ -65,7 +55,7 @@ enum Piece<'a> {
 }
 
 fn pieces(layout: &str) -> Vec<Piece<'_>> {
-    let mut rest = NAMED.iter().find(|(name, _)| *name == layout).map_or(layout, |(_, layout)| layout);
+    let mut rest = layout;
     let mut pieces = Vec::new();
     while let Some(first) = rest.chars().next() {
         let after = &rest[first.len_utf8()..];
@@ -84,7 +74,7 @@ fn pieces(layout: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-pub(super) fn format(layout: &str, time: &DateTime<Tz>) -> String {
+pub fn format(layout: &str, time: &DateTime<impl TimeZone<Offset: Display>>) -> String {
     let is_utc = time.offset().fix().local_minus_utc() == 0;
     let write = |piece| match piece {
         Piece::Field { layout, .. } if layout.starts_with('Z') && is_utc => "Z".into(),
@@ -103,8 +93,8 @@ pub(super) fn format(layout: &str, time: &DateTime<Tz>) -> String {
     pieces(layout).into_iter().map(write).collect()
 }
 
-/// Nanoseconds since 1970.
-pub(super) fn parse(layout: &str, mut rest: &str) -> Option<i64> {
+/// What the layout leaves out is zero, or else the first, and the zone is UTC.
+pub fn parse(layout: &str, mut rest: &str) -> Option<DateTime<FixedOffset>> {
     let mut parsed = Parsed::new();
     let mut pieces = pieces(layout).into_iter().peekable();
     while let Some(piece) = pieces.next() {
@@ -128,7 +118,8 @@ pub(super) fn parse(layout: &str, mut rest: &str) -> Option<i64> {
             }
         };
     }
-    let year = parsed.year().or(parsed.year_mod_100().map(|year| year + if year < 69 { 2000 } else { 1900 }))?;
+    let year = parsed.year().or(parsed.year_mod_100().map(|year| year + if year < 69 { 2000 } else { 1900 }));
+    let year = year.unwrap_or(0);
     let date = match parsed.ordinal() {
         Some(day) => NaiveDate::from_yo_opt(year, day),
         None => NaiveDate::from_ymd_opt(year, parsed.month().unwrap_or(1), parsed.day().unwrap_or(1)),
@@ -136,8 +127,8 @@ pub(super) fn parse(layout: &str, mut rest: &str) -> Option<i64> {
     let hour = parsed.hour_div_12().unwrap_or(0) * 12 + parsed.hour_mod_12().unwrap_or(0);
     let [minute, second, nanosecond] =
         [parsed.minute(), parsed.second(), parsed.nanosecond()].map(|it| it.unwrap_or(0));
-    let local = date?.and_hms_nano_opt(hour, minute, second, nanosecond)?.and_utc().timestamp_nanos_opt()?;
-    local.checked_sub(i64::from(parsed.offset().unwrap_or(0)) * 1_000_000_000).filter(|_| rest.is_empty())
+    let local = date?.and_hms_nano_opt(hour, minute, second, nanosecond)?;
+    local.and_local_timezone(FixedOffset::east_opt(parsed.offset().unwrap_or(0))?).single().filter(|_| rest.is_empty())
 }
 
 /// chrono also takes fewer digits than the layout has, leading spaces, and an offset in another form.
