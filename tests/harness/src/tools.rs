@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 const FOLDERS: &[&str] = &[
     "helm/bin",
     "kustomize/bin",
+    "kyverno/bin",
     "registry/bin",
     "registry-clients/bin",
     "containerd/bin",
