@@ -12,6 +12,7 @@ use serde_json::{Map, json};
 
 use crate::{
     exit::UsageError,
+    flags::policies::{Policies, PolicyFlags},
     terminal::{note, print},
 };
 
@@ -37,6 +38,8 @@ pub(crate) struct Rbac {
     plugins: Option<PathBuf>,
     #[command(flatten)]
     file: ConfigFile,
+    #[command(flatten)]
+    policies: PolicyFlags,
 }
 
 fn account(text: &str) -> Result<(String, String), &'static str> {
@@ -49,12 +52,15 @@ impl Rbac {
         let reports = self.reports.then_some(true);
         let settings = self.file.under(Settings { plugins: self.plugins, reports, ..Settings::default() })?;
         let (loader, are_objects) = (settings.loader(user_cache())?, !self.filename.is_empty());
+        let policies = self.policies.open(&settings)?;
+        let needs_of = |files: &PluginFiles| needs_of(files, &loader, policies.as_ref(), &settings);
         let plugins =
-            if are_objects { of_manifests(&self.filename, &loader)? } else { of_directory(&settings, &loader)? };
+            if are_objects { of_manifests(&self.filename, needs_of)? } else { of_directory(&settings, needs_of)? };
 
         let mut resources = Resources::built_in();
         let crds = plugins.values().flatten().flat_map(|needs| &needs.description.crds);
         resources.0.extend(crds.map(Resources::defined_in));
+        resources.0.extend(policies.as_ref().map(Policies::resource_types).transpose()?.into_iter().flatten());
         let installation = settings.installation();
         let rules_of = |name: &str, versions: &[Needs], mut rules: Rules| {
             for needs in versions {
@@ -95,20 +101,20 @@ impl Rbac {
     }
 }
 
-fn of_directory(settings: &Settings, loader: &Loader) -> Result<Plugins> {
+fn of_directory(settings: &Settings, needs_of: impl Fn(&PluginFiles) -> Result<Option<Needs>>) -> Result<Plugins> {
     let mut plugins = Plugins::new();
     if settings.has_only_plugin_objects() {
         return Ok(plugins);
     }
     for files in settings.directory(settings.plugins()).plugins().map_err(UsageError::of)? {
-        if let Some(needs) = needs_of(&files, loader)? {
+        if let Some(needs) = needs_of(&files)? {
             plugins.insert(files.paths.name, vec![needs]);
         }
     }
     Ok(plugins)
 }
 
-fn of_manifests(paths: &[PathBuf], loader: &Loader) -> Result<Plugins> {
+fn of_manifests(paths: &[PathBuf], needs_of: impl Fn(&PluginFiles) -> Result<Option<Needs>>) -> Result<Plugins> {
     let mut plugins = Plugins::new();
     for path in paths {
         for (file, manifest) in reeve_formats::manifests_with_nulls_at(path).map_err(UsageError::of)? {
@@ -116,7 +122,7 @@ fn of_manifests(paths: &[PathBuf], loader: &Loader) -> Result<Plugins> {
             let place = || format!("{file}:{}", manifest.line);
             let versions = plugins.entry(object.name.clone()).or_default();
             for files in object.plugins("").with_context(place)? {
-                versions.extend(needs_of(&files, loader).with_context(place)?);
+                versions.extend(needs_of(&files).with_context(place)?);
             }
         }
     }
@@ -127,7 +133,12 @@ fn of_manifests(paths: &[PathBuf], loader: &Loader) -> Result<Plugins> {
 }
 
 /// None if it is off.
-fn needs_of(files: &PluginFiles, loader: &Loader) -> Result<Option<Needs>> {
+fn needs_of(
+    files: &PluginFiles,
+    loader: &Loader,
+    policies: Option<&Policies>,
+    settings: &Settings,
+) -> Result<Option<Needs>> {
     files.paths.check_name()?;
     let mut config = loader.config(files)?;
     if config.mode == Mode::Off {
@@ -136,5 +147,13 @@ fn needs_of(files: &PluginFiles, loader: &Loader) -> Result<Option<Needs>> {
     if files.paths.is_candidate() {
         config.mode = Mode::Shadow;
     }
-    Ok(Some(Needs::of(&loader.load(files, config)?)))
+    let mut described = loader.describe(&files.paths, loader.spec(files, config)?)?;
+    if let Some(policies) = policies {
+        let (missing, label) = (policies.beyond_grant(&described, settings)?, &files.paths.label);
+        for right in missing.phrases() {
+            note(format!("{label}: its policies also need a grant to {right}; `reeve plugin grant` adds that"));
+        }
+        described.spec.config.grant.extend(missing);
+    }
+    Ok(Some(Needs::of(&described.check_grant()?)))
 }

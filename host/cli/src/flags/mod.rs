@@ -4,5 +4,6 @@ pub(crate) mod access;
 pub(crate) mod apply;
 pub(crate) mod cluster;
 pub(crate) mod engine;
+pub(crate) mod policies;
 pub(crate) mod registry;
 pub(crate) mod target;

@@ -3,7 +3,10 @@
 //! Addresses hold the positions of tables, so a collection keeps its position. One that is no longer wanted is
 //! retired: it has no rights and no watch until it is wanted again.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reeve_contract::{Access, Admits, Description, Extended, Extension, KUBERNETES, Kind, Right};
 
@@ -131,6 +134,11 @@ impl Rights {
         self.extended(extension).map_or_else(|_| self.clone(), |extended| extended.rights)
     }
 
+    /// What must be added to the grant for all of an extension, in few rules.
+    pub fn lacking_for(&self, extension: &Extension) -> Result<Grant, InvalidAnswer> {
+        Ok(Grant { objects: compact(self.extended(extension)?.ungranted), ..Grant::default() })
+    }
+
     /// Whether the plugin has the hook `extend`.
     pub fn is_extensible(&self) -> bool {
         self.base.is_some()
@@ -205,4 +213,48 @@ fn merge(known: &mut Access, more: Access) -> Option<String> {
     let other = more.version?;
     let first = known.version.get_or_insert_with(|| other.clone());
     (*first != other).then(|| format!("its policies want {} in both {first} and {other}, and get {first}", more.kind))
+}
+
+/// Joins rules of one kind each. A verb that is needed everywhere is not repeated for a namespace.
+fn compact(rules: Vec<Rule>) -> Vec<Rule> {
+    let mut verbs = BTreeMap::<_, BTreeSet<Right>>::new();
+    for rule in rules {
+        let of_kind = verbs.entry((rule.source, rule.kinds, rule.namespaces, rule.prefixes)).or_default();
+        of_kind.extend(rule.verbs);
+    }
+    let mut joined = BTreeMap::<_, Vec<String>>::new();
+    for ((source, kinds, namespaces, prefixes), needed) in &verbs {
+        let is_narrow = namespaces.is_some() || prefixes.is_some();
+        let everywhere = verbs.get(&(source.clone(), kinds.clone(), None, None)).filter(|_| is_narrow);
+        let needed = everywhere.map_or_else(|| needed.clone(), |everywhere| needed - everywhere);
+        if !needed.is_empty() {
+            let key = (source.clone(), namespaces.clone(), prefixes.clone(), needed);
+            joined.entry(key).or_default().extend_from_slice(kinds);
+        }
+    }
+    let rule = |((source, namespaces, prefixes, verbs), kinds)| Rule { source, kinds, verbs, namespaces, prefixes };
+    joined.into_iter().map(rule).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_an_extension_lacks_is_put_in_few_rules_and_is_then_enough() {
+        let description = Description::new("1").extends_objects();
+        let extension = Extension::default()
+            .uses(Access::read(&Kind::POD))
+            .uses(Access::read(&Kind::CONFIG_MAP))
+            .uses(Access::to(&Kind::CONFIG_MAP, [Right::Apply]))
+            .uses(Access::read(&Kind::EVENT).and([Right::Apply]))
+            .uses(Access::read(&Kind::EVENT).namespaces(["a"]))
+            .uses(Access::read(&Kind::CONFIG_MAP).and([Right::Patch]).namespaces(["a"]));
+        let lacking = |grant| Rights::new(&description, grant).unwrap().lacking_for(&extension).unwrap();
+        let none = Grant::default();
+        let grant = lacking(&none);
+        let expected = ["read, apply ConfigMap, Event", r#"patch ConfigMap in the namespaces ["a"]"#];
+        assert_eq!(Vec::from_iter(grant.phrases()), expected);
+        assert!(lacking(&grant).is_empty());
+    }
 }

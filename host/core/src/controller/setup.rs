@@ -326,9 +326,9 @@ impl Controller {
         Ok(())
     }
 
-    /// All the kinds that `extend` has last asked for, whether they are granted or not.
-    pub fn extension(&self) -> &Extension {
-        &self.setup.extension
+    /// All the kinds that `extend` has last asked for, whether they are granted or not, or why it has failed.
+    pub fn extension(&self) -> Result<&Extension, &str> {
+        self.setup.failure(EXTEND).map_or(Ok(&self.setup.extension), Err)
     }
 
     fn set_ungranted(&mut self, missing: &[Rule]) {

@@ -60,13 +60,7 @@ impl OfflineEngine {
             ExtraGrant::ReadMutateAndReveal => &[Right::Read, Right::Mutate, Right::Reveal],
         };
         let Loaded { paths, mut spec, plugin, description, .. } = loaded;
-        spec.config.grant.objects.extend(SOURCES.map(|source| Rule {
-            source: source.into(),
-            kinds: vec!["*".into()],
-            verbs: verbs.iter().copied().collect(),
-            namespaces: None,
-            prefixes: None,
-        }));
+        spec.config.grant.objects.extend(every_kind(verbs));
         self.start(Described { paths, spec, plugin, description }.check_grant()?, Hook::Admit).await
     }
 
@@ -104,4 +98,14 @@ impl OfflineEngine {
     pub fn policy_problems(&self) -> Vec<(ObjectRef, String)> {
         self.versions.iter().flat_map(|(_, version)| version.worker.report.borrow().policy_problems.clone()).collect()
     }
+}
+
+pub(super) fn every_kind(verbs: &[Right]) -> [Rule; SOURCES.len()] {
+    SOURCES.map(|source| Rule {
+        source: source.into(),
+        kinds: vec!["*".into()],
+        verbs: verbs.iter().copied().collect(),
+        namespaces: None,
+        prefixes: None,
+    })
 }

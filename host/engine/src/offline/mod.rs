@@ -2,6 +2,7 @@
 
 mod admission;
 mod plan;
+mod policy_needs;
 
 use std::{sync::Arc, time::Duration};
 

@@ -9,7 +9,7 @@ use reeve_runtime::settings::{ConfigFile, Settings, user_cache};
 use serde_json::json;
 
 use super::{files, grant_manifest, rights};
-use crate::{exit::UsageError, terminal::print};
+use crate::{exit::UsageError, flags::policies::PolicyFlags, terminal::print};
 
 #[derive(clap::Args)]
 pub(crate) struct GrantRights {
@@ -27,14 +27,18 @@ pub(crate) struct GrantRights {
     plugins: Option<PathBuf>,
     #[command(flatten)]
     file: ConfigFile,
+    #[command(flatten)]
+    policies: PolicyFlags,
 }
 
 impl GrantRights {
     pub(crate) fn run(self) -> Result<()> {
         let settings = self.file.under(Settings { plugins: self.plugins, ..Settings::default() })?;
         let Some(name) = self.name else {
-            return grant_manifest::run(&self.filename.unwrap_or_default(), self.dry_run, &settings);
+            let policies = self.policies.open(&settings)?;
+            return grant_manifest::run(&self.filename.unwrap_or_default(), self.dry_run, policies.as_ref(), &settings);
         };
+        let policies = self.policies.or_the_directory(&settings).open(&settings)?;
         let is_in_project = settings.plugins.is_none() && Project::open(".".as_ref()).is_ok_and(|it| it.name == name);
         let paths = Paths::new(if is_in_project { Path::new("") } else { settings.plugins() }, &name);
         paths.check_name().map_err(UsageError::of)?;
@@ -48,9 +52,12 @@ impl GrantRights {
         } else {
             plugin.spec(config.clone())?
         };
-        let description = loader.describe(&paths, spec)?.description;
+        let described = loader.describe(&paths, spec)?;
 
-        let missing = rights::beyond(&config.grant, &description).context(paths.module.clone())?;
+        let mut missing = rights::beyond(&config.grant, &described.description).context(paths.module.clone())?;
+        if let Some(policies) = &policies {
+            missing.extend(policies.beyond_grant(&described, &settings)?);
+        }
         if missing.is_empty() {
             let held = rights::listed(&config.grant);
             let more = if held.is_empty() { "" } else { " Its grant lets it:" };

@@ -13,12 +13,12 @@ use reeve_runtime::{
 use serde_json::json;
 
 use super::{files, rights};
-use crate::{exit::UsageError, terminal::print};
+use crate::{exit::UsageError, flags::policies::Policies, terminal::print};
 
 /// Where the grants are in a manifest, in the order of [`PluginObject::plugins`].
 const PLACES: [(&str, &str); 2] = [("spec", "/spec"), ("spec.candidate", "/spec/candidate")];
 
-pub(super) fn run(path: &Path, is_dry_run: bool, settings: &Settings) -> Result<()> {
+pub(super) fn run(path: &Path, is_dry_run: bool, policies: Option<&Policies>, settings: &Settings) -> Result<()> {
     let file = path.display().to_string();
     let bytes = reeve_formats::read_small(path).map_err(|error| UsageError(format!("{file}: {error}")))?;
     let manifests = manifests_with_nulls(&file, &bytes).map_err(UsageError::of)?;
@@ -33,7 +33,8 @@ pub(super) fn run(path: &Path, is_dry_run: bool, settings: &Settings) -> Result<
         // The plugin goes first, since a candidate may inherit its new grant.
         for (position, (place, pointer)) in PLACES.into_iter().enumerate() {
             let line = manifest.line;
-            let grant = widened(manifest, position, &loader, settings).with_context(|| format!("{file}:{line}"))?;
+            let grant =
+                widened(manifest, position, &loader, policies, settings).with_context(|| format!("{file}:{line}"))?;
             let Some((grant, config)) = grant.zip(manifest.value.pointer_mut(pointer)) else { continue };
             leaves_a_choice |= grant.objects.iter().any(|rule| rule.prefixes.as_ref().is_some_and(Vec::is_empty));
             let old = std::mem::replace(&mut config["grant"], json!(grant));
@@ -55,15 +56,24 @@ pub(super) fn run(path: &Path, is_dry_run: bool, settings: &Settings) -> Result<
 }
 
 /// Prints what a plugin or its candidate asks for beyond its grant, and returns a grant that has that too.
-fn widened(manifest: &Manifest, position: usize, loader: &Loader, settings: &Settings) -> Result<Option<Grant>> {
+fn widened(
+    manifest: &Manifest,
+    position: usize,
+    loader: &Loader,
+    policies: Option<&Policies>,
+    settings: &Settings,
+) -> Result<Option<Grant>> {
     let Some(mut object) = PluginObject::of_manifest(manifest) else { return Ok(None) };
     // A plugin that is off can be granted ahead of time.
     object.spec.remove("mode");
     let Some(files) = object.plugins("")?.into_iter().nth(position) else { return Ok(None) };
     let config = loader.config(&files)?;
     let mut grant = config.grant.clone();
-    let description = loader.describe(&files.paths, loader.spec(&files, config)?)?.description;
-    let (missing, label) = (rights::beyond(&grant, &description)?, Escaped(&files.paths.label));
+    let described = loader.describe(&files.paths, loader.spec(&files, config)?)?;
+    let (mut missing, label) = (rights::beyond(&grant, &described.description)?, Escaped(&files.paths.label));
+    if let Some(policies) = policies {
+        missing.extend(policies.beyond_grant(&described, settings)?);
+    }
     if missing.is_empty() {
         let held = rights::listed(&grant);
         let more = if held.is_empty() { "" } else { " Its grant lets it:" };

@@ -54,7 +54,7 @@ impl Command {
             Self::Inspect(command) => command.run().await?,
             Self::Push(command) => command.run().await?,
             Self::Pull(command) => command.run().await?,
-            Self::Grant(command) => command.run()?,
+            Self::Grant(command) => tokio::task::block_in_place(|| command.run())?,
             Self::Promote(command) => command.run().await?,
             Self::Release(command) => command.run().await?,
             Self::Record(command) => command.run().await?,
