@@ -79,7 +79,7 @@ pub(super) fn check(
         if *result != expected && (is_scored || (*result, expected) != (Verdict::Fail, Verdict::Warn)) {
             return Err(Miss::Verdict { expected, found: *result, message: message.clone() });
         }
-        let patched = Vec::from_iter(target.as_ref().or(applied.patched.as_ref()).cloned());
+        let patched = vec![target.as_ref().unwrap_or(&applied.patched).clone()];
         for (file, objects) in
             [(&expectation.patched_resources, &patched), (&expectation.generated_resource, generated)]
         {

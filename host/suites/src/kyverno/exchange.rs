@@ -31,7 +31,7 @@ pub(super) struct Applied {
     /// `NAME` or `NAMESPACE/NAME`.
     pub policy: String,
     /// The resource, after the mutations of this policy and of those before it.
-    pub patched: Option<Value>,
+    pub patched: Value,
     /// Only those that match the resource.
     pub rules: Vec<RuleOutcome>,
 }
@@ -42,9 +42,7 @@ pub(super) struct RuleOutcome {
     pub result: Verdict,
     pub message: String,
     /// The error is Reeve's, and not one that Kyverno would give.
-    #[serde(default)]
     pub unsupported: bool,
-    #[serde(default)]
     pub generated: Vec<Value>,
     /// The existing object that this outcome is about, as the rule leaves it.
     pub target: Option<Value>,
@@ -67,7 +65,21 @@ pub(super) fn ask(
     Ok(serde_json::from_value(answer["value"].take())?)
 }
 
-fn question(inputs: &Inputs, Resource { target, resource_type: own, object }: &Resource) -> Value {
+fn question(inputs: &Inputs, resource: &Resource) -> Value {
+    let policies = inputs.policies.iter().map(|policy| {
+        let given = inputs.values.given(&policy.target.name, &resource.target.name);
+        json!({"kind": policy.target.kind.name, "policy": policy.key(), "given": given})
+    });
+    json!({
+        "resource": described(inputs, resource),
+        "targets": Vec::from_iter(inputs.targets.iter().map(|target| described(inputs, target))),
+        "user": inputs.user,
+        "policies": Vec::from_iter(policies),
+    })
+}
+
+/// With what a request would say of its type.
+fn described(inputs: &Inputs, Resource { resource_type: own, object, .. }: &Resource) -> Value {
     let kind = json!({"group": own.group, "version": own.version, "kind": own.kind});
     let mut subresources = inputs.values.subresources.iter();
     let parent = subresources.find(|it| {
@@ -78,16 +90,6 @@ fn question(inputs: &Inputs, Resource { target, resource_type: own, object }: &R
         None => (&own.group, &own.version, &own.plural),
     };
     let subresource = parent.and_then(|it| it.subresource.name.split_once('/')).unwrap_or_default().1;
-    let policies = inputs.policies.iter().map(|policy| {
-        let given = inputs.values.given(&policy.target.name, &target.name);
-        json!({"kind": policy.target.kind.name, "policy": policy.key(), "given": given})
-    });
-    json!({
-        "object": object,
-        "kind": kind,
-        "resource": {"group": group, "version": version, "resource": plural},
-        "subresource": subresource,
-        "user": inputs.user,
-        "policies": Vec::from_iter(policies),
-    })
+    let resource = json!({"group": group, "version": version, "resource": plural});
+    json!({"object": object, "kind": kind, "resource": resource, "subresource": subresource})
 }
