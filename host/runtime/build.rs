@@ -18,11 +18,12 @@ const GROUPS: [&[&str]; 2] = [
     ],
     &["admission-policy", "gatekeeper", "kyverno"],
 ];
-const LIBRARIES: [&str; 7] = [
+const LIBRARIES: [&str; 8] = [
     "plugins/sdk",
     "plugins/cel",
     "plugins/cel-policy",
     "plugins/gotime",
+    "plugins/jmespath",
     "plugins/pod-security-standards",
     "plugins/re2",
     "plugins/rego",
