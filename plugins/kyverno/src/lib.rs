@@ -8,7 +8,6 @@ mod error;
 mod existing;
 mod generate;
 mod index;
-mod jmespath;
 mod kinds;
 mod mutate;
 mod outcome;

@@ -1,1 +1,26 @@
-//! Variables and references in a policy's text.
+//! Variables. Only a policy's own text is parsed for them, and what they give is data.
+
+mod braces;
+mod given;
+mod images;
+mod query;
+mod reader;
+mod references;
+mod request;
+mod scope;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub(crate) use reeve_jmespath::as_text;
+
+pub(crate) use self::{
+    images::ImageExtractors,
+    query::{Query, Source, Variable},
+    reader::Reader,
+    references::resolve_references,
+    scope::{Entries, Scope},
+    template::Template,
+    text::{MAX_BYTES, Part, Text, has_variables},
+};

@@ -1,1 +1,0 @@
-//! JMESPath in Kyverno's dialect, with its functions.
