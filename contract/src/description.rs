@@ -179,6 +179,10 @@ pub struct Access {
     /// reads fail. A policy that relies on its entries must read it too.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub isolated: bool,
+    /// For a watched kind that `extend` adds, whose objects no other policy relies on, such as a kind of policies. Once
+    /// the plugin serves, nothing waits for the kind's first list.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub lazy: bool,
     /// If none, every namespace that the grant allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<Vec<String>>,
@@ -230,6 +234,12 @@ impl Access {
     #[must_use]
     pub fn isolated(mut self) -> Self {
         self.isolated = true;
+        self
+    }
+
+    #[must_use]
+    pub fn lazy(mut self) -> Self {
+        self.lazy = true;
         self
     }
 

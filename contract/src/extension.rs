@@ -27,6 +27,9 @@ pub struct Extension {
     /// What is wrong with policies, where that depends on more than one object.
     #[serde(with = "problems")]
     pub problems: Vec<(ObjectRef, String)>,
+    /// What may be a mistake, but keeps no policy from doing what it says. Unlike a problem, it fails no audit.
+    #[serde(with = "problems", skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<(ObjectRef, String)>,
 }
 
 impl Extension {

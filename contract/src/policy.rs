@@ -116,6 +116,9 @@ pub struct PolicyResult {
     /// The message tells only of the object and the policy, so whoever may see the object may see it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub self_contained: bool,
+    /// The API server runs this policy by itself, whatever Reeve's modes and exemptions say. Only `reeve audit` heeds it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub enforced_by_server: bool,
 }
 
 impl PolicyResult {

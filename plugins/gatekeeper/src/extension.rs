@@ -29,7 +29,7 @@ pub(crate) fn of(cx: &Context, settings: &Settings) -> Result<Extension> {
     // If one of these can't be listed, only the policies that read it fail.
     extension.objects.extend(synced.iter().map(|kind| watch_inventory(kind, &config).isolated()));
     if constraints.iter().any(|filed| !filed.origin.is_file()) {
-        extension.objects.extend(kinds::REPORTS.iter().map(|kind| Access::watch(kind).isolated()));
+        extension.objects.extend(kinds::REPORTS.iter().map(|kind| Access::watch(kind).isolated().lazy()));
     }
 
     // Offline the given files are the inventory, whichever kinds they have.
@@ -66,7 +66,7 @@ fn watch_constraints(kind: &Kind) -> Access {
     if kind.source == kinds::FILES {
         return Access::watch(kind);
     }
-    Access::watch(&kind.in_source(KUBERNETES)).and([Right::Patch]).version(crds::CONSTRAINT_VERSION)
+    Access::watch(&kind.in_source(KUBERNETES)).and([Right::Patch]).version(crds::CONSTRAINT_VERSION).lazy()
 }
 
 /// Several versions of a kind are named so that one of them is served, and the preferred one is.

@@ -31,6 +31,7 @@ import { isMap } from "./json.js";
  * @property {string[]} [prefixes]
  * @property {string[]} [secretFields]
  * @property {boolean} [isolated] For a watched kind that `extend` adds. While it can't be listed, only its reads fail.
+ * @property {boolean} [lazy] For a watched kind that `extend` adds. Once the plugin serves, nothing awaits its list.
  */
 
 /**
@@ -80,8 +81,14 @@ import { isMap } from "./json.js";
 
 /**
  * More rules and kinds, which follow the policies that `extend` has read. The grant bounds them.
- * @typedef {{admits?: Admits[], objects?: Access[], problems?: {object: Ref, message: string}[]}} Extension
+ * @typedef {object} Extension
+ * @property {Admits[]} [admits]
+ * @property {Access[]} [objects]
+ * @property {Problem[]} [problems] What is wrong with policies.
+ * @property {Problem[]} [warnings] What may be a mistake. Unlike a problem, it fails no audit.
  */
+
+/** @typedef {{object: Ref, message: string}} Problem */
 
 /**
  * What a call can read. A read that has no answer throws; that never means that the object is absent.
@@ -217,6 +224,7 @@ import { isMap } from "./json.js";
  * @property {string} [category]
  * @property {boolean} [selfContained] The message tells only of this object and the policy, so a namespace's report may
  * show it.
+ * @property {boolean} [enforcedByServer] The API server runs this policy by itself. Only `reeve audit` heeds it.
  */
 
 /**

@@ -1,6 +1,6 @@
 // Turns the hooks of contract.js into those of the WIT. Nothing here is for plugins to call.
 
-/** @import { Context, Decision, Extension, Observation } from "./contract.js" */
+/** @import { Context, Decision, Extension, Observation, Problem } from "./contract.js" */
 /** @import { Json } from "./json.js" */
 import { contextOf } from "./context.js";
 import { decode, encode, oneOf, parse, text, toText, unpack, whole } from "./convert.js";
@@ -38,9 +38,9 @@ const HOOKS = {
 
   extend(plugin, cx) {
     /** @type {Extension} */
-    const { problems = [], ...rest } = answered(plugin.extend(cx));
-    const inFull = problems.map(({ object, message }) => ({ object: fromRef(toRef(object)), message }));
-    return JSON.stringify({ ...rest, problems: inFull });
+    const { problems = [], warnings = [], ...rest } = answered(plugin.extend(cx));
+    const inFull = (/** @type {Problem} */ { object, message }) => ({ object: fromRef(toRef(object)), message });
+    return JSON.stringify({ ...rest, problems: problems.map(inFull), warnings: warnings.map(inFull) });
   },
 
   prepare: (plugin, cx) => void finished(plugin.prepare(cx)),

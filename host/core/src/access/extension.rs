@@ -209,6 +209,7 @@ fn merge(known: &mut Access, more: Access) -> Option<String> {
     join(&mut known.prefixes, more.prefixes);
     known.verbs.extend(more.verbs);
     known.isolated = (known.isolated || !known.watch) && (more.isolated || !more.watch);
+    known.lazy = (known.lazy || !known.watch) && (more.lazy || !more.watch) && (known.lazy || more.lazy);
     known.watch |= more.watch;
     let other = more.version?;
     let first = known.version.get_or_insert_with(|| other.clone());

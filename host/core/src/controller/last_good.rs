@@ -30,6 +30,11 @@ impl Controller {
         observed.chain(self.setup.policy_problems.iter().map(|(object, why)| (object.clone(), why.as_str())))
     }
 
+    /// What `extend` says may be a mistake.
+    pub fn policy_warnings(&self) -> &[(ObjectRef, String)] {
+        &self.setup.policy_warnings
+    }
+
     /// It changes whenever [`Controller::last_good_policies`] does.
     pub fn last_good_revision(&self) -> u64 {
         self.policies.revision

@@ -324,12 +324,14 @@ impl Controller {
         let units = self.failing.values().map(String::as_str);
         let mut of_policies = self.setup_problems();
         of_policies.extend(self.policy_problems().map(|(object, why)| format!("{object}: {why}")));
+        let warnings = Vec::from_iter(self.policy_warnings().iter().map(|(object, why)| format!("{object}: {why}")));
         let problems = || {
             self.key_problems()
                 .chain(of_policies.iter().map(String::as_str))
                 .chain(self.observations.problems())
                 .chain(units.clone())
                 .chain(self.prune_problems())
+                .chain(warnings.iter().map(String::as_str))
         };
         Progress {
             units: self.units.len(),

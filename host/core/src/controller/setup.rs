@@ -1,7 +1,7 @@
 //! Runs the hooks `extend` and `prepare`, and runs each again when what it read changes.
 //!
 //! The controller is not indexed while either is due. So decisions stay on the last snapshot until the new kinds
-//! are listed and an instance is prepared.
+//! are listed and an instance is prepared. Only a `lazy` kind is not waited for.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -66,6 +66,7 @@ pub(super) struct Setup {
     /// What the rights leave out of the extension.
     refused: Vec<String>,
     pub policy_problems: Vec<(ObjectRef, String)>,
+    pub policy_warnings: Vec<(ObjectRef, String)>,
     /// The objects of newly watched kinds that have yet to be observed. No policy may meet a part of a kind.
     pub unindexed: HashSet<Address>,
     followed: BTreeSet<TableId>,
@@ -190,12 +191,16 @@ impl Controller {
         if !self.setup.is_any_due() {
             self.setup.due_since = None;
             self.setup.has_settled = true;
+            if !self.view.has_loaded_policies && self.setup.retries().next().is_none() {
+                self.view_mut().has_loaded_policies = true;
+            }
         }
         true
     }
 
     fn awaits_a_list(&self) -> bool {
-        self.view.tables.iter().enumerate().any(|(id, table)| {
+        let mut awaited = self.view.tables.iter().enumerate().filter(|(id, _)| !self.view.goes_on_without(*id));
+        awaited.any(|(id, table)| {
             let rights = self.rights().of_table(id);
             *table.sync() == SyncState::Starting
                 || (rights.is_added && rights.is_needed_by_index() && !table.was_listed())
@@ -313,6 +318,8 @@ impl Controller {
         self.setup.extension = newest;
         let problems = extension.problems.into_iter().map(|(object, why)| (object, self.fit_for_status(why)));
         self.setup.policy_problems = problems.collect();
+        let warnings = extension.warnings.into_iter().map(|(object, why)| (object, self.fit_for_status(why)));
+        self.setup.policy_warnings = warnings.collect();
 
         self.view_mut().lacks_a_watch = extended.lacks_a_watch;
         self.set_ungranted(&extended.ungranted);

@@ -81,6 +81,8 @@ pub(crate) struct View {
     pub lacks_a_watch: bool,
     /// The values of [`UNGRANTED_KEY`](reeve_contract::UNGRANTED_KEY).
     pub ungranted: Arc<[Vec<u8>]>,
+    /// The hooks `extend` and `prepare` have at some time ended well on all the kinds that they asked for.
+    pub has_loaded_policies: bool,
     pub prepared: Prepared,
 }
 
@@ -95,6 +97,7 @@ impl View {
             unobserved: OrdSet::new(),
             lacks_a_watch: false,
             ungranted: Arc::default(),
+            has_loaded_policies: false,
             prepared: Prepared::default(),
         }
     }
@@ -163,10 +166,18 @@ impl View {
             && self.table_at(address.table, address.name.namespace()).is_err()
     }
 
+    /// Whether it is a `lazy` kind whose first list is yet to come, and is not waited for. To the plugin that is as
+    /// if its objects had been created a little later.
+    pub(crate) fn goes_on_without(&self, table: TableId) -> bool {
+        let rights = self.rights.of_table(table);
+        self.has_loaded_policies && rights.is_added && rights.access.lazy && !self.tables[table].was_listed()
+    }
+
     /// Succeeds if every table that lookups need can be read.
     pub(crate) fn index_sources(&self) -> Result<(), Unready> {
-        let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).is_needed_by_index());
-        watched.try_for_each(|table| self.table(table).map(drop))
+        let is_needed =
+            |table: &TableId| self.rights.of_table(*table).is_needed_by_index() && !self.goes_on_without(*table);
+        (0..self.tables.len()).filter(is_needed).try_for_each(|table| self.table(table).map(drop))
     }
 
     /// Whether every watched object has been observed, so that what is not implied does not exist.

@@ -72,6 +72,8 @@ class Access:
     secret_fields: Sequence[str] = ()
     isolated: bool = False
     """For a watched kind that `extend` adds. While it can't be listed, only its own reads fail."""
+    lazy: bool = False
+    """For a watched kind that `extend` adds. Once the plugin serves, nothing waits for its first list."""
 
 
 @dataclass
@@ -168,6 +170,8 @@ class Extension:
     admits: Sequence[Admits] = ()
     objects: Sequence[Access] = ()
     problems: Sequence[Problem] = ()
+    warnings: Sequence[Problem] = ()
+    """What may be a mistake. Unlike a problem, it fails no audit."""
 
 
 @dataclass
@@ -339,6 +343,8 @@ class PolicyResult:
     category: str = ""
     self_contained: bool = False
     """The message tells only of this object and the policy, so a namespace's report may show it."""
+    enforced_by_server: bool = False
+    """The API server runs this policy by itself. Only `reeve audit` heeds it."""
 
 
 @dataclass

@@ -23,6 +23,8 @@ struct Source {
     on_failure: PolicyAction,
     /// A further kind to have observed.
     watches: Option<String>,
+    /// The same, with nothing waiting for its first list.
+    watches_lazily: Option<String>,
     /// A kind of which to keep one object.
     generates: Option<String>,
 }
@@ -162,6 +164,7 @@ impl Extends for Rulebook {
             let kind = source.kind();
             extension.admits.extend(Admits::for_kind(&kind.group, &kind.name));
             extension.objects.extend(source.watches.iter().map(|kind| Access::watch(&parse(kind))));
+            extension.objects.extend(source.watches_lazily.iter().map(|kind| Access::watch(&parse(kind)).lazy()));
             extension.objects.extend(source.generates.iter().map(|kind| Access::to(&parse(kind), [Right::Apply])));
             extension = match source.does.as_str() {
                 "unique" => extension.uses(Access::read(&kind)),

@@ -150,6 +150,32 @@ fn an_added_kind_that_cannot_be_listed_fails_only_its_readers_unless_the_index_n
 }
 
 #[test]
+fn an_edit_takes_effect_while_a_lazy_kind_has_yet_to_be_listed_but_a_start_waits_for_it() {
+    let mut world = Fixture::new();
+    world.put(&WIDGET.named("web"), json!({}));
+    world.store("a", json!({"kind": "Pod"}));
+    let is_indexed_without_widgets = |world: &mut Fixture| {
+        (0..2).for_each(|table| world.simulation().deliver(table, usize::MAX));
+        while world.simulation().step() {}
+        world.simulation().controller().is_indexed()
+    };
+    world.put(&policy("a"), json!({"data": {"watchesLazily": "Widget.example.com"}}));
+    for (does, result) in [("deny", "a Fail as ordered"), ("pass", "a Pass")] {
+        world.put(&policy("a"), json!({"data": {"does": does}}));
+        assert!(is_indexed_without_widgets(&mut world));
+        assert_eq!(world.results(&Kind::POD, "web"), [result]);
+        world.simulation().announce(2, Event::Lost("too many requests".into()));
+    }
+    assert_eq!(world.problems(), ["its policies need Widget.example.com, which is unavailable: too many requests"]);
+    world.simulation().relist(2);
+    world.settle();
+    assert_eq!(world.resources().iter().filter(|resource| *resource == "services").count(), 1);
+
+    world.simulation().restart();
+    assert!(!is_indexed_without_widgets(&mut world));
+}
+
+#[test]
 fn what_lies_outside_the_grant_is_named_and_fails_only_the_policy_that_needs_it() {
     let mut world = Fixture::granted(json!([]), &[]);
     world.store("a", json!({"kind": "Widget.example.com", "does": "unique"}));
