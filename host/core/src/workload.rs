@@ -15,7 +15,7 @@ pub const DAEMON_SET: Kind = Kind::kubernetes("apps", "DaemonSet");
 pub const REPLICATION_CONTROLLER: Kind = Kind::kubernetes("", "ReplicationController");
 pub const JOB: Kind = Kind::kubernetes("batch", "Job");
 pub const CRON_JOB: Kind = Kind::kubernetes("batch", "CronJob");
-const POD_TEMPLATE: Kind = Kind::kubernetes("", "PodTemplate");
+pub const POD_TEMPLATE: Kind = Kind::kubernetes("", "PodTemplate");
 
 /// Who all the controllers are, unless kube-controller-manager has `--use-service-account-credentials`.
 pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use reeve_contract::{Code, Kind};
 use reeve_core::{Collection, Event, Failure, Rights, SyncState, Table};
-use reeve_sources::{Source, SourceFactory, Sources};
+use reeve_sources::{Source, SourceFactory, Sources, Summarize};
 use tokio::{sync::watch, time::Instant};
 use tracing::{info, warn};
 
@@ -25,11 +25,17 @@ pub(crate) struct Hub {
     sources: Sources,
     factories: Vec<Box<dyn SourceFactory>>,
     stale_after: Duration,
-    watches: Mutex<BTreeMap<Collection, SharedWatch>>,
+    watches: Mutex<BTreeMap<WatchKey, SharedWatch>>,
     /// By source.
     events: Mutex<BTreeMap<String, u64>>,
     /// The sources that factories have created. Each lasts while any version of its plugin watches it.
     private: Mutex<BTreeMap<String, Weak<dyn Source>>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct WatchKey {
+    collection: Collection,
+    holds_summaries: bool,
 }
 
 struct SharedWatch {
@@ -90,35 +96,53 @@ impl Hub {
             private.insert(name.clone(), Arc::downgrade(&source));
             source
         };
-        self.watch(Some(source), &Collection { kind: collection.kind.in_source(name), ..collection.clone() })
+        self.watch(Some(source), &Collection { kind: collection.kind.in_source(name), ..collection.clone() }, None)
     }
 
     /// The watch runs for as long as any receiver lives.
     pub(crate) fn subscribe(self: &Arc<Self>, collection: &Collection) -> watch::Receiver<Table> {
-        self.watch(self.source(&collection.kind).ok().cloned(), collection)
+        self.watch(self.source(&collection.kind).ok().cloned(), collection, None)
     }
 
-    fn watch(self: &Arc<Self>, source: Option<Arc<dyn Source>>, collection: &Collection) -> watch::Receiver<Table> {
+    /// Like [`Hub::subscribe`], with a summary in place of each object. A collection has only one sort of summary.
+    pub(crate) fn subscribe_to_summaries(
+        self: &Arc<Self>,
+        collection: &Collection,
+        summarize: Summarize,
+    ) -> watch::Receiver<Table> {
+        self.watch(self.source(&collection.kind).ok().cloned(), collection, Some(summarize))
+    }
+
+    fn watch(
+        self: &Arc<Self>,
+        source: Option<Arc<dyn Source>>,
+        collection: &Collection,
+        summarize: Option<Summarize>,
+    ) -> watch::Receiver<Table> {
+        let key = WatchKey { collection: collection.clone(), holds_summaries: summarize.is_some() };
         let mut watches = self.watches.lock();
-        if let Some(shared) = watches.get(collection) {
+        if let Some(shared) = watches.get(&key) {
             return shared.table.subscribe();
         }
         let (sender, receiver) = watch::channel(Table::default());
-        watches.insert(collection.clone(), SharedWatch { table: sender.clone(), lost: None });
-        tokio::spawn(self.clone().follow(source, collection.clone(), sender));
+        watches.insert(key.clone(), SharedWatch { table: sender.clone(), lost: None });
+        tokio::spawn(self.clone().follow(source, key, summarize, sender));
         receiver
     }
 
     async fn follow(
         self: Arc<Self>,
         source: Option<Arc<dyn Source>>,
-        collection: Collection,
+        key: WatchKey,
+        summarize: Option<Summarize>,
         sender: watch::Sender<Table>,
     ) {
+        let collection = &key.collection;
         // This task keeps a private source alive, whether or not its stream does.
-        let events = match &source {
-            Some(source) => source.clone().watch(collection.clone()),
-            None => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
+        let events = match (&source, summarize) {
+            (Some(source), None) => source.clone().watch(collection.clone()),
+            (Some(source), Some(summarize)) => source.clone().watch_summaries(collection.clone(), summarize),
+            (None, _) => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
         };
         let count = |events: &Vec<_>| {
             *self.events.lock().entry(collection.kind.source.to_string()).or_default() += events.len() as u64
@@ -131,7 +155,7 @@ impl Hub {
             let deadline = stale_at.as_ref().map(|(deadline, _)| *deadline);
             tokio::select! {
                 Some(events) = events.next() => for event in events {
-                    self.note_reach(&collection, &event);
+                    self.note_reach(&key, &event);
                     match event {
                         Event::Lost(why) if matches!(table.sync(), SyncState::Synced | SyncState::Absent) => {
                             table.interrupt();
@@ -154,7 +178,7 @@ impl Hub {
                     let mut watches = self.watches.lock();
                     // Someone may have subscribed since.
                     if sender.is_closed() {
-                        watches.remove(&collection);
+                        watches.remove(&key);
                         return;
                     }
                 }
@@ -163,17 +187,17 @@ impl Hub {
         }
     }
 
-    fn note_reach(&self, collection: &Collection, event: &Event) {
+    fn note_reach(&self, key: &WatchKey, event: &Event) {
         let lost = match event {
             Event::Put(_) | Event::Delete { .. } | Event::Together(_) | Event::Era(_) | Event::Partition(..) => return,
             Event::Lost(why) => Some(why.clone()),
             Event::Reset { .. } | Event::Absent | Event::Resumed => None,
         };
         let mut watches = self.watches.lock();
-        let Some(shared) = watches.get_mut(collection) else { return };
+        let Some(shared) = watches.get_mut(key) else { return };
         match (&shared.lost, &lost) {
-            (None, Some(why)) => warn!("can't watch {}: {why}", collection.kind),
-            (Some(_), None) => info!("watching {} again", collection.kind),
+            (None, Some(why)) => warn!("can't watch {}: {why}", key.collection.kind),
+            (Some(_), None) => info!("watching {} again", key.collection.kind),
             _ => {}
         }
         shared.lost = lost.map(|why| (why, shared.lost.take().map_or_else(Instant::now, |(_, since)| since)));
@@ -184,7 +208,7 @@ impl Hub {
         let private: Sources =
             private.into_iter().filter_map(|(name, source)| Some((name, source.upgrade()?))).collect();
         let watches = self.watches.lock();
-        let watch = |(collection, shared): (&Collection, &SharedWatch)| {
+        let watch = |(WatchKey { collection, .. }, shared): (&WatchKey, &SharedWatch)| {
             let table = shared.table.borrow();
             WatchStatus {
                 kind: collection.kind.qualified(),
@@ -197,12 +221,39 @@ impl Hub {
         };
         let source = |(name, source): (&String, &Arc<dyn Source>)| SourceStatus {
             name: name.clone(),
-            watches: watches.iter().filter(|(collection, _)| collection.kind.source == *name).map(watch).collect(),
+            watches: one_for_each_kind(
+                watches.iter().filter(|(key, _)| key.collection.kind.source == *name).map(watch),
+            ),
             events: self.events.lock().get(name).copied().unwrap_or(0),
             problems: source.problems(),
         };
         self.sources.iter().chain(&private).map(source).collect()
     }
+
+    /// See [`Source::misspelt_kinds`].
+    pub(crate) fn misspelt_kinds(&self) -> Vec<(Kind, String)> {
+        let mut all = Vec::new();
+        for (name, source) in &self.sources {
+            all.extend(source.misspelt_kinds().into_iter().map(|(kind, problem)| (Kind::parse(name, &kind), problem)));
+        }
+        all
+    }
+}
+
+/// A kind may be watched in two versions, or both whole and in part. Its status is that of the worse watch.
+fn one_for_each_kind(watches: impl Iterator<Item = WatchStatus>) -> Vec<WatchStatus> {
+    let mut merged: Vec<WatchStatus> = Vec::new();
+    for watch in watches {
+        let Some(known) = merged.iter_mut().find(|it| it.kind == watch.kind && it.prefix == watch.prefix) else {
+            merged.push(watch);
+            continue;
+        };
+        known.synced &= watch.synced;
+        known.objects = known.objects.max(watch.objects);
+        known.error = known.error.take().or(watch.error);
+        known.stale_seconds = known.stale_seconds.max(watch.stale_seconds);
+    }
+    merged
 }
 
 /// No description or setting can name it, because of the slash.
@@ -213,7 +264,9 @@ fn private_name(factory: &str, plugin: &str) -> String {
 #[cfg(test)]
 mod tests {
     use reeve_contract::Detail;
+    use reeve_core::Object;
     use reeve_sources::{StaticSource, Subscribe};
+    use serde_json::json;
 
     use super::*;
 
@@ -255,5 +308,19 @@ mod tests {
         drop(new_version);
         until_idle().await;
         assert_eq!(names(), ["scratch/b"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn summaries_are_held_apart_from_whole_objects_and_status_lists_their_kind_once() {
+        let note = |text: &str| Object::new(json!({"metadata": {"name": "a"}, "text": text})).unwrap();
+        let source: Arc<dyn Source> = Arc::new(StaticSource([(NOTE.named("a"), note("long"))].into()));
+        let hub = Arc::new(Hub::new([("scratch".into(), source)].into(), Vec::new(), Duration::ZERO));
+        let notes = Collection { kind: NOTE, version: None, prefix: String::new(), detail: Detail::Whole };
+        let tables = [hub.subscribe(&notes), hub.subscribe_to_summaries(&notes, |_, it| it.cut(Detail::Metadata))];
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let held = tables.each_ref().map(|table| table.borrow().objects().next().unwrap().value()["text"].take());
+        assert_eq!(held, [json!("long"), json!(null)]);
+        let watches = hub.status().remove(0).watches;
+        assert_eq!(Vec::from_iter(watches.iter().map(|it| (&*it.kind, it.synced, it.objects))), [("Note", true, 1)]);
     }
 }

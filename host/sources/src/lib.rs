@@ -14,12 +14,13 @@ mod lease;
 mod rotating;
 mod secrets;
 mod static_source;
+mod summary;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
-use reeve_contract::{ObjectRef, Traits};
+use reeve_contract::{Kind, ObjectRef, Traits};
 use reeve_core::{Collection, Event, Failure, Object, Rights, Write};
 
 pub use etcd::{
@@ -40,12 +41,21 @@ pub use lease::{Holder, Lease};
 pub use secrets::{Secrets, write_filled};
 pub use static_source::StaticSource;
 
+/// Makes what a watch holds in place of an object. It keeps the name.
+pub type Summarize = fn(&Kind, &Object) -> Object;
+
 /// Somewhere that objects live.
 #[async_trait]
 pub trait Source: Send + Sync + 'static {
     /// Follows a collection until the stream is dropped. It starts with a `Reset`, `Absent` or
     /// `Lost`, retries by itself, and never ends.
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
+
+    /// Like [`Source::watch`], for a reader that needs little of each object.
+    fn watch_summaries(self: Arc<Self>, collection: Collection, summarize: Summarize) -> BoxStream<'static, Event> {
+        let kind = collection.kind.clone();
+        self.watch(collection).map(move |event| summary::of_event(event, &kind, summarize)).boxed()
+    }
 
     /// The whole object as it is now.
     async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure>;
@@ -81,6 +91,11 @@ pub trait Source: Send + Sync + 'static {
 
     /// Problems that an operator should fix but that stop no watch, such as a file that does not parse.
     fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Those of the problems that name a kind which nothing reads, and which is nearly one that is read.
+    fn misspelt_kinds(&self) -> Vec<(String, String)> {
         Vec::new()
     }
 }

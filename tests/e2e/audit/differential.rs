@@ -93,7 +93,7 @@ impl Generator {
 
     fn exemption(&mut self, name: &str, plugins: &[String]) -> Value {
         let policy = format!("{}{}", self.pick(plugins), self.pick(&["", "", "/p", "/q"]));
-        let selector = json!({"objectSelector": self.object_selector(1)});
+        let selector = json!({"namespaces": ["*"], "objectSelector": self.object_selector(1)});
         let scope = self.pick(&[
             json!({"namespaces": ["team-*"]}),
             json!({"namespaces": ["shop"], "kinds": ["Pod"]}),

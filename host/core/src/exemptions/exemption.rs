@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use reeve_contract::{Kind, Subject, names};
+use reeve_contract::{Kind, ObjectRef, Subject, names};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ const NULL_FIELDS: &str = "reeve.dev/null-fields";
 const HELD: &str = "reeve.dev/held";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_BYTES: usize = 256 << 10;
+const OPEN_TO_ALL: &str = "any tenant can give an object that name or those labels; add `namespaces` (\"*\" for all), \
+                           `namespaceSelector`, `users` or `groups`, or list only cluster-scoped `kinds`";
 
 #[derive(Debug, PartialEq)]
 pub struct Exemption {
@@ -83,6 +85,15 @@ impl Exemption {
             not_after.map_err(|_| invalid("spec.notAfter", "expected a time such as 2027-03-01T00:00:00Z"))?;
         let policies = spec.policies.iter().map(|text| parse_policy(text)).collect::<Result<_, _>>()?;
         Ok(Self { name: object.name().name().into(), not_after, policies, scope: spec.r#match })
+    }
+
+    /// Refuses one that picks objects in every namespace without saying so. Where a kind's scope is not known, the
+    /// exemption covers only objects that are in no namespace.
+    pub fn check_kinds(&self, is_namespaced: impl Fn(&Kind) -> bool) -> Result<(), ExemptionError> {
+        if self.scope.is_for_no_namespace() && self.scope.has_kind(is_namespaced) {
+            return Err(invalid("spec.match", OPEN_TO_ALL));
+        }
+        Ok(())
     }
 
     /// The first Unix time, in milliseconds, at which it exempts nothing.
@@ -166,7 +177,21 @@ impl Match {
                 return Err(invalid(format!("spec.match.{field}"), "it has an empty name"));
             }
         }
+        if self.is_for_no_namespace() && self.kinds.is_none() {
+            return Err(invalid("spec.match", OPEN_TO_ALL));
+        }
         self.kinds.iter().flatten().try_for_each(|kind| check_kind(kind))
+    }
+
+    /// Whether it picks objects by what their writer chooses, and says neither where they are nor who writes them.
+    fn is_for_no_namespace(&self) -> bool {
+        let has_place = self.namespaces.is_some() || self.namespace_selector.is_some();
+        let has_writer = self.users.is_some() || self.groups.is_some();
+        (self.names.is_some() || self.object_selector.is_some()) && !has_place && !has_writer
+    }
+
+    pub(super) fn may_cover(&self, target: &ObjectRef) -> bool {
+        target.kind == Kind::NAMESPACE || target.namespace.is_empty() || !self.is_for_no_namespace()
     }
 
     pub(super) fn has_namespace(&self, namespace: &str) -> bool {
@@ -195,7 +220,7 @@ impl Match {
     /// workload, so an exemption for certain users does not pass on.
     pub(super) fn is_inherited(&self) -> bool {
         let picks_objects = self.kinds.is_some() || self.names.is_some() || self.object_selector.is_some();
-        picks_objects && self.users.is_none() && self.groups.is_none()
+        picks_objects && self.users.is_none() && self.groups.is_none() && !self.is_for_no_namespace()
     }
 }
 

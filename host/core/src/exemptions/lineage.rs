@@ -6,9 +6,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use imbl::OrdMap;
 use reeve_contract::{Kind, ObjectRef};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -19,8 +20,13 @@ use crate::{
 pub(super) type Owners = Vec<(ObjectRef, Value)>;
 type Fingerprint = [u8; 32];
 
+/// The fields of a [summary](summarize) that no workload has.
+const TEMPLATE: &str = "templateDigest";
+const HAS_PODS: &str = "hasPods";
+
 #[derive(Clone, Default)]
 pub(super) struct Lineage {
+    /// They hold [summaries](summarize).
     pub tables: BTreeMap<Kind, Table>,
     /// By Deployment or CronJob, its ReplicaSets or Jobs that are known to have had its template. An earlier
     /// ReplicaSet still replaces its pods while a rollout is stuck.
@@ -63,17 +69,14 @@ impl Lineage {
     /// What happened before the workload was first seen is unknown. Those that had pods by then are taken as its own.
     fn revisions_of(&self, target: &ObjectRef) -> Option<BTreeSet<Fingerprint>> {
         let (owner, kind) = (self.get(target)?, workload::made_by(&target.kind)?);
-        let (template, known) = (template_of(&target.kind, &owner), self.revisions.get(target));
-        let has_pods = |child: &Value| {
-            ["replicas", "active", "failed", "succeeded"].iter().any(|field| child["status"][field].as_u64() > Some(0))
-        };
+        let known = self.revisions.get(target);
         let is_revision = |child: &Value| {
-            template_of(kind, child) == template
-                || known.map_or_else(|| has_pods(child), |known| known.contains(&fingerprint(kind, child)))
+            child[TEMPLATE] == owner[TEMPLATE]
+                || known.map_or_else(|| child[HAS_PODS] == true, |known| known.contains(&fingerprint(child)))
         };
         let children = self.tables.get(kind)?.within(&target.namespace, &target.name).map(Object::value);
         let children = children.filter(|child| workload::belongs_to(kind, child, &owner) && is_revision(child));
-        Some(children.map(|child| fingerprint(kind, &child)).collect())
+        Some(children.map(|child| fingerprint(&child)).collect())
     }
 
     pub(super) fn of_stored(&self, kind: &Kind, object: &Value) -> Owners {
@@ -100,8 +103,8 @@ impl Lineage {
 
     fn above(&self, kind: &Kind, child: &Value) -> Option<(ObjectRef, Value)> {
         let (target, owner) = self.resolve(controller_of(kind, child)?)?;
-        let is_revision = template_of(kind, child) == template_of(&target.kind, &owner)
-            || self.revisions.get(&target).is_some_and(|known| known.contains(&fingerprint(kind, child)));
+        let is_revision = child[TEMPLATE] == owner[TEMPLATE]
+            || self.revisions.get(&target).is_some_and(|known| known.contains(&fingerprint(child)));
         is_revision.then_some((target, owner))
     }
 
@@ -123,7 +126,23 @@ fn synced_pair<'a>(tables: &'a BTreeMap<Kind, Table>, one: &Kind, other: &Kind) 
 }
 
 /// A ReplicaSet's template can be edited, so its UID alone would not do.
-fn fingerprint(kind: &Kind, child: &Value) -> Fingerprint {
-    let template = template_of(kind, child).unwrap_or_default();
-    Sha256::digest(format!("{}{template}", child["metadata"]["uid"])).into()
+fn fingerprint(child: &Value) -> Fingerprint {
+    Sha256::digest(format!("{}{}", child["metadata"]["uid"], child[TEMPLATE])).into()
+}
+
+/// All that is asked of a workload here. Each replica holds one for every workload of a kind, so it has a digest in
+/// place of the pod template, and no annotations.
+pub(super) fn summarize(kind: &Kind, workload: &Object) -> Object {
+    let body = workload.value();
+    let kept = ["name", "namespace", "uid", "labels", "ownerReferences"].into_iter();
+    let metadata = Value::from_iter(kept.filter_map(|field| Some((field, body["metadata"].get(field)?.clone()))));
+    let digest = Sha256::digest(template_of(kind, &body).unwrap_or_default().to_string());
+    let counts = ["replicas", "active", "failed", "succeeded"].map(|field| body["status"][field].as_u64());
+    let summary = json!({
+        "metadata": metadata,
+        "spec": {"selector": body["spec"]["selector"]},
+        TEMPLATE: STANDARD.encode(digest),
+        HAS_PODS: counts.iter().any(|count| *count > Some(0)),
+    });
+    Object::new(summary).unwrap_or_else(|_| workload.clone())
 }

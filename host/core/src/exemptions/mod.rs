@@ -24,7 +24,7 @@ use self::{
     lineage::{Lineage, Owners},
 };
 use crate::{
-    Name, Resource, SyncState, Table,
+    Name, Object, Resource, SyncState, Table,
     workload::{self, controller_of, labels_of},
 };
 
@@ -87,6 +87,11 @@ impl ExemptionSet {
         kinds
     }
 
+    /// What the tables of workloads hold in place of each object.
+    pub fn summarize(kind: &Kind, workload: &Object) -> Object {
+        lineage::summarize(kind, workload)
+    }
+
     /// Of several exemptions that cover the same thing, the first one here is named.
     pub fn update(&mut self, exemptions: &[Arc<Exemption>], mut tables: BTreeMap<Kind, Table>) {
         let has_changed = *self.exemptions != *exemptions;
@@ -125,7 +130,7 @@ impl ExemptionSet {
 
         for exemption in self.exemptions.iter().filter(|exemption| !exemption.is_expired(now_ms)) {
             let scope = &exemption.scope;
-            if !scope.has_namespace(namespace) || !scope.has_subject(&review.subject) {
+            if !scope.may_cover(target) || !scope.has_namespace(namespace) || !scope.has_subject(&review.subject) {
                 continue;
             }
             if let Some(selector) = &scope.namespace_selector

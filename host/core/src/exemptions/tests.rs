@@ -26,7 +26,7 @@ impl Cluster {
         let exemptions = vec![Arc::new(parse(json!({"policies": ["p"], "match": scope})).unwrap())];
         let list = |kind: Kind| {
             let objects = objects.iter().filter(|(of, _)| *of == kind);
-            let objects = objects.map(|(_, body)| Object::new((*body).clone()).unwrap()).collect();
+            let objects = objects.map(|(_, body)| held(&kind, body)).collect();
             let mut table = Table::default();
             table.apply(Event::Reset { objects, revision: 0 });
             (kind, table)
@@ -38,7 +38,7 @@ impl Cluster {
     }
 
     fn put(&mut self, kind: Kind, body: &Value) {
-        self.tables.get_mut(&kind).unwrap().apply(Event::Put(Object::new(body.clone()).unwrap()));
+        self.tables.get_mut(&kind).unwrap().apply(Event::Put(held(&kind, body)));
         self.set.update(&self.exemptions, self.tables.clone());
     }
 
@@ -54,6 +54,17 @@ impl Cluster {
     fn covers_pods_of(&self, kind: &Kind, owner: &Value) -> bool {
         self.covers(&create(CONTROLLER_MANAGER, &Kind::POD, &child_of(kind, owner, "abcde")))
     }
+}
+
+/// As the engine's watches hold it.
+fn held(kind: &Kind, body: &Value) -> Object {
+    let object = Object::new(body.clone()).unwrap();
+    if *kind == Kind::NAMESPACE { object } else { ExemptionSet::summarize(kind, &object) }
+}
+
+fn anywhere(mut scope: Value) -> Value {
+    scope["namespaces"] = json!(["*"]);
+    scope
 }
 
 fn create(user: &str, kind: &Kind, object: &Value) -> Review {
@@ -194,8 +205,48 @@ fn every_field_of_the_match_must_hold() {
     for (field, hit, miss) in fields {
         let mut one_off = all.clone();
         one_off[field] = miss;
-        assert!(covers(json!({field: hit})) && !covers(one_off), "{field}");
+        let alone = if ["names", "objectSelector"].contains(&field) { anywhere } else { std::convert::identity };
+        assert!(covers(alone(json!({field: hit}))) && !covers(one_off), "{field}");
     }
+}
+
+#[test]
+fn no_tenant_can_claim_one_by_choosing_a_name_or_a_label() {
+    const WIDGET: Kind = Kind::kubernetes("example.com", "Widget");
+    let error = |scope: &Value| {
+        let exemption = parse(json!({"policies": ["p"], "match": scope}));
+        exemption.and_then(|it| it.check_kinds(|kind| kind.is(&DEPLOYMENT))).err().map(|error| error.to_string())
+    };
+    let selector = json!({"matchLabels": {"tier": "old"}});
+    for picks in [json!({"names": ["ledger"]}), json!({"objectSelector": selector})] {
+        let with = |field: &str, value: Value| {
+            let mut scope = picks.clone();
+            scope[field] = value;
+            scope
+        };
+        for open in [picks.clone(), with("kinds", json!(["Node", "Deployment.apps"]))] {
+            assert!(error(&open).unwrap().starts_with("spec.match: any tenant can"), "{open}");
+        }
+        let bounded = ["namespaces", "users", "groups"].map(|field| with(field, json!(["*"])));
+        for scope in bounded.into_iter().chain([with("namespaceSelector", selector.clone())]) {
+            assert_eq!(error(&scope), None, "{scope}");
+        }
+
+        let of_unknown_scope = with("kinds", json!(["Widget.example.com", "Namespace"]));
+        assert_eq!(error(&of_unknown_scope), None);
+        let (cluster, mut body) = (Cluster::new(of_unknown_scope, &[]), workload("ledger", "v1"));
+        assert!(!cluster.covers(&create("ann", &WIDGET, &body)));
+        body["metadata"]["namespace"].take();
+        assert!([WIDGET, Kind::NAMESPACE].iter().all(|kind| cluster.covers(&create("ann", kind, &body))));
+    }
+}
+
+#[test]
+fn what_is_held_of_a_workload_does_not_grow_with_its_template_or_its_annotations() {
+    let (small, mut large) = (workload("ledger", "v1"), workload("ledger", &"v".repeat(10_000)));
+    large["metadata"]["annotations"] = json!({"note": "a".repeat(10_000)});
+    let [small, large] = [small, large].map(|body| held(&DEPLOYMENT, &body));
+    assert!(small != large && small.body().len() == large.body().len(), "{}", large.body());
 }
 
 #[test]
@@ -214,8 +265,10 @@ fn an_unseen_namespace_and_an_object_in_none_match_no_namespace() {
 
 #[test]
 fn a_name_that_has_yet_to_be_generated_goes_by_its_start() {
-    let cluster = Cluster::new(json!({"names": ["web-*"]}), &[]);
-    let covers = |start| cluster.covers(&create("ann", &Kind::POD, &json!({"metadata": {"generateName": start}})));
+    let cluster = Cluster::new(anywhere(json!({"names": ["web-*"]})), &[]);
+    let covers = |start| {
+        cluster.covers(&create("ann", &Kind::POD, &json!({"metadata": {"namespace": "a", "generateName": start}})))
+    };
     assert!(covers("web-") && !covers("db-"));
 }
 
@@ -232,7 +285,7 @@ fn only_what_the_controllers_make_inherits_an_exemption() {
     let (deployment, neighbour) = (workload("ledger", "v1"), workload("ledger-2", "v1"));
     let (replica_set, other) = (child_of(&DEPLOYMENT, &deployment, "1"), child_of(&DEPLOYMENT, &neighbour, "1"));
     let pod = child_of(&REPLICA_SET, &replica_set, "abcde");
-    let by_label = json!({"names": ["ledger"], "objectSelector": {"matchLabels": {"tier": "old"}}});
+    let by_label = anywhere(json!({"names": ["ledger"], "objectSelector": {"matchLabels": {"tier": "old"}}}));
     for scope in [ledger(), by_label] {
         let mut cluster =
             Cluster::new(scope, &[(DEPLOYMENT, &deployment), (DEPLOYMENT, &neighbour), (REPLICA_SET, &other)]);
@@ -253,8 +306,10 @@ fn only_what_the_controllers_make_inherits_an_exemption() {
 fn the_other_workloads_pass_their_exemptions_on_too() {
     let owner = workload("ledger", "v1");
     let job = child_of(&CRON_JOB, &owner, "1");
-    let cluster =
-        Cluster::new(json!({"names": ["ledger"]}), &[(CRON_JOB, &owner), (JOB, &job), (STATEFUL_SET, &owner)]);
+    let cluster = Cluster::new(
+        anywhere(json!({"names": ["ledger"]})),
+        &[(CRON_JOB, &owner), (JOB, &job), (STATEFUL_SET, &owner)],
+    );
     assert!(cluster.covers_pods_of(&JOB, &job) && cluster.covers_pods_of(&STATEFUL_SET, &owner));
 
     let for_anyone = Cluster::new(json!({"names": ["ledger"], "groups": ["staff"]}), &[(STATEFUL_SET, &owner)]);
@@ -287,7 +342,7 @@ fn a_replica_set_counts_only_with_a_template_that_its_deployment_has_had() {
 fn a_stored_pod_stays_covered_until_someone_changes_what_it_runs() {
     let owner = workload("ledger", "v1");
     let pod = child_of(&STATEFUL_SET, &owner, "0");
-    let cluster = Cluster::new(json!({"names": ["ledger"]}), &[(STATEFUL_SET, &owner)]);
+    let cluster = Cluster::new(anywhere(json!({"names": ["ledger"]})), &[(STATEFUL_SET, &owner)]);
     let update = |old: &Value, new: &Value| {
         let old_object = Some(old.to_string());
         cluster.covers(&Review { operation: "UPDATE".into(), old_object, ..create("ann", &Kind::POD, new) })
@@ -311,8 +366,8 @@ fn a_templates_pod_is_covered_as_the_real_pods_would_be() {
     let occasion = Occasion::TemplateOf { workload: &create("ann", &DEPLOYMENT, &body), stored: false };
     for (scope, expected) in [
         (ledger(), true),
-        (json!({"kinds": ["Pod"], "names": ["ledger-*"]}), true),
-        (json!({"kinds": ["Pod"], "names": ["ledger"]}), false),
+        (anywhere(json!({"kinds": ["Pod"], "names": ["ledger-*"]})), true),
+        (anywhere(json!({"kinds": ["Pod"], "names": ["ledger"]})), false),
         (json!({"kinds": ["Job.batch"]}), false),
         (json!({"users": ["ann"]}), false),
     ] {

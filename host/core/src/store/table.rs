@@ -24,6 +24,13 @@ pub struct Collection {
     pub detail: Detail,
 }
 
+impl Collection {
+    /// As plugins watch them, so that there is only one such watch.
+    pub fn namespaces() -> Self {
+        Self { kind: Kind::NAMESPACE, version: None, prefix: String::new(), detail: Detail::Whole }
+    }
+}
+
 /// What a source says of a collection.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {

@@ -1,6 +1,6 @@
 //! A version's `match`, with the labels of namespaces that it needs.
 
-use reeve_contract::{Detail, KUBERNETES, Kind, Review};
+use reeve_contract::{KUBERNETES, Review};
 use reeve_core::{Collection, Labels, Match, Name, SyncState, Table};
 use tokio::sync::watch;
 
@@ -22,9 +22,7 @@ pub(crate) struct Scope {
 impl Scope {
     /// Waits for the first list of namespaces, or for its failure. Until then every namespace would be matched.
     pub(crate) async fn start(rules: &Match, subscribe: impl FnOnce(&Collection) -> watch::Receiver<Table>) -> Self {
-        let version = Some("v1".into());
-        let all = Collection { kind: Kind::NAMESPACE, version, prefix: String::new(), detail: Detail::Metadata };
-        let mut namespaces = rules.selects_namespaces().then(|| subscribe(&all));
+        let mut namespaces = rules.selects_namespaces().then(|| subscribe(&Collection::namespaces()));
         if let Some(namespaces) = &mut namespaces {
             drop(namespaces.wait_for(|table| *table.sync() != SyncState::Starting).await);
         }

@@ -27,8 +27,14 @@ pub(super) struct Follower {
 }
 
 pub(super) fn collection(kind: Kind) -> Collection {
-    let detail = if kind == Kind::NAMESPACE { Detail::Metadata } else { Detail::Whole };
-    Collection { kind, version: Some("v1".into()), prefix: String::new(), detail }
+    Collection { kind, version: Some("v1".into()), prefix: String::new(), detail: Detail::Whole }
+}
+
+fn subscribe_to_needed(hub: &Arc<Hub>, kind: Kind) -> watch::Receiver<Table> {
+    if kind == Kind::NAMESPACE {
+        return hub.subscribe(&Collection::namespaces());
+    }
+    hub.subscribe_to_summaries(&collection(kind), ExemptionSet::summarize)
 }
 
 impl Follower {
@@ -63,7 +69,7 @@ impl Follower {
         let kinds = ExemptionSet::needs(&in_force);
         self.needed.retain(|kind, _| kinds.contains(kind));
         for kind in kinds {
-            self.needed.entry(kind.clone()).or_insert_with(|| self.hub.subscribe(&collection(kind)));
+            self.needed.entry(kind.clone()).or_insert_with(|| subscribe_to_needed(&self.hub, kind));
         }
         let tables = self.needed.iter_mut().map(|(kind, table)| (kind.clone(), table.borrow_and_update().clone()));
         let tables = BTreeMap::from_iter(tables);

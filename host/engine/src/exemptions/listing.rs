@@ -6,6 +6,7 @@ use std::{
 };
 
 use reeve_core::{Exemption, ExemptionError, Object, SyncState, Table};
+use reeve_sources::Resources;
 
 use crate::{ExemptionState, ExemptionStatus};
 
@@ -24,13 +25,14 @@ pub(super) struct Entry {
 impl Listing {
     /// A table that is out of reach gives none, since any of its exemptions may have been withdrawn.
     pub(super) fn new(tables: &[(&'static str, Table)]) -> Self {
-        let mut entries = Vec::new();
+        let (mut entries, built_in) = (Vec::new(), Resources::built_in());
+        let parse = |object: &Object| -> Result<_, ExemptionError> {
+            let exemption = Exemption::parse(object)?;
+            exemption.check_kinds(|kind| built_in.find(kind).is_some_and(|found| found.namespaced))?;
+            Ok(Arc::new(exemption))
+        };
         for (source, table) in tables.iter().filter(|(_, table)| *table.sync() == SyncState::Synced) {
-            let entry = |object: &Object| Entry {
-                source,
-                object: object.clone(),
-                parsed: Exemption::parse(object).map(Arc::new),
-            };
+            let entry = |object: &Object| Entry { source, object: object.clone(), parsed: parse(object) };
             entries.extend(table.objects().map(entry));
         }
         entries.sort_by(|a, b| a.name().cmp(b.name()));

@@ -82,6 +82,10 @@ async fn one_that_is_malformed_expired_or_unreadable_exempts_nothing_and_says_so
     assert_eq!(exemptions.problems(), [expired, "the exemption stored exempts nothing: spec.match: it is empty"]);
     assert_eq!(covering(&exemptions, "b"), None);
 
+    let open_to_all = json!({"match": {"kinds": ["Pod"], "names": ["web"]}});
+    cluster.send(&EXEMPTION, Event::Put(exemption("stored", open_to_all))).await;
+    assert!(exemptions.problems()[1].contains("spec.match: any tenant can") && covering(&exemptions, "b").is_none());
+
     cluster.send(&EXEMPTION, Event::Put(exemption("stored", json!({"match": {"namespaces": ["b"]}})))).await;
     cluster.send(&EXEMPTION, Event::Lost("forbidden".into())).await;
     let unreadable = "the exemptions in kubernetes can't be read, so they exempt nothing: forbidden";

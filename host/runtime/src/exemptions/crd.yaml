@@ -6,7 +6,7 @@ metadata:
   name: exemptions.reeve.dev
   annotations:
     # Raise it with each change to this file. Reeve replaces only a CRD that has a lower number.
-    reeve.dev/revision: "1"
+    reeve.dev/revision: "2"
 spec:
   group: reeve.dev
   scope: Cluster
@@ -46,7 +46,8 @@ spec:
                 match:
                   description: >-
                     What is exempt. Every field that is given must match, and there must be at least one. In a list, one
-                    item must match.
+                    item must match. Unless the kinds are cluster-scoped, names and objectSelector need namespaces,
+                    namespaceSelector, users or groups beside them.
                   type: object
                   nullable: true
                   x-kubernetes-preserve-unknown-fields: true

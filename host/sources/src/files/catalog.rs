@@ -66,9 +66,15 @@ impl Snapshot {
 
     /// A problem for each kind that `is_unread` picks.
     pub(super) fn unread(&self, is_unread: impl Fn(&str) -> bool) -> Vec<String> {
+        self.unread_by_kind(is_unread).into_iter().map(|(_, problem)| problem).collect()
+    }
+
+    pub(super) fn unread_by_kind(&self, is_unread: impl Fn(&str) -> bool) -> Vec<(String, String)> {
         let problem = |(kind, places): (&String, &Vec<String>)| {
             let more = if places.len() > 1 { format!(" and {} more", places.len() - 1) } else { String::new() };
-            format!("{}{more}: no plugin reads the kind {kind}; check `apiVersion` and `kind`", places[0])
+            let problem =
+                format!("{}{more}: no plugin reads the kind {kind}; check `apiVersion` and `kind`", places[0]);
+            (kind.clone(), problem)
         };
         self.places.iter().filter(|(kind, _)| is_unread(kind)).map(problem).collect()
     }

@@ -101,4 +101,10 @@ impl Source for Files {
             }
         }
     }
+
+    fn misspelt_kinds(&self) -> Vec<(String, String)> {
+        let State::Synced(snapshot) = &*self.state.borrow() else { return Vec::new() };
+        let kinds = self.watched.kinds();
+        snapshot.unread_by_kind(|kind| watched::is_misspelling(kind, &kinds))
+    }
 }

@@ -47,6 +47,12 @@ pub(super) fn resembles(kind: &str, kinds: &Kinds) -> bool {
     })
 }
 
+/// Whether a kind is within a slip of the keyboard of one of these. A short name, such as `Role`, is near too many.
+pub(super) fn is_misspelling(kind: &str, kinds: &Kinds) -> bool {
+    let is_near = |other: &String| other.contains('.') && strsim::damerau_levenshtein(kind, other) <= 2;
+    !kinds.contains(kind) && kinds.iter().any(is_near)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,5 +64,7 @@ mod tests {
             assert!(resembles(kind, &watched), "{kind}");
         }
         assert!(!resembles("AccessRule.reeve.dev", &watched) && !resembles("Pod", &watched));
+        let kinds = ["Taem.example.com", "Team.exmaple.com", "Team.example.com", "Squad.example.com"];
+        assert_eq!(kinds.map(|kind| is_misspelling(kind, &watched)), [true, true, false, false]);
     }
 }

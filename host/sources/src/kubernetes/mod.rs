@@ -171,6 +171,17 @@ impl Source for Kubernetes {
         Feed::stream(|feed| watch::follow(self, collection, watch::Selection::default(), feed))
     }
 
+    fn watch_summaries(
+        self: Arc<Self>,
+        collection: Collection,
+        summarize: crate::Summarize,
+    ) -> BoxStream<'static, Event> {
+        if let Err(failure) = refuse_reading(&collection.kind) {
+            return stream::iter([Event::Lost(failure.message)]).chain(stream::pending()).boxed();
+        }
+        Feed::stream(|feed| watch::follow(self, collection, watch::Selection::of_summaries(summarize), feed))
+    }
+
     fn follow(
         self: Arc<Self>,
         target: ObjectRef,

@@ -23,7 +23,7 @@ use super::{
     object_stream::ObjectStream,
     ownership_key::is_key_name,
 };
-use crate::{failure::with_timeout, feed::Feed};
+use crate::{Summarize, failure::with_timeout, feed::Feed};
 
 /// A plugin may ask for a kind just before it creates the CRD. So an absent kind is looked for again soon, then less often.
 const FIRST_ABSENT_POLL: Duration = Duration::from_millis(50);
@@ -42,13 +42,22 @@ pub(super) struct Selection {
     labels: String,
     /// A list gives only each object's name and revision.
     lists_names: bool,
+    /// It is applied to each object as it arrives, so that a list never holds them all.
+    summarize: Option<Summarize>,
+}
+
+impl Selection {
+    pub(super) fn of_summaries(summarize: Summarize) -> Self {
+        Self { summarize: Some(summarize), ..Self::default() }
+    }
 }
 
 impl Kubernetes {
     /// Like [`Source::watch`](crate::Source::watch), but it needs rights only in this namespace, if one is given.
     pub fn watch_labelled(self: Arc<Self>, kind: Kind, namespace: &str, labels: &str) -> BoxStream<'static, Event> {
         let collection = Collection { kind, version: None, prefix: String::new(), detail: Detail::Whole };
-        let selection = Selection { namespace: namespace.to_owned(), labels: labels.to_owned(), lists_names: false };
+        let selection =
+            Selection { namespace: namespace.to_owned(), labels: labels.to_owned(), ..Selection::default() };
         Feed::stream(|feed| follow(self, collection, selection, feed))
     }
 
@@ -81,6 +90,7 @@ pub(super) async fn follow(
             Ok(Some(resource)) => {
                 let watch = Watch {
                     path: resource.list_path(&selection.namespace),
+                    kind,
                     selection: &selection,
                     api: &cluster.api,
                     resource: &resource,
@@ -106,6 +116,7 @@ pub(super) async fn follow(
 
 struct Watch<'a> {
     api: &'a Api,
+    kind: &'a Kind,
     resource: &'a Resource,
     path: String,
     selection: &'a Selection,
@@ -165,7 +176,7 @@ impl Watch<'_> {
         let Selection { labels, lists_names, .. } = self.selection;
         let detail = if *lists_names { Detail::Metadata } else { self.detail };
         let take = |json: &[u8]| {
-            objects.extend(if *lists_names { self.kept(object::stub(json)) } else { self.object(json, detail) });
+            objects.extend(if *lists_names { self.kept(object::stub(json)) } else { self.held(json) });
             Ok(())
         };
         let version = self.api.list(&self.path, labels, detail, take).await?;
@@ -193,7 +204,7 @@ impl Watch<'_> {
         let watch_event: WatchEvent = parse(json)?;
         let json = watch_event.object.get().as_bytes();
         let event = match watch_event.event_type {
-            WatchEventType::Added | WatchEventType::Modified => self.object(json, self.detail).map(Event::Put),
+            WatchEventType::Added | WatchEventType::Modified => self.held(json).map(Event::Put),
             WatchEventType::Deleted => self
                 .object(json, Detail::Metadata)
                 .map(|last| Event::Delete { name: last.name().clone(), revision: last.revision() }),
@@ -204,6 +215,11 @@ impl Watch<'_> {
             feed.send(event).await;
         }
         Ok(parse::<Envelope>(json)?.metadata.version)
+    }
+
+    fn held(&self, json: &[u8]) -> Option<Object> {
+        let object = self.object(json, self.detail)?;
+        Some(self.selection.summarize.map(|summarize| summarize(self.kind, &object)).unwrap_or(object))
     }
 
     fn object(&self, json: &[u8], detail: Detail) -> Option<Object> {
