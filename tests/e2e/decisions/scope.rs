@@ -260,7 +260,7 @@ impl Scoped {
         self.cluster.wait_for_kind(Kind::CLUSTER_SECRET).await.unwrap();
     }
 
-    async fn mutates_in_order_within_each_match_and_again_after_a_later_webhook(&self) {
+    async fn mutates_in_order_within_each_match_and_again_after_a_later_webhook(&mut self) {
         let signing = |mark, mode, scope| {
             scoped(
                 entitled(with(that("sign"), json!({"config": {"mark": mark}})), "ConfigMap", &["mutate"]),
@@ -271,29 +271,51 @@ impl Scoped {
         self.install("m1", signing("1", "enforce", in_prod()));
         self.install("m2", signing("2", "enforce", json!({"namespaces": ["team-*"]})));
         self.install("m3", signing("3", "warn", json!({})));
-        let until_signed = async |namespace, marks: &str| {
-            self.until(Write { namespace, ..USUAL }, |reply| reply.body["data"]["text"] == format!("a\nb{marks}")).await
-        };
+        let batch = json!({"objectSelector": {"matchLabels": {"tier": "batch"}}, "namespaces": ["default"]});
+        self.install("m5", with(signing("5", "enforce", batch), json!({"onError": "ignore"})));
+        let (unmatched, lenient) =
+            (Write { namespace: "default", ..USUAL }, Write { namespace: "default", tier: "batch", ..USUAL });
+        self.until(lenient, |reply| reply.body["data"]["text"] == "a\nb5").await;
         for (namespace, marks) in [("team-a", "12"), ("team-dev", "2"), ("shop", "1"), ("default", "")] {
-            until_signed(namespace, marks).await;
+            self.until_signed(namespace, marks).await;
         }
+
+        // Though they mutate the same resource, a write fails only where one of them asks for that.
+        until_status(&self.replica.engine, "Mutating", "synced", r#""warnings":[]"#).await;
+        self.replica.engine.kill();
+        for namespace in ["team-dev", "shop"] {
+            self.until(Write { namespace, ..USUAL }, |reply| reply.says("failed calling webhook \"mutate-")).await;
+        }
+        for write in [unmatched, lenient] {
+            assert_eq!(self.send(write).await.code, 201, "{write:?}");
+        }
+        self.replica.start().await;
+        self.until_signed("team-dev", "2").await;
+
         // Reeve stands in for the later webhook too, so it signs once for that, and once before and after.
-        let mut later = self.cluster.objects(MUTATING).get("reeve").await.unwrap()["webhooks"][0].take();
-        later["reinvocationPolicy"] = "Never".into();
-        self.cluster.objects(MUTATING).create("zz-later", json!({"webhooks": [later]})).await.unwrap();
-        until_signed("team-dev", "222").await;
+        self.add_a_later_webhook().await;
+        self.until_signed("team-dev", "222").await;
 
         self.cluster.objects(MUTATING).delete("zz-later").await.unwrap();
         let once = json!({"config": {"admits": [{"resources": ["configmaps"], "once": true}]}});
         self.install("m4", with(signing("4", "enforce", json!({})), once));
-        let is_apart = async || {
-            let mut webhooks = self.cluster.objects(MUTATING).get("reeve").await?["webhooks"].take();
-            Ok((webhooks[0]["name"] == "once.reeve.dev").then(|| webhooks[2].take()))
-        };
-        let mut later = eventually("a webhook for the rule", is_apart).await.unwrap();
-        later["reinvocationPolicy"] = "Never".into();
-        self.cluster.objects(MUTATING).create("zz-later", json!({"webhooks": [later]})).await.unwrap();
-        until_signed("team-dev", "4222").await;
+        let is_apart =
+            async || Ok(self.cluster.objects(MUTATING).get("reeve").await?["webhooks"][0]["name"] == "once.reeve.dev");
+        eventually("a webhook for the rule", is_apart).await.unwrap();
+        self.add_a_later_webhook().await;
+        self.until_signed("team-dev", "4222").await;
+    }
+
+    async fn until_signed(&self, namespace: &'static str, marks: &str) {
+        self.until(Write { namespace, ..USUAL }, |reply| reply.body["data"]["text"] == format!("a\nb{marks}")).await;
+    }
+
+    /// A copy of those that may be called again.
+    async fn add_a_later_webhook(&self) {
+        let own = self.cluster.objects(MUTATING).get("reeve").await.unwrap();
+        let repeatable = own["webhooks"].as_array().unwrap().iter().filter(|it| it["reinvocationPolicy"] == "IfNeeded");
+        let later = Vec::from_iter(repeatable.map(|it| with(it.clone(), json!({"reinvocationPolicy": "Never"}))));
+        self.cluster.objects(MUTATING).create("zz-later", json!({"webhooks": later})).await.unwrap();
     }
 }
 

@@ -30,6 +30,8 @@ pub struct WebhookGroup {
     pub rules: Vec<Admits>,
     /// A request is needed if any of these includes it. With none, all are.
     pub scopes: Vec<Match>,
+    /// Those of the plugins that fail closed, if that is less than all that it sends.
+    pub strict_scopes: Vec<Match>,
     /// Goes into the webhook's path, and comes back as [`Delivery::group`](super::Delivery::group).
     pub key: Option<String>,
     pub mutations: Mutations,
@@ -78,24 +80,29 @@ impl WebhookRules {
 impl WebhookGroup {
     pub fn new(strength: Strength, rules: Vec<Admits>, scope: &Match) -> Self {
         let scopes = Vec::from_iter((!scope.is_everything()).then(|| scope.clone()));
-        Self { strength, rules, scopes, key: None, mutations: Mutations::All }
+        Self { strength, rules, scopes, strict_scopes: Vec::new(), key: None, mutations: Mutations::All }
     }
 
     /// Tells webhooks with different scopes apart. None for one that has no scope.
     pub fn tag(&self) -> Option<String> {
-        (!self.scopes.is_empty()).then(|| short_hash(&self.scopes, 8))
+        let all = [&self.scopes, &self.strict_scopes];
+        all.iter().any(|scopes| !scopes.is_empty()).then(|| short_hash(&all, 8))
+    }
+
+    /// The scopes of the requests that must fail when Reeve can't be asked. With none, all must.
+    fn failing_scopes(&self) -> Option<&[Match]> {
+        let scopes = if self.strict_scopes.is_empty() { &self.scopes } else { &self.strict_scopes };
+        (self.strength == Strength::FailsClosed).then_some(scopes)
     }
 
     fn absorb(&mut self, other: Self) {
+        let failing = [self.failing_scopes(), other.failing_scopes()].into_iter().flatten().map(<[_]>::to_vec);
+        let failing = failing.reduce(|all, more| union(all, &more));
+        self.scopes = union(std::mem::take(&mut self.scopes), &other.scopes);
+        self.strict_scopes = failing.filter(|failing| *failing != self.scopes).unwrap_or_default();
         self.strength = self.strength.max(other.strength);
         self.rules.extend(other.rules);
         self.key.take_if(|key| Some(&*key) != other.key.as_ref());
-        if self.scopes.is_empty() || other.scopes.is_empty() {
-            self.scopes.clear();
-            return;
-        }
-        let added = Vec::from_iter(other.scopes.into_iter().filter(|scope| !self.scopes.contains(scope)));
-        self.scopes.extend(added);
     }
 
     /// It compares only resources, since the API server treats those of some groups and versions as the same.
@@ -194,6 +201,16 @@ fn for_shadows(shadows: impl Iterator<Item = WebhookGroup>, serving: &[WebhookGr
     merged(shadows.filter_map(beyond_serving), |_, _| true).pop()
 }
 
+/// An empty list stands for everything.
+fn union(mut scopes: Vec<Match>, more: &[Match]) -> Vec<Match> {
+    if scopes.is_empty() || more.is_empty() {
+        return Vec::new();
+    }
+    let added = Vec::from_iter(more.iter().filter(|scope| !scopes.contains(scope)).cloned());
+    scopes.extend(added);
+    scopes
+}
+
 /// Joins groups until no two belong together.
 fn merged(
     groups: impl Iterator<Item = WebhookGroup>,
@@ -273,6 +290,16 @@ mod tests {
         assert_eq!(scopes(&plugins), [vec![only("b")], vec![only("c"), only("a")]]);
         assert_eq!(scopes(&[on(&["pods"], "a"), on(&["*"], "")]), [[]]);
         assert_eq!(scopes(&[on(&["pods"], ""), on(&["services"], "")]), [[]]);
+    }
+
+    #[test]
+    fn a_mutator_that_fails_closed_does_so_only_within_its_own_match() {
+        let strict = |namespace| WebhookGroup { strength: Strength::FailsClosed, ..on(&["pods"], namespace) };
+        let strict_scopes = |plugins: &[WebhookGroup]| for_mutation(plugins.iter().cloned()).remove(0).strict_scopes;
+        assert_eq!(strict_scopes(&[strict("a"), on(&["pods"], ""), strict("b")]), [only("a"), only("b")]);
+        assert_eq!(strict_scopes(&[on(&["pods"], "a"), strict("b")]), [only("b")]);
+        assert_eq!(strict_scopes(&[on(&["pods"], "a"), strict("b"), strict("")]), []);
+        assert_eq!(strict_scopes(&[strict("a"), strict("b")]), []);
     }
 
     #[test]

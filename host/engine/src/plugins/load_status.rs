@@ -21,6 +21,8 @@ pub struct LoadStatus {
     pub on_error: OnError,
     /// Of the version that is loading, or else of the one that serves.
     pub needs: Option<Needs>,
+    /// Of the version that serves, if it decides, with what its policies have added.
+    pub live_rights: Option<Arc<Rights>>,
     /// Why a new replica would not find the serving version among the last good ones.
     pub unsaved: Option<String>,
 }

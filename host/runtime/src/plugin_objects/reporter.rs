@@ -107,8 +107,7 @@ impl Reporter {
             reeve_engine::State::Idle => return with(State::Waiting, load.plugin.waiting.clone()),
             _ => return with(State::Refused, load.plugin.error.clone()),
         };
-        let uncovered = load.needs.as_ref().and_then(|it| self.webhooks.why_uncovered(it, load.on_error));
-        match uncovered.or(load.unsaved.clone()) {
+        match self.webhooks.why_uncovered(load).or(load.unsaved.clone()) {
             Some(why) => with(State::Waiting, Some(why)),
             None => with(state, None),
         }

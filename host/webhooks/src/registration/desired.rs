@@ -8,7 +8,11 @@ use reeve_core::Resource;
 use reeve_engine::{Mutations, Phase, Strength, WebhookGroup, WebhookRules};
 use serde_json::{Value, json};
 
-use super::{Address, scope::Filter};
+use super::{
+    Address,
+    parts::{self, Part},
+    scope::Filter,
+};
 use crate::{
     ReplicaLeases, bootstrap, exempt,
     path::PathEnd,
@@ -42,6 +46,8 @@ pub(super) struct Desired<'a> {
 struct Variant<'a> {
     name: String,
     path: &'a str,
+    /// The `scope` of its rules.
+    objects: &'static str,
     fails_closed: bool,
     timeout_seconds: u32,
     is_reinvoked: bool,
@@ -65,10 +71,12 @@ pub(super) fn tag_in(name: &str) -> Option<&str> {
 impl Desired<'_> {
     /// Empty if no plugin wants this phase. `secret` ends each path, unless it is empty.
     pub(super) fn webhooks(&self, secret: &str) -> Vec<Value> {
-        self.interest.groups.iter().flat_map(|group| self.of_group(group, secret)).collect()
+        let parts =
+            self.interest.groups.iter().flat_map(|group| parts::of(group).into_iter().map(move |it| (group, it)));
+        parts.flat_map(|(group, part)| self.of_part(group, part, secret)).collect()
     }
 
-    fn of_group(&self, group: &WebhookGroup, secret: &str) -> Vec<Value> {
+    fn of_part(&self, group: &WebhookGroup, part: Part, secret: &str) -> Vec<Value> {
         let hook = if self.phase == Phase::Mutate { "mutate" } else { "validate" };
         let (stem, hook) = match group.mutations {
             Mutations::All => (stem_of(group.strength, hook), hook),
@@ -77,20 +85,21 @@ impl Desired<'_> {
         };
         let end = PathEnd { group: group.key.as_deref().filter(|_| self.has_keys), secret };
         let main = Variant {
-            name: group.tag().map_or(stem.into(), |tag| format!("{stem}-{tag}")),
+            name: group.tag().map_or(stem.to_owned(), |tag| format!("{stem}-{tag}")) + &part.suffix,
             path: &end.after(if group.strength == Strength::Mirrors { stem } else { hook }),
-            fails_closed: group.strength == Strength::FailsClosed,
+            objects: part.objects,
+            fails_closed: part.fails_closed,
             timeout_seconds: match group.strength {
                 Strength::Mirrors => SHADOW_TIMEOUT_SECONDS,
                 Strength::Warns => LENIENT_TIMEOUT_SECONDS,
                 Strength::Decides | Strength::FailsClosed => TIMEOUT_SECONDS,
             },
             is_reinvoked: group.mutations != Mutations::Once,
-            filter: Filter::of(group),
+            filter: part.filter,
         };
         let mut webhooks = self.with_bootstrap(main.clone(), &group.rules);
         let updates = Vec::from_iter(group.rules.iter().filter_map(updates_of_namespaces));
-        if let Some(filter) = main.filter.for_relabelled_namespaces() {
+        if let Some(filter) = main.filter.for_relabelled_namespaces().filter(|_| main.objects != "Namespaced") {
             let relabelled = Variant { name: format!("{}-relabelled", main.name), filter, ..main };
             webhooks.extend(self.with_bootstrap(relabelled, &updates));
         }
@@ -142,7 +151,7 @@ impl Desired<'_> {
         let mut webhook = json!({
             "name": format!("{}{number}.reeve.dev", variant.name),
             "clientConfig": client,
-            "rules": one_for_each_resource(rules),
+            "rules": one_for_each_resource(rules, variant.objects),
             "namespaceSelector": selector(namespaces),
             "objectSelector": selector(&filter.object_labels),
             "failurePolicy": if variant.fails_closed { "Fail" } else { "Ignore" },
@@ -178,7 +187,7 @@ fn updates_of_namespaces(rule: &Admits) -> Option<Admits> {
 }
 
 /// The API server refuses a wildcard beside other names in one rule.
-fn one_for_each_resource(rules: &[&Admits]) -> Value {
+fn one_for_each_resource(rules: &[&Admits], scope: &str) -> Value {
     let mut operations = BTreeMap::<_, BTreeSet<_>>::new();
     for rule in rules {
         for resource in &rule.resources {
@@ -191,7 +200,7 @@ fn one_for_each_resource(rules: &[&Admits]) -> Value {
             "apiVersions": [version],
             "resources": [resource],
             "operations": operations,
-            "scope": "*",
+            "scope": scope,
         })
     };
     operations.into_iter().map(rule).collect()

@@ -6,6 +6,7 @@ mod address;
 mod coverage;
 mod desired;
 mod edits;
+mod parts;
 mod scope;
 mod secret;
 mod status;

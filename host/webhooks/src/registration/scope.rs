@@ -2,8 +2,8 @@
 //!
 //! The result may send more than the plugins need, since the engine checks each `match` again. It never sends less.
 
+use reeve_contract::Admits;
 use reeve_core::{Match, Pattern, carries_labels};
-use reeve_engine::WebhookGroup;
 use serde_json::{Value, json};
 
 use super::desired::NAME_LABEL;
@@ -21,19 +21,21 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn of(WebhookGroup { scopes, rules, .. }: &WebhookGroup) -> Self {
+    /// It sends what any of the scopes includes, or with none, everything.
+    pub(super) fn of(scopes: &[Match], rules: &[Admits]) -> Self {
         let mut filter = Self {
             namespace_labels: common(scopes, |scope| scope.namespace_selector.expressions()),
             ..Self::default()
         };
-        if rules.iter().all(carries_labels) {
+        let has_labels = rules.iter().all(carries_labels);
+        if has_labels {
             filter.object_labels = common(scopes, |scope| scope.object_selector.expressions());
         }
-        let condition = match &scopes[..] {
-            [scope] => condition(&filter.take_names(scope)),
-            _ => any_of(scopes),
+        let condition = match scopes {
+            [scope] => condition(&filter.take_names(scope)).filter(fits),
+            _ if has_labels => any_of(scopes, |scope| with_labels(scope, &filter.object_labels)),
+            _ => any_of(scopes, condition),
         };
-        let condition = condition.filter(|condition| condition.len() <= MAX_CONDITION_BYTES);
         filter.conditions.extend(condition.map(|condition| json!({"name": "match", "expression": condition})));
         filter
     }
@@ -47,8 +49,8 @@ impl Filter {
         }
         let mut filter = self.clone();
         filter.object_labels = std::mem::take(&mut filter.namespace_labels);
-        let is_selected = Vec::from_iter(self.namespace_labels.iter().map(is_met_by_new_labels)).join(" && ");
-        let condition = Some(format!("!({is_selected})")).filter(|condition| condition.len() <= MAX_CONDITION_BYTES);
+        let is_selected = are_met_by("object", &self.namespace_labels);
+        let condition = Some(format!("!({is_selected})")).filter(fits);
         filter.conditions.extend(condition.map(|condition| json!({"name": "relabelled", "expression": condition})));
         Some(filter)
     }
@@ -67,17 +69,33 @@ impl Filter {
     }
 }
 
-/// An item of `matchExpressions`, as CEL on an AdmissionReview.
-fn is_met_by_new_labels(expression: &Value) -> String {
-    const LABELS: &str = "object.metadata.labels";
-    let (key, values) = (&expression["key"], &expression["values"]);
-    let exists = format!("has({LABELS}) && {key} in {LABELS}");
-    match expression["operator"].as_str() {
-        Some("In") => format!("({exists} && {LABELS}[{key}] in {values})"),
-        Some("NotIn") => format!("!({exists} && {LABELS}[{key}] in {values})"),
-        Some("Exists") => format!("({exists})"),
-        _ => format!("!({exists})"),
-    }
+fn fits(condition: &impl AsRef<str>) -> bool {
+    condition.as_ref().len() <= MAX_CONDITION_BYTES
+}
+
+/// Items of `matchExpressions`, as CEL on one of an AdmissionReview's objects.
+fn are_met_by(object: &str, expressions: &[Value]) -> String {
+    let labels = format!("{object}.metadata.labels");
+    let is_met = |expression: &Value| {
+        let (key, values) = (&expression["key"], &expression["values"]);
+        let exists = format!("has({labels}) && {key} in {labels}");
+        match expression["operator"].as_str() {
+            Some("In") => format!("({exists} && {labels}[{key}] in {values})"),
+            Some("NotIn") => format!("!({exists} && {labels}[{key}] in {values})"),
+            Some("Exists") => format!("({exists})"),
+            _ => format!("!({exists})"),
+        }
+    };
+    Vec::from_iter(expressions.iter().map(is_met)).join(" && ")
+}
+
+/// A scope's [`condition`] and its `objectSelector`, unless the webhook's own selector has all of that.
+fn with_labels(scope: &Match, selected: &[Value]) -> Option<String> {
+    let expressions = scope.object_selector.expressions();
+    let is_selected = |object| format!("({object} != null && {})", are_met_by(object, &expressions));
+    let labels = (!expressions.iter().all(|expression| selected.contains(expression)))
+        .then(|| format!("({} || {})", is_selected("object"), is_selected("oldObject")));
+    condition(scope).into_iter().chain(labels).reduce(|first, second| format!("{first} && {second}"))
 }
 
 /// A selector has no "or", so it can hold only what every scope asks for.
@@ -87,13 +105,13 @@ fn common(scopes: &[Match], expressions: fn(&Match) -> Vec<Value>) -> Vec<Value>
     shared
 }
 
-fn any_of(scopes: &[Match]) -> Option<String> {
+pub(super) fn any_of(scopes: &[Match], condition: impl Fn(&Match) -> Option<String>) -> Option<String> {
     let each: Vec<_> = scopes.iter().map(condition).collect::<Option<_>>()?;
-    (!each.is_empty()).then(|| each.join(" || "))
+    (!each.is_empty()).then(|| each.join(" || ")).filter(fits)
 }
 
 /// CEL on an AdmissionReview, for all of a scope but its selectors. None if that leaves nothing.
-fn condition(scope: &Match) -> Option<String> {
+pub(super) fn condition(scope: &Match) -> Option<String> {
     let in_namespace = |holds: String| format!(r#"(!has(request.namespace) || request.namespace == "" || {holds})"#);
     let listed = is_any("request.namespace", scope.namespaces.as_deref().unwrap_or_default());
     let unlisted = is_any("request.namespace", &scope.exclude_namespaces).map(|is_excluded| format!("!{is_excluded}"));
@@ -133,14 +151,10 @@ fn regex(pattern: &Pattern) -> String {
 
 #[cfg(test)]
 mod tests {
-    use reeve_contract::Admits;
-    use reeve_engine::Strength;
-
     use super::*;
 
     fn filter(resource: &str, scopes: Value) -> Filter {
-        let (rules, scopes) = (vec![Admits::writes("", [resource])], serde_json::from_value(scopes).unwrap());
-        Filter::of(&WebhookGroup { scopes, ..WebhookGroup::new(Strength::Decides, rules, &Match::default()) })
+        Filter::of(&serde_json::from_value::<Vec<_>>(scopes).unwrap(), &[Admits::writes("", [resource])])
     }
 
     fn is_in(key: &str, values: &[&str]) -> Value {
@@ -168,10 +182,11 @@ mod tests {
         assert_eq!((shared.namespace_names, shared.namespace_labels), (vec![], vec![is_in("env", &["prod"])]));
         let condition = shared.conditions[0]["expression"].as_str().unwrap();
         assert!(condition.contains(r#"in ["a"])) || (!has"#) && condition.ends_with(r#"in ["b"]))"#), "{condition}");
-        assert_eq!(
-            filter("pods", json!([scope("a"), {"objectSelector": {"matchLabels": {"a": "b"}}}])),
-            Filter::default()
-        );
+
+        let by_label = json!([scope("a"), {"objectSelector": {"matchLabels": {"a": "b"}}}]);
+        let condition = filter("pods", by_label.clone()).conditions[0]["expression"].as_str().unwrap().to_owned();
+        assert!(condition.ends_with(r#"oldObject.metadata.labels["a"] in ["b"])))"#), "{condition}");
+        assert_eq!(filter("pods/*", by_label), Filter::default());
     }
 
     #[test]

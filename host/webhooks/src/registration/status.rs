@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use prometheus_client::{metrics::gauge::ConstGauge, registry::Registry};
 use reeve_contract::KUBERNETES;
-use reeve_engine::{Mode, Needs, OnError, Phase, Strength};
+use reeve_engine::{LoadStatus, Mode, Needs, Phase, Strength};
 use serde::{Deserialize, Serialize};
 
 use super::{coverage::Coverage, kind_of};
@@ -57,8 +57,9 @@ impl Statuses {
 
     /// Why the API server may not be sending a plugin's requests to Reeve. None if it is, or if someone else writes
     /// the configurations.
-    pub fn why_uncovered(&self, Needs { mode, scope, rights, .. }: &Needs, on_error: OnError) -> Option<String> {
-        let strength = Strength::of(*mode, on_error);
+    pub fn why_uncovered(&self, load: &LoadStatus) -> Option<String> {
+        let (Needs { mode, scope, .. }, rights) = load.needs.as_ref().zip(load.live_rights.as_ref())?;
+        let strength = Strength::of(*mode, load.on_error);
         let mutates = (*mode == Mode::Enforce && rights.mutates_any()).then_some(Phase::Mutate);
         [Phase::Validate].into_iter().chain(mutates).find_map(|phase| {
             let kind = kind_of(phase);

@@ -193,6 +193,7 @@ impl InstanceStatus {
             mode: config.mode,
             on_error: config.on_error,
             needs: described.map(|capabilities| capabilities.needs.clone()).or_else(|| state.running().map(of_running)),
+            live_rights: self.serving.as_ref().and_then(|serving| Some(serving.decider.as_ref()?.live_rights())),
             unsaved: kept.and_then(|serving| store.why_unsaved(name, &serving.digest, config)),
         }
     }
