@@ -33,6 +33,7 @@ async fn reports_follow_objects_policies_and_what_the_policies_read() -> Result<
         story.an_exempted_violation_is_skipped().await?;
         story.no_report_tells_of_another_namespace().await?;
         story.a_missing_right_is_named_and_secrets_stay_out_of_namespaces().await?;
+        story.a_looping_policy_is_backed_off_and_then_judges_the_rest().await?;
         story.a_large_report_is_split_and_joined_again().await?;
         story.a_restart_writes_only_what_someone_else_changed().await?;
         story.the_real_crds_take_every_field().await
@@ -219,6 +220,26 @@ impl Story {
         assert!(!all.contains("hunter2") && !all.contains("aHVudGVy"), "{all}");
         assert!(!json!(self.cluster.objects(REPORT).list().await?).to_string().contains("payroll"));
         Ok(())
+    }
+
+    async fn a_looping_policy_is_backed_off_and_then_judges_the_rest(&self) -> Result<()> {
+        self.cluster.create_namespace("wild").await?;
+        for name in ["a", "b", "c", "d", "e"] {
+            self.within("wild", Kind::SERVICE_ACCOUNT).create(name, json!({})).await?;
+        }
+        let rule = json!({"group": "", "version": "v1", "resources": ["serviceaccounts"], "operations": ["CREATE"]});
+        let config = json!({"config": {"does": "spin", "admits": [rule]}, "match": {"namespaces": ["wild"]}});
+        configure(&self.engine, "loops", judge::with(config, json!({"limits": {"decisionTime": "20ms"}})))?;
+        self.engine.drop_plugin("loops", &judge::module('1'))?;
+        self.grant_rights().await?;
+        let has_judged_all = async || {
+            let lines = Vec::from_iter(self.within("wild", REPORT).list().await?.iter().flat_map(results).map(line));
+            ensure!(lines.len() >= 5 && lines.iter().all(|line| line.contains("decisionTime")), "{lines:#?}");
+            Ok(())
+        };
+        self.engine.until("each object to have its own error", has_judged_all).await?;
+        fs::remove_file(self.engine.plugin_path("loops"))?;
+        self.engine.until("its report to go", async || Ok(self.within("wild", REPORT).list().await?.is_empty())).await
     }
 
     async fn a_large_report_is_split_and_joined_again(&self) -> Result<()> {

@@ -15,7 +15,8 @@ use reeve_core::{
 use reeve_sandbox::{AdmitOptions, Call, CallError, Hook};
 
 use super::{
-    Create, Phase, Published, Scope,
+    Asked, Create, Phase, Published, Scope,
+    audit_backoff::{AuditBackoff, BACKED_OFF, WHOLE_PLUGIN},
     backoff::{Caller, CallerBackoff, PolicyBackoff},
     decision::SEE_THE_LOG,
     patch,
@@ -47,6 +48,7 @@ pub(crate) struct Decider {
     stale_after: Duration,
     costly_failures: CallerBackoff,
     costly_policies: PolicyBackoff,
+    costly_in_audits: AuditBackoff,
     log: Mutex<PluginLog>,
 }
 
@@ -66,6 +68,7 @@ impl Decider {
             digest: digest.into(),
             costly_failures: CallerBackoff::default(),
             costly_policies: PolicyBackoff::default(),
+            costly_in_audits: AuditBackoff::default(),
             log: Mutex::new(PluginLog::new(metered.label.clone())),
             create: None,
             revision,
@@ -135,7 +138,7 @@ impl Decider {
         self.check_callable(caller, self.lag(&snapshot, &review.domain, caller.namespace))?;
         let (mut logs, mut patched, mut failed_policy) = (Vec::new(), None, None);
         let hook = |host, review: &Review, logs: &mut _| {
-            let call = self.call_admit(&snapshot, host, review, false);
+            let call = self.call_admit(&snapshot, host, review);
             failed_policy = call.failed_policies.first().map(ToString::to_string);
             self.note_cost(caller, &call);
             self.check_ruling(&snapshot, phase, review, call, logs)
@@ -157,46 +160,68 @@ impl Decider {
         Ok((ruling?, patched))
     }
 
-    /// As [`Decider::admit`], for an audit: with the snapshot that it ran on, and what it read there.
-    /// Every object has the same user, so the plugin is never backed off. Nothing is recorded.
+    /// As [`Decider::admit`], for an audit: with the snapshot that it ran on, and what it read there. Nothing is recorded.
     pub(super) fn admit_reading(
         &self,
         now_ms: u64,
         phase: Phase,
         review: &Review,
         fields: &SecretFields,
-    ) -> (Ruled, Arc<Snapshot>, Reads) {
+    ) -> (Ruled, Asked) {
         let snapshot = self.snapshot();
+        let (plugin, reads) = (self.name.clone(), Reads::default());
+        let mut asked =
+            Asked { plugin, snapshot: snapshot.clone(), reads, failed_at_cost: false, was_backed_off: false };
         if let Err(stale) = self.check_current(self.lag(&snapshot, &review.domain, &review.target.namespace)) {
-            return (Err(stale), snapshot, Reads::default());
+            return (Err(stale), asked);
         }
         let (mut logs, mut patched) = (Vec::new(), None);
         let hook = |host, review: &Review, logs: &mut _| {
-            self.check_ruling(&snapshot, phase, review, self.call_admit(&snapshot, host, review, true), logs)
+            self.check_ruling(&snapshot, phase, review, self.call_for_audit(host, review, &mut asked)?, logs)
         };
         let try_patch = |ruling: &Ruling| try_patch(phase, review, ruling).map(|object| patched = object);
         let (ruling, reads) = snapshot.admit_reading(now_ms, review, fields, &mut logs, hook, try_patch);
         self.write_log(logs, |message| message);
-        (ruling.map(|ruling| (ruling, patched)), snapshot, reads)
+        (ruling.map(|ruling| (ruling, patched)), Asked { reads, ..asked })
     }
 
-    /// Keeps track of the policies that fail at great cost. A command has all the time that it needs. An audit is
-    /// never backed off: its objects all have one user, so a few odd ones would hide the verdicts on the rest.
-    fn call_admit(&self, snapshot: &Snapshot, host: SharedHost, review: &Review, is_audit: bool) -> Call<Ruling> {
+    /// A command has all the time that it needs, so only the continuous audit is backed off.
+    fn call_for_audit(&self, host: SharedHost, review: &Review, asked: &mut Asked) -> Result<Call<Ruling>, HookError> {
+        let (namespace, generation) = (&*review.target.namespace, asked.snapshot.policy_generation());
+        let backed_off = self.costly_in_audits.turned_away(namespace, generation, Instant::now);
+        if backed_off.contains(&WHOLE_PLUGIN) {
+            asked.was_backed_off = true;
+            return Err(HookError::NotCalled(BACKED_OFF.into()));
+        }
+        let options = AdmitOptions { backed_off: backed_off.clone(), is_audit: true };
+        let mut call = self.metered.plugin.admit_with(host, review, options);
+        for result in call.result.iter_mut().flat_map(|ruling| &mut ruling.results) {
+            let is_its_own = |(name, rule): &PolicyId| result.policy == *name && result.rule == *rule;
+            if result.outcome == PolicyOutcome::Error && backed_off.iter().any(is_its_own) {
+                result.message = BACKED_OFF.into();
+                asked.was_backed_off = true;
+            }
+        }
+        if !self.metered.is_offline {
+            let mut costly = costly_policies(&asked.snapshot, &call);
+            let is_over_a_limit = matches!(call.result, Err(CallError::Timeout { .. } | CallError::Memory(_)));
+            costly.extend(is_over_a_limit.then_some(WHOLE_PLUGIN));
+            asked.failed_at_cost = !costly.is_empty();
+            let has_answered =
+                |id: &PolicyId| if *id == WHOLE_PLUGIN { call.result.is_ok() } else { has_answered(&call, id) };
+            self.costly_in_audits.note((namespace, generation), costly, has_answered, Instant::now);
+        }
+        Ok(call)
+    }
+
+    /// Keeps track of the policies that fail at great cost. A command has all the time that it needs.
+    fn call_admit(&self, snapshot: &Snapshot, host: SharedHost, review: &Review) -> Call<Ruling> {
         let (caller, generation) = (Caller::of(review), snapshot.policy_generation());
-        let backed_off =
-            if is_audit { Vec::new() } else { self.costly_policies.turned_away(caller, generation, Instant::now) };
-        let call = self.metered.plugin.admit_with(host, review, AdmitOptions { backed_off, is_audit });
-        if !self.metered.is_offline && !is_audit {
-            // Any trap costs a prepared instance.
-            let is_prepared = snapshot.preparation().is_some();
-            let costly = call.failed_policies.iter().filter(|it| is_prepared || is_costly(&it.error, it.elapsed));
-            let has_answered = |(name, rule): &PolicyId| {
-                let mut results = call.result.iter().flat_map(|ruling| &ruling.results);
-                results.any(|it| it.policy == *name && it.rule == *rule && it.outcome != PolicyOutcome::Error)
-            };
-            let costly = costly.map(|failed| failed.id.clone()).collect();
-            self.costly_policies.note((caller, generation), costly, has_answered, Instant::now);
+        let backed_off = self.costly_policies.turned_away(caller, generation, Instant::now);
+        let call = self.metered.plugin.admit_with(host, review, AdmitOptions { backed_off, is_audit: false });
+        if !self.metered.is_offline {
+            let costly = costly_policies(snapshot, &call);
+            self.costly_policies.note((caller, generation), costly, |id| has_answered(&call, id), Instant::now);
         }
         call
     }
@@ -306,6 +331,18 @@ impl Decider {
             self.log.lock().write(level, || redact(message));
         }
     }
+}
+
+fn costly_policies(snapshot: &Snapshot, call: &Call<Ruling>) -> Vec<PolicyId> {
+    // Any trap costs a prepared instance.
+    let is_prepared = snapshot.preparation().is_some();
+    let costly = call.failed_policies.iter().filter(|it| is_prepared || is_costly(&it.error, it.elapsed));
+    costly.map(|failed| failed.id.clone()).collect()
+}
+
+fn has_answered(call: &Call<Ruling>, (name, rule): &PolicyId) -> bool {
+    let mut results = call.result.iter().flat_map(|ruling| &ruling.results);
+    results.any(|it| it.policy == *name && it.rule == *rule && it.outcome != PolicyOutcome::Error)
 }
 
 /// A quick panic costs little, and is not worth turning away the user's sound requests for.

@@ -36,6 +36,8 @@ pub struct Finding {
     pub verdict: FindingVerdict,
     /// It makes the cluster refuse the request, or for a pod template, the pods.
     pub enforced: bool,
+    /// The API server would refuse it by itself, whatever the mode and the exemptions. Only `reeve audit` heeds this.
+    pub refused_by_server: bool,
     /// Whoever made the request is shown a warning.
     pub warns: bool,
     /// Safe for whoever made the request.
@@ -134,6 +136,7 @@ impl Terms<'_> {
             PolicyAction::Audit => Mode::Audit,
         });
         Finding {
+            refused_by_server: result.enforced_by_server && result.refuses(),
             plugin: self.plugin.clone(),
             policy: result.policy,
             rule: result.rule,

@@ -3,7 +3,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use reeve_contract::{Admits, KUBERNETES, Kind, ObjectRef, Review, ReviewExtra, Ruling, Subject};
+use reeve_contract::{
+    Admits, GroupVersionKind, GroupVersionResource, KUBERNETES, Kind, ObjectRef, Review, ReviewExtra, Ruling, Subject,
+};
 use reeve_core::{HookError, Occasion, Reads, Resource, Snapshot, defaults, workload};
 use reeve_sandbox::Hook;
 use reeve_sources::own_kinds::skips_admission;
@@ -35,6 +37,8 @@ pub enum JudgedAs<'a> {
     Stored,
     /// This user would create it, so it is mutated first.
     Manifest(&'a Subject),
+    /// The same, for a manifest that was written in this other API version.
+    Converted(&'a Subject, &'a str),
 }
 
 #[derive(Default)]
@@ -52,6 +56,10 @@ pub struct Asked {
     pub plugin: Arc<str>,
     pub snapshot: Arc<Snapshot>,
     pub reads: Reads,
+    /// The plugin or a policy failed at great cost, as it would again. A command leaves this and the next false.
+    pub failed_at_cost: bool,
+    /// The plugin or a policy was not run, and should be asked again later.
+    pub was_backed_off: bool,
 }
 
 /// The object itself, or the pod of its template.
@@ -64,6 +72,7 @@ struct Part<'a> {
 struct Judging<'a> {
     chain: &'a PolicyChain,
     is_stored: bool,
+    converted_from: Option<&'a str>,
     only: Option<&'a str>,
     now_ms: u64,
     asked: Vec<Asked>,
@@ -77,14 +86,16 @@ impl PolicyChain {
         self.check_resumed()?;
         let (subject, occasion) = match origin {
             JudgedAs::Stored => (Subject { user: AUDIT_USER.into(), groups: Vec::new() }, Occasion::Stored),
-            JudgedAs::Manifest(subject) => (subject.clone(), Occasion::Request),
+            JudgedAs::Manifest(subject) | JudgedAs::Converted(subject, _) => (subject.clone(), Occasion::Request),
         };
         let mut review = Review { subject, object: Some(object.into()), ..Review::create(target.clone(), &json!({})) };
         if skips_admission(&review, resource) {
             return Ok(Judgement::default());
         }
         let is_stored = matches!(origin, JudgedAs::Stored);
-        let mut judging = Judging { chain: self, is_stored, only, now_ms: unix_ms(), asked: Vec::new() };
+        let converted_from = if let JudgedAs::Converted(_, version) = origin { Some(version) } else { None };
+        let mut judging =
+            Judging { chain: self, is_stored, converted_from, only, now_ms: unix_ms(), asked: Vec::new() };
         let part = Part { resource, occasion };
 
         let mutation = if is_stored { Decision::default() } else { judging.round(Phase::Mutate, &mut review, part) };
@@ -170,10 +181,10 @@ impl Judging<'_> {
             let is_asked = takes_part && decider.scope.includes(round.review(), NamespaceLabels::Watched);
             let Some(shown) = is_asked.then(|| round.review_for(decider)).flatten() else { continue };
             let shown = if once { Cow::Owned(with_extra(shown.into_owned(), "once", true)) } else { shown };
-            let (ruled, snapshot, reads) =
+            let (ruled, asked) =
                 decider.admit_reading(self.now_ms, phase, &shown, &self.chain.secret_fields_for(decider));
             round.add(decider, on_error, ruled);
-            self.asked.push(Asked { plugin: decider.name.clone(), snapshot, reads });
+            self.asked.push(asked);
             unheard.extend((!judges).then_some(&decider.name));
         }
         let mut decision = round.finish();
@@ -189,15 +200,23 @@ impl Judging<'_> {
 
     fn extra(&self, phase: Phase, review: &Review, resource: &Resource, pod_template: bool) -> ReviewExtra {
         let Resource { group, version, plural } = resource;
-        let kind = json!({"group": group, "version": version, "kind": review.target.kind.name});
-        let resource = json!({"group": group, "version": version, "resource": plural});
-        let (kind, resource) = (serde_json::from_value(kind).ok(), serde_json::from_value(resource).ok());
+        let kind = |version: &str| {
+            Some(GroupVersionKind {
+                group: group.clone(),
+                version: version.into(),
+                kind: review.target.kind.name.to_string(),
+            })
+        };
+        let resource = |version: &str| {
+            Some(GroupVersionResource { group: group.clone(), version: version.into(), resource: plural.clone() })
+        };
+        let as_written = self.converted_from.filter(|_| !pod_template).unwrap_or(version);
         ReviewExtra {
             dry_run: true,
-            request_kind: Option::clone(&kind),
-            request_resource: Option::clone(&resource),
-            kind,
-            resource,
+            request_kind: kind(as_written),
+            request_resource: resource(as_written),
+            kind: kind(version),
+            resource: resource(version),
             phase: Some(phase.into()),
             audit: self.is_stored,
             offline: !self.is_stored,

@@ -5,6 +5,7 @@
 
 mod admission;
 mod atomic_instant;
+mod audit_backoff;
 mod authorizers;
 mod backoff;
 mod chain;

@@ -36,6 +36,8 @@ const USUAL_WAIT: Duration = Duration::from_secs(30);
 /// After this long a report is posted without the objects that can't be read.
 const STUCK_AFTER: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The pause doubles up to this while a policy is backed off for the same objects, since each try fetches them all.
+const MAX_PAUSE: Duration = Duration::from_mins(5);
 
 pub(super) struct Auditor {
     engine: Arc<Engine>,
@@ -57,6 +59,8 @@ pub(super) struct Auditor {
     /// Since when each scope's content has waited to be posted.
     unposted: BTreeMap<Scope, Instant>,
     retry_at: Option<Instant>,
+    /// When to judge the objects for which a policy was backed off, and the pause before that.
+    put_off_until: Option<(Instant, Duration)>,
 }
 
 impl Auditor {
@@ -82,6 +86,7 @@ impl Auditor {
             gaps: Vec::new(),
             unposted: BTreeMap::new(),
             retry_at: None,
+            put_off_until: None,
         }
     }
 
@@ -177,6 +182,7 @@ impl Auditor {
             self.policies.refresh(&mut self.ledger);
             self.choose_types();
             self.retry_errors();
+            self.retry_put_off();
         }
         if self.watches.take_has_recovered() {
             self.ledger.due = self.ledger.scopes().cloned().collect();
@@ -219,6 +225,20 @@ impl Auditor {
         if self.ledger.has_retries && *self.retry_at.get_or_insert(Instant::now() + RETRY_AFTER) <= Instant::now() {
             self.retry_at = None;
             self.ledger.retry_errors();
+        }
+    }
+
+    fn retry_put_off(&mut self) {
+        let now = Instant::now();
+        match self.put_off_until {
+            Some((due, _)) if now < due => {}
+            _ if !self.ledger.has_put_off => self.put_off_until = None,
+            None => self.put_off_until = Some((now + RETRY_AFTER, RETRY_AFTER)),
+            Some((_, pause)) => {
+                let pause = MAX_PAUSE.min(pause * 2);
+                self.put_off_until = Some((now + pause, pause));
+                self.ledger.retry_put_off();
+            }
         }
     }
 

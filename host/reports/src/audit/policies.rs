@@ -16,7 +16,7 @@ use reeve_engine::{
 };
 use reeve_sources::ResourceType;
 
-use super::ledger::{Ledger, Verdict};
+use super::ledger::{Ledger, Retry, Verdict};
 use crate::content::{Entry, Outcome};
 
 const WITHHELD: &str = "The message is left out, since the policy read a Secret or another namespace. \
@@ -112,6 +112,11 @@ impl Policies {
         }
         verdict.entries.extend((value["unreadable"] == true).then(|| Entry::of_gap(UNREADABLE)));
         verdict.is_outdated = !asked.iter().all(|call| self.would_agree(call, &target.namespace));
+        if asked.iter().any(|call| call.was_backed_off) {
+            verdict.retry = Retry::UntilJudged;
+        } else if asked.iter().any(|call| call.failed_at_cost) {
+            verdict.retry = Retry::Never;
+        }
         let reads = asked.into_iter().map(|call| (call.plugin, call.reads));
         verdict.reads = reads.filter(|(_, reads)| *reads != Reads::default()).collect();
         Ok(verdict)

@@ -41,6 +41,18 @@ pub(super) struct Verdict<R> {
     pub reads: R,
     /// Something that it read changed as it was made.
     pub is_outdated: bool,
+    pub retry: Retry,
+}
+
+/// When to judge an object again although nothing has changed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Retry {
+    #[default]
+    AfterAnError,
+    /// Its error is a limit that a policy would only pass again.
+    Never,
+    /// A policy was backed off, and has yet to see it.
+    UntilJudged,
 }
 
 /// A verdict, as it is kept.
@@ -66,6 +78,7 @@ struct Record<R> {
     revision: u64,
     state: State,
     retries: u8,
+    retry: Retry,
     /// A list brought it, and it has not been judged since. Unlike a new object, it may be in the report already.
     is_inherited: bool,
     /// The last verdict stands until there is a newer one.
@@ -101,6 +114,8 @@ pub(super) struct Ledger<R> {
     pub changed: BTreeSet<Scope>,
     /// Some error is worth judging again.
     pub has_retries: bool,
+    /// Some object waits for a policy that was backed off.
+    pub has_put_off: bool,
 }
 
 impl<R> Record<R> {
@@ -111,7 +126,9 @@ impl<R> Record<R> {
 
     fn is_worth_retrying(&self) -> bool {
         let has_error = |judged: &Judged| judged.listed.iter().any(|entry| entry.outcome == Outcome::Error);
-        self.retries < MAX_RETRIES && self.judged.as_ref().is_some_and(|(judged, _)| has_error(judged))
+        self.retry == Retry::AfterAnError
+            && self.retries < MAX_RETRIES
+            && self.judged.as_ref().is_some_and(|(judged, _)| has_error(judged))
     }
 }
 
@@ -162,7 +179,14 @@ impl<R: Eq + Hash> Ledger<R> {
             self.due.insert(scope.clone());
         }
         let records = self.scopes.entry(scope).or_insert(Records { all: BTreeMap::new(), pending: 0 });
-        let new = Record { revision, state: State::Current, retries: 0, is_inherited: false, judged: None };
+        let new = Record {
+            revision,
+            state: State::Current,
+            retries: 0,
+            retry: Retry::default(),
+            is_inherited: false,
+            judged: None,
+        };
         let record = records.all.entry(key).or_insert(new);
         (record.revision, record.retries) = (revision, 0);
         record.set_state(state, &mut records.pending);
@@ -191,7 +215,7 @@ impl<R: Eq + Hash> Ledger<R> {
 
     /// Takes the verdict on the object's newest revision.
     pub(super) fn set_verdict(&mut self, key: &Key, verdict: Verdict<R>) {
-        let Verdict { uid, controller, mut entries, reads, is_outdated } = verdict;
+        let Verdict { uid, controller, mut entries, reads, is_outdated, retry } = verdict;
         entries.sort();
         entries.dedup();
         let entries = entries.into_iter().map(|entry| self.entries.intern(entry));
@@ -206,6 +230,8 @@ impl<R: Eq + Hash> Ledger<R> {
         }
         record.judged = Some((judged, self.reads.intern(reads)));
         record.is_inherited = false;
+        record.retry = retry;
+        self.has_put_off |= retry == Retry::UntilJudged;
         record.set_state(if is_outdated { State::Outdated } else { State::Current }, pending);
         self.due.extend(is_outdated.then(|| scope.into()));
         self.has_retries |= record.is_worth_retrying();
@@ -235,6 +261,11 @@ impl<R: Eq + Hash> Ledger<R> {
     pub(super) fn retry_errors(&mut self) {
         self.has_retries = false;
         self.outdate(|_| true, |_, record| record.is_worth_retrying().then_some(record.retries + 1));
+    }
+
+    pub(super) fn retry_put_off(&mut self) {
+        self.has_put_off = false;
+        self.outdate(|_| true, |_, record| (record.retry == Retry::UntilJudged).then_some(0));
     }
 
     /// `choose` gives the new count of retries for each current verdict that is to be outdated.

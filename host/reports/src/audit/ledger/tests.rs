@@ -164,3 +164,23 @@ fn an_error_is_judged_again_a_few_times_and_then_left() {
     }
     assert!(!ledger.has_retries);
 }
+
+#[test]
+fn what_a_policy_was_backed_off_for_is_judged_again_and_what_it_looped_on_is_not() {
+    let mut ledger = ledger();
+    let judge = |ledger: &mut Words, name, retry| {
+        ledger.set_verdict(&key(POD, name), Verdict { retry, ..verdict(name, None, &["loops error x"]) });
+    };
+    for name in ["first", "later"] {
+        ledger.put(key(POD, name), 1, State::Queued);
+    }
+    judge(&mut ledger, "first", Retry::Never);
+    for _ in 0..=MAX_RETRIES {
+        judge(&mut ledger, "later", Retry::UntilJudged);
+        assert!(ledger.has_put_off && !ledger.has_retries);
+        ledger.retry_put_off();
+        assert_eq!(outdated(&ledger), ["a/later"]);
+    }
+    judge(&mut ledger, "later", Retry::Never);
+    assert!(!ledger.has_put_off);
+}
