@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use reeve_sdk::{KUBERNETES, ReadError, prelude::*};
+use reeve_cel_policy::{ParamKind, schema};
+use reeve_sdk::{KUBERNETES, ReadError, isolate, prelude::*};
 
 use crate::{
     kinds::{self, FILES},
@@ -58,9 +59,24 @@ pub(crate) struct Catalog {
 pub(crate) struct Bound {
     pub(crate) definition: Rc<Definition>,
     pub(crate) binding: Binding,
+    /// Its [optional parameters](Bound::optional_parameters) are of a kind that does not exist.
+    pub(crate) lacks_param_kind: bool,
 }
 
 impl Bound {
+    fn new(cx: &Context, definition: Rc<Definition>, binding: Binding) -> Self {
+        let bound = Self { definition, binding, lacks_param_kind: false };
+        let exists = |kind: &ParamKind| isolate(bound.policy(), || kind.exists(cx, [FILES, KUBERNETES]));
+        let lacks_param_kind = matches!(bound.optional_parameters().map(exists), Some(Ok(Ok(false))));
+        Self { lacks_param_kind, ..bound }
+    }
+
+    /// A custom `paramKind` whose objects may be missing. If it were misspelt, every request would pass.
+    pub(crate) fn optional_parameters(&self) -> Option<&ParamKind> {
+        let may_find_none = self.binding.param_ref.as_ref().is_some_and(|param_ref| param_ref.may_find_none);
+        self.definition.param_kind.as_ref().filter(|it| may_find_none && !schema::is_built_in(&it.kind.group))
+    }
+
     /// The API server enforces it, so Reeve must not do so again.
     pub(crate) fn is_stored(&self) -> bool {
         self.binding.reference.kind.source == KUBERNETES
@@ -94,7 +110,7 @@ impl Catalog {
         }
         for binding in bindings.into_values() {
             match catalog.definition_of(&binding) {
-                Some(definition) => catalog.bound.push(Bound { definition, binding }),
+                Some(definition) => catalog.bound.push(Bound::new(cx, definition, binding)),
                 None => catalog.dangling.push(binding),
             }
         }

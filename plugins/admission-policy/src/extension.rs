@@ -22,6 +22,12 @@ pub(crate) fn of(cx: &Context, catalog: &Catalog) -> Extension {
             extension.admits.push(if bound.is_stored() { rule.audit_only() } else { rule });
         }
         extension.objects.extend(for_parameters(cx, bound));
+        if let Some(params) = bound.optional_parameters().filter(|_| bound.lacks_param_kind) {
+            let (kind, version) = (params.kind.qualified(), &params.version);
+            let message =
+                format!("spec.paramKind: there is no kind {kind} in {version}; with no cluster, give its CRD");
+            extension.problems.push((definition.reference.clone(), message));
+        }
     }
 
     // In a cluster these are ordinary steps of a rollout, but a file that does nothing is likely a mistake.
@@ -31,7 +37,7 @@ pub(crate) fn of(cx: &Context, catalog: &Catalog) -> Extension {
     }
     for (reference, definition) in catalog.definitions.iter().filter(|(it, _)| it.kind.source == FILES) {
         if !catalog.bound.iter().any(|bound| Rc::ptr_eq(&bound.definition, definition)) {
-            extension.problems.push((reference.clone(), "no binding names it, so it is not in force".into()));
+            extension.warnings.push((reference.clone(), "no binding names it, so it is not in force".into()));
         }
     }
     extension
@@ -69,6 +75,9 @@ fn for_parameters(cx: &Context, bound: &Bound) -> Vec<Access> {
     }
     if kind.kind == Kind::SECRET {
         accesses = accesses.into_iter().map(|access| access.and([Right::Reveal])).collect();
+    }
+    if bound.optional_parameters().is_some() {
+        accesses.extend(SOURCES.map(|source| Access::read(&Kind::CRD.in_source(source))));
     }
     accesses
 }

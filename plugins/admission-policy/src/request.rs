@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
         catalog.bound.iter().filter(may_match).collect()
     }
 
-    fn matches(&self, Bound { definition, binding }: &Bound) -> Result<bool, Failure> {
+    fn matches(&self, Bound { definition, binding, .. }: &Bound) -> Result<bool, Failure> {
         let Some(constraints) = &definition.constraints else { return Ok(false) };
         let is_served = |version: &str| self.lookups().is_served(version);
         let matched = constraints.matches(&self.target, is_served)?;
@@ -75,7 +75,7 @@ impl<'a> Request<'a> {
 
     /// The policy's expressions and an input for each of its parameters, or None if it turns out not to apply.
     pub(crate) fn inputs<'c>(&self, bound: &'c Bound) -> Result<Option<(&'c Expressions, Vec<Input>)>, Failure> {
-        let Bound { definition, binding } = bound;
+        let Bound { definition, binding, .. } = bound;
         if !self.matches(bound)? {
             return Ok(None);
         }
@@ -114,7 +114,8 @@ impl<'a> Request<'a> {
                 return Ok(found);
             }
         }
-        let cause = if schema::is_built_in(&kind.kind.group) && !schema::is_served(&kind.kind, &kind.version) {
+        let is_unserved = schema::is_built_in(&kind.kind.group) && !schema::is_served(&kind.kind, &kind.version);
+        let cause = if is_unserved || bound.lacks_param_kind {
             "failed to find resource referenced by paramKind"
         } else if param_ref.lacks_namespace(self.cx, &kind.kind, self.target.namespace())? {
             "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
@@ -128,7 +129,7 @@ impl<'a> Request<'a> {
 
     /// Words the result as the API server would, and reports it.
     pub(crate) fn report(&self, bound: &Bound, mut result: PolicyResult) {
-        let Bound { definition, binding } = bound;
+        let Bound { definition, binding, .. } = bound;
         let kind = if definition.is_mutating() { "policy" } else { "ValidatingAdmissionPolicy" };
         let names = format!("{kind} '{}' with binding '{}'", result.policy, result.rule);
         if result.warns() {
@@ -148,7 +149,8 @@ impl<'a> Request<'a> {
         let elsewhere = |namespace: &str| !namespace.is_empty() && namespace != self.target.namespace();
         let reads_elsewhere = binding.param_ref.as_ref().is_some_and(|param_ref| elsewhere(&param_ref.namespace));
         let reads_secrets = definition.param_kind.as_ref().is_some_and(|it| it.kind == Kind::SECRET);
-        self.cx.report(PolicyResult { self_contained: !reads_elsewhere && !reads_secrets, ..result });
+        let (self_contained, enforced_by_server) = (!reads_elsewhere && !reads_secrets, bound.is_stored());
+        self.cx.report(PolicyResult { self_contained, enforced_by_server, ..result });
     }
 
     pub(crate) fn report_failure(&self, bound: &Bound, failure: Failure) {

@@ -35,6 +35,28 @@ impl ParamKind {
         let kind = Kind { source: KUBERNETES.into(), group: group.to_owned().into(), name: name.to_owned().into() };
         Ok(Some(Self { kind, version: version.into() }))
     }
+
+    /// Whether a custom kind has a CRD or an object in one of these sources. An aggregated API's kind has no CRD.
+    pub fn exists(&self, cx: &Context, sources: [&'static str; 2]) -> Result<bool, ReadError> {
+        let ending = format!(".{}", self.kind.group);
+        for crds in sources.map(|source| Kind::CRD.in_source(source)) {
+            for crd in cx.list_metadata(&crds, &Filter::default())?.iter().filter(|crd| crd.name.ends_with(&ending)) {
+                let crd = cx.get::<Value>(&crds.named(&crd.name))?.unwrap_or_default();
+                if crd["spec"]["group"] == *self.kind.group && crd["spec"]["names"]["kind"] == *self.kind.name {
+                    return Ok(crd
+                        .at("spec.versions")
+                        .items()
+                        .any(|it| it["name"] == self.version && it["served"] == true));
+                }
+            }
+        }
+        for source in sources {
+            if !cx.list_metadata(&self.kind.in_source(source), &Filter::default())?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl ParamRef {

@@ -1,5 +1,7 @@
 //! `reeve audit` with a cluster: of what it holds, and of files that are about to be applied to it.
 
+use std::collections::BTreeSet;
+
 use reeve_harness::{
     Cluster, Engine, Kind, eventually,
     judge::{self, that, with},
@@ -73,8 +75,19 @@ async fn what_exists_is_checked_and_what_cannot_be_listed_is_not_clean(cluster: 
     let team = ["audit", "--builtin", "pod-security", "--json", "--kubeconfig", "team", "-n", "shop"];
     eventually("the binding to take effect", async || Ok(!engine.cli(&team).await?.stdout.is_empty())).await.unwrap();
     let own = exits_with(1, engine, &team.join(" ")).await;
-    assert_eq!(own.json(), violation(None, None));
+    let unlisted = ["ReplicationController", "DaemonSet.apps", "StatefulSet.apps", "CronJob.batch", "Job.batch"];
+    let mut expected = BTreeSet::from(unlisted.map(|kind| format!("{kind} unlisted-kind")));
+    expected.insert("Deployment.apps pod-security".into());
+    assert_eq!(BTreeSet::from_iter(rows(&own, &["kind", "policy"])), expected);
     own.says(&["you may not list …PodTemplate…, so those were not checked"]);
+
+    let accepted = format!("{} --allow-unchecked {}", team.join(" "), unlisted.join(","));
+    assert_eq!(exits_with(1, engine, &accepted).await.json(), violation(None, None));
+    for (kind, name) in [(REPLICA_SET, "bad-1"), (Kind::DEPLOYMENT, "bad")] {
+        cluster.objects(kind).within("shop").delete(name).await.unwrap();
+    }
+    exits_with(1, engine, &team.join(" ")).await.says(&["the check is incomplete"]);
+    exits_with(0, engine, &accepted).await;
 }
 
 async fn the_cluster_answers_the_reads_that_the_files_do_not(cluster: &Cluster, engine: &Engine) {

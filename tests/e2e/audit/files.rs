@@ -96,12 +96,24 @@ async fn a_misspelt_kind_fails_and_a_custom_one_is_judged() {
     let expected = [
         "1 unknown-kind failed true",
         "3 unknown-kind failed true",
-        "5 other-version warn false",
+        "5 other-version failed false",
         "9 a warn false",
         "11 unknown-kind warn false",
     ];
     assert_eq!(rows(&listed, &["line", "policy", "verdict", "enforced"]), expected);
     assert_says(&listed.stdout, &["Deploymnet.apps is not a known kind; did you mean Deployment.apps?"]);
+
+    // The API server gives a custom resource another version by changing only its name for it.
+    let octopus = with(manifests[4].clone(), json!({"apiVersion": "example.com/v2"}));
+    let names = json!({"kind": "Octopus", "plural": "octopi"});
+    for (conversion, code, row) in [("None", 0, "a warn"), ("Webhook", 1, "other-version failed")] {
+        let spec = json!({"group": "example.com", "names": names, "conversion": {"strategy": conversion}});
+        let metadata = json!({"name": "octopi.example.com"});
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec});
+        write_manifests(&engine, "v2.yaml", &[octopus.clone(), crd]);
+        assert_eq!(rows(&exits_with(code, &engine, "audit -f v2.yaml --json").await, &["policy", "verdict"]), [row]);
+    }
+    exits_with(0, &engine, "audit -f v2.yaml --allow-unchecked Octopus.example.com").await;
 
     // A chart leaves the namespace of its custom objects to whoever installs it.
     write_manifests(&engine, "chart.yaml", &manifests[4..5]);

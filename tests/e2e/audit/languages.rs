@@ -1,9 +1,9 @@
 //! Other engines' policies, checked with no cluster and no installation.
 
-use reeve_harness::{Engine, secret, upstream_data};
+use reeve_harness::{Engine, judge::with, secret, upstream_data};
 use serde_json::{Value, json};
 
-use super::fixture::{LIBRARY, exits_with, rows, write_manifests};
+use super::fixture::{LIBRARY, exemption, exits_with, rows, write_manifests};
 use crate::{binary, printed::Printed};
 
 const POLICY: &str = r#"
@@ -107,10 +107,20 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
     write_manifests(&engine, "manifests/one.yaml", &[deployment("prod", None)]);
     engine.write("orphan/rules.yaml", POLICY.replace("policyName: few-replicas", "policyName: misspelt")).unwrap();
     let orphan = "audit --builtin admission-policy --builtin pod-security --policies orphan -f manifests --json";
-    let listed = exits_with(0, &engine, orphan).await;
-    let broken = rows(&listed, &["name", "policy", "verdict", "enforced"]);
-    assert!(broken.contains(&"in-prod broken-policy failed false".to_owned()), "{broken:?}");
-    exits_with(1, &engine, &format!("{orphan} --fail-on warn")).await;
+    let listed = exits_with(1, &engine, orphan).await;
+    let broken = rows(&listed, &["name", "policy", "verdict", "enforced", "unchecked"]);
+    assert!(broken.contains(&"in-prod broken-policy failed false true".to_owned()), "{broken:?}");
+    listed.says(&["the check is incomplete; to accept that, add --allow-unchecked …in-prod"]);
+    for (format, words) in [("sarif", r#""executionSuccessful": false"#), ("junit", "<error message=")] {
+        exits_with(1, &engine, &orphan.replace("--json", &format!("-o {format}"))).await.says(&[words]);
+    }
+    exits_with(0, &engine, &format!("{orphan} --allow-unchecked in-prod")).await.says(&["no binding names it"]);
+    engine.write("orphan/rules.yaml", POLICY.replace("PolicyBinding", "PolicyBindng")).unwrap();
+    let listed = rows(&exits_with(1, &engine, orphan).await, &["kind", "policy"]);
+    assert!(
+        listed.contains(&"ValidatingAdmissionPolicyBindng.admissionregistration.k8s.io broken-policy".into()),
+        "{listed:?}"
+    );
 
     let idle = exits_with(0, &engine, "audit --builtin admission-policy --builtin pod-security -f manifests").await;
     idle.says(&["admission-policy has no policy in force", "plugins run: pod-security"]);
@@ -121,6 +131,30 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
         let expected = ["prod 1 few-replicas true", "unknown 5 few-replicas true"];
         assert_eq!(rows(&listed, &["namespace", "line", "policy", "enforced"]), expected, "{flags}");
         listed.says(&["too many replicas"]);
+    }
+
+    // The API server enforces its own policies where it doesn't ask Reeve, and whatever Reeve is told.
+    engine.install("admission-policy").await.unwrap();
+    engine.edit_config("admission-policy", "mode: enforce", "mode: audit").unwrap();
+    let exempted = exemption("all", "admission-policy", json!({"namespaces": ["*"]}));
+    write_manifests(&engine, "system.yaml", &[deployment("kube-system", Some(3)), exempted]);
+    for (code, flags, row) in [(0, "--policies rules", "exempt false"), (1, "-f rules", "deny true")] {
+        let listed = exits_with(code, &engine, &format!("audit {flags} -f system.yaml --json")).await;
+        assert!(
+            rows(&listed, &["policy", "verdict", "enforced"]).contains(&format!("few-replicas {row}")),
+            "{}",
+            listed.stdout
+        );
+    }
+
+    // A cluster would convert it for the policy, unless that is for one version only.
+    write_manifests(&engine, "old.yaml", &[with(deployment("prod", Some(1)), json!({"apiVersion": "apps/v1beta2"}))]);
+    engine
+        .write("exact/a.yaml", POLICY.replace("    resourceRules", "    matchPolicy: Exact\n    resourceRules"))
+        .unwrap();
+    for (code, policies, row) in [(1, "rules", "other-version failed"), (0, "exact", "other-version warn")] {
+        let command = format!("audit --builtin admission-policy --policies {policies} -f old.yaml --json");
+        assert_eq!(rows(&exits_with(code, &engine, &command).await, &["policy", "verdict"]), [row]);
     }
 
     engine.write("secrets/rules.yaml", SECRET_POLICY).unwrap();

@@ -49,6 +49,9 @@ pub(crate) struct Audit {
     /// What makes it exit with 1
     #[arg(long, value_name = "WHAT", default_value = "deny")]
     fail_on: FailOn,
+    /// A kind or a policy that may go unchecked, such as Secret; it may be given several times
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_unchecked: Vec<String>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -61,11 +64,11 @@ pub(crate) struct Audit {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum FailOn {
-    /// What the cluster would refuse
+    /// What the cluster would refuse, and what could not be checked
     Deny,
     /// Also a warning, and a violation that is not enforced
     Warn,
-    /// No violation
+    /// Nothing that it lists
     Never,
 }
 
@@ -91,12 +94,15 @@ impl Audit {
             user: self.user.clone(),
             groups: self.groups.clone(),
             exempt_namespaces: self.exempt_namespaces(&settings),
+            allow_unchecked: self.allow_unchecked.clone(),
         };
         let mut report = audit.run(&engine, &options).await?;
         report.problems.iter().for_each(note);
         report.problems.splice(..0, problems);
         let is_failure = |violation: &Violation| {
-            violation.enforced || (self.fail_on == FailOn::Warn && violation.verdict != Verdict::Exempt)
+            violation.enforced
+                || violation.unchecked
+                || (self.fail_on == FailOn::Warn && violation.verdict != Verdict::Exempt)
         };
         print(&match if self.json { Format::Json } else { self.output } {
             Format::Table => violations::as_table(&report),

@@ -23,7 +23,12 @@ pub(crate) fn of_audit(report: &Report, is_failure: impl Fn(&Violation) -> bool)
         status.set_message(text(problem));
         ("problems".to_owned(), TestCase::new(text(problem), status))
     });
-    document("reeve audit", cases.chain(problems))
+    let gaps = report.gaps.iter().filter(|gap| is_failure(gap)).map(|Violation { kind, name, reason, .. }| {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(text(reason));
+        ("problems".to_owned(), TestCase::new(text(format!("{kind} {name}").trim_end()), status))
+    });
+    document("reeve audit", cases.chain(gaps).chain(problems))
 }
 
 fn case_of_object(object: &AuditedObject, is_failure: impl Fn(&Violation) -> bool) -> TestCase {

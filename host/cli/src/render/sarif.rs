@@ -17,12 +17,16 @@ pub(crate) fn log(report: &Report) -> Value {
     let rules = rules.iter().map(|id| json!({"id": id, "shortDescription": {"text": message_text(id)}}));
     let results = report.objects.iter().flat_map(|object| object.violations.iter().map(move |it| result(object, it)));
     let problems = report.problems.iter().map(|it| json!({"level": "warning", "message": {"text": message_text(it)}}));
+    let gaps = report.gaps.iter().filter(|gap| gap.unchecked).map(|Violation { kind, name, reason, .. }| {
+        json!({"level": "error", "message": {"text": message_text(&format!("{}: {reason}", format!("{kind} {name}").trim_end()))}})
+    });
+    let is_complete = !report.gaps.iter().any(|gap| gap.unchecked);
     json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "Reeve", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules)}},
-            "invocations": [{"executionSuccessful": true, "toolConfigurationNotifications": Vec::from_iter(problems)}],
+            "invocations": [{"executionSuccessful": is_complete, "toolConfigurationNotifications": Vec::from_iter(gaps.chain(problems))}],
             "results": Vec::from_iter(results),
         }],
     })
@@ -41,7 +45,7 @@ fn result(object: &AuditedObject, violation: &Violation) -> Value {
         location["physicalLocation"] = json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line}});
     }
     let level = match verdict {
-        _ if *enforced => "error",
+        _ if *enforced || violation.unchecked => "error",
         Verdict::Exempt => "note",
         _ => "warning",
     };

@@ -31,6 +31,7 @@ pub(super) fn policy(violation: &Violation) -> String {
         (Some(exemption), _) => format!("{name} (exempt by {exemption})"),
         (None, Verdict::Warn) => format!("{name} (warning)"),
         _ if violation.enforced => name,
+        _ if violation.unchecked => format!("{name} (not checked)"),
         _ => format!("{name} (not enforced)"),
     }
 }
@@ -60,7 +61,8 @@ pub(crate) fn summary(report: &Report) -> Vec<String> {
         lines.push(format!("objects of other namespaces, left out: {}", report.left_out));
     }
 
-    let count = |is_counted: fn(&Violation) -> bool| report.violations().filter(|it| is_counted(it)).count();
+    let (unchecked, rows): (Vec<_>, Vec<_>) = report.violations().partition(|row| row.unchecked);
+    let count = |is_counted: fn(&Violation) -> bool| rows.iter().filter(|it| is_counted(it)).count();
     let counts = [
         ("not enforced", count(|it| matches!(it.verdict, Verdict::Deny | Verdict::Failed) && !it.enforced)),
         ("warnings", count(|it| it.verdict == Verdict::Warn)),
@@ -69,5 +71,12 @@ pub(crate) fn summary(report: &Report) -> Vec<String> {
     let others = counts.into_iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("; {what}: {count}"));
     let violations = count(|it| matches!(it.verdict, Verdict::Deny | Verdict::Failed));
     lines.push(format!("objects checked: {}; violations: {violations}{}", judged.len(), String::from_iter(others)));
+    if !unchecked.is_empty() {
+        let name = |row: &&Violation| {
+            if row.file.is_some() || row.name.is_empty() { row.kind.clone() } else { row.name.clone() }
+        };
+        let names = Vec::from_iter(BTreeSet::from_iter(unchecked.iter().map(name))).join(",");
+        lines.push(format!("the check is incomplete; to accept that, add --allow-unchecked {names}"));
+    }
     lines
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reeve_contract::{Admits, KUBERNETES, ObjectRef, Right};
+use reeve_contract::{Admits, KUBERNETES, Kind, ObjectRef, Right};
 use reeve_core::{Controller, ListedRule, Rule, Snapshot};
 use reeve_sandbox::Hook;
 
@@ -96,7 +96,18 @@ impl OfflineEngine {
 
     /// What is wrong with each policy object, such as a template that doesn't compile.
     pub fn policy_problems(&self) -> Vec<(ObjectRef, String)> {
-        self.versions.iter().flat_map(|(_, version)| version.worker.report.borrow().policy_problems.clone()).collect()
+        self.policy_problems_by_mode().into_iter().flat_map(|(_, problems)| problems).collect()
+    }
+
+    /// The same for each plugin, with its mode.
+    pub fn policy_problems_by_mode(&self) -> Vec<(Mode, Vec<(ObjectRef, String)>)> {
+        let versions = self.versions.iter().map(|(_, version)| version);
+        versions.map(|it| (it.spec.config.mode, it.worker.report.borrow().policy_problems.clone())).collect()
+    }
+
+    /// The kinds among the policy files that are nearly one that a plugin reads, each with a message.
+    pub fn misspelt_kinds(&self) -> Vec<(Kind, String)> {
+        self.builder.workers.hub.misspelt_kinds()
     }
 }
 

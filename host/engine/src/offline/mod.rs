@@ -163,7 +163,11 @@ impl OfflineEngine {
             let report = reports.borrow();
             // The progress has only the first few.
             let mut own = report.progress.problems.clone();
-            let of_policies = report.policy_problems.iter().map(|(object, why)| format!("{object}: {why}"));
+            let of_policies = report
+                .policy_problems
+                .iter()
+                .chain(&report.policy_warnings)
+                .map(|(object, why)| format!("{object}: {why}"));
             own.extend(of_policies.filter(|problem| !report.progress.problems.contains(problem)));
             problems.extend(own.iter().map(|problem| format!("{name}: {problem}")));
         }

@@ -1,13 +1,14 @@
 //! Judges each manifest as the cluster would judge a request to create it.
 
-use reeve_contract::{Admits, ObjectRef, Subject};
-use reeve_core::{Object, Resource};
+use reeve_contract::{ObjectRef, Subject};
+use reeve_core::Object;
 use reeve_engine::{Asked, Judged, JudgedAs, audit::resource_of};
 use reeve_sources::ResourceType;
 
 use super::{
     AuditedObject, Judges, Report, Verdict,
     replacing::{self, Calls},
+    versions::OtherVersions,
 };
 use crate::{Error, Target, spelling, target::ManifestObject};
 
@@ -25,7 +26,7 @@ pub(super) async fn check(
         let manifest = placed.as_ref().unwrap_or(manifest);
         let mut audited = AuditedObject::new(manifest.target.clone(), Some(manifest.location.clone()));
         if is_chosen(&manifest.target) {
-            for Asked { plugin, reads, .. } in judge(manifest, target, judges, subject, &mut audited)? {
+            for Asked { plugin, reads, .. } in judge(manifest, target, judges, subject, &mut audited).await? {
                 calls.entry(plugin).or_default().insert(reads);
             }
         }
@@ -57,7 +58,7 @@ fn placed_in(namespace: &str, manifest: &ManifestObject, target: &Target) -> Opt
     Some(ManifestObject { location, target: kind.at(namespace, name), resource, object: Object::new(body).ok()? })
 }
 
-fn judge(
+async fn judge(
     manifest: &ManifestObject,
     target: &Target,
     Judges { chain, rules, plugins }: &Judges,
@@ -65,35 +66,21 @@ fn judge(
     audited: &mut AuditedObject,
 ) -> Result<Vec<Asked>, Error> {
     let found = spelling::with_named_plural(&manifest.resource, &target.resources, rules);
-    let judgement = chain.judge(&Judged {
+    let mut judgement = chain.judge(&Judged {
         target: &manifest.target,
         resource: &resource_of(&found),
         object: manifest.object.body(),
         origin: JudgedAs::Manifest(subject),
         only: None,
     })?;
-    judgement.findings.into_iter().for_each(|finding| audited.add(finding));
+    judgement.findings.iter().for_each(|finding| audited.add(finding.clone()));
     if let Some(misspelling) = spelling::check(&found, &target.resources, rules) {
         let verdict = if misspelling.is_certain { Verdict::Failed } else { Verdict::Warn };
         audited.remark("unknown-kind", verdict, &misspelling.to_string());
     }
+    let versions = OtherVersions { chain, sources: &target.sources, subject, manifest, found: &found };
     for plugin in plugins {
-        if let Some(version) = version_asked_for(&found, plugin.rules()) {
-            let name = &plugin.name;
-            let reason = format!("{name} judges this kind in {version}, and only a cluster can convert it to that");
-            audited.remark("other-version", Verdict::Warn, &reason);
-        }
+        judgement.asked.extend(versions.judge(plugin, &judgement.findings, audited).await?);
     }
     Ok(judgement.asked)
-}
-
-/// A version in which rules name this resource, if none names it in its own. A rule on `*` may be another policy's, so
-/// it doesn't count.
-fn version_asked_for<'a>(found: &ResourceType, rules: impl Iterator<Item = &'a Admits>) -> Option<&'a str> {
-    let names_it = |rule: &&Admits| {
-        let in_its_version = Resource { version: rule.version.clone(), ..resource_of(found) };
-        rule.resources.contains(&found.plural) && in_its_version.is_named_by(rule, "CREATE", "")
-    };
-    let versions = Vec::from_iter(rules.filter(names_it).map(|rule| &*rule.version));
-    versions.first().copied().filter(|_| !versions.contains(&"*") && !versions.contains(&&*found.version))
 }

@@ -5,11 +5,12 @@ mod manifests;
 mod replacing;
 mod report;
 mod stored;
+mod versions;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use reeve_contract::{Admits, KUBERNETES, Kind};
-use reeve_engine::{Admitter, OfflineEngine, PolicyChain, Sources};
+use reeve_contract::{Admits, KUBERNETES};
+use reeve_engine::{Admitter, Mode, OfflineEngine, PolicyChain, Sources};
 use reeve_sources::StaticSource;
 
 use self::cluster_view::ClusterView;
@@ -27,8 +28,10 @@ pub struct Options {
     /// Who creates the manifests.
     pub user: String,
     pub groups: Vec<String>,
-    /// The API server doesn't ask Reeve about these, so nothing in them is refused.
+    /// The API server doesn't ask Reeve about these, so Reeve refuses nothing in them.
     pub exempt_namespaces: BTreeSet<String>,
+    /// The kinds and the policies that may go unchecked.
+    pub allow_unchecked: Vec<String>,
 }
 
 /// The plugins, as one audit asks them.
@@ -80,15 +83,16 @@ impl Audit {
             _ => {
                 let subject = impersonated(options.user.clone(), options.groups.clone());
                 manifests::check(&self.target, self.namespace.as_deref(), &judges, &subject, &mut report).await?;
-                report.add_broken_policies(engine.policy_problems());
             }
         }
-        for AuditedObject { target, violations, .. } in &mut report.objects {
-            let namespace = if target.kind == Kind::NAMESPACE { &target.name } else { &target.namespace };
-            if options.exempt_namespaces.contains(namespace) {
-                violations.iter_mut().filter(|it| it.mode.is_some()).for_each(|it| it.enforced = false);
-            }
+        report.lift_in(|namespace| options.exempt_namespaces.contains(namespace));
+        for (mode, problems) in engine.policy_problems_by_mode() {
+            problems.into_iter().for_each(|(policy, problem)| report.add_broken_policy(policy, mode, &problem));
         }
+        for (kind, problem) in engine.misspelt_kinds() {
+            report.add_broken_policy(kind.named(""), Mode::Enforce, &problem);
+        }
+        report.allow_unchecked(&options.allow_unchecked);
         report.problems.extend(self.view.iter().flat_map(|view| view.partial_lists()));
         Ok(report)
     }

@@ -1,8 +1,8 @@
 //! What an audit finds.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use reeve_contract::ObjectRef;
+use reeve_contract::{Kind, ObjectRef};
 use reeve_engine::{Finding, FindingVerdict, Mode};
 use serde::Serialize;
 
@@ -19,8 +19,8 @@ pub struct Report {
     /// The plugins that were asked.
     pub plugins: Vec<(Arc<str>, Mode)>,
     pub objects: Vec<AuditedObject>,
-    /// For each policy that has a problem and no row of its own, a row that says so.
-    pub broken_policies: Vec<Violation>,
+    /// The rows that are about no checked object: for a policy that is broken, and a kind that could not be listed.
+    pub gaps: Vec<Violation>,
     /// How many manifests are of other namespaces than the one that was asked for.
     pub left_out: usize,
     /// What makes the report less than whole, such as a policy that doesn't compile.
@@ -56,6 +56,12 @@ pub struct Violation {
     pub verdict: Verdict,
     /// The cluster would refuse the object, or the pods of its template.
     pub enforced: bool,
+    /// Something that the cluster may refuse was not checked, so the audit is no pass.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
+    /// The API server would refuse it by itself, and not by asking Reeve.
+    #[serde(skip)]
+    pub refused_by_server: bool,
     pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exemption: Option<Arc<str>>,
@@ -76,17 +82,42 @@ pub enum Verdict {
 
 impl Report {
     pub fn violations(&self) -> impl Iterator<Item = &Violation> {
-        self.objects.iter().flat_map(|object| &object.violations).chain(&self.broken_policies)
+        self.objects.iter().flat_map(|object| &object.violations).chain(&self.gaps)
     }
 
-    /// The cluster would refuse nothing for such a problem, so its row is not enforced.
-    pub(super) fn add_broken_policies(&mut self, problems: Vec<(ObjectRef, String)>) {
-        let failed = self.violations().filter(|row| row.verdict == Verdict::Failed);
-        let failed: BTreeSet<_> = failed.map(|row| row.policy.clone()).collect();
-        for (policy, problem) in problems.into_iter().filter(|(policy, _)| !failed.contains(&policy.name)) {
-            let row = AuditedObject::new(policy, None).row("broken-policy", Verdict::Failed, &problem);
-            self.broken_policies.push(Violation { enforced: false, ..row });
+    /// Adds a row for a policy of a plugin in this mode, unless it has failed on an object, which says as much.
+    pub(super) fn add_broken_policy(&mut self, policy: ObjectRef, mode: Mode, problem: &str) {
+        let counts = mode == Mode::Enforce;
+        let says_as_much =
+            |row: &Violation| row.verdict == Verdict::Failed && row.policy == policy.name && (row.enforced || !counts);
+        if !self.violations().any(says_as_much) {
+            self.gaps.push(AuditedObject::new(policy, None).gap("broken-policy", counts, problem));
         }
+    }
+
+    pub(super) fn add_unlisted_kind(&mut self, kind: &Kind, namespace: &str) {
+        let reason = "you may not list this kind, so its objects were not checked";
+        self.gaps.push(AuditedObject::new(kind.at(namespace, ""), None).gap("unlisted-kind", true, reason));
+    }
+
+    /// The API server doesn't ask Reeve about these namespaces, so only its own policies refuse anything there.
+    pub(super) fn lift_in(&mut self, is_exempt: impl Fn(&str) -> bool) {
+        for AuditedObject { target, violations, .. } in &mut self.objects {
+            if is_exempt(if target.kind == Kind::NAMESPACE { &target.name } else { &target.namespace }) {
+                violations.iter_mut().filter(|it| it.mode.is_some()).for_each(|it| it.enforced = it.refused_by_server);
+            }
+        }
+    }
+
+    /// Drops the rows that say that these kinds and policies were not checked.
+    pub(super) fn allow_unchecked(&mut self, names: &[String]) {
+        let is_kept = |row: &Violation| {
+            let is_named =
+                |name: &String| name.eq_ignore_ascii_case(&row.kind) || (row.file.is_none() && *name == row.name);
+            !(row.unchecked && names.iter().any(|name| !name.is_empty() && is_named(name)))
+        };
+        self.gaps.retain(is_kept);
+        self.objects.iter_mut().for_each(|object| object.violations.retain(is_kept));
     }
 }
 
@@ -97,8 +128,11 @@ impl AuditedObject {
 
     pub(super) fn add(&mut self, finding: Finding) {
         self.is_judged = true;
+        // An exemption still takes a stored object off the list of what is to be mended, as it does in the reports.
+        let refused_by_server = finding.refused_by_server && (self.location.is_some() || finding.exemption.is_none());
         let verdict = match finding.verdict {
             FindingVerdict::Pass => return,
+            FindingVerdict::Exempt if refused_by_server => Verdict::Deny,
             FindingVerdict::Exempt => Verdict::Exempt,
             FindingVerdict::Warn => Verdict::Warn,
             FindingVerdict::Error => Verdict::Failed,
@@ -109,8 +143,9 @@ impl AuditedObject {
             plugin: finding.plugin.clone(),
             rule: bounded(&finding.rule, MAX_NAME),
             mode: Some(finding.mode),
-            enforced: finding.enforced,
-            exemption: finding.exemption.clone(),
+            enforced: finding.enforced || refused_by_server,
+            refused_by_server,
+            exemption: finding.exemption.clone().filter(|_| !refused_by_server),
             pod_template: finding.pod_template,
             ..self.row(policy, verdict, finding.detail.as_ref().unwrap_or(&finding.message))
         });
@@ -119,6 +154,11 @@ impl AuditedObject {
     /// Adds what the audit itself has to say. `check` takes the place of a policy's name.
     pub fn remark(&mut self, check: &str, verdict: Verdict, reason: &str) {
         self.violations.push(self.row(check, verdict, reason));
+    }
+
+    /// A row for what could not be checked. It fails the audit if it `counts`.
+    pub(super) fn gap(&self, check: &str, counts: bool, reason: &str) -> Violation {
+        Violation { enforced: false, unchecked: counts, ..self.row(check, Verdict::Failed, reason) }
     }
 
     fn row(&self, policy: &str, verdict: Verdict, reason: &str) -> Violation {
@@ -134,6 +174,8 @@ impl AuditedObject {
             mode: None,
             verdict,
             enforced: verdict == Verdict::Failed,
+            unchecked: false,
+            refused_by_server: false,
             reason: bounded(reason, MAX_REASON),
             exemption: None,
             pod_template: false,
@@ -157,8 +199,6 @@ fn bounded(text: &str, characters: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use reeve_contract::Kind;
-
     use super::*;
 
     #[test]

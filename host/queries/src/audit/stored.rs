@@ -50,6 +50,10 @@ pub(super) async fn check(
                 if failure.code == Code::Refused && namespace.is_some() && forbidden.len() + 1 < types.len() =>
             {
                 forbidden.push(kind.qualified());
+                // It runs nothing, and none of Kubernetes' own roles for a namespace may list it.
+                if kind != workload::POD_TEMPLATE {
+                    report.add_unlisted_kind(&kind, namespace.unwrap_or_default());
+                }
                 continue;
             }
             Err(failure) => return Err(Error::List { kind: kind.to_string(), why: failure.message }),

@@ -102,6 +102,7 @@ fn parameters_that_may_be_missing_hide_no_mistake() {
     let node = creation(json!({"kind": "Node", "metadata": {"namespace": ""}}));
     for (api_version, kind, review, cause) in [
         ("v1", "Configmap", pod(), "failed to find resource referenced by paramKind"),
+        ("example.com/v1", "Limti", pod(), "failed to find resource referenced by paramKind"),
         ("example.com/v1", "Limit", node, "cannot use namespaced paramRef"),
     ] {
         let policy = over(limited(), json!({"paramKind": {"apiVersion": api_version, "kind": kind}}));
@@ -109,6 +110,22 @@ fn parameters_that_may_be_missing_hide_no_mistake() {
             Fixture::with(policy, json!({"paramRef": {"name": "limit", "parameterNotFoundAction": "Allow"}}));
         fixture.put(&Kind::kubernetes("example.com", "Limit").at("shop", "limit"), limit("1")).settle();
         assert!(fixture.results(&review).join("").contains(cause), "{kind}");
+    }
+}
+
+#[test]
+fn a_kind_of_parameters_that_has_no_objects_is_known_by_its_crd() {
+    let policy = over(limited(), json!({"paramKind": {"apiVersion": "example.com/v1", "kind": "Limit"}}));
+    let mut fixture = Fixture::with(policy, json!({"paramRef": {"name": "limit", "parameterNotFoundAction": "Allow"}}));
+    for (version, faults) in [("v2", 1), ("v1", 0)] {
+        let spec = json!({"group": "example.com", "names": {"kind": "Limit"}, "versions": [{"name": version, "served": true}]});
+        fixture.put(&Kind::CRD.named("limits.example.com"), json!({"spec": spec})).settle();
+        assert_eq!(
+            (fixture.results(&pod()).len(), fixture.problems().len()),
+            (faults, faults),
+            "{:?}",
+            fixture.problems()
+        );
     }
 }
 

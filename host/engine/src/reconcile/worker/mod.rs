@@ -80,6 +80,7 @@ pub(crate) struct WorkerReport {
     pub unobserved: BTreeMap<ObjectRef, String>,
     /// What the plugin says is wrong with each of its policies.
     pub policy_problems: Vec<(ObjectRef, String)>,
+    pub policy_warnings: Vec<(ObjectRef, String)>,
     pub progress: Progress,
     pub samples: Samples,
     pub hold: Option<Hold>,
@@ -216,6 +217,7 @@ impl WorkerReport {
                 || (controller.is_indexed() && matches!(readiness, Readiness::Ready | Readiness::Idle(_))),
             unobserved: controller.unobserved().map(|(object, why)| (object, why.to_owned())).collect(),
             policy_problems: controller.policy_problems().map(|(object, why)| (object, why.to_owned())).collect(),
+            policy_warnings: controller.policy_warnings().to_vec(),
             progress: controller.progress(),
             samples: controller.samples().clone(),
             hold: controller.hold().cloned(),
