@@ -1,15 +1,40 @@
-//! Policies that are applied with kubectl, while Reeve runs.
+//! Policies that are applied with kubectl, while Reeve runs with the rights that the chart gives it.
+
+use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
 use reeve_harness::{Cluster, Engine, Kind, Shell, Webhook};
 use serde_json::{Value, json};
 
 use super::POLICIES;
-use crate::{binary, printed::Printed};
+use crate::{
+    binary::{self, CHECKOUT},
+    printed::Printed,
+};
 
 const TEMPLATE: Kind = Kind::new("templates.gatekeeper.sh/v1", "ConstraintTemplate", "constrainttemplates");
 const LABELS: Kind = Kind::new("constraints.gatekeeper.sh/v1beta1", "RequiredLabels", "requiredlabels");
 const GREEDY: Kind = Kind::new("constraints.gatekeeper.sh/v1beta1", "Greedy", "greedy");
+const PLUGIN: Kind = Kind::new("reeve.dev/v1", "Plugin", "plugins");
+const ACCOUNT: &str = "system:serviceaccount:ops:reeve";
+const CEL_POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAME}
+spec:
+  paramKind: {apiVersion: v1, kind: ConfigMap}
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts]}]
+  validations: [{expression: 'object.metadata.name != params.data.NAME', message: the name is reserved}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAME}
+spec:
+  policyName: NAME
+  validationActions: [Deny]
+  paramRef: {name: reserved, namespace: ops, parameterNotFoundAction: Deny}
+"#;
 const POD: &str = "-n shop run web --image=web --dry-run=server";
 
 struct Fixture {
@@ -22,24 +47,43 @@ struct Fixture {
 async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone() -> Result<()> {
     let (cluster, mut engine, mut shell) = (Cluster::start_bare().await?, binary::engine()?, binary::shell()?);
     shell.connect_to(&cluster);
-    engine.connect_to(&cluster);
     engine.install("gatekeeper").await?;
+    engine.write("policies/README.md", "")?;
     Webhook::enable(&mut engine)?;
-    engine.flags.extend(["--manage-webhooks".into(), "--reports".into()]);
-    engine.start().await?;
-    let fixture = Fixture { engine, cluster, shell };
+    let flags = ["--manage-webhooks", "--reports", "--plugin-objects", "--kubeconfig=kubeconfig"];
+    engine.flags.extend(flags.map(String::from));
+    let mut fixture = Fixture { engine, cluster, shell };
+    fixture.log_in_with_the_charts_rights().await?;
+    fixture.engine.start().await?;
     let story = async {
         fixture.engine.until_active("gatekeeper").await?;
         fixture.a_template_and_a_constraint_refuse_the_next_bad_pod().await?;
         fixture.no_request_fails_during_an_edit().await?;
         fixture.a_broken_edit_leaves_the_last_good_version().await?;
         fixture.the_inventory_follows_the_cluster().await?;
-        fixture.a_policy_that_never_ends_fails_alone().await
+        fixture.a_policy_that_never_ends_fails_alone().await?;
+        fixture.its_account_may_change_no_other_crd().await?;
+        fixture.kubernetes_own_policies_run_beside_them().await
     };
-    story.await.map_err(|error| fixture.engine.explain(error))
+    story.await.map_err(|error| fixture.engine.explain(error))?;
+    assert!(!fixture.engine.log().contains("is forbidden: User"), "{}", fixture.engine.log());
+    Ok(())
 }
 
 impl Fixture {
+    async fn log_in_with_the_charts_rights(&self) -> Result<()> {
+        self.shell.link("chart", &Path::new(CHECKOUT).join("deploy/helm/reeve").canonicalize()?)?;
+        let render = "template reeve chart/ -n ops --set plugins.standard={gatekeeper,admission-policy} \
+                      -s templates/rbac.yaml -s templates/reports.yaml -s templates/crd-policy.yaml";
+        self.shell.write("rights.yaml", Printed::of(self.shell.helm(render)?.output().await?, 0, render).stdout)?;
+        self.cluster.create_namespace("ops").await?;
+        self.kubectl("apply -f rights.yaml", 0).await?;
+        let mut kubeconfig: Value = reeve_formats::settings("kubeconfig", &fs::read(self.cluster.plane.kubeconfig())?)?;
+        kubeconfig["users"][0]["user"] =
+            json!({"token": self.kubectl("-n ops create token reeve", 0).await?.stdout.trim()});
+        self.engine.write("kubeconfig", kubeconfig.to_string())
+    }
+
     async fn kubectl(&self, arguments: &str, code: i32) -> Result<Printed> {
         Ok(Printed::of(self.shell.kubectl(arguments)?.output().await?, code, arguments))
     }
@@ -158,5 +202,43 @@ violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%9
         self.kubectl(&format!("{POD} --labels=owner=ada,of=time"), 0).await?.says(&["Warning…time", "pod/web created"]);
         self.kubectl(&format!("{POD} --labels=owner=ada"), 0).await?.omits("Warning");
         Ok(())
+    }
+
+    async fn its_account_may_change_no_other_crd(&self) -> Result<()> {
+        let version =
+            json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let names = json!({"kind": "Widget", "plural": "widgets"});
+        let spec = json!({"group": "example.com", "scope": "Cluster", "names": names, "versions": [version]});
+        self.cluster.objects(Kind::CRD).create("widgets.example.com", json!({"spec": spec})).await?;
+        let as_reeve = |command| format!("{command} --as {ACCOUNT} --dry-run=server");
+        let hand_over = "annotate crd widgets.example.com reeve.dev/revision=0";
+        self.until_kubectl(&as_reeve(hand_over), "Reeve may change only its own CRDs").await?;
+        self.kubectl(&as_reeve("label crd greedy.constraints.gatekeeper.sh a=b"), 0).await?;
+        self.kubectl(&as_reeve("delete crd greedy.constraints.gatekeeper.sh"), 1).await?.says(&["may not delete"]);
+        self.kubectl(hand_over, 0).await?;
+        self.kubectl(&as_reeve("label crd widgets.example.com a=b"), 0).await.map(drop)
+    }
+
+    async fn kubernetes_own_policies_run_beside_them(&self) -> Result<()> {
+        let config = fs::read(Path::new(CHECKOUT).join("plugins/admission-policy/admission-policy.yaml"))?;
+        let mut spec: Value = reeve_formats::settings("its config", &config)?;
+        spec["module"] = "builtin:admission-policy".into();
+        self.cluster.objects(PLUGIN).create("cel", json!({"spec": spec})).await?;
+        self.kubectl("-n ops create configmap reserved --from-literal=stored=default --from-literal=filed=root", 0)
+            .await?;
+        self.apply(&CEL_POLICY.replace("NAME", "stored")).await?;
+        self.until_kubectl("-n shop get reports -o yaml", "the name is reserved").await?;
+        self.until_status(PLUGIN, "cel", "/conditions/0/status", json!("True")).await?;
+
+        // Without this label Reeve leaves the configuration alone, so a new policy's requests don't reach it.
+        let label = "label validatingwebhookconfiguration reeve reeve.dev/installation";
+        self.kubectl(&format!("{label}-"), 0).await?;
+        let has_noticed = async || Ok(self.engine.get("/status").await?.contains(r#""state":"failed""#));
+        self.engine.until("Reeve to give the configuration up", has_noticed).await?;
+        self.engine.write("policies/names.yaml", CEL_POLICY.replace("NAME", "filed"))?;
+        self.until_kubectl("get plugin cel -o yaml", "state: waiting").await?;
+        self.kubectl(&format!("{label}=reeve"), 0).await?;
+        self.until_status(PLUGIN, "cel", "/conditions/0/status", json!("True")).await?;
+        self.until_kubectl("-n shop create serviceaccount root --dry-run=server", "the name is reserved").await
     }
 }

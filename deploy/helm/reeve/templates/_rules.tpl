@@ -1,12 +1,17 @@
 {{/* Each template here gives RBAC rules as JSON, by namespace, with "" for the whole cluster. */}}
 
-{{/* What the plugins need. */}}
-{{- define "reeve.pluginRules" -}}
+{{/* Not rules, but each plugin's `cluster` and `namespaces`, by its name. */}}
+{{- define "reeve.pluginRights" -}}
 {{- $standard := .Files.Get "files/standard.yaml" | fromYaml }}
 {{- $rights := dict }}
 {{- range .Values.plugins.standard }}{{ $_ := set $rights . (dig . "rights" dict $standard) }}{{ end }}
 {{- range $plugin, $given := .Values.rbac.plugins }}{{ if $given }}{{ $_ := set $rights $plugin $given }}{{ end }}{{ end }}
+{{- toJson $rights }}
+{{- end }}
 
+{{/* What the plugins need. */}}
+{{- define "reeve.pluginRules" -}}
+{{- $rights := include "reeve.pluginRights" . | fromJson }}
 {{- $rules := dict }}
 {{- include "reeve.addRules" (list $rules "" .Values.rbac.extraRules) }}
 {{- range $plugin, $given := $rights }}
