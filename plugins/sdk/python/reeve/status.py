@@ -22,7 +22,7 @@ class Condition:
 
 def condition(status: Json, name: str) -> Json | None:
     """The condition of this type in a status."""
-    return next((found for found in conditions_of(status) if found.get("type") == name), None)
+    return next((found for found in conditions_of(status) if is_named(found, name)), None)
 
 
 def is_true(status: Json, name: str) -> bool:
@@ -63,7 +63,7 @@ class Status:
         self.set("conditions", [ours if it is old else it for it in conditions] if old else [*conditions, ours])
 
     def remove_condition(self, name: str) -> None:
-        self.set("conditions", [found for found in self._conditions() if found.get("type") != name])
+        self.set("conditions", [found for found in self._conditions() if not is_named(found, name)])
 
     def announce(self, reason: str, message: str) -> None:
         """Adds an Event. Call it only if the old status does not already say the same, or each pass adds one."""
@@ -117,6 +117,11 @@ class Status:
 def said_by(new: Condition) -> dict[str, str]:
     status = "True" if new.holds else "False"
     return {"type": new.type, "status": status, "reason": new.reason, "message": clip(new.message)}
+
+
+def is_named(found: Json, name: str) -> bool:
+    """A status with no schema may hold anything in its list of conditions."""
+    return isinstance(found, dict) and found.get("type") == name
 
 
 def conditions_of(status: Json) -> list[Json]:

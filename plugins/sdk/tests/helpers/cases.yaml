@@ -204,6 +204,8 @@ status:
     - [[Widget.example.com, "", {status: {conditions: [*was-down]}}, []]]
   - - {status: {conditions: [*theirs]}, steps: [[condition, Ready, true, Up, ""], [remove, Theirs]]}
     - [[Widget.example.com, "", {status: {conditions: [{<<: *was-ready, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}, []]]
+  - - {status: {conditions: [odd, *was-ready, *theirs]}, steps: [[report, Ready, true, StillUp, ""], [remove, Theirs]]}
+    - [[Widget.example.com, "", {status: {conditions: [odd, {<<: *was-ready, reason: StillUp}]}}, []]]
   - - {steps: [[announce, Paid, "€", 400]]}
     - - [Widget.example.com, "", {status: {}}, []]
       - [Event, default, {<<: *event, type: Normal, reason: Paid, message: 1023}, [0]]
