@@ -25,4 +25,6 @@ pub use admission::{
     AuditAnnotation, Conditions, Input, Named, Outcome, Source, Validation, Validator, Violation, compile_field,
     compile_variables,
 };
-pub use language::{CompileError, Declarations, Environment, Error, Literals, Program, Scope, Value, Variables};
+pub use language::{
+    CompileError, Declarations, Environment, Error, Known, Literals, Origin, Program, Scope, Value, Variables,
+};

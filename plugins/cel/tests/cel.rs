@@ -202,11 +202,24 @@ fn the_extensions_are_there_only_for_who_asks() {
 }
 
 #[test]
-fn a_program_tells_the_literals_of_its_calls_and_maps() {
-    let program =
-        Environment::admission().compile("{'a': dyn('b'), 'c': dyn(object.a.replace('d', object.e))}").unwrap();
-    let mut found = reeve_cel::Literals::default();
-    program.find_literals(&mut found);
-    assert_eq!(found.calls, [("replace".into(), vec![None, Some("d".into()), None])]);
-    assert_eq!(found.maps, [[("a".into(), Some("b".into())), ("c".into(), None)].into()]);
+fn literals_are_followed_through_variables_and_loops() {
+    use reeve_cel::{Literals, Origin::*};
+
+    let environment = Environment::admission();
+    let mut variables = Variables::default();
+    variables.push("word", environment.compile("'w'").unwrap());
+    variables.push("quoted", environment.compile_with("[strings.quote(variables.word)]", &variables).unwrap());
+    for (expression, text, origins) in [
+        ("variables.word", Some("w"), vec![]),
+        ("variables.word + 'x'", None, vec![]),
+        ("variables.quoted.filter(q, q != object.a)", None, vec![Call(0)]),
+        ("variables.quoted.map(q, {'k': q})", None, vec![Map(0)]),
+        ("request.dryRun ? object.list[params.index] : []", None, vec![Global("object".into())]),
+    ] {
+        let mut literals = Literals::default();
+        variables.programs().for_each(|program| literals.add_variable(program));
+        let known = literals.add(&environment.compile_with(expression, &variables).unwrap());
+        assert_eq!((known.text.as_deref(), Vec::from_iter(known.origins)), (text, origins), "{expression}");
+        assert_eq!((&*literals.calls[0].0, literals.calls[0].1[0].text.as_deref()), ("strings.quote", Some("w")));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use reeve_cel::Input;
 use reeve_sdk::{Kind, Review, ReviewExtra};
 use serde_json::Value;
 
@@ -12,11 +13,12 @@ pub(crate) struct Request<'a> {
     pub extra: &'a ReviewExtra,
     object: OnceCell<Result<Value>>,
     old_object: OnceCell<Result<Value>>,
+    cel_input: OnceCell<Result<Input>>,
 }
 
 impl<'a> Request<'a> {
     pub(crate) fn new(review: &'a Review, extra: &'a ReviewExtra) -> Self {
-        Self { review, extra, object: OnceCell::new(), old_object: OnceCell::new() }
+        Self { review, extra, object: OnceCell::new(), old_object: OnceCell::new(), cel_input: OnceCell::new() }
     }
 
     /// Null on a delete.
@@ -32,6 +34,13 @@ impl<'a> Request<'a> {
     /// What the request is about: the object, or on a delete the old one.
     pub(crate) fn resource(&self) -> Result<&Value> {
         if self.review.object.is_some() { self.object() } else { self.old_object() }
+    }
+
+    /// What CEL expressions see.
+    pub(crate) fn cel_input(&self) -> Result<&Input> {
+        let parse =
+            || Input::of(self.review).map_err(|error| Error::invalid(error).context("the object can't be read"));
+        self.cel_input.get_or_init(parse).as_ref().map_err(Clone::clone)
     }
 
     /// The namespace that the object is in. It is empty for a Namespace.

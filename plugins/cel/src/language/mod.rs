@@ -27,7 +27,7 @@ pub(crate) use declarations::{Kept, standard};
 pub use environment::Environment;
 pub use error::{CompileError, Error};
 pub(crate) use hidden::Hidden;
-pub use literals::Literals;
+pub use literals::{Known, Literals, Origin};
 pub use program::{Program, Scope, Variables};
 pub(crate) use types::Types;
 pub(crate) use value::sorted_entries;

@@ -56,7 +56,7 @@ impl Program {
         let looks = hidden::looks();
         let result = cel::Value::resolve_val(&self.tree, &context);
         if hidden::looks() != looks {
-            return Err(Error("the values of a Secret are hidden from a plugin without the verb `reveal`".into()));
+            return Err(Error(hidden::reason().into()));
         }
         match result {
             Ok(value) => Ok(Value::new(value.into_owned())),

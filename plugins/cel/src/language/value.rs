@@ -17,7 +17,7 @@ use serde::{
 };
 use serde_json::Value as Json;
 
-use super::Error;
+use super::{Error, Hidden, hidden};
 
 /// A value that is cheap to clone.
 ///
@@ -40,6 +40,11 @@ impl Value {
         Self(Arc::new(CelMap::from(HashMap::<_, Box<dyn Val>>::from_iter(boxed))))
     }
 
+    /// A part of a Secret that the host has not read. An expression that looks at it fails.
+    pub fn unread() -> Self {
+        Self(Arc::new(Hidden::Unread))
+    }
+
     pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
         Self(Arc::new(CelList::from(Vec::from_iter(items.into_iter().map(|item| Box::new(item) as Box<dyn Val>)))))
     }
@@ -51,6 +56,11 @@ impl Value {
             CelMapKey::String(key) => Some((key.inner(), Self::new(value.clone_as_boxed()))),
             _ => None,
         })
+    }
+
+    /// The items of a list. Any other value has none.
+    pub fn items(&self) -> impl Iterator<Item = Self> {
+        self.0.downcast_ref::<CelList>().into_iter().flat_map(CelList::inner).map(|item| Self::new(item.clone()))
     }
 
     /// The value under a key of a map.
@@ -79,19 +89,24 @@ impl Value {
 
 /// As [`Value::to_json`], for an argument of a function.
 pub fn to_json(value: &dyn Val) -> Result<Json, Error> {
+    let looks = hidden::looks();
+    convert(value).map_err(|error| if hidden::looks() == looks { error } else { Error(hidden::reason().into()) })
+}
+
+fn convert(value: &dyn Val) -> Result<Json, Error> {
     let no_json = || Error(format!("a value of the type {} has no JSON form", value.get_type().name()));
     if let Some(items) = value.downcast_ref::<CelList>() {
-        return items.inner().iter().map(|item| to_json(&**item)).collect();
+        return items.inner().iter().map(|item| convert(&**item)).collect();
     }
     if let Some(map) = value.downcast_ref::<CelMap>() {
         let entry = |(key, value): (&CelMapKey, &dyn Val)| match key {
-            CelMapKey::String(key) => Ok((key.inner().to_owned(), to_json(value)?)),
+            CelMapKey::String(key) => Ok((key.inner().to_owned(), convert(value)?)),
             _ => Err(Error("a map whose keys are not strings has no JSON form".into())),
         };
         return sorted_entries(map).into_iter().map(entry).collect();
     }
     if let Some(object) = value.downcast_ref::<CelStruct>() {
-        return object.field_values().into_iter().map(|(name, value)| Ok((name, to_json(&*value)?))).collect();
+        return object.field_values().into_iter().map(|(name, value)| Ok((name, convert(&*value)?))).collect();
     }
     let scalar = match value.get_type().kind() {
         Kind::NullType => Some(Json::Null),
