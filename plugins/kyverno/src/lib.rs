@@ -6,6 +6,7 @@ mod context;
 mod discovery;
 mod error;
 mod existing;
+mod foreach;
 mod generate;
 mod index;
 mod kinds;

@@ -1,0 +1,106 @@
+# Each patch is under `spec`. See `check` in tests.rs.
+
+- - maps merge, scalars are replaced, and null removes
+  - {a: {b: 1, c: null}, d: null}
+  - - [{a: {b: 0, c: 0, e: 0}, d: [0], f: null}, {a: {b: 1, e: 0}, f: null}]
+    - [{a: null}, {a: {b: 1}}]
+    - [{a: {b: 1}}, skip]
+    - [{a: 1}, "/spec/a: the patch and the object have different types"]
+    - [{a: {b: []}}, "/spec/a/b: the patch and the object have different types"]
+- - a string stays a string
+  - {a: 1, b: true, c: "1"}
+  - [[{a: x, b: x, c: 2}, {a: "1", b: "true", c: "1"}]]
+- - an empty map is dropped, and an empty list is kept
+  - {a: {}, b: [], volumes: [{name: v, emptyDir: {}}]}
+  - [[{}, {b: [], volumes: [{name: v}]}]]
+- - items merge by their keys, and the patch's come first
+  - {containers: [{name: c}, {name: b, volumeMounts: [{mountPath: /x, readOnly: true}]}]}
+  - - - {containers: [{name: a}, {name: b, volumeMounts: [{mountPath: /w, name: v}, {mountPath: /x, name: v}]}]}
+      - containers:
+          - {name: c}
+          - {name: b, volumeMounts: [{mountPath: /x, name: v, readOnly: true}, {mountPath: /w, name: v}]}
+          - {name: a}
+- - a port is known by its number and its protocol, which has a default
+  - {containers: [{name: a, ports: [{containerPort: 53, name: dns}]}]}
+  - - - {containers: [{name: a, ports: [{containerPort: 53, protocol: UDP}, {containerPort: 53, protocol: TCP}]}]}
+      - {containers: [{name: a, ports: [{containerPort: 53, protocol: TCP, name: dns}, {containerPort: 53, protocol: UDP}]}]}
+- - a duplicate doesn't undo the patch, and those that it doesn't name stay
+  - {containers: [{name: a, env: [{name: B, value: new}]}]}
+  - - - {containers: [{name: a, env: [{name: A}, {name: A}, {name: B, value: x}, {name: B, value: z}]}]}
+      - {containers: [{name: a, env: [{name: B, value: new}, {name: B, value: new}, {name: A}, {name: A}]}]}
+- - an item with no key is an error, where Kyverno empties the list
+  - {containers: [{image: x}]}
+  - [[{containers: [{name: a}]}, "/spec/containers: an item of the patch has no name"]]
+- - a list with no merge keys is replaced
+  - {tolerations: [{key: b}], volumes: []}
+  - [[{tolerations: [{key: a}], volumes: [{name: a}]}, {tolerations: [{key: b}], volumes: [{name: a}]}]]
+- - $patch deletes or replaces a map, an item or a list
+  - a: {$patch: delete}
+    b: {$patch: replace, x: 1}
+    containers: [{name: a, $patch: delete}, {name: b, $patch: replace, x: 1}]
+    volumes: [{$patch: replace}, {name: new}]
+  - - - {a: {z: 1}, b: {z: 1}, containers: [{name: a}, {name: b, z: 1}], volumes: [{name: old}]}
+      - {b: {x: 1}, containers: [{name: b, x: 1}], volumes: [{name: new}]}
+- - $patch has no other values
+  - {a: {$patch: drop}}
+  - [[{}, "$patch must be"]]
+
+- - +() sets only what is absent
+  - {+(a): {+(b): 1}, c: {+(d): 1}}
+  - [[{}, {a: {b: 1}, c: {d: 1}}], [{a: {}, c: {d: 0}}, skip], [{a: null, c: {d: null}}, skip]]
+- - a condition outside a list decides the whole patch
+  - {a: {(b): "x*", (c): true}, d: 1}
+  - - [{a: {b: x1, c: "true"}}, {a: {b: x1, c: "true"}, d: 1}]
+    - [{a: {b: z, c: true}}, skip]
+    - [{}, skip]
+- - a condition is not written into the object
+  - {(a): {b: "?*"}, (l): ["x*"], d: 1}
+  - [[{a: {b: z}, l: [x1]}, {a: {b: z}, l: [x1], d: 1}]]
+- - a condition in a list chooses the items to patch, and they come first
+  - {containers: [{(image): "*:latest", imagePullPolicy: Always}], d: 1}
+  - - - {containers: [{name: a, image: "a:1"}, {name: b, image: "b:latest"}]}
+      - {containers: [{name: b, image: "b:latest", imagePullPolicy: Always}, {name: a, image: "a:1"}], d: 1}
+    - [{containers: [{name: a, image: "a:1"}]}, {containers: [{name: a, image: "a:1"}], d: 1}]
+    - [{}, {d: 1}]
+- - +() is decided for each item
+  - {containers: [{(name): "*", +(image): x}]}
+  - [[{containers: [{name: a}, {name: b, image: z}]}, {containers: [{name: a, image: x}, {name: b, image: z}]}]]
+- - an item with +() and a plain name patches only the item of that name
+  - {containers: [{name: b, resources: {limits: {+(cpu): 1}}}]}
+  - - [{containers: [{name: a}, {name: b}]}, {containers: [{name: a}, {name: b, resources: {limits: {cpu: 1}}}]}]
+    - [{containers: [{name: a}]}, skip]
+- - a condition around +() asks only for its own key
+  - {volumes: [{(emptyDir): {+(sizeLimit): 1Gi}}]}
+  - - - {volumes: [{name: a, emptyDir: {}}, {name: b, secret: {}}]}
+      - {volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}, {name: b, secret: {}}]}
+- - conditions nest, and may delete what they choose
+  - {containers: [{(name): "*", env: [{(name): "AWS_*", $patch: delete}]}]}
+  - - - {containers: [{name: a, env: [{name: AWS_KEY}, {name: B}]}, {name: b}]}
+      - {containers: [{name: a, env: [{name: B}]}, {name: b}]}
+- - a chosen item needs no merge key in the patch
+  - {containers: [{name: a, volumeMounts: [{(name): x, readOnly: true}]}]}
+  - - - {containers: [{name: a, volumeMounts: [{name: x, mountPath: /x}, {name: z, mountPath: /z}]}]}
+      - {containers: [{name: a, volumeMounts: [{name: x, mountPath: /x, readOnly: true}, {name: z, mountPath: /z}]}]}
+- - in a list with no merge keys the chosen items are patched in place, if they have names
+  - {l: [{(k): 1, v: 1}]}
+  - [[{l: [{name: a}, {name: b, k: 1}]}, {l: [{name: a}, {name: b, k: 1, v: 1}]}], [{l: [{k: 1}]}, skip]]
+- - beside a plain item, only the chosen ones are kept
+  - {l: [{name: c}, {(k): 1, v: 1}]}
+  - [[{l: [{name: a}, {name: b, k: 1}]}, {l: [{name: c}, {name: b, k: 1, v: 1}]}]]
+- - a global anchor in a list needs one item, and changes none
+  - {volumes: [{<(emptyDir): {}, x: 1}], d: 1}
+  - - [{volumes: [{name: a}, {name: b, emptyDir: {}}]}, {volumes: [{name: a}, {name: b, emptyDir: {}}], d: 1}]
+    - [{volumes: [{name: a}]}, skip]
+    - [{volumes: []}, skip]
+    - [{}, skip]
+
+- - variables give keys and values, with their types
+  - {"k-{{ request.object.spec.a }}": "{{ request.object.spec.b }}"}
+  - [[{a: x, b: [1]}, {a: x, b: [1], k-x: [1]}], [{a: x}, variable substitution failed]]
+- - an object's text chooses only its own item
+  - {containers: [{(name): "{{ request.object.spec.a }}", x: 1}]}
+  - [[{a: "*", containers: [{name: b}]}, skip]]
+- - an object's keys are no anchors or directives
+  - {b: "{{ request.object.spec.a }}"}
+  - - - {a: {(k): 1, $patch: delete}, b: {z: 1}}
+      - {a: {(k): 1, $patch: delete}, b: {(k): 1, $patch: delete, z: 1}}

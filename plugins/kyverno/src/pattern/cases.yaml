@@ -1,0 +1,123 @@
+# A case is a name, a pattern, and objects with their results. A failure's result is its path.
+
+- - a map needs each of its keys, and allows others
+  - {a: 1, b: {c: x}}
+  - - [{a: 1, b: {c: x, d: 2}, e: 3}, pass]
+    - [{a: 2, b: {c: z}}, /a/]
+    - [{a: 1, b: {}}, /b/c/]
+    - [{a: 1, b: [x]}, /b/]
+    - [{a: 1}, /b/]
+- - a lone star takes anything but null, and names the map that lacks it
+  - {a: {b: "*"}}
+  - [[{a: {b: ""}}, pass], [{a: {b: {}}}, pass], [{a: {b: null}}, /a/], [{a: {}}, /a/]]
+- - an absent value is null, which is zero as an amount
+  - {a: null, b: "<5"}
+  - [[{}, pass], [{a: "", b: 4}, pass], [{a: x}, /a/]]
+- - every item must match the first of the pattern's list
+  - {l: [{a: 1}, {a: 2}]}
+  - [[{l: []}, pass], [{l: [{a: 1}, {a: 2}]}, /l/1/a/], [{l: [1]}, /l/0/], [{}, /l/]]
+- - a scalar is matched with every item
+  - {a: "x*", b: [">1"]}
+  - [[{a: [x1, x2], b: [2, 3]}, pass], [{a: [x1, z], b: []}, /a/], [{a: x, b: [2, 1]}, /b/], [{a: x, b: 2}, /b/]]
+- - lists of lists are matched in turn
+  - {l: [[1], [2]]}
+  - [[{l: [[1], [2], [3]]}, pass], [{l: [[1], [1]]}, /l/1/], [{l: [[1]]}, /l/]]
+- - an empty list matches nothing
+  - {l: []}
+  - [[{l: []}, /l/]]
+
+- - an equality anchor applies only if the key is present
+  - {=(a): {=(b): "false"}}
+  - [[{}, pass], [{a: {}}, pass], [{a: {b: false}}, pass], [{a: {b: true}}, /a/b/], [{a: null}, /a/]]
+- - a negation anchor forbids the key, whatever its value
+  - {X(a): "null"}
+  - [[{}, pass], [{a: 1}, /a/], [{a: null}, /a/]]
+- - an existence anchor needs an item for each of its patterns
+  - {^(l): [{a: 1}, {(a): 2}]}
+  - [[{l: [{a: 2}, {a: 0}, {a: 1}]}, pass], [{l: [{a: 1}]}, /l/], [{l: []}, /l/], [{l: 1}, /l/], [{}, pass]]
+- - all the conditions of a map must hold for the rest to apply
+  - {(a): 1, (b): {X(c): 1}, =(d): 1, e: 1}
+  - - [{a: 1, b: {}, e: 1}, pass]
+    - [{a: 1, b: {}, e: 0}, /e/]
+    - [{a: 1, b: {c: 1}, d: 0}, skip]
+    - [{b: {}, d: 0}, skip]
+- - a condition in a list chooses items, and with none chosen the pattern doesn't apply
+  - {l: [{(a): 1, b: 1}], z: 1}
+  - - [{l: [{a: 0}, {a: 1, b: 1}], z: 1}, pass]
+    - [{l: [{a: 0}, {a: 1, b: 0}], z: 1}, /l/1/b/]
+    - [{l: [{a: 0}], z: 0}, skip]
+    - [{l: [], z: 0}, /z/]
+- - an anchored key that doesn't apply leaves the others in force
+  - {=(l): [{(a): 1}], =(m): [{(a): 1, b: 1}], z: 1}
+  - - [{l: [{a: 0}], m: [{a: 1, b: 0}]}, /m/0/b/]
+    - [{l: [{a: 0}], z: 0}, /z/]
+    - [{l: [{a: 0}], m: [{a: 0}], z: 0}, skip]
+- - a global anchor skips everything, unless its key is absent
+  - {=(m): {<(a): 1}, =(p): 1, z: 1}
+  - [[{m: {a: 0}, p: 0}, skip], [{m: {a: 1}, z: 0}, /z/], [{m: {}, z: 0}, /z/]]
+- - in a list, one item is enough to meet a global anchor
+  - {l: [{<(image): "corp/*"}], secret: "?*"}
+  - [[{l: [{image: a}, {image: corp/b}]}, /secret/], [{l: [{image: a}]}, skip]]
+- - keys with anchors below them come first, from the last
+  - {a: 1, b: {=(x): 1}, c: {=(x): 1}}
+  - [[{a: 0, b: {x: 0}, c: {x: 0}}, /c/x/], [{a: 0, b: {x: 0}, c: {}}, /b/x/]]
+- - a violation beside an anchor whose key is absent is a failure, where Kyverno gives an error
+  - {^(l): [{a: 1}], z: 1}
+  - [[{z: 0}, /z/]]
+- - a value that quotes Kyverno's reason for a skip doesn't cause one
+  - {a: x}
+  - [[{a: conditional anchor mismatch}, /a/], [{a: global anchor mismatch}, /a/]]
+
+- - every label that a wildcard matches must match, and there must be one
+  - {metadata: {labels: {"a/*": x}}}
+  - - [{metadata: {labels: {a/1: x, a/2: x, b: z}}}, pass]
+    - [{metadata: {labels: {a/1: x, a/2: z}}}, /metadata/labels/a/2/]
+    - [{metadata: {labels: {b: x}}}, /metadata/labels/a/*/]
+- - wildcards work within anchors, and in a template's metadata
+  - {t: {=(metadata): {=(annotations): {"=(a?)": x, "X(*-snippet)": "?*"}}}}
+  - - [{t: {metadata: {annotations: {a1: x, a22: z}}}}, pass]
+    - [{t: {metadata: {annotations: {a1: x, a2: z}}}}, /t/metadata/annotations/a2/]
+    - [{t: {metadata: {annotations: {b-snippet: z}}}}, /t/metadata/annotations/b-snippet/]
+- - one label is enough to meet a condition
+  - {metadata: {labels: {"(a*)": x, owner: "?*"}}}
+  - [[{metadata: {labels: {a1: z, a2: x}}}, /metadata/labels/owner/], [{metadata: {labels: {a1: z}}}, skip]]
+- - elsewhere a star in a key is only a star
+  - {data: {"a*": x}}
+  - [[{data: {a1: x}}, /data/a*/], [{data: {"a*": x}}, pass]]
+
+- - a lone variable keeps its type, and one in text takes operators around it
+  - {a: "{{ request.object.b }}", c: "<={{ request.object.max }}"}
+  - - [{a: true, b: true, c: 1Gi, max: 2Gi}, pass]
+    - [{a: "true", b: true, c: 1, max: 1}, /a/]
+    - [{a: {k: [1]}, b: {k: [1]}, c: 3Gi, max: 2Gi}, /c/]
+- - a range may have variables for its ends
+  - {a: "{{ request.object.low }}-{{ request.object.high }}"}
+  - [[{a: -1, low: -2, high: 3}, pass], [{a: 4, low: -2, high: 3}, /a/]]
+- - a key may have a variable within its anchor
+  - {"X({{ request.object.name }})": 1}
+  - [[{name: a}, pass], [{name: a, a: 1}, /a/]]
+- - a variable that names nothing is an error, even where the walk wouldn't reach it
+  - {=(a): "{{ request.object.b }}"}
+  - [[{}, error]]
+- - a reference stands for another part of the pattern
+  - {a: "<=$(./../b)", b: 5}
+  - [[{a: 5, b: 5}, pass], [{a: 6, b: 5}, /a/]]
+- - an object's text has no wildcards or operators
+  - {a: "{{ request.object.b }}"}
+  - - [{a: x, b: "*"}, /a/]
+    - [{a: x, b: "?"}, /a/]
+    - [{a: x, b: "z | x"}, /a/]
+    - [{a: x, b: "!z"}, /a/]
+    - [{a: 2, b: ">1"}, /a/]
+    - [{a: 2, b: 1-3}, /a/]
+    - [{a: x, b: "{{ request.object.a }}"}, /a/]
+    - [{a: "z | *", b: "z | *"}, pass]
+- - the policy's wildcard works beside an object's text
+  - {image: "{{ request.object.team }}/*"}
+  - [[{image: a/b, team: a}, pass], [{image: a/b, team: "*"}, /image/], [{image: a/b, team: "a/b | c"}, /image/]]
+- - an object's keys are no anchors
+  - {a: "{{ request.object.b }}", "{{ request.object.key }}": 1}
+  - [[{a: {k: 2}, b: {(k): 1}, key: z, z: 1}, /a/(k)/], [{a: 1, b: 1, key: (z)}, /(z)/]]
+- - what the policy's context gives is part of the pattern
+  - {image: "{{ settings.images }}", spec: "{{ settings.pattern }}"}
+  - [[{image: b/c, spec: {}}, pass], [{image: c/c, spec: {}}, /image/], [{image: a/c, spec: {size: 5}}, /spec/size/]]
