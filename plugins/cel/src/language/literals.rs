@@ -19,8 +19,8 @@ use super::{
 pub struct Literals {
     /// Each call of a function with a qualified name, such as `sets.contains`.
     pub calls: Vec<(String, Vec<Known>)>,
-    /// The entries of each map that have a literal key, with the value's text if that is known.
-    pub maps: Vec<BTreeMap<String, Option<String>>>,
+    /// The entries of each map that have a literal key.
+    pub maps: Vec<BTreeMap<String, Known>>,
     variables: Vec<Known>,
 }
 
@@ -73,7 +73,7 @@ impl Literals {
                 for entry in &mut map.entries {
                     let EntryExpr::MapEntry(entry) = &mut entry.expr else { continue };
                     let key = self.find(&mut entry.key, locals).text;
-                    let value = self.find(&mut entry.value, locals).text;
+                    let value = self.find(&mut entry.value, locals);
                     entries.extend(key.map(|key| (key, value)));
                 }
                 self.maps.push(entries);

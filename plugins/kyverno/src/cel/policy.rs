@@ -2,11 +2,8 @@
 //! can be, so that the requests which it matches fail as its failure policy says.
 
 use reeve_cel::{Conditions, Variables, compile_variables};
-use reeve_cel_policy::{
-    fields::{self, in_spec},
-    schema,
-};
-use reeve_sdk::{AdmissionPhase, Admits, Fault, Field, Kind, PolicyAction, matching::Target};
+use reeve_cel_policy::fields::{self, in_spec};
+use reeve_sdk::{AdmissionPhase, Admits, Fault, Field, PolicyAction, matching::Target};
 use serde_json::Value;
 
 use super::{
@@ -125,12 +122,9 @@ impl CelPolicy {
         }
     }
 
-    /// What it may read, beside Namespaces.
+    /// What it may read, beside Namespaces and CustomResourceDefinitions.
     pub(crate) fn needs(&self) -> Vec<Need> {
-        let is_for_custom_kinds =
-            self.triggers().iter().chain(&self.targets()).any(|it| !schema::is_built_in(&it.group));
-        let definitions = is_for_custom_kinds.then_some(Need::Kind(Kind::CRD));
-        self.usage.reads.iter().cloned().chain(definitions).collect()
+        self.usage.reads.clone()
     }
 
     /// Whether it may look at the values of a Secret that a request shows.

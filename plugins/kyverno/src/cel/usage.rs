@@ -64,7 +64,7 @@ impl Survey {
     /// Adds an expression that gives objects to change.
     pub(super) fn add_targets(&mut self, field: &str, program: &Program) -> Result<(), Fault> {
         let result = self.add(field, program)?;
-        self.written(&result.origins).map_err(|fault| fault.at(field))
+        self.written(result.origins).map_err(|fault| fault.at(field))
     }
 
     pub(super) fn finish(self) -> Usage {
@@ -89,7 +89,7 @@ impl Survey {
                     }
                     self.usage.reads.extend(self.read_by(index)?);
                 }
-                "generator.Apply" if self.may_generate => self.written(&arguments[1].origins)?,
+                "generator.Apply" if self.may_generate => self.written(arguments[1].origins.clone())?,
                 "generator.Apply" => return Err(Fault::invalid("", "only a GeneratingPolicy has `generator`")),
                 _ => {}
             }
@@ -118,15 +118,22 @@ impl Survey {
         needs.filter(|needs| !needs.is_empty()).ok_or_else(computed)
     }
 
-    fn written(&mut self, origins: &BTreeSet<Origin>) -> Result<(), Fault> {
+    fn written(&mut self, mut origins: BTreeSet<Origin>) -> Result<(), Fault> {
         let computed = || unsupported("writing an object whose apiVersion and kind are not literal strings");
-        for origin in origins {
-            match origin {
+        let mut seen = BTreeSet::new();
+        while let Some(origin) = origins.pop_first() {
+            match &origin {
+                _ if !seen.insert(origin.clone()) => {}
                 Origin::Call(index) => self.usage.writes.extend(self.read_by(*index).map_err(|_| computed())?),
                 Origin::Map(index) => {
-                    let text =
-                        |key| self.literals.maps[*index].get(key).and_then(Option::as_deref).ok_or_else(computed);
-                    self.usage.writes.push(Need::Kind(kind_of(text("apiVersion")?, text("kind")?)));
+                    let map = &self.literals.maps[*index];
+                    // It is a list of objects, or a table from which one is picked.
+                    if map.contains_key("items") || !map.contains_key("kind") {
+                        origins.extend(map.values().flat_map(|value| value.origins.iter().cloned()));
+                    } else {
+                        let text = |key| map.get(key).and_then(|value| value.text.as_deref()).ok_or_else(computed);
+                        self.usage.writes.push(Need::Kind(kind_of(text("apiVersion")?, text("kind")?)));
+                    }
                 }
                 Origin::Global(name) => self.usage.writes_trigger |= name == "object" || name == "oldObject",
             }

@@ -113,9 +113,7 @@ fn a_policy_says_what_it_reads() {
     );
     assert!(!reading.is_self_contained());
 
-    let custom = policy("ValidatingPolicy", json!({"matchConstraints": rules("toys.example", "robots")}));
-    assert_eq!(custom.needs(), [Need::Kind(Kind::CRD)]);
-    assert!(custom.is_self_contained());
+    assert!(policy("ValidatingPolicy", requiring("true")).is_self_contained());
 
     for (expression, expected) in [("has(object.type)", false), ("object.data.a == ''", true)] {
         let spec = over(requiring(expression), json!({"matchConstraints": rules("", "secrets")}));

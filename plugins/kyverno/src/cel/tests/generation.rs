@@ -87,6 +87,8 @@ fn a_policy_asks_to_write_only_the_kinds_that_reach_apply() {
         ("resource.List('v1', 'secrets', 'a').items.all(it, generator.Apply('b', [it]))", plural("secrets")),
         ("generator.Apply('a', variables.namespaces.map(it, NOTE))", Need::Kind(Kind::CONFIG_MAP)),
         (&format!("generator.Apply('a', [{with_data}])"), Need::Kind(NODE)),
+        ("generator.Apply('a', [{'small': NOTE}[request.name]])", Need::Kind(Kind::CONFIG_MAP)),
+        ("generator.Apply('a', [{'kind': dyn('List'), 'items': dyn([NOTE])}])", Need::Kind(Kind::CONFIG_MAP)),
         ("generator.Apply('a', [object])", plural("pods")),
     ] {
         let policy = generating("GeneratingPolicy", expression);
