@@ -12,6 +12,7 @@ mod fan_out;
 mod footprint;
 mod gatekeeper;
 mod in_process;
+mod kyverno;
 mod large_set;
 mod peers;
 mod plot;
@@ -58,6 +59,8 @@ enum Benchmark {
     Webhooks,
     /// Gatekeeper's constraints beside OPA's server, among 200 constraints, and over 10,000 Ingresses
     Gatekeeper,
+    /// Kyverno's Pod Security policies with 50 clients, and 300 of its policies at once. It needs Kyverno's library
+    Kyverno,
     /// Reports on 10,000 workloads and 20 policies: the first audit, a change, writes at rest, and admission meanwhile
     Reports,
     /// All standard plugins together: memory, a restart and reloads
@@ -84,6 +87,7 @@ impl Benchmark {
             Self::Scale => render(&scale::run(reeve).await?, json),
             Self::Webhooks => render(&webhooks::run(reeve).await?, json),
             Self::Gatekeeper => render(&gatekeeper::run(reeve).await?, json),
+            Self::Kyverno => render(&kyverno::run(reeve).await?, json),
             Self::Reports => render(&reports::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),

@@ -1,6 +1,6 @@
 //! Sends reviews to a webhook from many clients at once.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -16,12 +16,32 @@ pub(crate) async fn serve(engine: &mut Engine) -> Result<Webhook> {
     Webhook::of(engine, &address)
 }
 
+/// Starts an engine that has only this plugin, and these manifests in `policies/`.
+pub(crate) async fn serve_policies(engine: &mut Engine, plugin: &str, policies: &[Value]) -> Result<Webhook> {
+    engine.install(plugin).await?;
+    engine.write("policies/all.json", json!({"apiVersion": "v1", "kind": "List", "items": policies}).to_string())?;
+    let webhook = serve(engine).await?;
+    engine.until_active(plugin).await?;
+    Ok(webhook)
+}
+
 /// Returns the requests a second, and the replies in the order of the requests.
 pub(crate) async fn send_all(webhook: &Webhook, path: &str, bodies: &[Bytes]) -> Result<(f64, Vec<Bytes>)> {
+    let (rate, replies) = send_timed(webhook, path, bodies).await?;
+    Ok((rate, replies.into_iter().map(|(reply, _)| reply).collect()))
+}
+
+/// The same, with the time that each reply took.
+pub(crate) async fn send_timed(
+    webhook: &Webhook,
+    path: &str,
+    bodies: &[Bytes],
+) -> Result<(f64, Vec<(Bytes, Duration)>)> {
     let asked = stream::iter(bodies.iter().enumerate()).map(async |(position, body)| {
+        let sent = Instant::now();
         let (status, reply) = webhook.send(path, body.clone()).await?;
         ensure!(status.is_success(), "{path} answered {status}");
-        Ok((position, reply))
+        Ok((position, (reply, sent.elapsed())))
     });
     let began = Instant::now();
     let mut replies: Vec<_> = asked.buffer_unordered(CLIENTS).try_collect().await?;

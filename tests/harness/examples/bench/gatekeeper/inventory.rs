@@ -11,7 +11,8 @@ use reeve_harness::report::{Figure, highest, mebibytes};
 use reeve_harness::{Cluster, Engine, Kind, Webhook, eventually};
 use serde_json::{Value, json};
 
-use super::{refusal, rules::Rule, serve_policies};
+use super::{refusal, rules::Rule};
+use crate::reviews::serve_policies;
 
 const INGRESS: Kind = Kind::new("networking.k8s.io/v1", "Ingress", "ingresses");
 const INGRESSES: usize = 10_000;
@@ -52,7 +53,7 @@ pub(super) async fn measure(reeve: &Path, cluster: &Cluster) -> Result<Vec<Figur
     ];
     let mut engine = Engine::empty(reeve)?;
     engine.connect_to(cluster);
-    let webhook = serve_policies(&mut engine, &policies).await?;
+    let webhook = serve_policies(&mut engine, "gatekeeper", &policies).await?;
     until_taken(&webhook, INGRESSES - 1).await.map_err(|error| engine.explain(error))?;
 
     eprintln!("Reviewing Ingresses, each just after another was created");

@@ -16,7 +16,7 @@ use reeve_harness::{Cluster, Engine, Webhook};
 use serde_json::{Value, json};
 
 use self::{opa::Opa, rules::Rule};
-use crate::reviews::{send_all, serve};
+use crate::reviews::{send_all, serve_policies};
 
 const REVIEWS: usize = 4000;
 const ROUNDS: usize = 5;
@@ -42,9 +42,9 @@ async fn compare(reeve: &Path) -> Result<Vec<Figure>> {
         |rule: &Rule| rule.constraint(&rule.name(), json!({"kinds": [{"apiGroups": [""], "kinds": ["Pod"]}]}));
     let mut policies = Vec::from_iter(rules.iter().flat_map(|rule| [rule.template(), on_pods(rule)]));
     let (mut engine, mut crowded_engine) = (Engine::empty(reeve)?, Engine::empty(reeve)?);
-    let webhook = serve_policies(&mut engine, &policies).await?;
+    let webhook = serve_policies(&mut engine, "gatekeeper", &policies).await?;
     policies.extend(rules.iter().cycle().take(IDLE_CONSTRAINTS).enumerate().map(idle_constraint));
-    let crowded = serve_policies(&mut crowded_engine, &policies).await?;
+    let crowded = serve_policies(&mut crowded_engine, "gatekeeper", &policies).await?;
     let opa = fastest_opa(&rules, &bodies).await?;
 
     eprintln!("Sending reviews");
@@ -87,14 +87,6 @@ fn idle_constraint((number, rule): (usize, &Rule)) -> Value {
         _ => json!({"kinds": [{"apiGroups": [""], "kinds": ["Pod"]}], "namespaces": [format!("team-{number}")]}),
     };
     rule.constraint(&format!("idle-{number}"), matching)
-}
-
-async fn serve_policies(engine: &mut Engine, policies: &[Value]) -> Result<Webhook> {
-    engine.install("gatekeeper").await?;
-    engine.write("policies/all.json", json!({"apiVersion": "v1", "kind": "List", "items": policies}).to_string())?;
-    let webhook = serve(engine).await?;
-    engine.until_active("gatekeeper").await?;
-    Ok(webhook)
 }
 
 /// Whether the optimiser helps depends on the rules, so both are tried. At level 2, OPA 1.17 can't load its own bundle.
