@@ -8,13 +8,22 @@ use crate::{LoadPhase, PluginConfig, PluginSpec, Refusal, config::place_of};
 /// What a candidate's file names have between the plugin's name and their extension.
 pub const CANDIDATE: &str = ".candidate";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct PluginFiles {
     pub paths: Paths,
     /// None if the plugin has no module file, so that its config must name a module.
     pub module: Option<Result<Arc<[u8]>, Refusal>>,
     /// None if the plugin has no config file.
     pub config: Option<Result<Arc<[u8]>, Refusal>>,
+}
+
+/// Each poll compares a module with itself, and an `Arc` of a slice would read all of it.
+impl PartialEq for PluginFiles {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { paths, module, config } = self;
+        let is_shared = matches!((module, &other.module), (Some(Ok(one)), Some(Ok(other))) if Arc::ptr_eq(one, other));
+        *paths == other.paths && *config == other.config && (is_shared || *module == other.module)
+    }
 }
 
 impl PluginFiles {
