@@ -12,6 +12,7 @@ use super::{
     decision::Outcome,
     groups::Groups,
     shadow::Comparison,
+    traffic::Traffic,
     trial::{RecentRequests, TrialFailure},
 };
 use crate::{Exemptions, Mode, OnError, clock::unix_ms};
@@ -52,6 +53,7 @@ pub struct PolicyChain {
     pub(super) groups: Groups,
     pub(super) exemptions: Arc<Exemptions>,
     pub(super) recent: Arc<RecentRequests>,
+    pub(super) traffic: Arc<Traffic>,
 }
 
 impl PolicyChain {

@@ -1,7 +1,7 @@
 //! Judges an object that no request is behind: one that is stored, or a manifest. Reports and `reeve audit` both use
 //! this, so they agree.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use reeve_contract::{
     Admits, GroupVersionKind, GroupVersionResource, KUBERNETES, Kind, ObjectRef, Review, ReviewExtra, Ruling, Subject,
@@ -20,6 +20,8 @@ use crate::{OnError, clock::unix_ms};
 
 /// Who the plugins are told is creating a stored object.
 pub const AUDIT_USER: &str = "reeve:audit";
+/// How long the judging of one object may wait for requests, in all.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct Judged<'a> {
     pub target: &'a ObjectRef,
@@ -75,6 +77,7 @@ struct Judging<'a> {
     converted_from: Option<&'a str>,
     only: Option<&'a str>,
     now_ms: u64,
+    patience: Duration,
     asked: Vec<Asked>,
 }
 
@@ -94,8 +97,15 @@ impl PolicyChain {
         }
         let is_stored = matches!(origin, JudgedAs::Stored);
         let converted_from = if let JudgedAs::Converted(_, version) = origin { Some(version) } else { None };
-        let mut judging =
-            Judging { chain: self, is_stored, converted_from, only, now_ms: unix_ms(), asked: Vec::new() };
+        let mut judging = Judging {
+            chain: self,
+            is_stored,
+            converted_from,
+            only,
+            now_ms: unix_ms(),
+            patience: PATIENCE,
+            asked: Vec::new(),
+        };
         let part = Part { resource, occasion };
 
         let mutation = if is_stored { Decision::default() } else { judging.round(Phase::Mutate, &mut review, part) };
@@ -181,6 +191,7 @@ impl Judging<'_> {
             let is_asked = takes_part && decider.scope.includes(round.review(), NamespaceLabels::Watched);
             let Some(shown) = is_asked.then(|| round.review_for(decider)).flatten() else { continue };
             let shown = if once { Cow::Owned(with_extra(shown.into_owned(), "once", true)) } else { shown };
+            chain.traffic.give_way(&mut self.patience);
             let (ruled, asked) =
                 decider.admit_reading(self.now_ms, phase, &shown, &self.chain.secret_fields_for(decider));
             round.add(decider, on_error, ruled);

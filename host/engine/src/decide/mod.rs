@@ -21,6 +21,7 @@ mod round;
 mod scope;
 mod shadow;
 mod tenant;
+mod traffic;
 mod trial;
 mod turns;
 
@@ -97,14 +98,16 @@ pub struct Decisions {
     changes: Mutex<watch::Sender<()>>,
     listener: shadow::Listener,
     turns: turns::Turns,
+    traffic: Arc<traffic::Traffic>,
     exemptions: Arc<Exemptions>,
 }
 
 impl Decisions {
     pub(crate) fn new(exemptions: Arc<Exemptions>) -> Self {
         let turns = turns::Turns::new(std::thread::available_parallelism().map_or(1, usize::from));
-        let chain = ArcSwap::from_pointee(PolicyChain::new(exemptions.clone()));
-        Self { chain, changes: Mutex::default(), listener: Arc::default(), turns, exemptions }
+        let chain = PolicyChain::new(exemptions.clone());
+        let (traffic, chain) = (chain.traffic.clone(), ArcSwap::from_pointee(chain));
+        Self { chain, changes: Mutex::default(), listener: Arc::default(), turns, traffic, exemptions }
     }
 
     pub fn exemptions(&self) -> &Arc<Exemptions> {
@@ -165,6 +168,7 @@ impl Decisions {
         deadline: Instant,
         work: impl FnOnce() -> T,
     ) -> Result<T, Overloaded> {
+        let _request = self.traffic.begin();
         self.turns.run(tenant, bytes, deadline, work).await
     }
 
