@@ -1,11 +1,14 @@
-//! Compiled code on disk. Nothing that goes wrong here costs more than a compile.
+//! Compiled code on disk. An entry that is missing or damaged, or can't be written, costs only a compile.
 
 use std::{
     cmp::Reverse,
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    io::{self, BufRead, BufReader, Read},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -45,46 +48,68 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// The file is mapped and not copied, so only the code that runs takes memory.
     pub(crate) fn read(&self) -> Option<Component> {
-        let mut file = File::open(self.path()).ok()?;
+        let file = File::open(self.path()).ok()?;
         let metadata = file.metadata().ok()?;
         let only_we_can_write = metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
-        if !only_we_can_write {
-            return None;
-        }
-        let mut contents = Vec::new();
-        file.read_to_end(&mut contents).ok()?;
-        let (code, checksum) = contents.split_last_chunk()?;
-        if self.checksum(code) != *checksum {
+        let code_bytes = metadata.len().checked_sub(size_of::<Checksum>() as u64)?;
+        if !only_we_can_write || !self.is_undamaged(&file, code_bytes).ok()? {
             return None;
         }
         // Marks it as used. A read-only cache refuses, but it evicts nothing either.
         file.set_modified(SystemTime::now()).ok();
 
-        // SAFETY: these are the bytes that `write` got from wasmtime's compiler: no other user can
-        // have written the file, and the checksum shows it undamaged.
+        // This names the file that was checked, even if another has taken its place.
+        let (checked, engine) = (format!("/dev/fd/{}", file.as_raw_fd()), &self.cache.engine);
+        // SAFETY: these are the bytes that `write` got from wasmtime's compiler: no other user can have written the
+        // file, and the checksum shows it undamaged. Reeve replaces and removes such files, and never edits one.
         #[expect(unsafe_code)]
-        let component = unsafe { Component::deserialize(&self.cache.engine, code) };
-        component.ok()
-    }
-
-    pub(crate) fn write(&self, code: Vec<u8>) {
-        if let Err(error) = self.try_write(code) {
-            let directory = self.cache.directory.display();
-            tracing::warn!("cannot cache compiled code in {directory}, so each start will compile it again: {error:#}");
+        unsafe {
+            // A volume that is mounted `noexec` allows only a copy to run.
+            let copy = || Component::deserialize(engine, fs::read(&checked).ok()?).ok();
+            Component::deserialize_file(engine, &checked).ok().or_else(copy)
         }
     }
 
-    fn try_write(&self, mut contents: Vec<u8>) -> io::Result<()> {
-        contents.extend(self.checksum(&contents));
+    /// Returns whether it is stored. `code` is left as it was.
+    pub(crate) fn write(&self, code: &mut Vec<u8>) -> bool {
+        let code_bytes = code.len();
+        code.extend(self.hasher().chain_update(&code).finalize());
+        let written = self.try_write(code);
+        code.truncate(code_bytes);
+        if let Err(error) = &written {
+            let directory = self.cache.directory.display();
+            tracing::warn!("cannot cache compiled code in {directory}, so each start will compile it again: {error:#}");
+        }
+        written.is_ok()
+    }
+
+    pub(crate) fn remove(&self) {
+        fs::remove_file(self.path()).ok();
+    }
+
+    fn try_write(&self, contents: &[u8]) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.cache.directory)?;
-        reeve_formats::write_atomically(&self.path(), &contents, 0o600)?;
+        reeve_formats::write_atomically(&self.path(), contents, 0o600)?;
         evict(&self.cache.directory, CAPACITY)
     }
 
-    /// Covers the name, so that one plugin's code is never taken for another's.
-    fn checksum(&self, code: &[u8]) -> Checksum {
-        Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
+    fn is_undamaged(&self, mut file: &File, code_bytes: u64) -> io::Result<bool> {
+        let (mut code, mut hasher) = (BufReader::with_capacity(1 << 16, file.take(code_bytes)), self.hasher());
+        while let read @ [_, ..] = code.fill_buf()? {
+            hasher.update(read);
+            let bytes = read.len();
+            code.consume(bytes);
+        }
+        let mut checksum = Checksum::default();
+        file.read_exact(&mut checksum)?;
+        Ok(hasher.finalize() == checksum)
+    }
+
+    /// The checksum covers the name, so that one plugin's code is never taken for another's.
+    fn hasher(&self) -> Sha256 {
+        Sha256::new().chain_update(&self.name)
     }
 
     fn path(&self) -> PathBuf {

@@ -58,15 +58,16 @@ impl Sandbox {
             Some(compiler) => compiler.compile(bytes, is_cancelled),
             None => engine::precompile(bytes, self.runtime.allocation),
         };
-        let module = code.and_then(|code| {
+        let module = code.and_then(|mut code| {
+            if let Some(entry) = entry.filter(|entry| entry.write(&mut code))
+                && let Some(component) = entry.read()
+            {
+                return self.link(&component).inspect_err(|_| entry.remove());
+            }
             // SAFETY: wasmtime has just produced these bytes, here or in a child that runs this very program.
             #[expect(unsafe_code)]
             let component = unsafe { Component::deserialize(&self.runtime.engine, &code) };
-            let module = self.link(&component.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?)?;
-            if let Some(entry) = entry {
-                entry.write(code);
-            }
-            Ok(module)
+            self.link(&component.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?)
         });
         heap::release_freed_memory();
         module

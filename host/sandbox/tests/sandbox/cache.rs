@@ -10,7 +10,7 @@ use std::{
 use reeve_sandbox::Sandbox;
 use tempfile::TempDir;
 
-use crate::guests::{Tiny, version};
+use crate::guests::{Tiny, version, version_of};
 
 /// Runs a plugin as a new process would, and checks that it is the plugin that was asked for.
 fn run(cache: &Path, expected: char) {
@@ -84,6 +84,16 @@ fn an_entry_that_others_could_have_written_is_not_run() {
     let (cache, entry) = filled();
     fs::set_permissions(&entry, Permissions::from_mode(0o666)).unwrap();
     assert!(!hits(&cache, &entry));
+}
+
+#[test]
+fn a_loaded_plugin_outlasts_its_entry() {
+    let (cache, entry) = filled();
+    let sandbox = Sandbox::new(Some(cache.path().to_owned())).unwrap();
+    let module = sandbox.load(&Tiny { version: '1', ..Tiny::PLAIN }.wasm()).unwrap();
+    assert!(fs::read_to_string("/proc/self/maps").unwrap().contains(entry.to_str().unwrap()));
+    fs::remove_file(&entry).unwrap();
+    assert_eq!(version_of(module), "1");
 }
 
 #[test]

@@ -78,5 +78,9 @@ impl Tiny<'_> {
 
 /// Loads the bytes, and asks them for their version.
 pub(crate) fn version(sandbox: &Sandbox, wasm: &[u8]) -> String {
-    Plugin::new(sandbox.load(wasm).unwrap(), &json!({}), Limits::default()).describe().result.unwrap().version
+    version_of(sandbox.load(wasm).unwrap())
+}
+
+pub(crate) fn version_of(module: Module) -> String {
+    Plugin::new(module, &json!({}), Limits::default()).describe().result.unwrap().version
 }
