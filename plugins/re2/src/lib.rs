@@ -7,11 +7,12 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// How many patterns are kept that no program holds, such as those from parameters.
 const RECENT: usize = 64;
 const MAX_REPEATS: u32 = 1000;
+const SURROGATE: Error = Error::Unsupported("a surrogate in a regular expression");
 
 #[derive(Default)]
 struct Cache {
@@ -23,17 +24,36 @@ thread_local! {
     static CACHE: RefCell<Cache> = RefCell::default();
 }
 
-/// The error is worded as Go's. A pattern is compiled once for as long as someone holds it.
-pub fn compile(pattern: &str) -> Result<Arc<Regex>, String> {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Go refuses the pattern too.
+    #[error("error parsing regexp: {0}")]
+    Invalid(String),
+    /// Go takes the pattern, so this must not be read as a failure to match.
+    #[error("{0} is unsupported")]
+    Unsupported(&'static str),
+}
+
+impl From<&str> for Error {
+    fn from(why: &str) -> Self {
+        Self::Invalid(why.into())
+    }
+}
+
+/// A pattern is compiled once for as long as someone holds it.
+pub fn compile(pattern: &str) -> Result<Arc<Regex>, Error> {
     CACHE.with_borrow_mut(|cache| {
         if let Some(regex) = cache.compiled.get(pattern).and_then(Weak::upgrade) {
             return Ok(regex);
         }
-        let invalid = |why: &str| format!("error parsing regexp: {why}");
-        let translated = Translation { rest: pattern }.run().map_err(invalid)?;
-        // The crate's message quotes the translation, and ends with the cause.
-        let cause = |error: regex::Error| invalid(error.to_string().rsplit("error: ").next().unwrap_or_default());
-        let regex = Arc::new(Regex::new(&translated).map_err(cause)?);
+        let translated = Translation { rest: pattern, names: Vec::new() }.run()?;
+        let regex = Arc::new(Regex::new(&translated).map_err(|error| match error {
+            regex::Error::Syntax(message) if !message.contains("exceed the maximum") => {
+                // The crate's message quotes the translation, and ends with the cause.
+                Error::from(message.rsplit("error: ").next().unwrap_or_default())
+            }
+            _ => Error::Unsupported("a regular expression of this size"),
+        })?);
         cache.recent.push_front(regex.clone());
         cache.recent.truncate(RECENT);
         cache.compiled.retain(|_, regex| regex.strong_count() > 0);
@@ -42,11 +62,48 @@ pub fn compile(pattern: &str) -> Result<Arc<Regex>, String> {
     })
 }
 
-struct Translation<'a> {
-    rest: &'a str,
+/// Replaces each match with the template, in which `$1`, `$name` and `${name}` are groups and `$$` is a dollar sign.
+pub fn replace_all(regex: &Regex, text: &str, template: &str) -> String {
+    regex.replace_all(text, |groups: &Captures| expand(template, groups)).into_owned()
 }
 
-type Translated<T = String> = Result<T, &'static str>;
+fn expand(mut template: &str, groups: &Captures) -> String {
+    let mut expanded = String::new();
+    while let Some((before, after)) = template.split_once('$') {
+        expanded += before;
+        let inner = after.strip_prefix('{');
+        let start = inner.unwrap_or(after);
+        let (name, rest) =
+            start.split_at(start.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(start.len()));
+        let rest = if inner.is_some() { rest.strip_prefix('}') } else { Some(rest) };
+        let Some(rest) = rest.filter(|_| !name.is_empty()) else {
+            expanded.push('$');
+            template = after.strip_prefix('$').unwrap_or(after);
+            continue;
+        };
+        let group = match name.parse().ok().filter(|_| name == "0" || !name.starts_with('0')) {
+            Some(number) => groups.get(number),
+            // Of the groups that share a name, the first that has matched counts.
+            None => (0..groups.len()).find_map(|earlier| groups.name(&group_name(name, earlier))),
+        };
+        expanded += group.map_or("", |group| group.as_str());
+        template = rest;
+    }
+    expanded + template
+}
+
+/// The crate takes no name twice, and none that starts with a digit.
+fn group_name(name: &str, earlier: usize) -> String {
+    format!("_{earlier}.{name}")
+}
+
+struct Translation<'a> {
+    rest: &'a str,
+    /// Of the groups so far.
+    names: Vec<&'a str>,
+}
+
+type Translated<T = String> = Result<T, Error>;
 
 impl<'a> Translation<'a> {
     fn run(mut self) -> Translated {
@@ -59,7 +116,7 @@ impl<'a> Translation<'a> {
                 _ => None,
             };
             if has_repeated && repetition.is_some() {
-                return Err("invalid nested repetition operator");
+                return Err("invalid nested repetition operator".into());
             }
             has_repeated = repetition.is_some();
             written += &match (repetition, character) {
@@ -101,7 +158,7 @@ impl<'a> Translation<'a> {
         }
         let is_allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|count: u32| count <= MAX_REPEATS);
         if !is_allowed(least) || !is_allowed(most) {
-            return Err("invalid repeat count");
+            return Err("invalid repeat count".into());
         }
         self.rest = &rest[1..];
         Ok(Some(format!("{{{counts}}}")))
@@ -113,12 +170,9 @@ impl<'a> Translation<'a> {
             let is_name =
                 |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
             let name = self.until(">").filter(|name| is_name(name)).ok_or("invalid named capture")?;
-            // The crate takes no name that starts with a digit.
-            return Ok(if name.starts_with(|it: char| it.is_ascii_digit()) {
-                "(".into()
-            } else {
-                format!("(?<{name}>")
-            });
+            let earlier = self.names.iter().filter(|earlier| **earlier == name).count();
+            self.names.push(name);
+            return Ok(format!("(?<{}>", group_name(name, earlier)));
         }
         if !self.eat("?") {
             return Ok("(".into());
@@ -127,8 +181,12 @@ impl<'a> Translation<'a> {
         self.rest = rest;
         match self.next() {
             Some(')') if flags.is_empty() => Ok(String::new()),
-            Some(end @ (':' | ')')) => Ok(format!("(?{flags}{end}")),
-            _ => Err("invalid or unsupported Perl syntax"),
+            Some(end @ (':' | ')')) if !flags.ends_with('-') => {
+                // The crate takes no flag twice.
+                let is_last = |&(at, flag): &(usize, char)| flag == '-' || !flags[at + 1..].contains(flag);
+                Ok(format!("(?{}{end}", String::from_iter(flags.char_indices().filter(is_last).map(|(_, flag)| flag))))
+            }
+            _ => Err("invalid or unsupported Perl syntax".into()),
         }
     }
 
@@ -191,7 +249,7 @@ impl<'a> Translation<'a> {
             let name = if self.eat("{") { self.until("}").map(String::from) } else { self.next().map(String::from) };
             let name = name.ok_or("invalid character class range")?;
             let letter = if is_negated == name.starts_with('^') { 'p' } else { 'P' };
-            return Ok(format!("\\{letter}{{{}}}", name.trim_start_matches('^')));
+            return unicode_class(letter, name.strip_prefix('^').unwrap_or(&name));
         }
         self.escaped_character().map(literal)
     }
@@ -201,7 +259,10 @@ impl<'a> Translation<'a> {
         const INVALID: &str = "invalid escape sequence";
         let code = |digits: &str, radix| {
             let code = u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
-            code.and_then(char::from_u32).ok_or(INVALID)
+            match code {
+                Some(0xD800..=0xDFFF) => Err(SURROGATE),
+                _ => code.and_then(char::from_u32).ok_or(INVALID.into()),
+            }
         };
         // A lone digit would be a backreference, which Go has not.
         let octal = self.rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
@@ -220,7 +281,7 @@ impl<'a> Translation<'a> {
             't' => Ok('\t'),
             'v' => Ok('\x0b'),
             other if other.is_ascii() && !other.is_ascii_alphanumeric() => Ok(other),
-            _ => Err(INVALID),
+            _ => Err(INVALID.into()),
         }
     }
 }
@@ -229,10 +290,19 @@ fn is_class_letter(letter: char) -> bool {
     "dDsSwWpP".contains(letter)
 }
 
+/// Go has general categories and scripts, and none of the crate's other properties.
+fn unicode_class(letter: char, name: &str) -> Translated {
+    if name == "Cs" {
+        return Err(SURROGATE);
+    }
+    let mut classes = ["gc", "sc"].into_iter().map(|property| format!("\\{letter}{{{property}={name}}}"));
+    classes.find(|class| Regex::new(class).is_ok()).ok_or("invalid character class range".into())
+}
+
 fn posix_class(name: &str) -> Translated {
     const NAMES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
     let is_known = NAMES.split(' ').any(|known| known == name.strip_prefix('^').unwrap_or(name));
-    is_known.then(|| format!("[:{name}:]")).ok_or("invalid character class range")
+    is_known.then(|| format!("[:{name}:]")).ok_or("invalid character class range".into())
 }
 
 fn literal(character: char) -> String {

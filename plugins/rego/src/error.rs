@@ -54,6 +54,9 @@ pub enum EvalError {
     Conflict(String),
     #[error("cannot read data.inventory: {0}")]
     Data(Box<dyn std::error::Error>),
+    /// OPA would have an answer, and this crate can't be sure to give the same.
+    #[error("{0} is not supported")]
+    Unsupported(String),
     /// A value is too large or too deep for the machine.
     #[error("{0}")]
     Limit(String),

@@ -11,6 +11,8 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor},
 };
 
+use crate::number;
+
 const SHAPE_SLOTS: usize = 1024;
 const MAX_SHAPE_BYTES: usize = 512;
 const USUAL_KEYS: usize = 8;
@@ -62,8 +64,10 @@ impl<'de> Visitor<'de> for JsonVisitor {
         Ok(value.into())
     }
 
+    /// Gatekeeper writes its input with Go, in which a whole float has no point.
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
+        let whole = (value.fract() == 0.0).then(|| number::parse(&value.to_string()));
+        Ok(whole.flatten().unwrap_or(value.into()))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {

@@ -19,6 +19,7 @@
 //! ```
 
 mod builtins;
+mod bytes;
 mod data;
 mod emit;
 mod error;
@@ -26,6 +27,8 @@ mod evaluation;
 mod ir;
 mod json;
 mod lower;
+mod number;
+mod order;
 mod parse;
 
 use std::{cell::RefCell, sync::Arc};

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use regorus::unstable::{self as ast, Lexer, Parser, Source, Token, TokenKind};
+use regorus::unstable::{self as ast, Lexer, Parser, Rule, RuleHead, Source, Token, TokenKind};
 
 use crate::{
     Module, Version,
@@ -30,12 +30,38 @@ pub(crate) fn module(module: &Module, version: Version) -> Result<ast::Module, C
         if version == Version::V1 {
             parser.enable_rego_v1().map_err(|error| failed(&error))?;
         }
-        parser.parse().map_err(|error| failed(&error))
+        parser.parse().map_err(|error| failed(&error)).and_then(check_keywords)
     };
     let other = if version == Version::V0 { Version::V1 } else { Version::V0 };
     // For a fault in a body's first statement, regorus blames the brace. So the error comes from a text with one more.
     let located = |error| parse(version, "true;").err().unwrap_or(error);
     parse(version, "").or_else(|error| parse(other, "").map_err(|_| located(error)))
+}
+
+/// In version 0, `p if { … }` would be a rule `p` that is always true, and a rule named `if`. OPA refuses that, and
+/// regorus doesn't.
+fn check_keywords(module: ast::Module) -> Result<ast::Module, CompileError> {
+    let heads = module.policy.iter().filter_map(|rule| match &**rule {
+        Rule::Spec { head, bodies, .. } => Some((head, bodies.is_empty())),
+        Rule::Default { .. } => None,
+    });
+    let is_if = |head: &RuleHead| matches!(head, RuleHead::Compr { refr, .. } if refr.span().text() == "if");
+    // OPA does read `f(x) if { … }`, `p[1] if { … }` and `p := 1 if { … }` as two rules.
+    let needs_body = |head: &RuleHead| match head {
+        RuleHead::Compr { assign, .. } => assign.is_none(),
+        RuleHead::Set { span, refr, .. } => {
+            span.text().strip_prefix(refr.span().text()).is_some_and(|rest| rest.trim_start().starts_with("contains"))
+        }
+        RuleHead::Func { .. } => false,
+    };
+    let mut pairs = heads.clone().zip(heads.skip(1));
+    match pairs.find(|&((head, has_no_body), (next, _))| has_no_body && needs_body(head) && is_if(next)) {
+        Some((_, (RuleHead::Compr { span, .. }, _))) => {
+            let cause = "`if` needs version 1 of Rego, or `import future.keywords.if`".into();
+            Err(CompileError { phase: Phase::Parse, location: span.into(), cause })
+        }
+        _ => Ok(module),
+    }
 }
 
 /// regorus gives its errors only as text: `--> FILE:LINE:COLUMN`, an excerpt, and `error: CAUSE`.
@@ -44,7 +70,8 @@ fn parse_error(module: &str, text: &str) -> CompileError {
     let line = after_name.split(':').next().and_then(|line| line.parse().ok()).unwrap_or(1);
     let cause = text.rsplit_once("error: ").map_or(text, |(_, cause)| cause);
     let cause = cause.lines().next().unwrap_or_default().to_owned();
-    CompileError { phase: Phase::Parse, location: Location { module: module.into(), line }, cause }
+    let phase = if cause.contains("too deep") { Phase::Unsupported } else { Phase::Parse };
+    CompileError { phase, location: Location { module: module.into(), line }, cause }
 }
 
 struct Word<'a> {

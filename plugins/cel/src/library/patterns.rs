@@ -25,7 +25,8 @@ pub(super) fn declare(declarations: &mut Declarations) {
     for name in ["matches", "find", "findAll"] {
         // The program keeps the compiled pattern, so that no request pays for it.
         declarations.check_literals(name, |it, _| {
-            literal_text(&it[1]).map(|pattern| reeve_re2::compile(pattern).map(|regex| regex as Kept)).transpose()
+            let compiled = literal_text(&it[1]).map(reeve_re2::compile).transpose();
+            compiled.map(|regex| regex.map(|regex| regex as Kept)).map_err(|error| error.to_string())
         });
     }
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use regorus::Value;
 
-use super::{Builtin, array, array_of, delegate, items, paths};
+use super::{Builtin, array, array_of, delegate, integer, items, paths};
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -20,6 +20,11 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         }),
         "json.filter" => builtin!(|object, chosen| paths::filter(object, chosen)),
         "json.remove" => builtin!(|object, chosen| paths::remove(object, chosen)),
+        "array.slice" => builtin!(|values, start, end| {
+            let values = array(values)?;
+            let end = integer(end)?.clamp(0, values.len() as i64);
+            Some(values[integer(start)?.clamp(0, end) as usize..end as usize].to_vec().into())
+        }),
         "array.flatten" => builtin!(|nested| {
             let inner = array(nested)?.iter().flat_map(|item| array(item).unwrap_or(std::slice::from_ref(item)));
             Some(array_of(inner.cloned()))

@@ -1,17 +1,20 @@
-use std::slice;
+use std::{collections::BTreeMap, slice};
 
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
 use regorus::Value;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_saphyr::DuplicateKeyPolicy;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::{Builtin, array_of, delegate, text};
-use crate::json::{self, Json};
+use super::{Builtin, array_of, delegate, marshal, text};
+use crate::{
+    bytes, evaluation,
+    json::{self, Json},
+};
 
 const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
 const STANDARD: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
@@ -20,31 +23,35 @@ const URL_SAFE: GeneralPurpose =
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
-        "base64.decode" => builtin!(|value| decode(&STANDARD, text(value)?).map(lossy)),
-        "base64url.decode" => builtin!(|value| decode(&URL_SAFE, text(value)?).map(lossy)),
+        "base64.encode" => builtin!(|value| Some(STANDARD.encode(bytes::of(text(value)?)).into())),
+        "base64url.encode" => builtin!(|value| Some(URL_SAFE.encode(bytes::of(text(value)?)).into())),
+        "base64url.encode_no_pad" => {
+            builtin!(|value| Some(URL_SAFE.encode(bytes::of(text(value)?)).trim_end_matches('=').into()))
+        }
+        "hex.encode" => builtin!(|value| Some(hex::encode(bytes::of(text(value)?)).into())),
+        "base64.decode" => builtin!(|value| Some(bytes::to_string(&decode(&STANDARD, text(value)?)?))),
+        "base64url.decode" => builtin!(|value| Some(bytes::to_string(&decode(&URL_SAFE, text(value)?)?))),
+        "hex.decode" => builtin!(|value| Some(bytes::to_string(&hex::decode(text(value)?).ok()?))),
         "base64.is_valid" => builtin!(|value| Some(text(value).and_then(|it| decode(&STANDARD, it)).is_some().into())),
-        "json.is_valid" => builtin!(|value| delegate("json.is_valid", slice::from_ref(value)).or(Some(false.into()))),
+        "json.is_valid" => builtin!(|value| Some(text(value).is_some_and(is_json).into())),
+        "json.unmarshal" => builtin!(|value| from_json(text(value)?)),
         "yaml.is_valid" => builtin!(|value| Some(text(value).and_then(from_yaml).is_some().into())),
         "yaml.unmarshal" => builtin!(|value| from_yaml(text(value)?)),
-        "json.marshal" => builtin!(|value| Some(escape_html(value.to_json_str_compact().ok()?).into())),
-        "json.marshal_with_options" => builtin!(|value, options| {
-            let json = delegate("json.marshal_with_options", &[value.clone(), options.clone()])?;
-            // The prefix of each line is not part of the JSON.
-            let prefix = text(&options["prefix"]).unwrap_or_default();
-            let escape = |line: &str| match line.strip_prefix(prefix) {
-                Some(rest) => [prefix, &escape_html(rest.into())].concat(),
-                None => escape_html(line.into()),
-            };
-            Some(text(&json)?.split('\n').map(escape).collect::<Vec<_>>().join("\n").into())
+        "json.marshal" => builtin!(|value| marshal::compact(value).map(Value::from)),
+        "json.marshal_with_options" => {
+            builtin!(|value, options| marshal::with_options(value, options).map(Value::from))
+        }
+        "urlquery.encode" => {
+            builtin!(|value| Some(bytes::of(text(value)?).iter().map(escape).collect::<String>().into()))
+        }
+        "urlquery.encode_object" => builtin!(|value| {
+            let query = delegate("urlquery.encode_object", slice::from_ref(value))?;
+            Some(text(&query)?.replace('*', "%2A").replace("%7E", "~").into())
         }),
-        "urlquery.encode" => builtin!(|value| encode_query("urlquery.encode", value)),
-        "urlquery.encode_object" => builtin!(|value| encode_query("urlquery.encode_object", value)),
-        "urlquery.decode" => builtin!(|value| decode_query("urlquery.decode", value)),
-        "urlquery.decode_object" => builtin!(|value| {
-            decode_query("urlquery.decode_object", value).filter(|_| text(value).is_some_and(|it| !it.contains(';')))
-        }),
-        "crypto.sha1" => builtin!(|value| Some(hex::encode(Sha1::digest(text(value)?)).into())),
-        "crypto.sha256" => builtin!(|value| Some(hex::encode(Sha256::digest(text(value)?)).into())),
+        "urlquery.decode" => builtin!(|value| unescape(text(value)?)),
+        "urlquery.decode_object" => builtin!(|value| decode_query(text(value)?)),
+        "crypto.sha1" => builtin!(|value| Some(hex::encode(Sha1::digest(bytes::of(text(value)?))).into())),
+        "crypto.sha256" => builtin!(|value| Some(hex::encode(Sha256::digest(bytes::of(text(value)?))).into())),
         "io.jwt.decode" => builtin!(|token| decode_token(text(token)?)),
         _ => return None,
     })
@@ -54,8 +61,19 @@ fn decode(engine: &GeneralPurpose, text: &str) -> Option<Vec<u8>> {
     engine.decode(text.replace(['\r', '\n'], "")).ok()
 }
 
-fn lossy(bytes: Vec<u8>) -> Value {
-    String::from_utf8_lossy(&bytes).as_ref().into()
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+fn from_json(text: &str) -> Option<Value> {
+    match json::from_json(&bytes::lossy(text)) {
+        Ok(value) => Some(value),
+        // A policy that is undefined for such a text would let it pass.
+        Err(_) if is_json(text) => {
+            evaluation::unsupported("JSON with 128 levels, a lone surrogate or a number above 1e308")
+        }
+        Err(_) => None,
+    }
 }
 
 /// Reads the first document as YAML 1.1, in which `yes` is true and `010` is 8.
@@ -65,25 +83,38 @@ fn from_yaml(text: &str) -> Option<Value> {
     documents.first().map_or(Some(Value::Null), |first| Some(Json::deserialize(first).ok()?.0))
 }
 
-/// Go escapes what would end a script in HTML. JSON has these characters only in strings.
-fn escape_html(json: String) -> String {
-    let escape = |json: String, special: char| json.replace(special, &format!("\\u{:04x}", u32::from(special)));
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape)
+fn escape(&byte: &u8) -> String {
+    match byte {
+        b' ' => "+".into(),
+        _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    }
 }
 
-fn encode_query(function: &str, value: &Value) -> Option<Value> {
-    Some(text(&delegate(function, slice::from_ref(value))?)?.replace('*', "%2A").replace("%7E", "~").into())
+fn unescape(text: &str) -> Option<Value> {
+    let text = text.replace('+', " ");
+    let mut parts = text.split('%');
+    let mut decoded = bytes::of(parts.next()?).into_owned();
+    for part in parts {
+        let (code, rest) = part.split_at_checked(2)?;
+        decoded.extend(hex::decode(code).ok()?.iter().chain(&*bytes::of(rest)));
+    }
+    Some(bytes::to_string(&decoded))
 }
 
-fn decode_query(function: &str, value: &Value) -> Option<Value> {
-    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    text(value)?.split('%').skip(1).all(is_escape).then(|| delegate(function, slice::from_ref(value)))?
+fn decode_query(query: &str) -> Option<Value> {
+    let mut fields = BTreeMap::<_, Vec<_>>::new();
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        fields.entry(unescape(key)?).or_default().push(unescape(value)?);
+    }
+    (!query.contains(';')).then(|| json::object(fields.into_iter().map(|(key, values)| (key, values.into()))))
 }
 
 /// The header, the claims and the signature, which is not checked.
 fn decode_token(token: &str) -> Option<Value> {
     let parts = token.split('.').map(|part| decode(&URL_SAFE, part));
     let [header, claims, signature] = &parts.collect::<Option<Vec<_>>>()?[..] else { return None };
-    let object = |bytes| json::from_json(str::from_utf8(bytes).ok()?).ok().filter(|it| matches!(it, Value::Object(_)));
+    let object = |bytes: &[u8]| from_json(&String::from_utf8_lossy(bytes)).filter(|it| matches!(it, Value::Object(_)));
     Some(array_of([object(header)?, object(claims)?, hex::encode(signature).into()]))
 }

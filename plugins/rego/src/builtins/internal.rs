@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, mem::discriminant};
 
 use regorus::Value;
 
-use super::{Builtin, array, text};
-use crate::{data::Query, error::EvalError, evaluation};
+use super::{Builtin, array, array_of, text};
+use crate::{data::Query, error::EvalError, evaluation, order};
 
 const MAX_UNSORTED: usize = 16;
 
@@ -35,6 +35,16 @@ pub(crate) const MEMBERS: Builtin = builtin!(|values| {
 });
 
 pub(crate) const TO_SET: Builtin = builtin!(|members| to_set(members));
+
+/// A collection with the same values, which the machine visits in OPA's order.
+pub(crate) const VALUES: Builtin = builtin!(|collection| match collection {
+    Value::Array(_) => Some(collection.clone()),
+    _ => Some(array_of(order::entries(collection).into_iter().map(|(_, value)| value.clone()))),
+});
+
+/// An array of a collection's keys, in OPA's order.
+pub(crate) const KEYS: Builtin =
+    builtin!(|collection| Some(array_of(order::entries(collection).into_iter().map(|(key, _)| key))));
 
 /// The one value that all items of an array have.
 pub(crate) const SINGLE: Builtin = builtin!(|values, conflict| {

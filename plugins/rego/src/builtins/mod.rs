@@ -18,8 +18,10 @@ macro_rules! builtin {
 }
 
 mod collections;
+pub(crate) mod comparisons;
 mod encoding;
 pub(crate) mod internal;
+mod marshal;
 mod network;
 mod numbers;
 mod paths;
@@ -33,7 +35,7 @@ use regorus::{
     unstable::{BUILTINS, Expr, Ref, Source, Span},
 };
 
-use crate::{error::CompileError, parse};
+use crate::{error::CompileError, number, order, parse};
 
 /// A function and the number of its arguments.
 pub(crate) type Builtin = regorus::unstable::BuiltinFcn;
@@ -63,8 +65,16 @@ const UNSUPPORTED: [&str; 20] = [
 ];
 
 pub(crate) fn find(name: &str, span: &Span) -> Result<Builtin, CompileError> {
-    let tables =
-        [numbers::find, strings::find, collections::find, patterns::find, encoding::find, network::find, time::find];
+    let tables = [
+        numbers::find,
+        comparisons::find,
+        strings::find,
+        collections::find,
+        patterns::find,
+        encoding::find,
+        network::find,
+        time::find,
+    ];
     let own = match name {
         parse::NEGATE => Some(numbers::NEGATE),
         parse::IDENTITY => Some(internal::IDENTITY),
@@ -92,8 +102,12 @@ fn text(value: &Value) -> Option<&str> {
     if let Value::String(text) = value { Some(text) } else { None }
 }
 
+/// As in OPA, `2.0` is none.
 fn integer(value: &Value) -> Option<i64> {
-    if let Value::Number(number) = value { number.as_i64() } else { None }
+    match value {
+        Value::Number(it) if !number::is_float(value) => it.as_i64(),
+        _ => None,
+    }
 }
 
 fn array(value: &Value) -> Option<&[Value]> {
@@ -104,7 +118,7 @@ fn array(value: &Value) -> Option<&[Value]> {
 fn items(value: &Value) -> Option<Vec<&Value>> {
     match value {
         Value::Array(items) => Some(items.iter().collect()),
-        Value::Set(items) => Some(items.iter().collect()),
+        Value::Set(items) => Some(order::sorted(items.iter())),
         _ => None,
     }
 }

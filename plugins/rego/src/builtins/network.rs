@@ -4,6 +4,7 @@ use ipnet::IpNet;
 use regorus::Value;
 
 use super::{Builtin, array, array_of, delegate, items, text};
+use crate::order;
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
@@ -33,7 +34,13 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
 /// `ipnet`'s own parser takes leading zeros, and Go's does not.
 fn network(value: &Value) -> Option<IpNet> {
     let (address, length) = text(value)?.split_once('/')?;
-    Some(IpNet::new(address.parse().ok()?, length.parse().ok().filter(|_| !length.starts_with('+'))?).ok()?.trunc())
+    let network = IpNet::new(address.parse().ok()?, length.parse().ok().filter(|_| !length.starts_with('+'))?).ok()?;
+    let network = network.trunc();
+    match network.addr().to_canonical() {
+        // To Go, `::ffff:10.0.0.0/104` is `10.0.0.0/8`.
+        mapped if mapped != network.addr() => IpNet::new(mapped, network.prefix_len() - 96).ok(),
+        _ => Some(network),
+    }
 }
 
 fn address(value: &Value) -> Option<IpAddr> {
@@ -66,11 +73,8 @@ fn matches(cidrs: &Value, inners: &Value) -> Option<Value> {
 
 fn entries(value: &Value) -> Vec<(Value, &Value)> {
     match value {
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.into(), item)).collect(),
-        Value::Set(items) => items.iter().map(|item| (item.clone(), item)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, item)| (key.clone(), item)).collect(),
         Value::String(_) => vec![(value.clone(), value)],
-        _ => Vec::new(),
+        _ => order::entries(value),
     }
 }
 

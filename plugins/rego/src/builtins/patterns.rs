@@ -6,6 +6,7 @@ use regex::{Captures, Regex, escape};
 use regorus::Value;
 
 use super::{Builtin, array, array_of, integer, text};
+use crate::{bytes, evaluation};
 
 const MAX_CACHED: usize = 512;
 
@@ -32,7 +33,7 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         "regex.template_match" => builtin!(|template, value, open, close| {
             is_match(&template_pattern(text(template)?, character(open)?, character(close)?)?, value)
         }),
-        "glob.match" => builtin!(|glob, separators, value| is_match(&glob_pattern(text(glob)?, separators)?, value)),
+        "glob.match" => builtin!(|glob, separators, value| matches_glob(text(glob)?, separators, value)),
         "glob.quote_meta" => builtin!(|value| {
             let quoted = text(value)?.chars().flat_map(|it| [r"*?\[]{}".contains(it).then_some('\\'), Some(it)]);
             Some(quoted.flatten().collect::<String>().into())
@@ -49,12 +50,16 @@ fn compile(pattern: &str) -> Option<Arc<Regex>> {
         if compiled.len() == MAX_CACHED {
             compiled.clear();
         }
-        compiled.entry(pattern.into()).or_insert(reeve_re2::compile(pattern).ok()).clone()
+        let regex = match reeve_re2::compile(pattern) {
+            Err(reeve_re2::Error::Unsupported(what)) => return evaluation::unsupported(what),
+            result => result.ok(),
+        };
+        compiled.entry(pattern.into()).or_insert(regex).clone()
     })
 }
 
 fn is_match(pattern: &str, value: &Value) -> Option<Value> {
-    Some(compile(pattern)?.is_match(text(value)?).into())
+    Some(compile(pattern)?.is_match(&bytes::lossy(text(value)?)).into())
 }
 
 /// A negative number is no limit.
@@ -86,7 +91,7 @@ fn split(pattern: &str, value: &str) -> Option<Value> {
 }
 
 fn replace(value: &str, pattern: &str, replacement: &str) -> Option<Value> {
-    Some(compile(pattern)?.replace_all(value, replacement).as_ref().into())
+    Some(reeve_re2::replace_all(&*compile(pattern)?, value, replacement).into())
 }
 
 /// What is between the delimiters is a regular expression, and the rest is plain text.
@@ -104,6 +109,27 @@ fn template_pattern(template: &str, open: char, close: char) -> Option<String> {
         }
     }
     (depth == 0).then(|| pattern + "$")
+}
+
+fn matches_glob(glob: &str, separators: &Value, value: &Value) -> Option<Value> {
+    let pattern = glob_pattern(glob, separators)?;
+    // OPA lets the two ends overlap here, so `a/**/b` matches `a/b`.
+    let ends = glob.split_once("**").or_else(|| glob.split_once('*').filter(|_| *separators == Value::Null));
+    match ends.filter(|(start, end)| ![start, end].iter().any(|it| it.contains(['*', '?', '[', '{', '\\']))) {
+        Some((start, end)) => text(value).map(|value| (value.starts_with(start) && value.ends_with(end)).into()),
+        // A glob for one character reads the end of the text as U+FFFD.
+        None if text(value)?.is_empty() && is_one_character(glob) => is_match(&pattern, &"\u{fffd}".into()),
+        None => is_match(&pattern, value),
+    }
+}
+
+fn is_one_character(glob: &str) -> bool {
+    let mut rest = glob.chars();
+    let is_first = match rest.next() {
+        Some('[') => class(&mut rest).is_some(),
+        first => first == Some('?'),
+    };
+    is_first && rest.next().is_none()
 }
 
 /// With no separators given the separator is a dot, and with null there is none.

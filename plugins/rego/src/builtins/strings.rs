@@ -1,16 +1,14 @@
 use regorus::Value;
 
 use super::{Builtin, array, array_of, delegate, integer, items, sprintf, text};
+use crate::bytes;
 
 pub(super) fn find(name: &str) -> Option<Builtin> {
     Some(match name {
         "sprintf" => builtin!(|format, values| Some(sprintf::format(text(format)?, array(values)?).into())),
         // Go maps each character to one character, wherever it stands.
         "lower" => builtin!(|value| map_chars(value, |letter| letter.to_lowercase().next())),
-        "upper" => builtin!(|value| map_chars(value, |letter| {
-            let upper = letter.to_uppercase();
-            Some(upper).filter(|upper| upper.len() == 1)?.next()
-        })),
+        "upper" => builtin!(|value| map_chars(value, upper)),
         // Policies call these on values of any type, and regorus takes long to word the error.
         "startswith" => builtin!(|value, start| Some(text(value)?.starts_with(text(start)?).into())),
         "endswith" => builtin!(|value, end| Some(text(value)?.ends_with(text(end)?).into())),
@@ -27,7 +25,14 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         }),
         "semver.compare" => builtin!(|left, right| delegate("semver.compare", &[version(left)?, version(right)?])),
         "strings.count" => builtin!(|value, part| Some(text(value)?.matches(text(part)?).count().into())),
-        "strings.replace_n" => builtin!(|replacements, value| replace_each(replacements, text(value)?)),
+        "replace" => builtin!(|value, old, new| match (text(value)?, text(old)?, text(new)?) {
+            (value, "", new) => Some(replace_each(&[("", new)], value)),
+            (value, old, new) => Some(value.replace(old, new).into()),
+        }),
+        "strings.replace_n" => builtin!(|replacements, value| {
+            let pairs = replacements.as_object().ok()?.iter_sorted().map(|(old, new)| text(old).zip(text(new)));
+            Some(replace_each(&pairs.collect::<Option<Vec<_>>>()?, text(value)?))
+        }),
         "strings.any_prefix_match" => {
             builtin!(|values, parts| any_pair(values, parts, |it, part| it.starts_with(part)))
         }
@@ -37,7 +42,16 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
 }
 
 fn map_chars(value: &Value, map: fn(char) -> Option<char>) -> Option<Value> {
-    Some(text(value)?.chars().map(|letter| map(letter).unwrap_or(letter)).collect::<String>().into())
+    Some(bytes::lossy(text(value)?).chars().map(|letter| map(letter).unwrap_or(letter)).collect::<String>().into())
+}
+
+fn upper(letter: char) -> Option<char> {
+    match letter {
+        // Rust knows only the forms of these that have two letters.
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => char::from_u32(u32::from(letter) + 8),
+        'ᾳ' | 'ῃ' | 'ῳ' => char::from_u32(u32::from(letter) + 9),
+        _ => Some(letter.to_uppercase()).filter(|upper| upper.len() == 1)?.next(),
+    }
 }
 
 /// Where the part starts, in characters. Occurrences may overlap.
@@ -47,23 +61,22 @@ fn positions<'a>(value: &'a Value, part: &'a Value) -> Option<impl Iterator<Item
     Some(starts.map(|(_, position)| position))
 }
 
-/// Replaces in one pass. Where several keys match, the first in sorted order wins.
-fn replace_each(replacements: &Value, mut rest: &str) -> Option<Value> {
-    let pairs = replacements.as_object().ok()?.iter_sorted().map(|(old, new)| text(old).zip(text(new)));
-    let pairs = pairs.collect::<Option<Vec<_>>>()?;
-    let mut replaced = String::new();
+/// Replaces in one pass, and the first pair that matches wins. An empty string is found before each byte.
+fn replace_each(pairs: &[(&str, &str)], value: &str) -> Value {
+    let pairs: Vec<_> = pairs.iter().map(|(old, new)| (bytes::of(old), bytes::of(new))).collect();
+    let mut rest = &*bytes::of(value);
+    let mut replaced = Vec::new();
     let mut matched_nothing = false;
     loop {
         let found = pairs.iter().find(|(old, _)| rest.starts_with(old) && !(old.is_empty() && matched_nothing));
         matched_nothing = found.is_some_and(|(old, _)| old.is_empty());
         if let Some((old, new)) = found {
-            replaced += new;
+            replaced.extend_from_slice(new);
             rest = &rest[old.len()..];
-        } else if let Some(next) = rest.chars().next() {
+        } else if let Some(&next) = rest.split_off_first() {
             replaced.push(next);
-            rest = &rest[next.len_utf8()..];
         } else {
-            return Some(replaced.into());
+            return bytes::to_string(&replaced);
         }
     }
 }
@@ -76,10 +89,15 @@ fn any_pair(values: &Value, parts: &Value, holds: fn(&str, &str) -> bool) -> Opt
     Some(values.iter().any(|value| parts.iter().any(|part| holds(value, part))).into())
 }
 
-/// OPA also takes a leading `v`, and leading zeros.
+/// OPA also takes a leading `v`, leading zeros, and a `-` or a `+` with nothing after it.
 fn version(value: &Value) -> Option<Value> {
     let version = text(value)?.strip_prefix('v').or(text(value))?;
-    let (numbers, rest) = version.split_at(version.find(['-', '+']).unwrap_or(version.len()));
-    let numbers = numbers.split('.').map(|number| Some(number.parse::<u64>().ok()?.to_string()));
-    Some((numbers.collect::<Option<Vec<_>>>()?.join(".") + rest).into())
+    let (version, build) = version.split_once('+').unwrap_or((version, ""));
+    let (numbers, release) = version.split_once('-').unwrap_or((version, ""));
+    let without_zeros = |parts: &str| {
+        let parts = parts.split('.').map(|part| part.parse::<u64>().map_or(part.into(), |number| number.to_string()));
+        parts.collect::<Vec<_>>().join(".")
+    };
+    let suffix = |sign, text: &str| if text.is_empty() { String::new() } else { format!("{sign}{text}") };
+    Some([without_zeros(numbers), suffix('-', &without_zeros(release)), suffix('+', build)].concat().into())
 }

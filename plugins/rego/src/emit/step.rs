@@ -16,7 +16,7 @@ use regorus::{
 
 use super::{Emitter, Goal, Register, Result, append, padded};
 use crate::{
-    builtins::internal,
+    builtins::{comparisons, internal},
     ir::{Body, Callee, Collection, Op, Operand, Root, Step},
 };
 
@@ -179,10 +179,10 @@ impl<'a> Emitter<'a> {
             Callee::Member => Instruction::Contains { dest, collection: right, value: left },
             Callee::Compare(BoolOp::Eq) => Instruction::Eq { dest, left, right },
             Callee::Compare(BoolOp::Ne) => Instruction::Ne { dest, left, right },
-            Callee::Compare(BoolOp::Lt) => Instruction::Lt { dest, left, right },
-            Callee::Compare(BoolOp::Le) => Instruction::Le { dest, left, right },
-            Callee::Compare(BoolOp::Gt) => Instruction::Gt { dest, left, right },
-            Callee::Compare(BoolOp::Ge) => Instruction::Ge { dest, left, right },
+            Callee::Compare(BoolOp::Lt) => return self.call_builtin(comparisons::LESS, arguments, dest),
+            Callee::Compare(BoolOp::Le) => return self.call_builtin(comparisons::AT_MOST, arguments, dest),
+            Callee::Compare(BoolOp::Gt) => return self.call_builtin(comparisons::GREATER, arguments, dest),
+            Callee::Compare(BoolOp::Ge) => return self.call_builtin(comparisons::AT_LEAST, arguments, dest),
         };
         self.push(instruction);
     }
@@ -216,12 +216,26 @@ impl<'a> Emitter<'a> {
             } else if let Operand::Var(var) = *first {
                 let is_wildcard = self.lowered.names[var].as_deref() == Some("_");
                 let key = if is_wildcard { dest } else { self.register()? };
-                self.start_loop(goal.loop_mode(), current, key, dest);
+                match goal {
+                    Goal::Collect(Collection::Array, _) => self.start_ordered_loop(current, key, dest)?,
+                    _ => self.start_loop(goal.loop_mode(), current, key, dest),
+                }
                 self.bind(var, key);
             }
             (current, keys) = (dest, &keys[known.max(1)..]);
         }
         Ok(current)
+    }
+
+    /// The machine's own order of keys is not always OPA's, and an array would show that.
+    fn start_ordered_loop(&mut self, collection: Register, key: Register, value: Register) -> Result<()> {
+        let ordered = self.register()?;
+        self.call_builtin(if key == value { internal::VALUES } else { internal::KEYS }, &[collection], ordered);
+        self.start_loop(LoopMode::ForEach, ordered, key, key);
+        if key != value {
+            self.push(Instruction::Index { dest: value, container: collection, key });
+        }
+        Ok(())
     }
 
     fn follow(&mut self, root: Register, keys: &[Operand], dest: Register) -> Result<()> {

@@ -1,6 +1,9 @@
 //! Lowers expressions, and resolves the names in them.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use regorus::{
     Value,
@@ -17,6 +20,7 @@ use crate::{
     error::CompileError,
     ir::{Body, Callee, Collection, Op, Operand, Root},
     json,
+    number::{self, Decimal, MAX_DIGITS},
 };
 
 /// What a name that is not a variable refers to, with the keys that lead on from there.
@@ -64,8 +68,14 @@ impl<'a> Lowering<'_, 'a> {
         parts.iter().map(|part| self.part(part)).collect()
     }
 
+    /// OPA computes calls before references. If both have loops, that decides the order of the solutions.
     fn operands(&mut self, expressions: impl IntoIterator<Item = &'a Ref<Expr>>) -> Result<Vec<Operand>> {
-        expressions.into_iter().map(|expression| self.operand(expression)).collect()
+        let mut expressions: Vec<_> = expressions.into_iter().enumerate().collect();
+        expressions.sort_by_key(|(_, it)| {
+            !matches!(***it, Expr::Call { .. } | Expr::ArithExpr { .. } | Expr::BinExpr { .. } | Expr::BoolExpr { .. })
+        });
+        let lowered = expressions.into_iter().map(|(position, it)| Ok((position, self.operand(it)?)));
+        Ok(lowered.collect::<Result<BTreeMap<_, _>>>()?.into_values().collect())
     }
 
     /// Adds the steps for the parts of an expression, and returns its outermost operation.
@@ -73,9 +83,14 @@ impl<'a> Lowering<'_, 'a> {
         Ok(match expression {
             Expr::String { value, .. }
             | Expr::RawString { value, .. }
-            | Expr::Number { value, .. }
             | Expr::Bool { value, .. }
             | Expr::Null { value, .. } => constant(value.clone()),
+            Expr::Number { span, .. } => {
+                let too_long =
+                    || CompileError::unsupported(span, format_args!("a number with more than {MAX_DIGITS} digits"));
+                let is_in_range = Decimal::parse(span.text()).is_some_and(|decimal| decimal.is_in_range());
+                constant(is_in_range.then(|| number::parse(span.text())).flatten().ok_or_else(too_long)?)
+            }
             Expr::Var { .. } | Expr::RefDot { .. } | Expr::RefBrack { .. } => self.reference(expression)?,
             Expr::Array { items, .. } => {
                 let items = self.operands(items)?;
@@ -86,6 +101,11 @@ impl<'a> Lowering<'_, 'a> {
                 constants(&items).map_or(Op::Set(items), |items| constant(BTreeSet::from_iter(items)))
             }
             Expr::Object { fields, .. } => {
+                // OPA keeps a literal's fields in the order of their keys, and loops over them in that order.
+                let mut fields = Vec::from_iter(fields);
+                if fields.iter().all(|field| matches!(*field.1, Expr::String { .. })) {
+                    fields.sort_by_key(|field| field.1.span().text());
+                }
                 let keys = self.operands(fields.iter().map(|field| &field.1))?;
                 let values = self.operands(fields.iter().map(|field| &field.2))?;
                 match constants(&keys).zip(constants(&values)) {
@@ -155,6 +175,11 @@ impl<'a> Lowering<'_, 'a> {
             "data" => Some(Global::Data(ROOT, joined(rest))),
             _ => None,
         }
+    }
+
+    /// Whether a call is of this built-in function, and not of a rule that has its name.
+    pub(super) fn is_builtin(&self, function: &Expr, name: &str) -> bool {
+        function.span().text() == name && self.global(name, &[]).is_none()
     }
 
     fn reference(&mut self, reference: &'a Expr) -> Result<Op> {

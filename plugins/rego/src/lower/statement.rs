@@ -18,6 +18,9 @@ impl<'a> Lowering<'_, 'a> {
 
     fn statement(&mut self, statement: &'a LiteralStmt) -> Result<()> {
         let outer_input = self.input.clone();
+        if let Some(with) = statement.with_mods.iter().find(|with| &*tree::names(&with.refr)[0] != "input") {
+            return Err(CompileError::unsupported(&with.span, "`with` on anything but input"));
+        }
         // Each replacement is computed from the input as it was before any of them.
         let replacements = statement.with_mods.iter().map(|with| self.operand(&with.r#as));
         for (with, replacement) in statement.with_mods.iter().zip(replacements.collect::<Result<Vec<_>>>()?) {
@@ -46,9 +49,6 @@ impl<'a> Lowering<'_, 'a> {
 
     fn replace_input(&mut self, with: &'a WithModifier, replacement: Operand) -> Result<()> {
         let path = tree::names(&with.refr);
-        if &*path[0] != "input" {
-            return Err(CompileError::unsupported(&with.span, "`with` on anything but input"));
-        }
         let keys: Vec<_> = path[1..].iter().map(|key| regorus::Value::String(key.clone())).collect();
         let input = self.input_at(Vec::new());
         let input = self.compute(&with.span, input);
@@ -60,7 +60,7 @@ impl<'a> Lowering<'_, 'a> {
     fn some_in(&mut self, span: &Span, key: Option<&'a Expr>, value: &'a Expr, collection: &'a Expr) -> Result<()> {
         let mut each = self.op(collection)?;
         key.into_iter().chain([value]).try_for_each(|pattern| self.declare_pattern(pattern, &mut |_| Ok(())))?;
-        let key = if let Some(key) = key { self.operand(key)? } else { Operand::Var(self.shared.var(None)) };
+        let key = if let Some(key) = key { self.operand(key)? } else { Operand::Var(self.shared.var(Some("_"))) };
         // One step for the whole path lets a read of the inventory ask for less.
         match &mut each {
             Op::Index(_, keys) => keys.push(key),
@@ -131,11 +131,18 @@ impl<'a> Lowering<'_, 'a> {
     /// does negate is the outermost operation, with the references that are the two sides of `==` or `=`.
     fn negation(&mut self, span: &Span, expression: &'a Expr) -> Result<()> {
         let mut steps = Vec::new();
-        match expression {
+        let sides = match expression {
             Expr::AssignExpr { op: AssignOp::ColEq, .. } => {
                 return Err(CompileError::invalid(span, "cannot assign vars inside negated expression"));
             }
-            Expr::AssignExpr { lhs, rhs, .. } | Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } => {
+            Expr::AssignExpr { lhs, rhs, .. } | Expr::BoolExpr { op: BoolOp::Eq, lhs, rhs, .. } => Some((lhs, rhs)),
+            Expr::Call { fcn, params, .. } if params.len() == 2 && self.is_builtin(fcn, "equal") => {
+                Some((&params[0], &params[1]))
+            }
+            _ => None,
+        };
+        match sides {
+            Some((lhs, rhs)) => {
                 let mut sides = Vec::new();
                 for side in [&**lhs, &**rhs] {
                     let before = self.steps.len();
@@ -148,7 +155,7 @@ impl<'a> Lowering<'_, 'a> {
                 let op = Op::Call(Callee::Compare(BoolOp::Eq), sides);
                 steps.push(Step { span: span.clone(), op, result: None });
             }
-            _ => {
+            None => {
                 let before = self.steps.len();
                 self.condition(expression)?;
                 match expression {

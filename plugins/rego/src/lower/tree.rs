@@ -89,6 +89,9 @@ impl<'a> Tree<'a> {
                     Rule::Default { span, refr, args, value, .. } => {
                         let head = Head { path: refr, parameters: args, value: Some(value), is_set: false };
                         let (node, definition) = tree.define(index, span, &head, &[]);
+                        if !definition.keys.is_empty() {
+                            return Err(CompileError::unsupported(span, "a default for a key that is not a string"));
+                        }
                         if tree.nodes[node].default.replace(definition).is_some() {
                             return Err(CompileError::invalid(span, "multiple default rules found"));
                         }

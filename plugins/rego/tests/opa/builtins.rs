@@ -8,8 +8,11 @@ use serde_json::Value;
 use crate::{evaluate, normal, opa, setting, to_json};
 
 /// Lines of `FUNCTIONS: POOL POOL …`, with a pool for each argument, and then the pools in Rego. An argument is
-/// now and then from the pool `any`, unless its pool has a `!`. That keeps out the differences that the manual lists.
+/// now and then from the pool `any`, unless its pool has a `!`.
 const ARGUMENTS: &str = include_str!("arguments.txt");
+
+/// A value as text, which has each digit and byte and the order of a set. Adding zero drops a number's spelling.
+const SHOW: &str = r#"show(x) = sprintf("%v", [[x + 0]]) { is_number(x) } else = sprintf("%v", [[x]])"#;
 
 fn compile(text: &str) -> Result<Policy, reeve_rego::CompileError> {
     Policy::compile(&[Module { name: "test", text }], Version::V0, "result")
@@ -59,7 +62,7 @@ fn functions_give_what_they_give_in_opa() {
         // The detour through `object.get` hides the types from OPA's checker.
         let text = format!(
             "package p{index}\ncalls := object.get({{}}, 0, [[{}]])\n\
-             result := [[[x, type_name(x)] | x := {name}({})] | call := calls[_]]",
+             {SHOW}\nresult := [[[show(x), type_name(x)] | x := {name}({})] | call := calls[_]]",
             calls.join("],\n["),
             arguments.join(", ")
         );

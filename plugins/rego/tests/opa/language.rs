@@ -2,12 +2,12 @@
 
 use std::{error::Error, sync::Arc};
 
-use reeve_rego::{Environment, Key, Module, Phase, Policy, Query, Value, Version, from_json, object};
+use reeve_rego::{Environment, EvalError, Key, Module, Phase, Policy, Query, Value, Version, from_json, object};
 use serde_json::json;
 
 use crate::{evaluate, normal, to_json};
 
-const INPUT: &str = r#"{"yes": true, "no": false, "nothing": null, "n": 3, "text": "abc", "list": [3, 1, 2],
+pub(crate) const INPUT: &str = r#"{"yes": true, "no": false, "nothing": null, "n": 3, "text": "abc", "list": [3, 1, 2],
     "empty": [],
   "map": {"b": 2, "a": 1, "f": false}, "host": "a.example", "pairs": [[1, "x"], [2, "y"], [3]],
   "pods": [{"name": "p", "ports": [80, 443]}, {"name": "q", "ports": []}, {"name": "r"}]}"#;
@@ -108,10 +108,43 @@ fn what_cannot_be_run_is_named_with_its_line() {
             Phase::Compile,
             "case:2: data.secrets is neither in a library nor in data.inventory",
         ),
+        ("result := 1e-401", Phase::Unsupported, "case:2: a number with more than 400 digits is not supported"),
+        ("default result[1] := 2", Phase::Unsupported, "a default for a key that is not a string"),
+        ("f(x) := x\nresult { count([]) with count as f }", Phase::Unsupported, "`with` on anything but input"),
+        (&format!("result := 1{}", " + 1".repeat(40)), Phase::Unsupported, "case:2: expression nesting too deep"),
+        ("old { true }\nresult if { false }", Phase::Parse, "case:3: `if` needs version 1"),
         ("other := 1", Phase::Compile, "case:1: the rule result is missing"),
     ] {
         let error = compile(&format!("package case\n{rules}")).err().expect(rules);
         assert!(error.phase == phase && error.to_string().contains(message), "{rules}: {error:?}");
+    }
+}
+
+#[test]
+fn version_1_is_not_misread_as_a_rule_named_if() {
+    let evaluate =
+        |rules: &str| compile(&format!("package case\n{rules}")).unwrap().evaluate(Value::Null, &Minimal).unwrap();
+    assert_eq!(evaluate("result if { 1 == 2 }"), Value::Undefined);
+    assert_eq!(evaluate("result contains 1 if { 1 == 2 }"), Value::new_set());
+}
+
+#[test]
+fn what_has_no_sure_answer_fails_the_evaluation_even_under_a_negation() {
+    let deep = format!(r#"json.unmarshal("{}{}")"#, "[".repeat(200), "]".repeat(200));
+    for (call, cause) in [
+        (r"regex.match(`^\pL{1,1000}$`, input.text)", "a regular expression of this size"),
+        (r"regex.match(`[\x{D800}-\x{DFFF}]`, input.text)", "a surrogate"),
+        (r#"to_number("0x1p2")"#, "a hexadecimal float"),
+        (r#"to_number("1e-999999999")"#, "more than 400 digits"),
+        (r#"units.parse("1e999999999")"#, "more than 400 digits"),
+        ("mul(1e300, 1e300)", "more than 400 digits"),
+        ("bits.lsh(1, 3000)", "more than 400 digits"),
+        ("numbers.range(1, 1000001)", "a range of more than 1000000 numbers"),
+        (&deep, "JSON with 128 levels"),
+    ] {
+        let policy = compile(&format!("package case\nresult {{ not {call} }}")).unwrap();
+        let error = policy.evaluate(from_json(INPUT).unwrap(), &Minimal).expect_err(call);
+        assert!(matches!(&error, EvalError::Unsupported(what) if what.contains(cause)), "{call}: {error}");
     }
 }
 

@@ -3,6 +3,8 @@
 mod builtins;
 mod generated;
 mod language;
+mod mangled;
+mod numbers;
 
 use std::{env, fs, process::Command};
 
