@@ -1,6 +1,6 @@
 //! An entry's `apiCall`. It is answered from the objects that Reeve watches, and no request is sent.
 
-use reeve_sdk::{Fault, Field, Filter};
+use reeve_sdk::{Fault, Field, Filter, Kind, ValueExt};
 use serde_json::{Value, json};
 
 use super::{api_path::ApiPath, check_namespace};
@@ -9,6 +9,9 @@ use crate::{
     error::{Error, Result, unsupported},
     variables::{Query, Scope},
 };
+
+/// What a plugin without `reveal` sees in place of a secret value.
+const MASK: &str = "***";
 
 #[derive(Debug)]
 pub(super) struct ApiCall {
@@ -58,7 +61,11 @@ impl ApiCall {
             return Ok(None);
         };
         match name {
-            Some(name) => Ok(scope.reader().get(&resource.kind().at(namespace, name))?),
+            Some(name) => {
+                let object = scope.reader().get(&resource.kind().at(namespace, name))?;
+                check_revealed(&resource, object.as_slice())?;
+                Ok(object)
+            }
             None => self.list(&resource, &namespace, scope).map(Some),
         }
     }
@@ -68,6 +75,7 @@ impl ApiCall {
         let filter = Filter { namespace: namespace.into(), labels: selection.labels(scope)?, ..Filter::default() };
         let mut objects = scope.reader().list(&resource.kind(), &filter)?;
         let remaining = selection.narrow(&mut objects, scope)?;
+        check_revealed(resource, &objects)?;
         let mut list = json!({
             "apiVersion": format!("{group}/{}", version.render(scope)?).trim_start_matches('/'),
             "kind": format!("{}List", resource.name),
@@ -76,4 +84,13 @@ impl ApiCall {
         list["items"] = objects.into();
         Ok(list)
     }
+}
+
+/// A rule would otherwise take the mask for the value, and might write it into another Secret.
+fn check_revealed(resource: &Resource, objects: &[Value]) -> Result<()> {
+    let is_masked = |secret: &Value| secret["data"].entries().any(|(_, value)| value == MASK);
+    if resource.kind().is(&Kind::SECRET) && objects.iter().any(is_masked) {
+        return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));
+    }
+    Ok(())
 }

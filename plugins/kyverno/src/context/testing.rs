@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{discovery::Resource, variables::Reader};
 
-/// It serves the kinds of its objects. Every read of a Secret is denied.
+/// It serves the kinds of its objects. Every read of a Lease is denied.
 #[derive(Default)]
 pub(crate) struct Objects(pub Vec<Value>);
 
@@ -26,8 +26,8 @@ impl Reader for Objects {
     }
 
     fn list(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Value>, ReadError> {
-        if kind.is(&Kind::SECRET) {
-            return Err(ReadError::Denied("the grant has no Secrets".into()));
+        if kind.name == "Lease" {
+            return Err(ReadError::Denied("the grant has no Leases".into()));
         }
         let selector = filter.labels.parse::<Selector>().map_err(|error| ReadError::Invalid(error.to_string()))?;
         let is_chosen = |object: &&Value| {

@@ -10,6 +10,8 @@ mod request;
 mod scope;
 mod template;
 #[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
 mod tests;
 mod text;
 
