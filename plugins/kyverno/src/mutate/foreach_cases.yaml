@@ -1,7 +1,8 @@
 # See `check` in tests.rs.
 
 - - a merge goes backwards, which keeps the order
-  - [{list: request.object.spec.containers, patchStrategicMerge: &mark {spec: {containers: [{name: "{{ element.name }}", i: "{{ elementIndex }}"}]}}}]
+  - - list: request.object.spec.containers
+      patchStrategicMerge: &mark {spec: {containers: [{name: "{{ element.name }}", i: "{{ elementIndex }}"}]}}
   - - [{containers: [{name: a}, {name: b}]}, {containers: [{name: a, i: 0}, {name: b, i: 1}]}]
     - [{containers: []}, skip]
     - [{}, failed to evaluate list]

@@ -11,6 +11,9 @@ use crate::{
     variables::Scope,
 };
 
+/// A variable can put any number of slashes in a path, and a deeper object could not be read back.
+const MAX_DEPTH: usize = 100;
+
 pub(super) struct JsonPatch(PatchText);
 
 struct Operation<'a> {
@@ -111,6 +114,9 @@ impl<'a> Operation<'a> {
 /// What comes before an index becomes a list, and anything else a map. A list gains at most the item after its last.
 fn create_parents(object: &mut Value, path: &str) -> Option<()> {
     let keys = Vec::from_iter(path.split('/').skip(1));
+    if keys.len() > MAX_DEPTH {
+        return None;
+    }
     let mut within = object;
     for (key, next) in keys.iter().zip(keys.iter().skip(1)) {
         within = match within {

@@ -9,7 +9,10 @@
   - "[{op: add, path: /spec/l/999999999/k, value: 1}]"
   - [[{}, doc is missing path]]
 - - a negative index counts from the end
-  - "[{op: add, path: /spec/l/-1/k, value: 1}, {op: replace, path: /spec/l/-2, value: x}, {op: add, path: /spec/l/-1, value: z}]"
+  - |
+    - {op: add, path: /spec/l/-1/k, value: 1}
+    - {op: replace, path: /spec/l/-2, value: x}
+    - {op: add, path: /spec/l/-1, value: z}
   - [[{l: [a, b, {}]}, {l: [a, x, {k: 1}, z]}]]
 - - remove takes what is absent
   - "[{op: remove, path: /spec/a/b}, {op: remove, path: /spec/l/1}]"

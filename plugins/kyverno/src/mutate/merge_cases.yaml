@@ -23,7 +23,8 @@
 - - a port is known by its number and its protocol, which has a default
   - {containers: [{name: a, ports: [{containerPort: 53, name: dns}]}]}
   - - - {containers: [{name: a, ports: [{containerPort: 53, protocol: UDP}, {containerPort: 53, protocol: TCP}]}]}
-      - {containers: [{name: a, ports: [{containerPort: 53, protocol: TCP, name: dns}, {containerPort: 53, protocol: UDP}]}]}
+      - containers:
+          - {name: a, ports: [{containerPort: 53, protocol: TCP, name: dns}, {containerPort: 53, protocol: UDP}]}
 - - a duplicate doesn't undo the patch, and those that it doesn't name stay
   - {containers: [{name: a, env: [{name: B, value: new}]}]}
   - - - {containers: [{name: a, env: [{name: A}, {name: A}, {name: B, value: x}, {name: B, value: z}]}]}

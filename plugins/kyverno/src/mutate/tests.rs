@@ -38,6 +38,15 @@ fn json_patches() {
 }
 
 #[test]
+fn an_objects_text_cannot_nest_a_value_without_end() {
+    let mutation = compile(&json!({"patchesJson6902": "[{op: add, path: '/b/{{ request.object.a }}', value: 1}]"}));
+    for (depth, is_added) in [(10, true), (100_000, false)] {
+        let object = json!({"a": "k/".repeat(depth)});
+        assert_eq!(in_scope(&object, |scope| mutation.as_ref().unwrap().apply(scope, &object)).is_ok(), is_added);
+    }
+}
+
+#[test]
 fn loops() {
     check(include_str!("foreach_cases.yaml"), |loops| json!({"foreach": loops}));
 }

@@ -39,6 +39,14 @@ impl Pattern {
         }))
     }
 
+    /// Fails if one of its variables does.
+    pub(crate) fn try_variables(&self, scope: &Scope) -> Result<()> {
+        match &self.0 {
+            Form::Compiled(_) => Ok(()),
+            Form::WithVariables(template) => template.evaluate(scope).map(drop),
+        }
+    }
+
     /// None if the object matches.
     pub(crate) fn mismatch(&self, scope: &Scope, object: &Value) -> Result<Option<Mismatch>> {
         Ok(match &self.0 {

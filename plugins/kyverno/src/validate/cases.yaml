@@ -19,6 +19,9 @@
     - [{x: 1}, "validation error: m. rule r[0] failed at path /a/ rule r[2] failed at path /c/"]
     - [{}, skip]
     - [null, none]
+- - a variable that names nothing is an error, even after a pattern that matches
+  - {anyPattern: [{a: 1}, {a: "{{ request.object.b }}"}]}
+  - [[{a: 1, b: 2}, pass], [{a: 1}, error]]
 
 - - deny with no conditions denies everything, even a deletion
   - {deny: {}}
@@ -42,7 +45,8 @@
     - [{l: [a, b], a: 1}, "validation failure: validation error: rule r failed at path /b/"]
 - - elementScope false does so too
   - {foreach: [{list: request.object.l, elementScope: false, pattern: {a: "{{ element.a }}"}}]}
-  - [[{l: [{a: 1}], a: 1}, pass], [{l: [{a: 2}], a: 1}, "validation failure: validation error: rule r failed at path /a/"]]
+  - - [{l: [{a: 1}], a: 1}, pass]
+    - [{l: [{a: 2}], a: 1}, "validation failure: validation error: rule r failed at path /a/"]
 - - elementScope true needs maps
   - {foreach: [{list: request.object.l, elementScope: true, pattern: {a: 1}}]}
   - [[{l: [x], a: 1}, error]]
@@ -80,7 +84,8 @@
         spec:
           hostNetwork: true
           volumes: [{name: v, hostPath: {path: /etc}}]
-          containers: [{ports: [{containerPort: 1}], securityContext: {capabilities: {add: [SYS_ADMIN, CHOWN, NET_RAW]}}}]
+          containers:
+            - {ports: [{containerPort: 1}], securityContext: {capabilities: {add: [SYS_ADMIN, CHOWN, NET_RAW]}}}
       - "Validation rule 'r' failed. It violates PodSecurity \"baseline:latest\":
         (Forbidden reason: non-default capabilities, field error list:
         [spec.containers[0].securityContext.capabilities.add is forbidden, forbidden values found:
@@ -113,7 +118,8 @@
           images: ["corp/*"]
           restrictedField: spec.initContainers[*].securityContext.capabilities.add
           values: [NET_*]
-  - - [{kind: Pod, spec: {initContainers: [{image: corp/a, securityContext: &raw {capabilities: {add: [NET_RAW]}}}]}}, pass]
+  - - - {kind: Pod, spec: {initContainers: [{image: corp/a, securityContext: &raw {capabilities: {add: [NET_RAW]}}}]}}
+      - pass
     - - {kind: Pod, spec: {initContainers: [{image: corp/a, securityContext: *raw}, {image: b, securityContext: *raw}]}}
       - "Validation rule 'r' failed. It violates PodSecurity \"baseline:\": (Forbidden reason: non-default capabilities,
         field error list: [spec.initContainers[1].securityContext.capabilities.add is forbidden, forbidden values

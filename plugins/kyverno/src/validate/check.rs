@@ -76,8 +76,11 @@ impl Check {
 
 fn any_pattern(patterns: &[Pattern], scope: &Scope, subject: &Value, message: &Message) -> Result<Outcome> {
     let mut mismatches = Vec::new();
-    for pattern in patterns {
-        let Some(mismatch) = pattern.mismatch(scope, subject)? else { return Ok(Outcome::Pass) };
+    for (index, pattern) in patterns.iter().enumerate() {
+        let Some(mismatch) = pattern.mismatch(scope, subject)? else {
+            patterns[index + 1..].iter().try_for_each(|later| later.try_variables(scope))?;
+            return Ok(Outcome::Pass);
+        };
         mismatches.push(mismatch);
     }
     let rule = message.rule();
