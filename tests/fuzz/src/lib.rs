@@ -3,6 +3,7 @@
 mod cel;
 mod files;
 mod output;
+mod pattern;
 mod syntax;
 
 // A plugin is no library and these parsers are private, so their source is compiled in.

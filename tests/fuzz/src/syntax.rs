@@ -23,6 +23,7 @@ pub(crate) fn run(bytes: &[u8]) {
     a_name_reaches_no_other_key(text);
     no_argument_becomes_code(text);
     crate::cel::run(text);
+    crate::pattern::run(text);
 }
 
 fn splits_alike_in_any_chunks(bytes: &[u8]) {
