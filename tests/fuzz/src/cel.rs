@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
-use reeve_cel::{Environment, Input, Program, Variables};
+use reeve_cel::{Environment, Input, Literals, Program, Variables, library};
 use serde_json::json;
 
 /// A longer chain of operators overflows the stack of the `cel` crate's parser. In a plugin that fails one policy.
 const MAX_BYTES: usize = 200;
 
-static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(Environment::admission);
+static ENVIRONMENT: LazyLock<Environment> =
+    LazyLock::new(|| Environment::new(&[library::kubernetes, library::extensions, Input::declare]));
 static READERS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     let readers = [
         "double(object)",
@@ -30,6 +31,6 @@ pub(crate) fn run(text: &str) {
     READERS.iter().for_each(|reader| drop(reader.evaluate(&scope)));
     // A range is the one way to make a short expression run for long.
     if text.len() <= MAX_BYTES && !text.contains("range") {
-        drop(ENVIRONMENT.compile(text).map(|program| program.evaluate(&scope)));
+        drop(ENVIRONMENT.compile(text).map(|program| (program.evaluate(&scope), Literals::default().add(&program))));
     }
 }

@@ -76,6 +76,9 @@ impl CelPolicy {
             return Ok(None);
         }
         let Some(mut matched) = self.matched(cx, request, PolicyType::Mutating)? else { return Ok(None) };
+        if matched.template.is_some() && !Template::may_be_mutated(request.review, object) {
+            return Ok(None);
+        }
         matched.input.object = Input::object(object);
         self.mutated(&matched, object, exceptions).map(Some)
     }

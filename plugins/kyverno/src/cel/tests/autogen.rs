@@ -80,3 +80,21 @@ fn a_json_patch_sees_and_changes_the_controller_as_it_is() {
     assert_eq!(mutated.at("metadata.labels.was"), "outer");
     assert_eq!(mutated.at("spec.template"), &template());
 }
+
+#[test]
+fn a_template_that_must_not_change_is_left_alone() {
+    let spec = json!({"mutations": [applying("Object{spec: Object.spec{hostname: object.metadata.name}}")]});
+    for (api_version, kind, owner, operation, is_mutated) in [
+        ("apps/v1", "ReplicaSet", "Rollout", "UPDATE", true),
+        ("apps/v1", "ReplicaSet", "Deployment", "CREATE", false),
+        ("batch/v1", "Job", "CronJob", "CREATE", true),
+        ("batch/v1", "Job", "CronJob", "UPDATE", false),
+    ] {
+        let metadata = json!({"ownerReferences": [{"kind": owner, "uid": "1"}]});
+        let object =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {"template": template()}});
+        let mut review = creation(object);
+        review.operation = operation.into();
+        assert_eq!(mutate(spec.clone(), &review).err(), (!is_mutated).then(|| "no match".into()), "{kind} {operation}");
+    }
+}
