@@ -13,7 +13,7 @@ replicas: 2
 # the standard plugins.
 plugins:
   # The plugins to run from Reeve's own image, each with its rights: any of admission-policy, api-rbac, api-schemas,
-  # apply-order, chaos, etcd-cluster, gatekeeper, kube-rbac, pod-security and secret-replication.
+  # apply-order, chaos, etcd-cluster, gatekeeper, kube-rbac, kyverno, pod-security and secret-replication.
   # If this is not set, an install runs none, and an upgrade keeps those that run now. Tools that only render the chart,
   # such as Argo CD, must set it.
   # standard: []

@@ -8,7 +8,9 @@ use serde_json::{Map, Value, json};
 use crate::kinds::{self, FILES};
 
 const BACKGROUND: &str = "background";
+const NULL_FIELDS: &str = "reeve.dev/null-fields";
 const EXCEPTIONS: &str = "exceptions";
+const IGNORED_EXCEPTIONS: &str = "exceptions/ignored";
 
 /// An [`ObjectRef`] that can be stored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,9 +79,12 @@ impl Filed {
         if let Some(namespace) = origin.confinement() {
             metadata["namespace"] = namespace.into();
         }
-        let manifest = json!({
+        let mut manifest = json!({
             "apiVersion": object["apiVersion"], "kind": reference.kind.name, "metadata": metadata, "spec": object["spec"],
         });
+        if origin.is_file() {
+            restore_nulls(&mut manifest, object.at("metadata.annotations")[NULL_FIELDS].text());
+        }
         Self { origin, uid: object.at("metadata.uid").text().into(), manifest }
     }
 
@@ -91,6 +96,20 @@ impl Filed {
 
     pub(crate) fn as_exception(&self) -> serde_json::Result<Observation> {
         Observation::default().entry(EXCEPTIONS, self)
+    }
+
+    pub(crate) fn as_ignored_exception(&self) -> serde_json::Result<Observation> {
+        Observation::default().entry(IGNORED_EXCEPTIONS, &self.origin)
+    }
+}
+
+/// The source `files` drops null fields, and lists them. In a pattern or a patch a null has a meaning.
+fn restore_nulls(manifest: &mut Value, listed: &str) {
+    let pointers: Vec<String> = serde_json::from_str(listed).unwrap_or_default();
+    for (parent, key) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
+        if let Some(Value::Object(fields)) = manifest.pointer_mut(parent) {
+            fields.entry(key.replace("~1", "/").replace("~0", "~")).or_insert(Value::Null);
+        }
     }
 }
 
@@ -107,6 +126,10 @@ pub(crate) fn background_policies(cx: &Context) -> Result<Vec<Filed>, ReadError>
 /// The exceptions of both API groups that are honoured.
 pub(crate) fn exceptions(cx: &Context) -> Result<Vec<Filed>, ReadError> {
     filed(cx, EXCEPTIONS)
+}
+
+pub(crate) fn ignored_exceptions(cx: &Context) -> Result<Vec<Origin>, ReadError> {
+    cx.lookup(IGNORED_EXCEPTIONS)
 }
 
 fn filed(cx: &Context, key: &str) -> Result<Vec<Filed>, ReadError> {

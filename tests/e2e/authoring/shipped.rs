@@ -22,7 +22,7 @@ fn projects(parent: &str, file: &str) -> Vec<String> {
 fn each_rust_plugin_passes_its_cases() {
     let fixture = Fixture::new();
     fixture.exits_with(0, "init .");
-    fixture.exits_with(0, "init . --only admission-policy,gatekeeper,pod-security");
+    fixture.exits_with(0, "init . --only admission-policy,gatekeeper,kyverno,pod-security");
     for parent in ["plugins", "policies"] {
         for name in projects(parent, "Cargo.toml") {
             let module = format!("plugins/{name}.wasm");

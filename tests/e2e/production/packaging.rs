@@ -81,7 +81,7 @@ async fn rbac_holds_what_is_both_asked_for_and_granted_and_no_more() -> Result<(
 async fn the_chart_has_the_configs_and_rights_of_this_binary() -> Result<()> {
     let engine = binary::engine()?;
     printed(&engine, &["init", "."]).await?;
-    engine.install("admission-policy,gatekeeper,pod-security").await?;
+    engine.install("admission-policy,gatekeeper,kyverno,pod-security").await?;
     let values: Value = reeve_formats::settings("stdout", printed(&engine, &["rbac", "--helm"]).await?.as_bytes())?;
     let mut expected = format!("# The standard plugins' rights and configs. {WRITTEN_BY}\n");
     for (name, rights) in values["rbac"]["plugins"].as_object().unwrap() {

@@ -1,0 +1,148 @@
+//! Runs the policies that match a request, and reports their results.
+
+mod report;
+
+use std::borrow::Cow;
+
+use reeve_sdk::{AdmissionPhase, PolicyAction, Ruling, isolate, matching::Target, patch};
+use serde_json::Value;
+
+use self::report::Reporter;
+use crate::{
+    catalog::{Catalog, Entry},
+    cel::{CelPolicy, PolicyType},
+    compiled::Compiled,
+    error::Result,
+    matching::Subject,
+    outcome::{Mutated, Outcome},
+    policy::{Evaluation, Given},
+};
+
+struct Admission<'a> {
+    catalog: &'a Catalog,
+    evaluation: Evaluation<'a>,
+    target: Target<'a>,
+    reporter: Reporter<'a>,
+}
+
+pub(crate) fn admit(catalog: &Catalog, subject: &Subject) -> Result<Ruling> {
+    let request = subject.request;
+    let admission = Admission {
+        catalog,
+        evaluation: Evaluation { subject, exceptions: &catalog.exceptions, given: &Given::default() },
+        target: Target::new(subject.cx, request.review, request.extra),
+        reporter: Reporter::new(subject),
+    };
+    let mut ruling = Ruling::allow();
+    if request.extra.phase == Some(AdmissionPhase::Mutate) {
+        ruling.patch = admission.mutate()?;
+    } else {
+        admission.each_policy(|entry| admission.validate(entry));
+    }
+    Ok(ruling)
+}
+
+impl Admission<'_> {
+    /// The cluster's policies come first, so that a tenant's can't use up their time.
+    fn each_policy(&self, mut run: impl FnMut(&Entry)) {
+        let subject = self.evaluation.subject;
+        self.catalog.cluster_wide.candidates(subject).for_each(&mut run);
+        let namespace = subject.request.namespace();
+        if namespace.is_empty() || subject.is_policy() {
+            return;
+        }
+        // If either step fails, the host reports that.
+        let all = reeve_sdk::Policy::new("namespaced policies");
+        let Ok(Ok(Some(own))) = isolate(all, || self.catalog.of_namespace(subject.cx, namespace)) else { return };
+        for entry in own.candidates(subject) {
+            if entry.is_loaded() || isolate(reeve_sdk::Policy::new(&entry.key), || _ = entry.loaded()).is_ok() {
+                run(entry);
+            }
+        }
+    }
+
+    /// A manifest that a command checks is judged by the policies of both uses.
+    fn is_asked(&self, is_in_admission: bool, is_in_background: bool) -> bool {
+        match self.evaluation.subject.request.extra {
+            extra if extra.audit => is_in_background,
+            extra if extra.offline => is_in_admission || is_in_background,
+            _ => is_in_admission,
+        }
+    }
+
+    fn is_candidate(&self, policy: &CelPolicy) -> bool {
+        self.is_asked(policy.is_in_admission(), policy.is_in_background())
+            && policy.may_match(self.evaluation.subject.request, &self.target)
+    }
+
+    fn validate(&self, entry: &Entry) {
+        let Subject { cx, request, .. } = self.evaluation.subject;
+        match entry.compiled() {
+            Compiled::Rules(policy) if self.is_asked(policy.is_in_admission, policy.is_in_background) => {
+                let mut report = |rule: &_, actions, outcome| self.reporter.rule(entry, policy, rule, actions, outcome);
+                self.evaluation.validate(policy, &mut report);
+            }
+            Compiled::Cel(policy) if matches!(policy.of_type, PolicyType::Validating) && self.is_candidate(policy) => {
+                let running = running(entry, policy, policy.action());
+                _ = isolate(running, || match policy.validate(cx, request, &self.catalog.exceptions.cel) {
+                    Ok(Some(it)) => self.reporter.cel(entry, policy, running, Ok(it.outcome), it.audit_annotations),
+                    Ok(None) => {}
+                    Err(error) => self.reporter.cel(entry, policy, running, Err(error), <_>::default()),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn mutate(&self) -> Result<Vec<Value>> {
+        let request = self.evaluation.subject.request;
+        if request.review.object.is_none() {
+            return Ok(Vec::new());
+        }
+        let original = request.object()?;
+        let mut object = Cow::Borrowed(original);
+        self.each_policy(|entry| {
+            if !request.extra.exempt.contains(&entry.key) {
+                self.mutate_by(entry, &mut object);
+            }
+        });
+        Ok(if let Cow::Owned(changed) = object { patch::diff(original, &changed) } else { Vec::new() })
+    }
+
+    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>) {
+        let Subject { cx, request, .. } = self.evaluation.subject;
+        let is_once = request.extra.once;
+        match entry.compiled() {
+            Compiled::Rules(policy) if policy.is_in_admission && policy.is_repeatable() != is_once => {
+                let mut report = |rule: &_, actions, outcome| self.reporter.rule(entry, policy, rule, actions, outcome);
+                self.evaluation.mutate(policy, object, &mut report);
+            }
+            Compiled::Cel(policy) if matches!(policy.of_type, PolicyType::Mutating) => {
+                if !policy.is_in_admission() || policy.is_reinvoked() == is_once || !self.is_candidate(policy) {
+                    return;
+                }
+                let running = running(entry, policy, PolicyAction::Deny);
+                let report = |outcome| self.reporter.cel(entry, policy, running, outcome, <_>::default());
+                let run = || match policy.mutate(cx, request, object, &self.catalog.exceptions.cel) {
+                    Ok(Some(Mutated::Changed(changed))) => {
+                        report(Ok(Outcome::Pass));
+                        Some(changed)
+                    }
+                    Ok(_) => None,
+                    Err(error) => {
+                        report(Err(error));
+                        None
+                    }
+                };
+                if let Ok(Some(changed)) = isolate(running, run) {
+                    *object = Cow::Owned(changed);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn running<'a>(entry: &'a Entry, policy: &CelPolicy, action: PolicyAction) -> reeve_sdk::Policy<'a> {
+    reeve_sdk::Policy::new(&entry.key).on_failure(if policy.ignores_failure() { PolicyAction::Audit } else { action })
+}

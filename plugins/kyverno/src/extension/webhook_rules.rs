@@ -1,0 +1,117 @@
+//! The webhooks' rules for a set of policies.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use reeve_sdk::{Admits, Context, KUBERNETES, Kind, ReadError};
+
+use super::Demands;
+use crate::{
+    discovery::{self, Resource},
+    matching::{KindPattern, POD_SUBRESOURCES, has_wildcard},
+};
+
+/// The host takes 1,024, and the rules that generate need some too.
+const MAX_RESOURCES: usize = 768;
+
+/// One rule for each resource, with the operations of all the policies that name it.
+#[derive(Default)]
+pub(super) struct WebhookRules {
+    /// The keys have one resource, and no operations.
+    operations: BTreeMap<Admits, BTreeSet<String>>,
+    namespaced: Option<Vec<Resource>>,
+}
+
+impl WebhookRules {
+    pub(super) fn add(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
+        if demands.is_of_tenant() {
+            return self.add_for_tenant(cx, demands);
+        }
+        for (pattern, rule) in &demands.by_kind {
+            let group = if has_wildcard(&pattern.group) { "*" } else { &pattern.group };
+            // The API server converts a request to the version that a rule names.
+            let rule = rule.clone().version(if has_wildcard(&pattern.version) { "*" } else { &pattern.version });
+            let found = if pattern.kind == "*" { Vec::new() } else { pattern.resolve(cx)? };
+            found.iter().for_each(|it| self.insert_kind(&rule, pattern, &it.group, &it.plural));
+            if pattern.kind == "*" {
+                self.insert_kind(&rule, pattern, group, "*");
+                if pattern.names("", "Pod") {
+                    self.insert_kind(&rule, pattern, "", "pods");
+                }
+            } else if found.is_empty() && !pattern.has_wildcard_kind() {
+                // With the usual plural, the rule holds from the moment that the CRD is served.
+                self.insert_kind(&rule, pattern, group, &Kind::parse(KUBERNETES, &pattern.kind).plural());
+            }
+        }
+        for rule in &demands.by_resource {
+            rule.resources.iter().for_each(|resource| self.insert(rule, &rule.group, resource.clone()));
+        }
+        Ok(())
+    }
+
+    /// Whatever a tenant's policy names, only namespaced kinds that exist are sent for it, in no version of its choice.
+    fn add_for_tenant(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
+        let namespaced = match self.namespaced.take() {
+            Some(known) => known,
+            None => discovery::all(cx)?.into_iter().filter(|it| it.is_namespaced).collect(),
+        };
+        for (pattern, rule) in &demands.by_kind {
+            let pattern =
+                KindPattern { subresource: known_subresource(&pattern.subresource).into(), ..pattern.clone() };
+            let named = namespaced.iter().filter(|it| pattern.names(&it.group, &it.name));
+            named.for_each(|it| self.insert_kind(rule, &pattern, &it.group, &it.plural));
+        }
+        for (rule, resource) in demands.by_resource.iter().flat_map(|it| it.resources.iter().map(move |one| (it, one)))
+        {
+            let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            let fits = |pattern: &str, name: &str| pattern == "*" || pattern == name;
+            let rule = rule.clone().version("*");
+            for it in namespaced.iter().filter(|it| fits(&rule.group, &it.group) && fits(plural, &it.plural)) {
+                self.insert(&rule, &it.group, path(&it.plural, known_subresource(subresource)));
+            }
+        }
+        self.namespaced = Some(namespaced);
+        Ok(())
+    }
+
+    fn insert_kind(&mut self, rule: &Admits, pattern: &KindPattern, group: &str, plural: &str) {
+        let subresource = if has_wildcard(&pattern.subresource) { "*" } else { &pattern.subresource };
+        self.insert(rule, group, path(plural, subresource));
+        if (group, plural, subresource) == ("", "pods", "") && rule.operations.iter().any(|it| it == "UPDATE") {
+            let updates = rule.clone().operations(["UPDATE"]);
+            POD_SUBRESOURCES.iter().for_each(|subresource| self.insert(&updates, group, path(plural, subresource)));
+        }
+    }
+
+    fn insert(&mut self, rule: &Admits, group: &str, resource: String) {
+        // Pod controllers have rules of their own, so their templates would be judged twice.
+        let mut key = rule.clone().no_pod_templates();
+        key.group = group.into();
+        key.resources = vec![resource];
+        let operations = std::mem::take(&mut key.operations);
+        self.operations.entry(key).or_default().extend(operations);
+    }
+
+    /// If there are too many, the rules are widened to whole groups, and then to everything. To fail instead would
+    /// let one policy keep all later ones from taking effect.
+    pub(super) fn finish(mut self) -> Vec<Admits> {
+        for keeps_group in [true, false] {
+            if self.operations.len() > MAX_RESOURCES {
+                for (rule, operations) in std::mem::take(&mut self.operations) {
+                    let group = if keeps_group { rule.group.clone() } else { "*".into() };
+                    self.insert(&rule.operations(operations), &group, "*/*".into());
+                }
+            }
+        }
+        self.operations.into_iter().map(|(rule, operations)| rule.operations(operations)).collect()
+    }
+}
+
+fn path(plural: &str, subresource: &str) -> String {
+    if subresource.is_empty() { plural.into() } else { format!("{plural}/{subresource}") }
+}
+
+/// Any other name counts as all of them, so that there are only so many rules.
+fn known_subresource(name: &str) -> &str {
+    const KNOWN: &str = "attach binding ephemeralcontainers eviction exec portforward proxy resize scale status token";
+    if name.is_empty() || KNOWN.split(' ').any(|known| known == name) { name } else { "*" }
+}
