@@ -13,6 +13,7 @@ mod engine;
 mod etcd_backups;
 mod etcd_cluster;
 mod gatekeeper;
+mod kyverno;
 mod laptop;
 mod objects;
 mod ownership;

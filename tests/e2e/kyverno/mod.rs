@@ -1,0 +1,3 @@
+//! The plugin `kyverno`: on a real API server, offline, on Kyverno's own library, and beside the real `kyverno`.
+
+mod admission;
