@@ -18,6 +18,7 @@ mod existing;
 mod extension;
 mod foreach;
 mod generate;
+mod harness;
 mod index;
 mod kinds;
 mod matching;
@@ -87,6 +88,9 @@ impl Prepare for Kyverno {
 
 impl Admit for Kyverno {
     fn admit(&self, cx: &Context, review: &Review) -> Result<Ruling> {
+        if harness::is_asked(review) {
+            return Ok(harness::answer(cx, &self.catalog.borrow(), review)?);
+        }
         let extra = review.extras()?;
         let request = Request::new(review, &extra);
         Ok(admission::admit(&self.catalog.borrow(), &Subject::new(cx, &request)?)?)

@@ -27,6 +27,11 @@ pub(super) fn at(values: &Map<String, Value>, path: &[String], element_index: Op
     found
 }
 
+/// Lays all that is given at this path, or below it, over the value that is there.
+pub(crate) fn merge_given(base: &mut Value, values: &Map<String, Value>, path: &[String]) {
+    at(values, path, None).into_iter().for_each(|given| merge(base, given));
+}
+
 pub(super) fn merge(base: &mut Value, given: Value) {
     match (base, given) {
         (Value::Object(base), Value::Object(given)) => {

@@ -18,6 +18,7 @@ mod text;
 pub(crate) use reeve_jmespath::as_text;
 
 pub(crate) use self::{
+    given::merge_given,
     images::ImageExtractors,
     query::{Query, Source, Variable},
     reader::Reader,
