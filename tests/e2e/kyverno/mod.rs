@@ -1,3 +1,4 @@
 //! The plugin `kyverno`: on a real API server, offline, on Kyverno's own library, and beside the real `kyverno`.
 
 mod admission;
+mod differential;
