@@ -1,5 +1,6 @@
 //! The plugin in a simulated engine.
 
+mod cel;
 mod exceptions;
 mod lifecycle;
 mod matching;
