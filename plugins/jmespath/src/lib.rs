@@ -52,6 +52,15 @@ impl Error {
     }
 }
 
+impl From<reeve_re2::Error> for Error {
+    fn from(error: reeve_re2::Error) -> Self {
+        match error {
+            reeve_re2::Error::Invalid(_) => Self::invalid(error),
+            reeve_re2::Error::Unsupported(feature) => Self::Unsupported(feature),
+        }
+    }
+}
+
 /// What an expression can learn beyond its input.
 pub trait Environment<'a> {
     /// The value at a path that starts with a variable's name.

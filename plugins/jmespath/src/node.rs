@@ -239,7 +239,7 @@ impl Lowering<'_> {
         let arguments = self.each(arguments)?;
         let pattern = match arguments.first() {
             Some(Node::Literal(Value::String(pattern))) if name.starts_with("regex_") => {
-                Some(reeve_re2::compile(pattern).map_err(Error::invalid)?)
+                Some(reeve_re2::compile(pattern)?)
             }
             _ => None,
         };

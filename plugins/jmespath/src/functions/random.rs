@@ -20,8 +20,7 @@ fn random<'a>(call: &Arguments<'_, 'a>) -> Result<Data<'a>> {
     if pattern.is_empty() {
         return Err(Error::invalid("the pattern is empty"));
     }
-    let tree =
-        regex_syntax::parse(reeve_re2::compile(pattern).map_err(Error::invalid)?.as_str()).map_err(Error::invalid)?;
+    let tree = regex_syntax::parse(reeve_re2::compile(pattern)?.as_str()).map_err(Error::invalid)?;
     let interpreter = call.interpreter;
     let draw = interpreter.draws.replace(interpreter.draws.get() + 1);
     let seed = Sha256::new().chain_update(draw.to_le_bytes()).chain_update(interpreter.environment.seed());

@@ -22,7 +22,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("path_canonicalize", 1, |call| owned(clean_path(call.text(0)?))),
     ("pattern_match", 2, |call| owned(WildMatch::new(call.text(0)?).matches(&call.scalar(1)?))),
     ("regex_match", 2, |call| owned(regex(call)?.is_match(&call.scalar(1)?))),
-    ("regex_replace_all", 3, |call| owned(regex(call)?.replace_all(&call.scalar(1)?, &*call.scalar(2)?))),
+    ("regex_replace_all", 3, |call| owned(reeve_re2::replace_all(&*regex(call)?, &call.scalar(1)?, &call.scalar(2)?))),
     ("regex_replace_all_literal", 3, |call| {
         owned(regex(call)?.replace_all(&call.scalar(1)?, NoExpand(&call.scalar(2)?)))
     }),
@@ -38,7 +38,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
 ];
 
 fn regex(call: &Arguments) -> Result<Arc<Regex>> {
-    reeve_re2::compile(call.text(0)?).map_err(Error::invalid)
+    Ok(reeve_re2::compile(call.text(0)?)?)
 }
 
 /// Go changes each character into one other, so `ß` stays.

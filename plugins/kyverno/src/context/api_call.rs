@@ -1,17 +1,21 @@
 //! An entry's `apiCall`. It is answered from the objects that Reeve watches, and no request is sent.
 
-use reeve_sdk::{Fault, Field, Filter, Kind, ValueExt};
+use reeve_sdk::{Fault, Field, Filter};
 use serde_json::{Value, json};
 
-use super::{api_path::ApiPath, check_namespace};
+use super::{api_path::ApiPath, check_namespace, secrets};
 use crate::{
     discovery::Resource,
     error::{Error, Result, unsupported},
     variables::{Query, Scope},
 };
 
-/// What a plugin without `reveal` sees in place of a secret value.
-const MASK: &str = "***";
+#[derive(Clone, Copy)]
+enum Detail {
+    Whole,
+    /// Of Secrets.
+    Metadata,
+}
 
 #[derive(Debug)]
 pub(super) struct ApiCall {
@@ -38,7 +42,23 @@ impl ApiCall {
     }
 
     pub(super) fn load(&self, scope: &Scope) -> Result<Value> {
-        match (self.read(scope)?, &self.query) {
+        if self.may_need_only_secrets_metadata() {
+            let answer = self.answer(scope, Detail::Metadata)?;
+            if !secrets::has_unread(&answer) {
+                return Ok(answer);
+            }
+        }
+        self.answer(scope, Detail::Whole)
+    }
+
+    fn may_need_only_secrets_metadata(&self) -> bool {
+        let ApiPath { group, plural, selection, .. } = &self.path;
+        let avoids_body = |query: &Query| !query.words().chain(selection.words()).any(secrets::is_unread_field);
+        group.is_empty() && plural == "secrets" && self.query.as_ref().is_some_and(avoids_body)
+    }
+
+    fn answer(&self, scope: &Scope, detail: Detail) -> Result<Value> {
+        match (self.read(scope, detail)?, &self.query) {
             (Some(answer), Some(query)) => Ok(query.search(&answer, scope)?.into_owned()),
             (Some(answer), None) => Ok(answer),
             (None, _) if !self.default.is_null() => Ok(self.default.clone()),
@@ -50,8 +70,8 @@ impl ApiCall {
     }
 
     /// None where the API server would answer 404.
-    fn read(&self, scope: &Scope) -> Result<Option<Value>> {
-        let ApiPath { group, plural, .. } = &self.path;
+    fn read(&self, scope: &Scope, detail: Detail) -> Result<Option<Value>> {
+        let ApiPath { group, plural, selection, .. } = &self.path;
         let (namespace, name) = (self.path.namespace(scope)?, self.path.name(scope)?);
         // A Namespace counts as within itself.
         let is_namespace = group.is_empty() && plural == "namespaces" && namespace.is_empty();
@@ -60,22 +80,20 @@ impl ApiCall {
         let Some(resource) = resource.filter(|resource| resource.is_namespaced || namespace.is_empty()) else {
             return Ok(None);
         };
-        match name {
-            Some(name) => {
-                let object = scope.reader().get(&resource.kind().at(namespace, name))?;
-                check_revealed(&resource, object.as_slice())?;
-                Ok(object)
-            }
-            None => self.list(&resource, &namespace, scope).map(Some),
-        }
+        let (kind, reader) = (resource.kind(), scope.reader());
+        let filter = Filter { namespace: namespace.to_string(), labels: selection.labels(scope)?, ..Filter::default() };
+        let mut objects = match (detail, name.as_deref()) {
+            (Detail::Whole, Some(name)) => Vec::from_iter(reader.get(&kind.at(namespace, name))?),
+            (Detail::Whole, None) => reader.list(&kind, &filter)?,
+            (Detail::Metadata, name) => secrets::without_bodies(reader, filter, name)?,
+        };
+        secrets::check_revealed(&kind, &objects)?;
+        if name.is_some() { Ok(objects.pop()) } else { self.list(&resource, objects, scope).map(Some) }
     }
 
-    fn list(&self, resource: &Resource, namespace: &str, scope: &Scope) -> Result<Value> {
+    fn list(&self, resource: &Resource, mut objects: Vec<Value>, scope: &Scope) -> Result<Value> {
         let ApiPath { group, version, selection, .. } = &self.path;
-        let filter = Filter { namespace: namespace.into(), labels: selection.labels(scope)?, ..Filter::default() };
-        let mut objects = scope.reader().list(&resource.kind(), &filter)?;
         let remaining = selection.narrow(&mut objects, scope)?;
-        check_revealed(resource, &objects)?;
         let mut list = json!({
             "apiVersion": format!("{group}/{}", version.render(scope)?).trim_start_matches('/'),
             "kind": format!("{}List", resource.name),
@@ -84,13 +102,4 @@ impl ApiCall {
         list["items"] = objects.into();
         Ok(list)
     }
-}
-
-/// A rule would otherwise take the mask for the value, and might write it into another Secret.
-fn check_revealed(resource: &Resource, objects: &[Value]) -> Result<()> {
-    let is_masked = |secret: &Value| secret["data"].entries().any(|(_, value)| value == MASK);
-    if resource.kind().is(&Kind::SECRET) && objects.iter().any(is_masked) {
-        return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));
-    }
-    Ok(())
 }

@@ -37,6 +37,11 @@ impl Selection {
         render(&self.labels, scope)
     }
 
+    /// Those of the field selector.
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        self.fields.words()
+    }
+
     /// Applies the field selector and the limit, and says how many objects were beyond the limit.
     pub(super) fn narrow(&self, objects: &mut Vec<Value>, scope: &Scope) -> Result<usize> {
         for requirement in render(&self.fields, scope)?.split(',').filter(|requirement| !requirement.is_empty()) {

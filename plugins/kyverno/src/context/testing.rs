@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reeve_sdk::{Filter, Kind, ObjectRef, ReadError, Selector, ValueExt};
+use reeve_sdk::{Filter, Kind, Metadata, ObjectRef, ReadError, Selector, ValueExt};
 use serde_json::Value;
 
 use crate::{discovery::Resource, variables::Reader};
@@ -37,6 +37,11 @@ impl Reader for Objects {
                 && selector.matches_with(|key| object["metadata"]["labels"][key].as_str())
         };
         Ok(self.0.iter().filter(is_chosen).cloned().collect())
+    }
+
+    fn list_metadata(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Metadata>, ReadError> {
+        let metadata = |mut object: Value| serde_json::from_value(object["metadata"].take()).unwrap();
+        Ok(self.list(kind, filter)?.into_iter().map(metadata).collect())
     }
 
     fn resource(&self, group: &str, plural: &str) -> Result<Option<Resource>, ReadError> {

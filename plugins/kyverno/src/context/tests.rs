@@ -132,12 +132,24 @@ fn an_api_call_gets_or_lists() {
         /apis/apps/v1/deployments/a => error: deployments \"a\" not found
         /api/v1/namespaces/shop/nodes => error: doesn't serve nodes
         /apis/example.com/v1/things => error: doesn't serve things
-        /api/v1/namespaces/shop/secrets/s => error: masked
-        /api/v1/secrets => error: masked
         ",
     );
     let count = "{name: v, apiCall: {urlPath: '/api/v1/configmaps?limit=1', jmesPath: '[kind, metadata]'}}";
     CLUSTER_WIDE.check(count, "[ConfigMapList, {remainingItemCount: 2}]");
+}
+
+#[test]
+fn a_secret_is_read_whole_only_if_more_than_its_metadata_may_be_used() {
+    CLUSTER_WIDE.check_paths(
+        "/api/v1/secrets => [s]
+         /api/v1/namespaces/shop/secrets/s => s
+         /api/v1/secrets/s => error: not found
+         /api/v1/secrets?fieldSelector=type=Opaque => error: masked",
+    );
+    for query in ["items[0]", "items[].*", "items[?data.key == `1`].metadata.name", "items[].metadata", ""] {
+        let entry = format!("{{name: v, apiCall: {{urlPath: /api/v1/secrets, jmesPath: '{query}'}}}}");
+        CLUSTER_WIDE.check(&entry, "error: masked");
+    }
 }
 
 #[test]

@@ -89,6 +89,10 @@ impl Query {
         }
     }
 
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
+        self.text.words()
+    }
+
     pub(crate) fn source(&self, scope: &Scope) -> Source {
         let sources = self.expression.variables().iter().map(|name| scope.source(name));
         sources.fold(self.source_of_parameters(scope), Source::max)

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use reeve_sdk::{Context, Filter, Kind, ObjectRef, ReadError};
+use reeve_sdk::{Context, Filter, Kind, Metadata, ObjectRef, ReadError};
 use serde_json::Value;
 
 use crate::discovery::{self, Resource};
@@ -11,6 +11,8 @@ pub(crate) trait Reader {
     fn get(&self, target: &ObjectRef) -> Result<Option<Value>, ReadError>;
 
     fn list(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Value>, ReadError>;
+
+    fn list_metadata(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Metadata>, ReadError>;
 
     /// None if the cluster doesn't serve it.
     fn resource(&self, group: &str, plural: &str) -> Result<Option<Resource>, ReadError>;
@@ -25,6 +27,10 @@ impl Reader for Context<'_> {
 
     fn list(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Value>, ReadError> {
         Context::list(self, kind, filter)
+    }
+
+    fn list_metadata(&self, kind: &Kind, filter: &Filter) -> Result<Vec<Metadata>, ReadError> {
+        Context::list_metadata(self, kind, filter)
     }
 
     fn resource(&self, group: &str, plural: &str) -> Result<Option<Resource>, ReadError> {

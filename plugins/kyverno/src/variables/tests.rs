@@ -1,6 +1,6 @@
 use std::{borrow::Cow, cell::Cell, time::SystemTime};
 
-use reeve_sdk::{Field, Filter, Kind, ObjectRef, ReadError, Review};
+use reeve_sdk::{Field, Filter, Kind, Metadata, ObjectRef, ReadError, Review};
 use serde_json::{Value, json};
 
 use super::{
@@ -21,6 +21,10 @@ impl Reader for NoReads {
     }
 
     fn list(&self, kind: &Kind, _: &Filter) -> Result<Vec<Value>, ReadError> {
+        panic!("{kind} was listed")
+    }
+
+    fn list_metadata(&self, kind: &Kind, _: &Filter) -> Result<Vec<Metadata>, ReadError> {
         panic!("{kind} was listed")
     }
 

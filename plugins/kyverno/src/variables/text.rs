@@ -70,6 +70,15 @@ impl Text {
         })
     }
 
+    /// The runs of letters and digits that the policy wrote outside its variables.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
+        let literals = self.parts.iter().filter_map(|part| match part {
+            Part::Literal(text) => Some(text),
+            Part::Variable(_) => None,
+        });
+        literals.flat_map(|text| text.split(|character: char| !character.is_alphanumeric()))
+    }
+
     /// Splits at the first separator that the policy wrote. A variable's value can add none.
     pub(crate) fn split_once(mut self, separator: char) -> (Self, Option<Self>) {
         let found = self.parts.iter().enumerate().find_map(|(index, part)| match part {
