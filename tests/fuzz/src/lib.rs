@@ -2,11 +2,14 @@
 
 mod cel;
 mod files;
+mod jmespath;
 mod output;
 mod pattern;
 mod syntax;
 
 // A plugin is no library and these parsers are private, so their source is compiled in.
+#[path = "../../../plugins/kyverno/src/variables/braces.rs"]
+mod braces;
 #[path = "../../../plugins/chaos/src/command.rs"]
 mod command;
 #[path = "../../../plugins/chaos/src/cron.rs"]

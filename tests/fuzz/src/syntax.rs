@@ -24,6 +24,7 @@ pub(crate) fn run(bytes: &[u8]) {
     no_argument_becomes_code(text);
     crate::cel::run(text);
     crate::pattern::run(text);
+    crate::jmespath::run(text);
 }
 
 fn splits_alike_in_any_chunks(bytes: &[u8]) {
