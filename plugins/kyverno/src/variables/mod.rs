@@ -25,5 +25,5 @@ pub(crate) use self::{
     references::resolve_references,
     scope::{Entries, Scope},
     template::Template,
-    text::{MAX_BYTES, Part, Text, has_variables},
+    text::{MAX_BYTES, Part, Text},
 };

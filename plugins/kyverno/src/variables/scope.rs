@@ -308,8 +308,9 @@ fn in_request<'s>(request: &'s Request, attributes: &'s OnceCell<Value>, path: &
     match path {
         [key, rest @ ..] if key == "object" => borrowed(request.object()?, rest),
         [key, rest @ ..] if key == "oldObject" => borrowed(request.old_object()?, rest),
-        // Preconditions often read only this, and then nothing else need be built.
+        // Preconditions often read only these, and then nothing else need be built.
         [key] if key == "operation" => Ok(Cow::Owned(request.review.operation.as_str().into())),
+        [key] if key == "namespace" => Ok(Cow::Owned(request.review.target.namespace.as_str().into())),
         [] => {
             let mut whole = attributes().clone();
             whole["object"] = request.object()?.clone();

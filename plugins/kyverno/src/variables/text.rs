@@ -22,10 +22,6 @@ pub(crate) enum Part {
     Variable(Variable),
 }
 
-pub(crate) fn has_variables(text: &str) -> bool {
-    !braces::variables(text).is_empty()
-}
-
 impl Text {
     /// It is empty if the field is absent.
     pub(crate) fn compile(field: &Field) -> Result<Self, Fault> {
