@@ -90,7 +90,8 @@ impl Fixture {
         self.kubectl("-n shop debug web --image=tools", 1).await?.says(&["locked-down: no-debugging"]);
         let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
         let is_refused = async || {
-            let (name, spec) = (format!("web-{}", fastrand::u32(..)), json!({"scaleTargetRef": target, "maxReplicas": 10}));
+            let (name, spec) =
+                (format!("web-{}", fastrand::u32(..)), json!({"scaleTargetRef": target, "maxReplicas": 10}));
             let created = self.cluster.objects(AUTOSCALER).within("shop").create(&name, json!({"spec": spec})).await;
             Ok(created.is_err_and(|error| format!("{error:#}").contains("locked-down: few-replicas")))
         };
@@ -136,7 +137,8 @@ impl Fixture {
 
     async fn status_names_a_broken_edit_and_a_missing_grant(&self) -> Result<()> {
         let reading = "    - name: inject\n      context: [{name: nodes, apiCall: {urlPath: /api/v1/nodes}}]\n";
-        self.apply(&POLICIES.replace("failureAction:", "failureActoin:").replace("    - name: inject\n", reading)).await?;
+        self.apply(&POLICIES.replace("failureAction:", "failureActoin:").replace("    - name: inject\n", reading))
+            .await?;
         let broken = "the last good version stays in force: spec.rules[0].validate.failureActoin";
         self.until_kubectl("get cpol owners", broken).await?;
         self.until_kubectl("get cpol sidecar", "the plugin needs a grant to read Node").await?;
