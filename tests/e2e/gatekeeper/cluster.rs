@@ -227,7 +227,7 @@ violation[{"msg": "memory"}] { input.parameters.of == "memory"; s := sprintf("%9
         self.kubectl("-n ops create configmap reserved --from-literal=stored=default --from-literal=filed=root", 0)
             .await?;
         self.apply(&CEL_POLICY.replace("NAME", "stored")).await?;
-        self.until_kubectl("-n shop get reports -o yaml", "the name is reserved").await?;
+        self.until_kubectl("-n shop get reports -o yaml", "policy: stored").await?;
         self.until_status(PLUGIN, "cel", "/conditions/0/status", json!("True")).await?;
 
         // Without this label Reeve leaves the configuration alone, so a new policy's requests don't reach it.
