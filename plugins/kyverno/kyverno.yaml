@@ -18,6 +18,8 @@ grant:
     - generatingpolicies.policies.kyverno.io
     - namespacedgeneratingpolicies.policies.kyverno.io
     - policyexceptions.policies.kyverno.io
+    - rulerecords.kyverno.reeve.dev
+    - triggerrecords.kyverno.reeve.dev
   objects:
     # Whoever can write a cluster-wide policy, in the cluster or in policies/, can refuse or change any object.
     # `patch` is for their status.
@@ -44,6 +46,9 @@ grant:
         # For the groups and plurals of the kinds that policies name.
         - CustomResourceDefinition.apiextensions.k8s.io
       verbs: [read]
+    # What `generate` and `targets` remember. For the kinds that they write, run `reeve plugin grant kyverno`.
+    - kinds: [RuleRecord.kyverno.reeve.dev, TriggerRecord.kyverno.reeve.dev]
+      verbs: [read, create, patch, delete]
     # What policies read. Add each other kind that a policy's status asks for. Namespaces, workloads, Services, Ingresses
     # and the RBAC kinds need no grant.
     - kinds: [ConfigMap]

@@ -1,10 +1,12 @@
 //! Runs Kyverno's policies.
 //!
 //! `observe` checks each policy and files it in the index, with what it needs. From there `extend` derives the
-//! webhooks' rules and the reads, `prepare` compiles what `admit` runs, and `reconcile` writes each status.
+//! webhooks' rules and the reads, `prepare` compiles what `admit` runs, and `reconcile` writes each status
+//! and runs the `background` rules.
 
 mod admission;
 mod autogen;
+mod background;
 mod catalog;
 mod cel;
 mod compiled;
@@ -23,6 +25,7 @@ mod index;
 mod kinds;
 mod matching;
 mod mutate;
+mod objects;
 mod observation;
 mod outcome;
 mod pattern;
@@ -37,9 +40,11 @@ mod variables;
 
 use std::cell::RefCell;
 
-use reeve_sdk::{Extends, Extension, KUBERNETES, Prepare, prelude::*};
+use reeve_sdk::{AdmissionPhase, Extends, Extension, KUBERNETES, Prepare, prelude::*};
 
-use self::{catalog::Catalog, kinds::Family, matching::Subject, request::Request, settings::Settings};
+use self::{
+    background::Listeners, catalog::Catalog, kinds::Family, matching::Subject, request::Request, settings::Settings,
+};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -47,6 +52,8 @@ struct Kyverno {
     settings: Settings,
     #[serde(skip)]
     catalog: RefCell<Catalog>,
+    #[serde(skip)]
+    listeners: RefCell<Listeners>,
 }
 
 impl Plugin for Kyverno {
@@ -64,24 +71,25 @@ impl Plugin for Kyverno {
                 .uses(Access::watch(&own.kind.in_source(kinds::FILES)).optional());
         }
         description = kinds::OWN.iter().filter_map(crds::of).fold(description, Description::crd);
-        Ok(discovery::watches().into_iter().fold(description, Description::uses))
+        Ok(discovery::watches().into_iter().fold(background::describe(description), Description::uses))
     }
 }
 
 impl Observe for Kyverno {
     fn observe(&self, object: &Object) -> Result<Observation> {
-        Ok(observation::of(object, &self.settings)?)
+        Ok(background::observe(object)?.map_or_else(|| observation::of(object, &self.settings), Ok)?)
     }
 }
 
 impl Extends for Kyverno {
     fn extend(&self, cx: &Context) -> Result<Extension> {
-        Ok(extension::of(cx)?)
+        Ok(background::extend(cx, extension::of(cx)?)?)
     }
 }
 
 impl Prepare for Kyverno {
     fn prepare(&self, cx: &Context) -> Result<()> {
+        self.listeners.replace(Listeners::prepare(cx)?);
         Ok(self.catalog.borrow_mut().update(cx)?)
     }
 }
@@ -93,13 +101,17 @@ impl Admit for Kyverno {
         }
         let extra = review.extras()?;
         let request = Request::new(review, &extra);
-        Ok(admission::admit(&self.catalog.borrow(), &Subject::new(cx, &request)?)?)
+        let ruling = admission::admit(&self.catalog.borrow(), &Subject::new(cx, &request)?)?;
+        if extra.phase == Some(AdmissionPhase::Validate) {
+            self.listeners.borrow().admit(cx, &request);
+        }
+        Ok(ruling)
     }
 }
 
 impl Reconcile for Kyverno {
     fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer> {
-        status::reconcile(cx, work)
+        if background::owns(work) { background::reconcile(cx, work) } else { status::reconcile(cx, work) }
     }
 }
 

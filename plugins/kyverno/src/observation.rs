@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Result, Value};
 
 use crate::{
-    catalog,
+    background, catalog,
     cel::CelException,
     compiled::Compiled,
     discovery,
@@ -56,6 +56,9 @@ pub(crate) fn of(object: &Object, settings: &Settings) -> Result<Observation> {
     if let Some(problem) = &written.problem {
         observation = observation.problem(problem);
     }
+    if matches!(own.family, Family::Rules | Family::Cel) {
+        observation = observation.unit(background::root(&filed.origin)?);
+    }
     if own.family != Family::Exception && !filed.origin.is_file() {
         observation = observation.unit(Unit::with(written.unit_key(), &written)?);
     }
@@ -69,7 +72,8 @@ fn policy(filed: &Filed) -> Result<Checked> {
     }
     let compiled = Compiled::new(filed);
     let observation = catalog::file(filed.as_policy(compiled.is_background())?, filed, &compiled)?;
-    let mut observation = Demands::of(&filed.origin, &compiled).file(observation)?;
+    let observation = Demands::of(&filed.origin, &compiled).file(observation)?;
+    let (mut observation, faults) = background::Needs::file(observation, filed, &compiled)?;
     if let Compiled::Rules(policy) = &compiled {
         let rules = policy.written.iter().map(|(rule, fault)| {
             let problem = policy.fault.as_ref().or(fault.as_ref()).map(Fault::to_string);
@@ -77,7 +81,7 @@ fn policy(filed: &Filed) -> Result<Checked> {
         });
         observation = observation.entry(RULES_KEY, &Vec::from_iter(rules))?;
     }
-    Ok((observation, compiled.faults()))
+    Ok((observation, [compiled.faults(), faults].concat()))
 }
 
 fn exception(filed: &Filed) -> Result<Checked> {

@@ -1,6 +1,6 @@
 //! One review. Its objects are parsed once, when a rule first needs them.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, time::SystemTime};
 
 use reeve_cel::Input;
 use reeve_sdk::{Kind, Review, ReviewExtra};
@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Request<'a> {
     pub review: &'a Review,
     pub extra: &'a ReviewExtra,
+    /// What the clock reads for it, if not the present.
+    pub time: Option<SystemTime>,
     object: OnceCell<Result<Value>>,
     old_object: OnceCell<Result<Value>>,
     cel_input: OnceCell<Result<Input>>,
@@ -18,7 +20,19 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(review: &'a Review, extra: &'a ReviewExtra) -> Self {
-        Self { review, extra, object: OnceCell::new(), old_object: OnceCell::new(), cel_input: OnceCell::new() }
+        Self {
+            review,
+            extra,
+            time: None,
+            object: OnceCell::new(),
+            old_object: OnceCell::new(),
+            cel_input: OnceCell::new(),
+        }
+    }
+
+    #[must_use]
+    pub(crate) fn at(self, time: SystemTime) -> Self {
+        Self { time: Some(time), ..self }
     }
 
     /// Null on a delete.

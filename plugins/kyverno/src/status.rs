@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    autogen,
+    autogen, background,
     cel::CelPolicy,
     error::UNSUPPORTED,
     extension::Demands,
@@ -66,8 +66,11 @@ pub(crate) fn reconcile(cx: &Context, work: &Work) -> Result<Answer> {
     let in_force = index::find(cx, &written.origin)?;
     let demands = Demands::find(cx, &written.origin)?.unwrap_or_else(|| Demands::new(&written.origin));
 
-    let troubles =
-        Vec::from_iter(written.trouble(&object, in_force.as_ref()).into_iter().chain(ungranted(cx, &demands)?));
+    let troubles = Vec::from_iter(written.trouble(&object, in_force.as_ref()).into_iter().chain(ungranted(
+        cx,
+        &written.origin,
+        &demands,
+    )?));
     let (reason, message) = match (troubles.first(), Vec::from_iter(demands.unknown_kinds(cx)?)) {
         (Some((reason, _)), _) => (*reason, Vec::from_iter(troubles.iter().map(|it| it.1.as_str())).join("; ")),
         (None, unknown) if unknown.is_empty() => ("Succeeded", "Ready".into()),
@@ -102,8 +105,8 @@ pub(crate) fn reconcile(cx: &Context, work: &Work) -> Result<Answer> {
     Ok(Answer::complete().action(Action::patch(target, json!({"status": status}))))
 }
 
-fn ungranted(cx: &Context, demands: &Demands) -> Result<Option<Trouble>> {
-    let needed = demands.accesses(cx)?;
+fn ungranted(cx: &Context, origin: &Origin, demands: &Demands) -> Result<Option<Trouble>> {
+    let needed = [demands.accesses(cx)?, background::Needs::of_policy(cx, origin)?].concat();
     if needed.is_empty() {
         return Ok(None);
     }

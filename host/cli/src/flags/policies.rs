@@ -82,7 +82,8 @@ impl Policies {
         let mut engine = OfflineEngine::new(settings.environment(self.sources.clone(), user_cache())?);
         let extension: Extension = Handle::current().block_on(engine.extension_of(loaded))?;
         engine.problems_of_sources().iter().for_each(note);
-        engine.policy_problems().iter().for_each(|(policy, why)| note(format!("{policy}: {why}")));
+        let problems = engine.policy_problems();
+        problems.iter().chain(&extension.warnings).for_each(|(policy, why)| note(format!("{policy}: {why}")));
         Ok(rights.lacking_for(&extension)?)
     }
 

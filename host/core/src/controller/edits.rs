@@ -19,7 +19,8 @@ use crate::{
 pub(super) struct Edits {
     /// None in a dry run, which shows all that an edit would delete.
     pub limits: Option<DeletionLimits>,
-    revisions: HashMap<Address, Arc<str>>,
+    /// Each policy's revision, and whether its roots have yet to hear of it.
+    revisions: HashMap<Address, (Arc<str>, bool)>,
     /// By the key of a root unit that a policy has named, in this version or an earlier one.
     roots: HashMap<Arc<str>, Root>,
     /// By root, the edits that would delete too much.
@@ -44,7 +45,10 @@ pub(super) struct Edit {
 
 impl Edits {
     pub(super) fn note(&mut self, policy: &Address, object: &Object) {
-        self.revisions.insert(policy.clone(), revision_of(object));
+        let revision = revision_of(object);
+        if self.revisions.get(policy).is_none_or(|(known, _)| *known != revision) {
+            self.revisions.insert(policy.clone(), (revision, true));
+        }
     }
 
     /// A policy that is deleted takes its objects with it.
@@ -72,12 +76,16 @@ impl Edits {
 impl Controller {
     /// Call it when an object has been observed.
     pub(super) fn follow_edit(&mut self, policy: &Address) {
-        let Some(revision) = self.edits.revisions.get(policy).cloned() else { return };
+        let Some((revision, is_news)) = self.edits.revisions.get_mut(policy) else { return };
+        let (revision, is_news) = (revision.clone(), std::mem::take(is_news));
         let current = || Root { policy: policy.clone(), revision: revision.clone(), released: 0 };
-        for root in self.edits.roots.values_mut().filter(|root| root.policy == *policy && root.revision != revision) {
-            *root = current();
-        }
         let named = self.observations.roots_of(policy).to_vec();
+        // Several policies may name one root, as a file does that takes another's place. The last to change counts.
+        for (key, root) in self.edits.roots.iter_mut().take_while(|_| is_news) {
+            if root.policy == *policy || named.contains(key) {
+                *root = current();
+            }
+        }
         for key in named {
             let revision = self.edits.roots.entry(key.clone()).or_insert_with(current).revision.clone();
             if let Some(id) = self.units.root(&key) {

@@ -197,7 +197,7 @@ impl<G: Guest> Simulation<G> {
 
     /// Lets the controller make one call. Returns whether it had anything to do.
     pub fn step(&mut self) -> bool {
-        let unix_ms = self.start_ms.saturating_add(self.elapsed_ms());
+        let unix_ms = self.now_ms();
         self.store.unix_seconds = unix_ms / 1000;
         let stepped = self.controller.step(&mut self.guest, Time { elapsed: self.now, unix_ms });
         self.follow_rights();
@@ -214,6 +214,11 @@ impl<G: Guest> Simulation<G> {
     pub fn set_clock(&mut self, unix_ms: u64) {
         self.pass_time(Duration::from_millis(unix_ms.saturating_sub(self.start_ms + self.elapsed_ms())));
         self.start_ms = unix_ms.saturating_sub(self.elapsed_ms());
+    }
+
+    /// The time that plugins are told.
+    pub fn now_ms(&self) -> u64 {
+        self.start_ms.saturating_add(self.elapsed_ms())
     }
 
     fn elapsed_ms(&self) -> u64 {

@@ -24,5 +24,5 @@ pub(crate) use generation::Generated;
 pub(crate) use library::Downstream;
 pub(crate) use policy::CelPolicy;
 pub(crate) use rule::CelRule;
-pub(crate) use settings::{Generation, PolicyType};
+pub(crate) use settings::PolicyType;
 pub(crate) use validation::Judged;

@@ -50,10 +50,10 @@ pub(crate) struct Policy {
     pub applies_one: bool,
     pub is_in_admission: bool,
     pub is_in_background: bool,
-    ignores_failure: bool,
+    pub ignores_failure: bool,
     emits_warnings: bool,
     match_conditions: Option<Conditions>,
-    conditions_need_user: bool,
+    pub conditions_need_user: bool,
 }
 
 impl Policy {

@@ -9,6 +9,8 @@ use crate::{
     conditions::Conditions,
     context::{Context, Need},
     error::unsupported,
+    existing::Targets,
+    generate::Generation,
     matching::{Matcher, OPERATIONS, names_roles},
     mutate::Mutation,
     validate::Validation,
@@ -69,6 +71,8 @@ pub(crate) enum Action {
     Validate(Validation),
     Cel(CelRule),
     Mutate(Mutation),
+    MutateExisting(Targets),
+    Generate(Generation),
 }
 
 impl Rule {
@@ -92,7 +96,7 @@ impl Rule {
             of_type,
             is_generated,
             guard: settings.and_then(|()| Guard::compile(rule)),
-            action: Action::compile(name, rule, is_generated),
+            action: Action::compile(name, rule, spec, is_generated),
             needs_user: needs_roles || matcher.needs_user() || USER_VARIABLES.iter().any(|name| text.contains(name)),
             needs_roles,
             reads_secret_values: matcher.kinds().any(|it| it.names("", "Secret")) && reads_data(rule.value(), &text),
@@ -112,7 +116,9 @@ impl Rule {
             Ok(Action::Validate(validation)) => validation.needs(),
             Ok(Action::Cel(rule)) => rule.needs(),
             Ok(Action::Mutate(mutation)) => mutation.needs(),
-            _ => Vec::new(),
+            Ok(Action::MutateExisting(targets)) => targets.needs(),
+            Ok(Action::Generate(generation)) => generation.needs(),
+            Err(_) => Vec::new(),
         };
         needs.extend(self.guard.iter().flat_map(|guard| guard.context.needs()));
         needs
@@ -148,7 +154,7 @@ impl Guard {
 }
 
 impl Action {
-    fn compile(name: &str, rule: &Field, is_generated: bool) -> Result<Self, Fault> {
+    fn compile(name: &str, rule: &Field, spec: &Field, is_generated: bool) -> Result<Self, Fault> {
         let written = rule.value();
         let given =
             ["validate", "mutate", "generate", "verifyImages"].into_iter().filter(|key| is_given(&written[key]));
@@ -160,8 +166,8 @@ impl Action {
             return Err(rule.get("celPreconditions").invalid("can be used only with validate.cel"));
         }
         match RuleType::of(written) {
-            RuleType::Generate => Err(unsupported(&rule.get("generate"), "generate")),
-            RuleType::MutateExisting => Err(unsupported(&rule.at("mutate.targets"), "targets")),
+            RuleType::Generate => Generation::compile(rule, spec).map(Self::Generate),
+            RuleType::MutateExisting => Targets::compile(rule, spec).map(Self::MutateExisting),
             RuleType::Mutate => Mutation::compile(&rule.get("mutate")).map(Self::Mutate),
             _ if is_given(&written["verifyImages"]) => Err(unsupported(&rule.get("verifyImages"), "verifyImages")),
             _ if is_cel => CelRule::compile(rule, is_generated).map(Self::Cel),
@@ -193,7 +199,9 @@ fn possible_operations(rule: &Value, of_type: RuleType) -> &'static [&'static st
 /// `text` is the rule as JSON.
 fn reads_data(rule: &Value, text: &str) -> bool {
     let has_data = |pattern: &Value| pattern.entries().any(|(key, _)| key == "data" || key.ends_with("(data)"));
-    let (validate, mutate) = (&rule["validate"], &rule["mutate"]);
+    // With `targets`, the patch is for other objects.
+    let (validate, mutate) =
+        (&rule["validate"], if is_given(&rule["mutate"]["targets"]) { &Value::Null } else { &rule["mutate"] });
     let mut patterns =
         [&validate["pattern"], &mutate["patchStrategicMerge"]].into_iter().chain(validate["anyPattern"].items());
     let paths = ["bject.data", "bject.?data", r#"bject.\"data"#, "bject['data"];

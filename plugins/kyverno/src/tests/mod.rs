@@ -1,5 +1,6 @@
 //! The plugin in a simulated engine.
 
+mod background;
 mod cel;
 mod exceptions;
 mod lifecycle;

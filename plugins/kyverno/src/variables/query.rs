@@ -176,7 +176,7 @@ impl<'a> Environment<'a> for Surroundings<'a> {
     }
 
     fn now(&self) -> SystemTime {
-        self.scope.reader().now()
+        self.scope.now()
     }
 
     fn seed(&self) -> String {

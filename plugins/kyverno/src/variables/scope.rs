@@ -162,6 +162,10 @@ impl<'a> Scope<'a> {
         format!("{request:?} {uid} {:?}", self.element_indexes().collect::<Vec<_>>())
     }
 
+    pub(super) fn now(&self) -> std::time::SystemTime {
+        self.request.and_then(|request| request.time).unwrap_or_else(|| self.reader.now())
+    }
+
     pub(super) fn variable(&self, path: &[String]) -> Found<'_> {
         self.resolve(path, self)
     }

@@ -18,7 +18,8 @@ const NANOSECONDS_BEFORE_EPOCH: i128 = 62_135_596_800 * 1_000_000_000;
 
 pub(super) fn declare(declarations: &mut Declarations) {
     declarations.function("time.now() -> timestamp", |_| {
-        let elapsed = Caller::with(|caller| Ok(caller.cx.now()))?.duration_since(SystemTime::UNIX_EPOCH);
+        let elapsed = Caller::with(|caller| Ok(caller.request.time.unwrap_or_else(|| caller.cx.now())))?
+            .duration_since(SystemTime::UNIX_EPOCH);
         returns::<CelTimestamp>((DateTime::UNIX_EPOCH + elapsed.map_err(failure)?).fixed_offset())
     });
     declarations.function("time.truncate(timestamp, duration) -> timestamp", |it| {
