@@ -3,7 +3,7 @@
 use reeve_cases::{CaseFile, Recording};
 use reeve_core::{Exemption, Object};
 use reeve_engine::PluginConfig;
-use reeve_suites::gator::Suite;
+use reeve_suites::{gator::Suite, kyverno::Test};
 
 pub(crate) fn run(bytes: &[u8]) {
     let manifests = reeve_formats::manifests("file", bytes);
@@ -15,6 +15,9 @@ pub(crate) fn run(bytes: &[u8]) {
             drop(exemption.map(|exemption| exemption.expires_at_ms()).map_err(|error| error.to_string()));
         }
         reeve_core::defaults::apply(&mut manifest.value.clone());
+    }
+    for document in reeve_formats::documents("file", bytes).iter().flatten() {
+        drop(Test::parse(document).map_err(|error| error.to_string()));
     }
     let errors = [
         manifests.err().map(|error| error.to_string()),

@@ -17,12 +17,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
+pub use self::test::Test;
 pub(crate) use self::test::is_test;
 use self::{
     files::Files,
     inputs::Inputs,
     runner::{Runner, cases},
-    test::Test,
 };
 use crate::{CompiledPlugin, Filter, Outcome, Status};
 
@@ -63,7 +63,7 @@ struct Source<'a> {
 
 impl Source<'_> {
     async fn run(&self, document: &Value, plugin: &CompiledPlugin, filter: &Filter) -> Vec<Outcome> {
-        let test: Test = match any_case::deserialize(document) {
+        let test = match Test::parse(document) {
             Ok(test) => test,
             Err(error) => return vec![self.error(&error.path().to_string(), error)],
         };

@@ -5,14 +5,17 @@ use std::{fmt, path::Path};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::values::Values;
+use super::{
+    any_case::{self, FieldError},
+    values::Values,
+};
 
 const GROUP: &str = "cli.kyverno.io/";
 
 /// Its paths are relative to its file.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Test {
+pub struct Test {
     #[serde(rename = "apiVersion")]
     _api_version: IgnoredAny,
     #[serde(rename = "kind")]
@@ -21,20 +24,20 @@ pub(super) struct Test {
     _metadata: IgnoredAny,
     #[serde(rename = "name")]
     _name: IgnoredAny,
-    pub policies: Vec<String>,
-    pub exceptions: Vec<String>,
-    pub resources: Vec<String>,
-    pub target_resources: Vec<String>,
-    pub param_resources: Vec<String>,
-    pub cluster_resources: Vec<String>,
-    pub context: String,
-    pub userinfo: String,
+    pub(super) policies: Vec<String>,
+    pub(super) exceptions: Vec<String>,
+    pub(super) resources: Vec<String>,
+    pub(super) target_resources: Vec<String>,
+    pub(super) param_resources: Vec<String>,
+    pub(super) cluster_resources: Vec<String>,
+    pub(super) context: String,
+    pub(super) userinfo: String,
     /// The file of the values, unless they are in `values`.
-    pub variables: String,
-    pub values: Option<Values>,
-    pub results: Vec<Expectation>,
-    pub json_payload: String,
-    pub checks: Vec<IgnoredAny>,
+    pub(super) variables: String,
+    pub(super) values: Option<Values>,
+    pub(super) results: Vec<Expectation>,
+    pub(super) json_payload: String,
+    pub(super) checks: Vec<IgnoredAny>,
 }
 
 /// One of a test's `results`.
@@ -92,6 +95,12 @@ impl fmt::Display for Verdict {
     }
 }
 
+impl Test {
+    pub fn parse(document: &Value) -> Result<Self, FieldError> {
+        any_case::deserialize(document)
+    }
+}
+
 impl Expectation {
     /// The policy's kind, if a flag gives it. It tells two policies of one name apart.
     pub(super) fn policy_kind(&self) -> Option<&'static str> {
@@ -133,10 +142,10 @@ pub(crate) fn is_test(path: &Path, text: &str) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::{super::any_case, *};
+    use super::*;
 
     fn parse(test: &Value) -> Result<Test, String> {
-        any_case::deserialize(test).map_err(|error| error.to_string())
+        Test::parse(test).map_err(|error| error.to_string())
     }
 
     #[test]

@@ -10,6 +10,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{matching::Roles, policy::Given, variables::merge_given};
 
+const OPERATION: &str = "request.operation";
+
 #[derive(Deserialize)]
 pub(super) struct Question {
     pub resource: Resource,
@@ -70,7 +72,7 @@ struct RuleValues {
 impl Question {
     /// A request about the resource, which earlier policies have turned into `object`.
     pub(super) fn review(&self, resource: &Resource, object: &Value, given: &Values) -> (Review, ReviewExtra) {
-        let operation = given.values.get("request.operation").and_then(Value::as_str).unwrap_or("CREATE");
+        let operation = given.operation();
         let with_values = |field: &str| {
             let mut object = object.clone();
             merge_given(&mut object, &given.values, &["request".into(), field.into()]);
@@ -114,11 +116,20 @@ impl User {
 }
 
 impl Values {
+    fn operation(&self) -> &str {
+        self.values.get(OPERATION).and_then(Value::as_str).unwrap_or("CREATE")
+    }
+
+    /// Less those that are already part of the request. As variables they would also hide what a mutation changes, and
+    /// the creation as which an update's old object is judged.
     pub(super) fn variables(&self) -> Given {
+        let has_object = self.operation() != "DELETE";
+        let mut all = self.values.clone();
+        all.retain(|name, _| name != OPERATION && !(has_object && name.starts_with("request.object.")));
         let of_rule = |RuleValues { name, values, foreach_values }: &RuleValues| {
             let for_each = foreach_values.iter().map(|(name, items)| (name.clone(), json!({"$foreach": items})));
             (name.clone(), values.clone().into_iter().chain(for_each).collect())
         };
-        Given { all: self.values.clone(), rules: self.rules.iter().map(of_rule).collect() }
+        Given { all, rules: self.rules.iter().map(of_rule).collect() }
     }
 }
