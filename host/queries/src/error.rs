@@ -30,6 +30,10 @@ pub enum Error {
     List { kind: String, why: String },
     #[error("the plugins have no policy in force, so nothing would be checked; is --policies the right folder?")]
     NoPolicies,
+    #[error("listing {0} is forbidden to you, and no other policy is in force; give the policies with --policies")]
+    UnlistedPolicies(String),
+    #[error("the cluster has no namespace {0:?}")]
+    NoNamespace(String),
     #[error(transparent)]
     NotReady(#[from] NotReady),
     #[error("{0}")]
@@ -47,6 +51,7 @@ impl Error {
                 | Self::SubresourceOfPath
                 | Self::NoSubject
                 | Self::NoPolicies
+                | Self::NoNamespace(_)
         )
     }
 }

@@ -13,6 +13,7 @@ use super::{
     defaults,
     files::{WORKLOADS, violation},
     fixture::{config_map, exits_with, install, labeller, plain_cluster, rows, write_manifests},
+    languages::POLICY,
 };
 use crate::binary::bare_engine;
 
@@ -88,6 +89,17 @@ async fn what_exists_is_checked_and_what_cannot_be_listed_is_not_clean(cluster: 
     }
     exits_with(1, engine, &team.join(" ")).await.says(&["the check is incomplete"]);
     exits_with(0, engine, &accepted).await;
+    exits_with(2, engine, &format!("{audit} admin -n shpo")).await.says(&[r#"no namespace "shpo""#]);
+
+    // Nor may a team list the cluster's policies, but it can check by those in files.
+    let in_cel = "audit --builtin admission-policy --json --kubeconfig team -n shop";
+    exits_with(1, engine, in_cel).await.says(&["listing …ValidatingAdmissionPolicy…is forbidden to you"]);
+    engine.write("rules/all.yaml", POLICY).unwrap();
+    let by_files = exits_with(1, engine, &format!("{in_cel} --policies rules")).await;
+    let gaps = rows(&by_files, &["kind", "policy"]);
+    assert!(gaps.contains(&"ValidatingAdmissionPolicy.admissionregistration.k8s.io unlisted-kind".into()), "{gaps:?}");
+    let kinds = rows(&by_files, &["kind"]).join(",");
+    exits_with(0, engine, &format!("{in_cel} --policies rules --allow-unchecked {kinds}")).await;
 }
 
 async fn the_cluster_answers_the_reads_that_the_files_do_not(cluster: &Cluster, engine: &Engine) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::fixture::{LIBRARY, exemption, exits_with, rows, write_manifests};
 use crate::{binary, printed::Printed};
 
-const POLICY: &str = r#"
+pub(super) const POLICY: &str = r#"
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: few-replicas}

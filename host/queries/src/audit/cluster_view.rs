@@ -10,7 +10,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use reeve_contract::{Code, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Object, Write};
-use reeve_sources::{Kubernetes, Source, failure::refused};
+use reeve_sources::{Kubernetes, ResourceType, Resources, Source, failure::refused, own_kinds::EXEMPTION};
 
 /// The server stores none, so the source itself serves those that plugins ask for.
 const ACCESS_REVIEW: Kind = Kind::kubernetes("authorization.k8s.io", "SubjectAccessReview");
@@ -22,6 +22,10 @@ pub(super) struct ClusterView {
     namespaces: BTreeSet<String>,
     /// The kinds that could be listed only in those.
     partial: Mutex<BTreeSet<String>>,
+    /// The kinds that are in no namespace, which a team's audit goes on without if it may not list them.
+    dispensable: BTreeSet<Kind>,
+    /// Those that it has gone on without.
+    unlisted: Mutex<BTreeSet<Kind>>,
 }
 
 impl ClusterView {
@@ -29,12 +33,21 @@ impl ClusterView {
         cluster: Arc<Kubernetes>,
         manifests: BTreeMap<ObjectRef, Object>,
         namespace: Option<&str>,
+        resources: &Resources,
     ) -> Self {
+        // Without these two, more is judged and less is exempt, so nothing goes unchecked.
+        let is_dispensable = |kind: &Kind| namespace.is_some() && ![Kind::NAMESPACE, EXEMPTION].contains(kind);
+        let in_none = resources.0.iter().filter(|found| !found.namespaced).map(ResourceType::to_kind);
+        let dispensable = in_none.filter(is_dispensable).collect();
         let namespaces = match namespace {
             Some(namespace) => [namespace.to_owned()].into(),
             None => manifests.keys().map(|target| target.namespace.clone()).filter(|name| !name.is_empty()).collect(),
         };
-        Self { cluster, manifests, namespaces, partial: Mutex::default() }
+        Self { cluster, manifests, namespaces, partial: Mutex::default(), dispensable, unlisted: Mutex::default() }
+    }
+
+    pub(super) fn unlisted(&self) -> BTreeSet<Kind> {
+        self.unlisted.lock().clone()
     }
 
     pub(super) fn partial_lists(&self) -> Option<String> {
@@ -46,6 +59,10 @@ impl ClusterView {
 
     async fn list(&self, collection: &Collection) -> Event {
         let listed = match self.cluster.list_once(collection, None).await {
+            Err(failure) if failure.code == Code::Refused && self.dispensable.contains(&collection.kind) => {
+                self.unlisted.lock().insert(collection.kind.clone());
+                Ok(Some(Vec::new()))
+            }
             Err(failure) if failure.code == Code::Refused && !self.namespaces.is_empty() => {
                 self.list_in_own_namespaces(collection).await.map(Some)
             }

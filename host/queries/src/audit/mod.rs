@@ -9,7 +9,7 @@ mod versions;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use reeve_contract::{Admits, KUBERNETES};
+use reeve_contract::{Admits, KUBERNETES, Kind};
 use reeve_engine::{Admitter, Mode, OfflineEngine, PolicyChain, Sources};
 use reeve_sources::StaticSource;
 
@@ -53,7 +53,7 @@ impl Audit {
             target.sources.extend(StaticSource::in_place_of_a_cluster(objects));
             return Ok(Self { target, view: None, namespace });
         };
-        let view = Arc::new(ClusterView::new(cluster, objects, namespace.as_deref()));
+        let view = Arc::new(ClusterView::new(cluster, objects, namespace.as_deref(), &target.resources));
         target.sources.insert(KUBERNETES.into(), view.clone());
         Ok(Self { target, view: Some(view), namespace })
     }
@@ -66,8 +66,10 @@ impl Audit {
     pub async fn run(&self, engine: &OfflineEngine, options: &Options) -> Result<Report, Error> {
         let (plugins, idle): (Vec<_>, Vec<_>) =
             engine.admitters().into_iter().partition(|plugin| plugin.rules().next().is_some());
+        let unlisted = self.view.as_ref().map(|view| view.unlisted()).unwrap_or_default();
         if plugins.is_empty() {
-            return Err(Error::NoPolicies);
+            let kinds = Vec::from_iter(unlisted.iter().map(Kind::qualified)).join(", ");
+            return Err(if unlisted.is_empty() { Error::NoPolicies } else { Error::UnlistedPolicies(kinds) });
         }
         let mut report = Report {
             plugins: plugins.iter().map(|plugin| (plugin.name.clone(), plugin.mode)).collect(),
@@ -91,6 +93,9 @@ impl Audit {
         }
         for (kind, problem) in engine.misspelt_kinds() {
             report.add_broken_policy(kind.named(""), Mode::Enforce, &problem);
+        }
+        for kind in &unlisted {
+            report.add_unlisted_kind(kind, "", "the plugins ran without its objects");
         }
         report.allow_unchecked(&options.allow_unchecked);
         report.problems.extend(self.view.iter().flat_map(|view| view.partial_lists()));

@@ -95,8 +95,8 @@ impl Report {
         }
     }
 
-    pub(super) fn add_unlisted_kind(&mut self, kind: &Kind, namespace: &str) {
-        let reason = "you may not list this kind, so its objects were not checked";
+    pub(super) fn add_unlisted_kind(&mut self, kind: &Kind, namespace: &str, effect: &str) {
+        let reason = &format!("you may not list this kind, so {effect}");
         self.gaps.push(AuditedObject::new(kind.at(namespace, ""), None).gap("unlisted-kind", true, reason));
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use reeve_contract::{Code, Detail, ObjectRef};
+use reeve_contract::{Code, Detail, Kind, ObjectRef};
 use reeve_core::{
     Collection,
     workload::{self, ControllerRef},
@@ -11,7 +11,7 @@ use reeve_engine::{
     Finding, Judged, JudgedAs,
     audit::{audited_types, is_history, listed_once, resource_of},
 };
-use reeve_sources::{Kubernetes, ResourceType};
+use reeve_sources::{Kubernetes, ResourceType, Source};
 
 use super::{AuditedObject, Judges, Report};
 use crate::{Error, Target};
@@ -38,6 +38,12 @@ pub(super) async fn check(
     if let Some((group, why)) = target.unknown_groups.iter().find(|(group, _)| is_ruled(group)) {
         return Err(Error::UnknownGroup { group: group.clone(), why: why.clone() });
     }
+    // A misspelt namespace would be empty, and so clean. Whoever may not get it learns more from the lists.
+    if let Some(name) = namespace
+        && matches!(cluster.get(&Kind::NAMESPACE.named(name), None).await, Ok(None))
+    {
+        return Err(Error::NoNamespace(name.into()));
+    }
     let mut types = audited_types(rules, &target.resources.0);
     types.retain(|found| found.namespaced || namespace.is_none());
     let (mut records, mut forbidden) = (Records::new(), Vec::new());
@@ -52,7 +58,7 @@ pub(super) async fn check(
                 forbidden.push(kind.qualified());
                 // It runs nothing, and none of Kubernetes' own roles for a namespace may list it.
                 if kind != workload::POD_TEMPLATE {
-                    report.add_unlisted_kind(&kind, namespace.unwrap_or_default());
+                    report.add_unlisted_kind(&kind, namespace.unwrap_or_default(), "its objects were not checked");
                 }
                 continue;
             }
