@@ -84,6 +84,11 @@ fn a_fault_names_the_field_the_place_and_the_cause() {
         ("authorizer.path('/').check('get').allowed()", "Unsupported", "line 1, column 1: `authorizer` is unsupported"),
         ("google.protobuf.Int64Value{value: 1} == 1", "Unsupported", "`google.protobuf.Int64Value` is unsupported"),
         ("{1.5: 1}.size() == 1", "Unsupported", "a map with keys of the type double is unsupported"),
+        (
+            "{'a': object.b, ?'a': object.?a} == {}",
+            "Unsupported",
+            "an optional entry that repeats a key is unsupported",
+        ),
         ("dyn(variables) == null", "Unsupported", "`variables` with no field after it is unsupported"),
     ] {
         let fault =
@@ -108,6 +113,42 @@ fn variables_are_lazy_and_see_only_earlier_ones() {
 
     let forward = json!([{"name": "a", "expression": "variables.b"}, {"name": "b", "expression": "1"}]);
     assert_eq!(compile(json!({"variables": forward})).err().unwrap().field, "variables[0].expression");
+}
+
+#[test]
+fn a_variable_keeps_the_ways_of_its_type() {
+    let variables =
+        json!([{"name": "m", "expression": "object.spec.?m"}, {"name": "q", "expression": "quantity('3')"}]);
+    let expressions = ["!variables.m.?a.hasValue()", "variables.m.value().a == 1", "variables.q == object.spec.i"];
+    let validations = expressions.map(|expression| json!({"expression": expression}));
+    let outcome = validate(json!({"variables": variables, "validations": validations}), &input());
+    let error = "expression 'variables.q == object.spec.i' resulted in error: no such overload";
+    assert_eq!((outcome.violations, outcome.errors), (vec![], vec![error.to_owned()]));
+}
+
+#[test]
+fn a_mangled_expression_is_refused_or_evaluated_and_never_panics() {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let mut random = fastrand::Rng::with_seed(setting("REEVE_TEST_SEED", 1));
+    let is_word = |it: &char| it.is_alphanumeric();
+    let pieces = |text: &str| {
+        Vec::from_iter(
+            Vec::from_iter(text.chars()).chunk_by(|one, next| is_word(one) && is_word(next)).map(String::from_iter),
+        )
+    };
+    let cases =
+        Vec::from_iter(include_str!("cases.txt").lines().filter_map(|line| Some(pieces(line.split_once("  =>  ")?.0))));
+    let (all, environment, scope) = (cases.concat(), Environment::admission(), input().scope(&Variables::default()));
+    let (rounds, mut compiled) = (setting("REEVE_TEST_ROUNDS", 150) * 20, 0);
+    for _ in 0..rounds {
+        let mut case = cases[random.usize(..cases.len())].clone();
+        let (at, from) = (random.usize(..case.len()), random.usize(..all.len() - 4));
+        case.splice(at..case.len().min(at + random.usize(..3)), all[from..from + random.usize(..4)].iter().cloned());
+        let text = case.concat();
+        let run = || environment.compile(&text).map(|program| program.evaluate(&scope)).is_ok();
+        compiled += u64::from(std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).expect(&text));
+    }
+    assert!(compiled > rounds / 10, "only {compiled} compiled");
 }
 
 #[test]

@@ -105,23 +105,58 @@ struct Translation<'a> {
 
 type Translated<T = String> = Result<T, Error>;
 
+/// Go limits the product of counts that are nested, as in `(a{100}){100}`.
+#[derive(Default)]
+struct Repeats {
+    /// The largest product so far, in the current group and in each around it.
+    largest: u32,
+    outer: Vec<u32>,
+    /// That of what a count would repeat.
+    last: u32,
+}
+
+impl Repeats {
+    fn note(&mut self, character: char, repetition: Option<&str>) -> Translated<()> {
+        self.last = match (repetition, character) {
+            (Some(counts), '{') => {
+                let count = counts.rsplit(['{', ',', '}']).find(|count| !count.is_empty()).unwrap_or_default();
+                self.last.saturating_mul(count.parse().unwrap_or(u32::MAX))
+            }
+            (Some(_), _) => self.last,
+            (_, ')') => std::mem::replace(&mut self.largest, self.outer.pop().unwrap_or_default()).max(1),
+            _ => 1,
+        };
+        self.largest = self.largest.max(self.last);
+        if self.last > MAX_REPEATS { Err("invalid repeat count".into()) } else { Ok(()) }
+    }
+
+    /// One such as `(?i)` only sets flags.
+    fn open(&mut self, group: &str) {
+        if !group.is_empty() && !group.ends_with(')') {
+            self.outer.push(std::mem::take(&mut self.largest));
+        }
+    }
+}
+
 impl<'a> Translation<'a> {
     fn run(mut self) -> Translated {
         let mut written = String::new();
         let mut has_repeated = false;
+        let mut repeats = Repeats::default();
         while let Some(character) = self.next() {
             let repetition = match character {
                 '*' | '+' | '?' => Some(character.to_string()),
-                '{' => self.counts()?,
+                '{' => self.counts(),
                 _ => None,
             };
             if has_repeated && repetition.is_some() {
                 return Err("invalid nested repetition operator".into());
             }
             has_repeated = repetition.is_some();
+            repeats.note(character, repetition.as_deref())?;
             written += &match (repetition, character) {
                 (Some(repetition), _) => repetition + if self.eat("?") { "?" } else { "" },
-                (_, '(') => self.group()?,
+                (_, '(') => self.group().inspect(|group| repeats.open(group))?,
                 (_, '[') => self.class()?,
                 (_, '\\') => self.escape()?,
                 (_, ')' | '|' | '^' | '$' | '.') => character.to_string(),
@@ -148,20 +183,16 @@ impl<'a> Translation<'a> {
     }
 
     /// After `{`. None if no counts follow, and the brace stands for itself.
-    fn counts(&mut self) -> Translated<Option<String>> {
+    fn counts(&mut self) -> Option<String> {
         let length = self.rest.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b',').count();
         let (counts, rest) = self.rest.split_at(length);
         let (least, most) = counts.split_once(',').unwrap_or((counts, counts));
         let is_count = |text: &str| !text.contains(',') && (text == "0" || !text.starts_with('0'));
         if least.is_empty() || !is_count(least) || !is_count(most) || !rest.starts_with('}') {
-            return Ok(None);
-        }
-        let is_allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|count: u32| count <= MAX_REPEATS);
-        if !is_allowed(least) || !is_allowed(most) {
-            return Err("invalid repeat count".into());
+            return None;
         }
         self.rest = &rest[1..];
-        Ok(Some(format!("{{{counts}}}")))
+        Some(format!("{{{counts}}}"))
     }
 
     /// After `(`.

@@ -249,8 +249,13 @@ impl<'a> Checker<'a> {
     fn map(&mut self, id: u64, entries: &mut [IdedEntryExpr]) -> Checked {
         let mut keys = Vec::new();
         let mut values = Vec::new();
+        let mut written = BTreeSet::new();
         for entry in entries {
             if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                // In the API server an absent value removes the earlier entry, and in the `cel` crate it doesn't.
+                if ast::literal_text(&entry.key).is_some_and(|key| !written.insert(key.to_owned())) && entry.optional {
+                    return Err(Problem::unsupported(entry.key.id, "an optional entry that repeats a key"));
+                }
                 keys.push((entry.key.id, self.check(&mut entry.key)?));
                 values.push((entry.value.id, self.member(&mut entry.value, entry.optional)?));
             }

@@ -1,4 +1,4 @@
-use std::{mem, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use cel::{IdedExpr, ParseErrors, parser::PrattParser};
 
@@ -53,11 +53,17 @@ impl Environment {
             expand(&mut tree)?;
         }
         let checked = Checker::run(&self.declarations, &variables.types, &mut tree)?;
+        // The objects of a request have such names too, but they are maps.
+        let is_opaque = |name: &str| operators::is_of_kubernetes(name) && !self.declarations.objects.contains_key(name);
+        let has_opaque_values =
+            checked.types.names().any(is_opaque) || variables.programs().any(|it| it.has_opaque_values);
         let mut lowering = Lowering {
             declarations: &self.declarations,
             types: &checked.types,
             runtime: &self.runtime,
             kept: Vec::new(),
+            has_opaque_values,
+            inner_steps: BTreeSet::new(),
         };
         lowering.lower(&mut tree)?;
         Ok(Program {
@@ -65,6 +71,7 @@ impl Environment {
             tree,
             result: checked.result,
             uses: checked.uses,
+            has_opaque_values,
             runtime: self.runtime.clone(),
             _kept: lowering.kept,
         })

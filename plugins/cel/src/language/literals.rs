@@ -99,7 +99,9 @@ impl Literals {
 
     fn call(&mut self, function: &str, arguments: Vec<Known>) -> Known {
         match (function, &arguments[..]) {
-            (SELECT | OPTIONAL_INDEX, [within, path]) if *within == Known::from(Origin::Global(VARIABLES.into())) => {
+            (SELECT | OPTIONAL_INDEX, [within, path, ..])
+                if *within == Known::from(Origin::Global(VARIABLES.into())) =>
+            {
                 // The checker has replaced the variable's name by its place.
                 let place = path.text.as_deref().and_then(|path| path.split('.').next()?.parse::<usize>().ok());
                 place.and_then(|place| self.variables.get(place)).cloned().unwrap_or_default()

@@ -1,6 +1,6 @@
 //! Rewrites a checked expression so that the `cel` crate evaluates it as the API server would.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use cel::{
     Context, IdedExpr,
@@ -13,7 +13,7 @@ use super::{
     error::Problem,
     macros::MAP_INSERT,
     operators as own,
-    types::Types,
+    types::{OPTIONAL, Types},
 };
 
 /// The operators that the `cel` crate evaluates as the API server does.
@@ -40,15 +40,26 @@ pub(super) struct Lowering<'a> {
     pub(super) types: &'a Types,
     pub(super) runtime: &'a Arc<cel::Env>,
     pub(super) kept: Vec<Kept>,
+    /// Whether a dynamic value may be of one of Kubernetes' own types, such as a quantity.
+    pub(super) has_opaque_values: bool,
+    /// The nodes that are steps of a path which goes on after them.
+    pub(super) inner_steps: BTreeSet<u64>,
 }
 
 impl Lowering<'_> {
     pub(super) fn lower(&mut self, expression: &mut IdedExpr) -> Result<(), Problem> {
+        match &expression.expr {
+            Expr::Select(selected) => self.note_inner_step(&selected.operand),
+            Expr::Call(called) if [INDEX, OPT_INDEX, OPT_SELECT].contains(&called.func_name.as_str()) => {
+                self.note_inner_step(&called.args[0]);
+            }
+            _ => {}
+        }
         children(expression).into_iter().try_for_each(|child| self.lower(child))?;
         let id = expression.id;
         expression.expr = match mem::take(&mut expression.expr) {
             Expr::Call(called) => self.call(id, &called.func_name, called.args)?.expr,
-            Expr::Select(selected) => select(selected).expr,
+            Expr::Select(selected) => select(selected, self.inner_steps.contains(&id)).expr,
             Expr::Struct(object) => {
                 let fields = MapExpr { entries: object.entries.into_iter().map(as_map_entry).collect() };
                 call(own::OBJECT, [text(&object.type_name), node(Expr::Map(fields))]).expr
@@ -72,11 +83,20 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    fn note_inner_step(&mut self, operand: &IdedExpr) {
+        match &operand.expr {
+            // The API server continues the path in each branch.
+            Expr::Call(called) if called.func_name == CONDITIONAL => {
+                called.args[1..].iter().for_each(|branch| self.note_inner_step(branch));
+            }
+            _ => _ = self.inner_steps.insert(operand.id),
+        }
+    }
+
     fn call(&mut self, id: u64, name: &str, mut arguments: Vec<IdedExpr>) -> Result<IdedExpr, Problem> {
         if let Some(check) = self.declarations.literal_checks.get(name) {
             self.kept.extend(check(&arguments, self.types).map_err(|message| Problem::invalid(id, message))?);
         }
-        let is_of_kubernetes = |name: &str| name.starts_with("kubernetes.") || name.starts_with("net.");
         Ok(match name {
             "dyn" => arguments.remove(0),
             // The crate's own `!` allocates an error each time, in case it needs one.
@@ -86,7 +106,18 @@ impl Lowering<'_> {
             {
                 return Err(Problem::invalid(id, "invalid qualifier type: a list or a map is no key"));
             }
-            INDEX => call(own::INDEX, arguments),
+            // The key is not evaluated if there is nothing to look into.
+            INDEX | OPT_INDEX
+                if self.types.name_of(arguments[0].id) == Some(OPTIONAL) && !is_constant(&arguments[1]) =>
+            {
+                let held = || ident("@optional");
+                let found = call(own::OPTIONAL_INDEX, [held(), arguments.remove(1)]);
+                bind("@optional", arguments.remove(0), choice(call(own::IS_NONE, [held()]), held(), found))
+            }
+            INDEX => {
+                arguments.extend(self.inner_steps.contains(&id).then(|| boolean(true)));
+                call(own::INDEX, arguments)
+            }
             OPT_INDEX | OPT_SELECT => call(own::OPTIONAL_INDEX, arguments),
             "orValue" if is_constant(&arguments[1]) => call(own::OR_VALUE, arguments),
             "or" | "orValue" => {
@@ -100,7 +131,13 @@ impl Lowering<'_> {
             ADD | SUBSTRACT if matches!(self.types.name_of(id), Some("" | DURATION)) => {
                 call(own::IN_RANGE, [call(name, arguments)])
             }
-            EQUALS if self.types.name_of(arguments[0].id).is_some_and(is_of_kubernetes) => {
+            EQUALS
+                if self.has_opaque_values
+                    && self
+                        .types
+                        .name_of(arguments[0].id)
+                        .is_some_and(|it| it.is_empty() || own::is_of_kubernetes(it)) =>
+            {
                 call(own::STRICTLY_EQUALS, arguments)
             }
             // Only the static type tells which zero an empty list sums to.
@@ -110,7 +147,7 @@ impl Lowering<'_> {
                     Some("uint") => node(Expr::Literal(LiteralValue::UInt(0.into()))),
                     _ => call("@duration", [text("0s")]),
                 };
-                call("@sum", [call(ADD, [list([zero]), arguments.remove(0)])])
+                call(own::IN_RANGE, [call("@sum", [call(ADD, [list([zero]), arguments.remove(0)])])])
             }
             _ if UNCHANGED.contains(&name) => call(name, arguments),
             _ => call(&format!("@{name}"), arguments),
@@ -118,17 +155,17 @@ impl Lowering<'_> {
     }
 }
 
-fn select(SelectExpr { mut operand, field, test }: SelectExpr) -> IdedExpr {
+fn select(SelectExpr { mut operand, mut field, test }: SelectExpr, is_inner: bool) -> IdedExpr {
     if test {
         return call(own::HAS, [*operand, text(&field)]);
     }
     if let Expr::Call(inner) = &mut operand.expr
-        && inner.func_name == own::SELECT
+        && let (own::SELECT, [root, path, _]) = (inner.func_name.as_str(), &mut inner.args[..])
     {
-        inner.args[1] = text(&format!("{}.{field}", literal_text(&inner.args[1]).unwrap_or_default()));
-        return *operand;
+        field = format!("{}.{field}", literal_text(path).unwrap_or_default());
+        *operand = mem::take(root);
     }
-    call(own::SELECT, [*operand, text(&field)])
+    call(own::SELECT, Vec::from_iter([*operand, text(&field)].into_iter().chain(is_inner.then(|| boolean(true)))))
 }
 
 fn as_map_entry(IdedEntryExpr { id, expr }: IdedEntryExpr) -> IdedEntryExpr {

@@ -9,8 +9,8 @@ use cel::{
         functions::Function,
         traits::{self, Indexer, Iterable},
         types::{
-            CelBool, CelDouble, CelDuration, CelInt, CelMap, CelOptional, CelString, CelStruct, CelType, CelUInt,
-            DYN_TYPE, Kind, Type,
+            CelBool, CelDouble, CelDuration, CelInt, CelMap, CelNull, CelOptional, CelString, CelStruct, CelType,
+            CelUInt, DYN_TYPE, Kind, Type,
         },
         value::{CowVal, Val},
     },
@@ -86,8 +86,11 @@ pub(super) fn declare(declarations: &mut Declarations) {
         declarations.declare(signature);
     }
 
-    let implementations: [(&str, usize, Function); 16] = [
+    let implementations: [(&str, usize, Function); 18] = [
         (SELECT, 2, select),
+        // A third argument says that the path goes on.
+        (SELECT, 3, select),
+        (INDEX, 3, |mut arguments| inner_step(arguments.remove(0), &*arguments[0])),
         (HAS, 2, has),
         (INDEX, 2, |mut arguments| index(arguments.remove(0), &*arguments[0], false)),
         (OPTIONAL_INDEX, 2, |mut arguments| index(arguments.remove(0), &*arguments[0], true)),
@@ -107,7 +110,9 @@ pub(super) fn declare(declarations: &mut Declarations) {
     let runtime = &mut declarations.runtime;
     for (name, count, implementation) in implementations {
         let parameters: Vec<_> = (0..count).map(|_| DYN_TYPE).collect();
-        runtime.add_overload(name, name, parameters, implementation).expect("each operator should be defined once");
+        runtime
+            .add_overload(name, &format!("{name}/{count}"), parameters, implementation)
+            .expect("each operator should be defined once");
     }
     runtime.add_extension(cel::extensions::two_var_comprehensions).expect("no library should be there yet");
     runtime.set_error_on_duplicate_map_keys(false);
@@ -162,10 +167,23 @@ fn index<'b, 'v>(within: CowVal<'b, 'v>, key: &dyn Val, is_optional: bool) -> Re
     found.ok_or_else(|| failure(format_args!("{what}: {}", key_text(key))))
 }
 
+/// The API server looks into an optional only if a path starts with it. Further on, it has no keys, as null has none.
+fn inner_step<'b, 'v>(within: CowVal<'b, 'v>, key: &dyn Val) -> Returned<'b, 'v> {
+    let was_optional = within.downcast_ref::<CelOptional>().is_some();
+    let found = index(within, key, false)?;
+    Ok(if !was_optional && found.downcast_ref::<CelOptional>().is_some() { CowVal::owned(CelNull) } else { found })
+}
+
 /// Takes all the fields of `a.b.c` at once, joined by dots.
 fn select<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
-    let operand = arguments.remove(0);
-    arguments.text(0)?.split('.').try_fold(operand, |within, field| index(within, &CelString::from(field), false))
+    let mut within = arguments.remove(0);
+    let mut fields = arguments.text(0)?.split('.').map(CelString::from);
+    let last = if arguments.len() == 1 { fields.next_back() } else { None };
+    within = fields.try_fold(within, |within, field| inner_step(within, &field))?;
+    match last {
+        Some(field) => index(within, &field, false),
+        None => Ok(within),
+    }
 }
 
 fn has<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
@@ -180,7 +198,7 @@ fn or_value<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
 
 fn negate<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
     match arguments.at::<CelDuration>(0) {
-        Ok(duration) => returns::<CelDuration>(-*duration.inner()),
+        Ok(duration) => in_range(vec![returns::<CelDuration>(-*duration.inner())?]),
         Err(_) => arguments[0].as_negator().ok_or_else(no_such_overload)?.negate().map(CowVal::Owned),
     }
 }
@@ -195,10 +213,15 @@ fn compare<'b, 'v>(arguments: &[CowVal<'b, 'v>], operator: &str, holds: fn(Order
     }
 }
 
+pub(super) fn is_of_kubernetes(type_name: &str) -> bool {
+    type_name.starts_with("kubernetes.") || type_name.starts_with("net.")
+}
+
 /// Kubernetes' own types, such as a quantity, can be compared only with their like and with null.
 fn strictly_equals<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
     let has_null = arguments.iter().any(|it| it.get_type().kind() == Kind::NullType);
-    if !has_null && arguments[0].get_type() != arguments[1].get_type() {
+    let left = arguments[0].get_type();
+    if !has_null && left.kind() == Kind::Opaque && is_of_kubernetes(left.name()) && left != arguments[1].get_type() {
         return Err(no_such_overload());
     }
     boolean(arguments[0] == arguments[1])

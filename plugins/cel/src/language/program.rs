@@ -23,6 +23,7 @@ pub struct Program {
     pub(super) tree: IdedExpr,
     pub(super) result: Type,
     pub(super) uses: BTreeSet<&'static str>,
+    pub(super) has_opaque_values: bool,
     pub(super) runtime: Arc<cel::Env>,
     pub(super) _kept: Vec<Kept>,
 }

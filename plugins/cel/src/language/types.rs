@@ -110,6 +110,10 @@ impl Types {
     pub(crate) fn name_of(&self, node: u64) -> Option<&str> {
         self.0.get(&node).map(Type::name)
     }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.values().map(Type::name)
+    }
 }
 
 /// What has been inferred of the type parameters of one expression.

@@ -65,38 +65,6 @@ fn to_timestamp(text: &str) -> Option<DateTime<FixedOffset>> {
     (parsed.nanosecond() < 1_000_000_000 && (1..=9999).contains(&parsed.to_utc().year())).then_some(parsed)
 }
 
-/// Reads one such as `-1h30.5m`.
 fn to_duration(text: &str) -> Option<TimeDelta> {
-    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    if rest == "0" {
-        return Some(TimeDelta::zero());
-    }
-    let mut total = 0_i128;
-    loop {
-        let (number, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
-        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-        let nanoseconds: i64 = match unit {
-            "ns" => 1,
-            "us" | "\u{b5}s" | "\u{3bc}s" => 1_000,
-            "ms" => 1_000_000,
-            "s" => 1_000_000_000,
-            "m" => 60_000_000_000,
-            "h" => 3_600_000_000_000,
-            _ => return None,
-        };
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if (whole.is_empty() && fraction.is_empty()) || fraction.contains('.') {
-            return None;
-        }
-        let fraction = &fraction[..fraction.len().min(18)];
-        let digits = |digits: &str| format!("0{digits}").parse::<u64>().ok();
-        total += i128::from(digits(whole)?) * i128::from(nanoseconds);
-        total += (digits(fraction)? as f64 * (nanoseconds as f64 / 10_u64.pow(fraction.len() as u32) as f64)) as i128;
-        let signed = i64::try_from(if text.starts_with('-') { -total } else { total }).ok()?;
-        if after.is_empty() {
-            return Some(TimeDelta::nanoseconds(signed));
-        }
-        rest = after;
-    }
+    reeve_gotime::duration::parse(text).map(TimeDelta::nanoseconds)
 }

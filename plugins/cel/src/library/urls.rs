@@ -25,7 +25,8 @@ pub(super) struct Url {
     user: String,
     host: String,
     escaped_path: String,
-    query: String,
+    /// None if there is no question mark.
+    query: Option<String>,
     fragment: String,
 }
 
@@ -58,7 +59,13 @@ fn receiver<'a>(arguments: &'a Vec<CowVal>) -> Result<&'a Url, ExecutionError> {
 fn query<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Returned<'b, 'v> {
     let decode = |text: &str| unescape(&text.replace('+', " ")).map(|it| String::from_utf8_lossy(&it).into_owned());
     let mut values = BTreeMap::<_, Vec<_>>::new();
-    for pair in receiver(&arguments)?.query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')) {
+    for pair in receiver(&arguments)?
+        .query
+        .as_deref()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.contains(';'))
+    {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         if let (Ok(key), Ok(value)) = (decode(key), decode(value)) {
             values.entry(key).or_default().push(value);
@@ -92,8 +99,8 @@ impl Url {
             _ => {}
         }
         let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", text));
-        let (mut path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let mut url = Self { scheme: scheme.to_ascii_lowercase(), query: query.into(), ..Self::default() };
+        let (mut path, query) = rest.split_once('?').map_or((rest, None), |(path, query)| (path, Some(query.into())));
+        let mut url = Self { scheme: scheme.to_ascii_lowercase(), query, ..Self::default() };
         if !path.starts_with('/') {
             let is_absolute = !scheme.is_empty();
             return is_absolute.then(|| Self { opaque: path.into(), ..url }).ok_or("invalid URI for request".into());

@@ -79,7 +79,12 @@ fn from_json(text: &str) -> Option<Value> {
 /// Reads the first document as YAML 1.1, in which `yes` is true and `010` is 8.
 fn from_yaml(text: &str) -> Option<Value> {
     let options = serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: DuplicateKeyPolicy::LastWins };
-    let documents: Vec<serde_json::Value> = serde_saphyr::from_multiple_with_options(text, options).ok()?;
+    let documents: Vec<serde_json::Value> = match serde_saphyr::from_multiple_with_options(text, options) {
+        Err(error) if matches!(error.without_snippet(), serde_saphyr::Error::Budget { .. }) => {
+            return evaluation::unsupported("YAML that is this deep or this large");
+        }
+        documents => documents.ok()?,
+    };
     documents.first().map_or(Some(Value::Null), |first| Some(Json::deserialize(first).ok()?.0))
 }
 

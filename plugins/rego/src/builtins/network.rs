@@ -62,8 +62,9 @@ fn contains(cidr: &Value, inner: &Value) -> Option<bool> {
 fn matches(cidrs: &Value, inners: &Value) -> Option<Value> {
     let mut pairs = BTreeSet::new();
     for (cidr_key, cidr) in entries(cidrs) {
+        let cidr = first(cidr)?;
         for (inner_key, inner) in entries(inners) {
-            if contains(first(cidr)?, first(inner)?)? {
+            if contains(cidr, first(inner)?)? {
                 pairs.insert(array_of([cidr_key.clone(), inner_key]));
             }
         }
@@ -80,5 +81,5 @@ fn entries(value: &Value) -> Vec<(Value, &Value)> {
 
 /// An entry may be an array that starts with the address.
 fn first(entry: &Value) -> Option<&Value> {
-    array(entry).map_or(Some(entry), <[Value]>::first)
+    array(entry).map_or(text(entry).map(|_| entry), <[Value]>::first)
 }

@@ -141,6 +141,7 @@ fn what_has_no_sure_answer_fails_the_evaluation_even_under_a_negation() {
         ("bits.lsh(1, 3000)", "more than 400 digits"),
         ("numbers.range(1, 1000001)", "a range of more than 1000000 numbers"),
         (&deep, "JSON with 128 levels"),
+        (&deep.replace("json", "yaml"), "YAML that is this deep"),
     ] {
         let policy = compile(&format!("package case\nresult {{ not {call} }}")).unwrap();
         let error = policy.evaluate(from_json(INPUT).unwrap(), &Minimal).expect_err(call);

@@ -33,12 +33,13 @@ fn arithmetic_has_the_digits_that_it_has_in_opa() {
     let expressions = Vec::from_iter((0..setting("REEVE_TEST_ROUNDS", 150) * 2).map(|_| expression(&mut random, 3)));
     // Adding zero drops the spelling of a literal.
     let rule = |(index, it)| format!("result[{index}] = [sprintf(\"%v\", [[x]]), x < 1.5] {{ x := {it} + 0 }}\n");
-    let text = format!("package test\n{}", String::from_iter(expressions.iter().enumerate().map(rule)));
-    let expected = evaluate("data.test.result", &[("test.rego", &text)]).unwrap();
-    let policy = Policy::compile(&[Module { name: "test", text: &text }], Version::V0, "result").unwrap();
-    let actual = to_json(&policy.evaluate(Value::Null, &NoData).unwrap());
-    assert!(expected.as_object().unwrap().len() > expressions.len() / 2);
-    for (index, expression) in expressions.iter().enumerate() {
-        assert_eq!(actual[index.to_string()], expected[index.to_string()], "{expression}");
+    let rules = Vec::from_iter(expressions.iter().enumerate().map(rule));
+    let module = |rules: &str| format!("package test\n{rules}");
+    let expected = evaluate("data.test.result", &[("test.rego", &module(&rules.concat()))]).unwrap();
+    assert!(expected.as_object().unwrap().len() > rules.len() / 2);
+    for (index, rule) in rules.iter().enumerate() {
+        let policy = Policy::compile(&[Module { name: "test", text: &module(rule) }], Version::V0, "result").unwrap();
+        let actual = to_json(&policy.evaluate(Value::Null, &NoData).unwrap());
+        assert_eq!(actual[index.to_string()], expected[index.to_string()], "{rule}");
     }
 }
