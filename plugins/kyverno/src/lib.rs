@@ -103,7 +103,7 @@ impl Admit for Kyverno {
         let request = Request::new(review, &extra);
         let ruling = admission::admit(&self.catalog.borrow(), &Subject::new(cx, &request)?)?;
         if extra.phase == Some(AdmissionPhase::Validate) {
-            self.listeners.borrow().admit(cx, &request);
+            self.listeners.borrow().admit(cx, &request, &self.settings);
         }
         Ok(ruling)
     }
@@ -111,7 +111,11 @@ impl Admit for Kyverno {
 
 impl Reconcile for Kyverno {
     fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer> {
-        if background::owns(work) { background::reconcile(cx, work) } else { status::reconcile(cx, work) }
+        if background::owns(work) {
+            background::reconcile(cx, work, &self.settings)
+        } else {
+            status::reconcile(cx, work)
+        }
     }
 }
 

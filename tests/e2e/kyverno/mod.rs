@@ -3,4 +3,5 @@
 mod admission;
 mod cel;
 mod differential;
+mod generate;
 mod safety;

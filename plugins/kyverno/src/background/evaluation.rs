@@ -33,6 +33,9 @@ impl Rule<'_> {
         let operation = self.events.operations.first().copied().unwrap_or_default();
         let occasion = kind.occasion(&kind.head(metadata), operation, "", cx.now());
         let request = occasion.request();
+        if self.ignores(&request.review.target) {
+            return false;
+        }
         // Labels can change, so only the name rules out a trigger that must be seen when it is new.
         let is_name_alone = self.events.sees_only_creation();
         match self.body {

@@ -12,7 +12,7 @@ use super::{
     rule::{InForce, Rule},
     trigger::Trigger,
 };
-use crate::{error::Result, index::Origin, objects::MASK, request::Request};
+use crate::{error::Result, index::Origin, objects::MASK, request::Request, settings::Settings};
 
 /// The policies that listen, by the group and plural of the resource. Few do, so each is compiled when it is needed.
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl Listeners {
     }
 
     /// Call it in the validating phase.
-    pub(crate) fn admit(&self, cx: &Context, request: &Request) {
+    pub(crate) fn admit(&self, cx: &Context, request: &Request, settings: &Settings) {
         let ReviewExtra { resource: Some(resource), audit: false, offline: false, dry_run: false, .. } = request.extra
         else {
             return;
@@ -38,7 +38,7 @@ impl Listeners {
         for origin in policies.into_iter().flatten().filter(is_in_reach) {
             let key = origin.key();
             let Ok(Ok(Some(policy))) = isolate(Policy::new(&key), || InForce::find(cx, origin)) else { continue };
-            for rule in policy.rules() {
+            for rule in policy.rules().into_iter().map(|rule| rule.under(settings)) {
                 if let Some(result) = hear(cx, &rule, Policy::new(&key).rule(rule.name), request) {
                     cx.report(result);
                 }
@@ -67,6 +67,7 @@ fn is_set_off(cx: &Context, rule: &Rule, request: &Request) -> Result<bool> {
         labels::is_passed_over(cx, rule, &review.target.kind, request.resource()?).map_err(crate::error::Error::from)
     };
     let is_heard = match review.operation.as_str() {
+        _ if rule.ignores(&review.target) => false,
         operation if !events.takes_requests || !events.operations.contains(&operation) => false,
         "CREATE" if request.extra.own && is_generated()? => false,
         "UPDATE" if request.extra.own && rule.skips_own_writes => false,

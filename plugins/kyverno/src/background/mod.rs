@@ -31,7 +31,7 @@ pub(crate) use self::{
     needs::{Needs, extend},
     records::{describe, observe},
 };
-use crate::index::Origin;
+use crate::{index::Origin, settings::Settings};
 
 const POLICY: &str = "policy";
 const RECORD: &str = "record/";
@@ -47,13 +47,13 @@ pub(crate) fn owns(work: &Work) -> bool {
     root.starts_with(POLICY) || root.starts_with(RECORD)
 }
 
-pub(crate) fn reconcile(cx: &Context, work: &Work) -> Result<Answer> {
+pub(crate) fn reconcile(cx: &Context, work: &Work, settings: &Settings) -> Result<Answer> {
     match work.parents.len() {
         0 if work.unit.key.starts_with(RECORD) => upkeep::reconcile(cx, work),
         0 => policy::reconcile(cx, &work.unit.parse()?),
         _ if work.unit.key == tally::PROBLEM => tally::fail(work),
-        1 => tree::of_rule(cx, &work.unit.parse()?),
-        2 => tree::of_namespace(cx, work.unit.parse()?),
-        _ => tree::of_trigger(cx, work),
+        1 => tree::of_rule(cx, settings, &work.unit.parse()?),
+        2 => tree::of_namespace(cx, settings, work.unit.parse()?),
+        _ => tree::of_trigger(cx, settings, work),
     }
 }

@@ -1,6 +1,6 @@
 //! A rule that generates objects or mutates existing ones, whichever kind of policy it is in.
 
-use reeve_sdk::{Admits, Context, Fault, Field, Kind, PolicyAction, ReadError, ValueExt};
+use reeve_sdk::{Admits, Context, Fault, Field, Kind, ObjectRef, PolicyAction, ReadError, ValueExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -17,6 +17,7 @@ use crate::{
     index::{self, Filed, Origin},
     matching::has_wildcard,
     policy::{self, Action, Policy},
+    settings::Settings,
 };
 
 /// The fields of a rule, or of a CEL policy, that choose its triggers.
@@ -53,6 +54,7 @@ pub(super) struct Rule<'a> {
     pub uses_old_object: bool,
     /// Its conditions depend on nothing but the trigger.
     pub is_pure: bool,
+    ignored_namespaces: &'a [String],
     pub body: Body<'a>,
 }
 
@@ -256,6 +258,7 @@ impl<'a> Rule<'a> {
             uses_random: text.contains("random("),
             uses_old_object: text.contains("oldObject"),
             is_pure: !uses_clock,
+            ignored_namespaces: &[],
             body,
         }
     }
@@ -273,6 +276,20 @@ impl<'a> Rule<'a> {
         let is_for_one_revision = matches!(self.existing, Existing::One | Existing::Only);
         self.selection = digest(&(&self.selection, manner, is_for_one_revision.then_some(&self.revision)));
         self
+    }
+
+    /// A namespaced policy means its namespace, whichever that is.
+    pub(super) fn under(self, settings: &'a Settings) -> Self {
+        let is_confined = self.origin.confinement().is_some();
+        Self { ignored_namespaces: if is_confined { &[] } else { &settings.ignored_trigger_namespaces }, ..self }
+    }
+
+    pub(super) fn ignores(&self, trigger: &ObjectRef) -> bool {
+        self.ignored_namespaces.contains(if trigger.kind == Kind::NAMESPACE {
+            &trigger.name
+        } else {
+            &trigger.namespace
+        })
     }
 
     pub(super) fn is_synchronized(&self) -> bool {

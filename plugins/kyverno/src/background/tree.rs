@@ -16,7 +16,7 @@ use super::{
     tally::{conclude, wait},
     trigger::{Trigger, TriggerKind, fingerprint},
 };
-use crate::index::Origin;
+use crate::{index::Origin, settings::Settings};
 
 /// The keys of a CEL policy's only rule, and of the triggers that are in no namespace. No name has brackets.
 const UNNAMED_RULE: &str = "(policy)";
@@ -74,18 +74,18 @@ impl RuleTask {
     }
 
     /// A unit that is woken by an edit waits for its parent, whose payload goes with the new version.
-    fn run(&self, cx: &Context, run: impl FnOnce(&Rule) -> Result<Answer>) -> Result<Answer> {
+    fn run(&self, cx: &Context, settings: &Settings, run: impl FnOnce(&Rule) -> Result<Answer>) -> Result<Answer> {
         let policy = InForce::find(cx, &self.policy)?;
         match policy.as_ref().and_then(|policy| policy.rule(&self.rule)).filter(|rule| rule.revision == self.revision) {
             Some(Rule { fault: Some(fault), .. }) => Err(fault.into()),
-            Some(rule) => run(&rule),
+            Some(rule) => run(&rule.under(settings)),
             None => wait(cx),
         }
     }
 }
 
-pub(super) fn of_rule(cx: &Context, task: &RuleTask) -> Result<Answer> {
-    task.run(cx, |rule| {
+pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Result<Answer> {
+    task.run(cx, settings, |rule| {
         let (stored, is_recorded) = (RuleRecord::read(cx, &rule.id)?, records::can_be_kept(cx)?);
         let mut answer = Answer::complete();
         // What it synchronized until now stays, and is no longer its own.
@@ -198,8 +198,8 @@ fn namespaces(cx: &Context, rule: &Rule, kinds: &[TriggerKind]) -> Result<BTreeS
     Ok(names)
 }
 
-pub(super) fn of_namespace(cx: &Context, task: NamespaceTask) -> Result<Answer> {
-    task.of.run(cx, |rule| {
+pub(super) fn of_namespace(cx: &Context, settings: &Settings, task: NamespaceTask) -> Result<Answer> {
+    task.of.run(cx, settings, |rule| {
         let (mut answer, mut problem, baseline) = (Answer::complete(), None, Entries::new(&task.baseline));
         let mut kinds = rule.trigger_kinds(cx)?;
         kinds.retain(|kind| kind.resource.is_namespaced != task.namespace.is_empty());
@@ -226,9 +226,9 @@ fn key_for(key: String) -> String {
     if key.len() > MAX_KEY_BYTES || key.contains(char::is_control) { super::trigger::digest(&key) } else { key }
 }
 
-pub(super) fn of_trigger(cx: &Context, work: &Work) -> Result<Answer> {
+pub(super) fn of_trigger(cx: &Context, settings: &Settings, work: &Work) -> Result<Answer> {
     let TriggerTask { of, salt, kind, trigger, before } = work.unit.parse()?;
-    of.run(cx, |rule| {
+    of.run(cx, settings, |rule| {
         // While it is being deleted, its objects stay. The pods of a namespace need its NetworkPolicy to the last.
         let Some(metadata) = trigger.metadata(cx)?.filter(|metadata| !metadata.is_deleting()) else { return wait(cx) };
         let Some(head) = kind.read(cx, &metadata)? else { return wait(cx) };

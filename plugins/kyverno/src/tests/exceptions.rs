@@ -76,6 +76,6 @@ fn one_for_a_pod_security_control_leaves_the_other_controls() {
 
 #[test]
 fn a_setting_that_names_no_namespace_is_refused() {
-    let settings = crate::settings::Settings { exception_namespaces: vec!["team-*".into()] };
+    let settings = crate::settings::Settings { exception_namespaces: vec!["team-*".into()], ..Default::default() };
     assert!(settings.check().unwrap_err().starts_with(r#"config.exceptionNamespaces: "team-*" is neither"#));
 }

@@ -4,6 +4,7 @@ mod cel;
 mod existing;
 mod losses;
 mod once;
+mod records;
 mod requests;
 mod sharing;
 mod synchronized;
@@ -46,6 +47,7 @@ impl Fixture {
         let own = RECORDS.map(|kind| definition(kind, "kyverno.reeve.dev", &format!("{}s", kind.to_lowercase())));
         self.apply(own).apply([definition("ClusterPolicy", "kyverno.io", "clusterpolicies")]);
         self.apply([definition("GeneratingPolicy", "policies.kyverno.io", "generatingpolicies")]);
+        self.apply([definition("Policy", "kyverno.io", "policies")]);
         self.put_all(KUBERNETES, namespaces.iter().map(|name| namespace(name, "team: a")));
         self
     }

@@ -198,3 +198,14 @@ fn with_no_crds_for_records_it_still_says_what_it_would_write() {
     world.apply([namespace("shop", ""), policy.clone()]).expect_success(&policy);
     assert_eq!((world.served(), world.records()), (vec!["shop".to_owned()], [0, 0]));
 }
+
+#[test]
+fn the_namespaces_that_the_cluster_needs_are_no_triggers_unless_the_setting_says_so() {
+    let mut world = Fixture::with_namespaces(&["kube-system", "reeve", "shop"]);
+    assert_eq!(world.apply([generating(NAMESPACES, SYNCHRONIZED, SETTINGS)]).served(), ["shop"]);
+    world.reconfigure(json!({"ignoredTriggerNamespaces": ["reeve"]})).settle();
+    assert_eq!(world.served(), ["kube-system", "shop"]);
+
+    world.replace(&generating(NAMESPACES, SYNCHRONIZED, &SETTINGS.replace("high", "'{{request.userInfo.username}}'")));
+    assert_eq!(["reeve", "new"].map(|name| world.admitted(&creation(&namespace(name, "")))), [0, 1]);
+}
