@@ -159,7 +159,8 @@ fn the_functions_of_lists_and_objects() {
 fn the_functions_of_text() {
     check(
         r#"
-        [compare('a', 'b'), equal_fold('Go', 'gO'), starts_with('ab', 'a'), ends_with('ab', 'a')] => [-1,true,true,false]
+        [compare('a', 'b'), equal_fold('Go', 'gO')] => [-1,true]
+        [starts_with('ab', 'a'), ends_with('ab', 'a')] => [true,false]
         [to_upper('aß'), to_lower('É'), trim('xaxy', 'xy'), trim_prefix('aab', 'a')] => ["Aß","é","a","ab"]
         [split('a,b', ','), split('ab', ''), split('', 'x'), join('-', t[].k)] => [["a","b"],["a","b"],[""],"b-a-c"]
         join(',', r) => error: join
@@ -170,10 +171,12 @@ fn the_functions_of_text() {
         regex_replace_all_literal('(a)', 'ab', '$1') => "$1b"
         regex_match('(', 'a') => error: error parsing regexp
         map(&path_canonicalize(@), ['a//../../b/', '/../a/./b', 'a/..', '']) => ["../b","/a/b",".",""]
-        map(&image_normalize(@), ['nginx', 'a/b:1', 'localhost/c']) => ["docker.io/nginx:latest","docker.io/a/b:1","localhost/c:latest"]
+        map(&image_normalize(@), ['nginx', 'a/b:1']) => ["docker.io/nginx:latest","docker.io/a/b:1"]
+        image_normalize('localhost/c') => "localhost/c:latest"
         image_normalize('index.docker.io/b:1') => "index.docker.io/b:1"
         image_normalize('a b') => error: image_normalize
-        map(&is_external_url(@), ['http://127.0.0.1:80/x', 'http://u@[fd00::1]', 'http://192.0.2.1']) => [false,false,true]
+        map(&is_external_url(@), ['http://127.0.0.1:80/x', 'http://u@[fd00::1]']) => [false,false]
+        is_external_url('http://192.0.2.1') => true
         [base64_encode('a'), base64_decode('YQ==')] => ["YQ==","a"]
         base64_decode('YQ') => error: base64
         [md5('a'), sha1('a')] => ["0cc175b9c0f1b6a831c399e269772661","86f7e437faa5a7fce15d1ddcb9eaeaea377667b8"]
@@ -198,7 +201,8 @@ fn arithmetic_takes_numbers_quantities_and_durations() {
         add('1', `1`) => error: types
         sum(e) => error: empty
         [multiply('1Gi', `0.3`), multiply(`2`, '1Gi'), multiply('1h', `1.5`)] => ["322122547200m","2Gi","1h30m0s"]
-        [divide('10Gi', `3`), divide('1', `3`), divide('100m', `3`), divide('1k', `3`)] => ["3579139413","0","33m","333"]
+        [divide('10Gi', `3`), divide('1', `3`), divide('100m', `3`)] => ["3579139413","0","33m"]
+        divide('1k', `3`) => "333"
         [divide('1.5Gi', `7`), divide('10', `0.3`), divide('1Gi', `2`)] => ["230087533714285714n","33300m","512Mi"]
         [divide('1Gi', '512Mi'), divide('1h', '30m0s'), divide('1h', `4`), divide(`1`, `4`)] => [2,2,"15m0s",0.25]
         divide('1', '0') => error: zero
@@ -222,7 +226,8 @@ fn the_functions_of_times_and_versions() {
         time_truncate('2023-02-05T15:04:05Z', '168h') => "2023-01-30T00:00:00Z"
         time_since('2006-01-02', '2023-02-05', '2023-02-06') => "24h0m0s"
         time_between('2023-02-05T15:04:05Z', '2023-02-05T15:04:05Z', '2024-02-05T15:04:05Z') => false
-        [time_before('2001-01-01T00:00:00Z', time_now()), time_after('2001-01-01T00:00:00Z', time_now())] => [true,false]
+        time_before('2001-01-01T00:00:00Z', time_now()) => true
+        time_after('2001-01-01T00:00:00Z', time_now()) => false
         time_utc('2021-01-02') => error: argument #1
         semver_compare('1.2.3', '>=1.2.x <2.0.0 || 3.0.0') => true
         [semver_compare('1.2.3', '> 1.0.0 !1.2.3'), semver_compare('1.2.3', '1.x')] => [false,true]

@@ -8,7 +8,9 @@ spec:
     - name: own
       match: {resources: {kinds: [ConfigMap], name: own}}
       context: [{name: found, apiCall: {urlPath: "/api/v1/namespaces/{{ request.namespace }}/configmaps/settings"}}]
-      validate: &tell {message: "it says {{ found.data.text }}", deny: {conditions: [{key: "{{ found }}", operator: NotEquals, value: ""}]}}
+      validate: &tell
+        message: "it says {{ found.data.text }}"
+        deny: {conditions: [{key: "{{ found }}", operator: NotEquals, value: ""}]}
     - name: config-map
       match: {resources: {kinds: [ConfigMap], name: config-map}}
       context: [{name: found, configMap: {namespace: "{{ request.object.data.text }}", name: settings}}]
@@ -17,11 +19,15 @@ spec:
       match: {resources: {kinds: [ConfigMap], name: api-call}}
       context:
         - name: found
-          apiCall: {urlPath: "/api/v1/namespaces/{{ request.object.data.text }}/configmaps/settings", default: {data: {text: ""}}}
+          apiCall:
+            urlPath: /api/v1/namespaces/{{ request.object.data.text }}/configmaps/settings
+            default: {data: {text: ""}}
       validate: *tell
     - name: list
       match: {resources: {kinds: [ConfigMap], name: list}}
-      context: [{name: found, apiCall: {urlPath: "/api/v1/configmaps?fieldSelector=metadata.namespace=bank", jmesPath: "items[-1]"}}]
+      context:
+        - name: found
+          apiCall: {urlPath: "/api/v1/configmaps?fieldSelector=metadata.namespace=bank", jmesPath: "items[-1]"}
       validate: *tell
     - name: in-a-loop
       match: {resources: {kinds: [ConfigMap], name: in-a-loop}}

@@ -5,11 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Error, Result},
+    objects::MASK,
     variables::Reader,
 };
 
-/// What a plugin without `reveal` sees in place of a secret value.
-const MASK: &str = "***";
 /// Stands for a field that was not read. If it shows in a result, the Secret has to be read whole.
 const UNREAD: &str = "(unread field of a Secret)";
 const UNREAD_BODY: [&str; 3] = ["data", "immutable", "type"];

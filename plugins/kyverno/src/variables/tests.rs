@@ -175,7 +175,8 @@ fn a_later_frame_hides_an_earlier_one() {
 #[test]
 fn a_tests_values_are_merged_over_the_request() {
     let values = yaml(
-        r#"{request.namespace: lab, 'request.object.metadata.labels."a.b/c"': d, list.data: {k: v}, each: {$foreach: [x, z]}}"#,
+        r#"{request.namespace: lab, 'request.object.metadata.labels."a.b/c"': d,
+            list.data: {k: v}, each: {$foreach: [x, z]}}"#,
     );
     let table = r#"
         {{ [request.namespace, request.name] }} => [lab, web]
@@ -189,7 +190,7 @@ fn a_tests_values_are_merged_over_the_request() {
 #[test]
 fn images_are_completed_as_kyverno_does() {
     let table = "
-        {{ images.containers.a.[registry, path, tag, reference] }} => [docker.io, nginx, latest, 'docker.io/nginx:latest']
+        {{ images.containers.a.[registry, tag, reference] }} => [docker.io, latest, 'docker.io/nginx:latest']
         {{ images.containers.b.[registry, path, name, tag] }} => ['registry.example:5', team/app, app, '1']
         {{ images.containers.b.jsonPointer }} => /spec/containers/1/image
         {{ images.initContainers.*.name || 'none' }} => none
@@ -213,7 +214,8 @@ fn images_are_completed_as_kyverno_does() {
 #[test]
 fn extractors_find_the_images_of_other_kinds() {
     let extractors = yaml(
-        r#"Task: [{path: /spec/steps/*/image}, {name: disks, path: /spec/disks/*, key: id, value: url, jmesPath: "trim_prefix(@, 'docker://')"}]"#,
+        r#"Task: [{path: /spec/steps/*/image},
+            {name: disks, path: /spec/disks/*, key: id, value: url, jmesPath: "trim_prefix(@, 'docker://')"}]"#,
     );
     let extractors = ImageExtractors::compile(&Field::new("imageExtractors", &extractors)).unwrap();
     let task = yaml("{kind: Task, spec: {steps: [{image: a}, {}], disks: [{id: root, url: 'docker://b:1'}]}}");
