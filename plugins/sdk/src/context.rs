@@ -12,7 +12,16 @@ pub struct Context<'a> {
     pub(crate) host: &'a dyn Host,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For a plugin that answers some reads itself, and passes the others on to [`Context::host`].
+    pub fn with_host(host: &'a dyn Host) -> Self {
+        Self { host }
+    }
+
+    pub fn host(&self) -> &'a dyn Host {
+        self.host
+    }
+
     pub fn get<T: DeserializeOwned>(&self, target: &ObjectRef) -> Result<Option<T>, ReadError> {
         self.get_as(target, Detail::Whole)
     }

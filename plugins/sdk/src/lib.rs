@@ -87,8 +87,9 @@ pub use reeve_contract::{
     Verb, Verdict, Work, names,
 };
 pub use reeve_contract::{
-    AdmissionPhase, Changes, Creation, Extension, GroupVersionKind, GroupVersionResource, Metric, OWNER_ANNOTATION,
-    PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra, Sample, UNGRANTED_KEY,
+    AdmissionPhase, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host, Metric,
+    OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra, Sample,
+    UNGRANTED_KEY,
 };
 pub use value::ValueExt;
 #[cfg(target_arch = "wasm32")]

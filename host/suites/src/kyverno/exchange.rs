@@ -73,6 +73,7 @@ fn question(inputs: &Inputs, resource: &Resource) -> Value {
     json!({
         "resource": described(inputs, resource),
         "targets": Vec::from_iter(inputs.targets.iter().map(|target| described(inputs, target))),
+        "secrets": Vec::from_iter(inputs.secrets()),
         "user": inputs.user,
         "policies": Vec::from_iter(policies),
     })

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use reeve_contract::{Kind, ObjectRef};
 use reeve_core::Object;
 use reeve_sources::fold_string_data;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     files::{Files, ReadError, Resource},
@@ -64,12 +64,21 @@ impl Inputs {
     }
 
     pub(super) fn cluster(&self) -> Objects {
-        let stored = |Resource { target, mut object, .. }| {
-            fold_string_data(&target.kind, &mut object);
-            Some((target, Object::new(object).ok()?))
-        };
-        self.others.iter().chain(&self.targets).cloned().filter_map(stored).collect()
+        self.others.iter().chain(&self.targets).filter_map(stored).collect()
     }
+
+    /// Those of the cluster. Only a unit can read a Secret's data there, and a test runs none.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = Value> {
+        let secrets = self.others.iter().chain(&self.targets).filter(|it| it.target.kind == Kind::SECRET);
+        Objects::from_iter(secrets.filter_map(stored)).into_values().map(|secret| secret.value())
+    }
+}
+
+/// None if it has only a `generateName`.
+fn stored(resource: &Resource) -> Option<(ObjectRef, Object)> {
+    let mut object = resource.object.clone();
+    fold_string_data(&resource.target.kind, &mut object);
+    Some((resource.target.clone(), Object::new(object).ok()?))
 }
 
 /// What the plugin calls a policy or an exception of the test.

@@ -5,12 +5,13 @@
 
 mod answer;
 mod question;
+mod secrets;
 mod steps;
 
 use reeve_sdk::{Context, Kind, Review, Ruling};
 use serde_json::{Value, json};
 
-use self::{answer::Applied, question::Question, steps::Step};
+use self::{answer::Applied, question::Question, secrets::WithSecrets, steps::Step};
 use crate::{
     catalog::Catalog,
     error::{Error, Result},
@@ -20,6 +21,14 @@ use crate::{
 };
 
 const QUESTION: Kind = Kind::kubernetes("cli.kyverno.io", "Test");
+
+/// Every policy takes one before any takes the next.
+#[derive(Clone, Copy)]
+enum Stage {
+    Mutate,
+    Validate,
+    Reconcile,
+}
 
 /// A cluster could have the kind too. But only a command sets `test`, and no request can.
 pub(crate) fn is_asked(review: &Review) -> bool {
@@ -37,8 +46,10 @@ pub(crate) fn answer(cx: &Context, catalog: &Catalog, review: &Review) -> Result
         policies.extend(entry.map(|entry| (asked, entry, Applied::new(asked))));
     }
 
+    let with_secrets = WithSecrets { host: cx.host(), secrets: &question.secrets };
+    let as_a_unit = Context::with_host(&with_secrets);
     let mut object = question.resource.object.clone();
-    for is_mutating in [true, false] {
+    for (stage, cx) in [(Stage::Mutate, cx), (Stage::Validate, cx), (Stage::Reconcile, &as_a_unit)] {
         for (asked, entry, applied) in &mut policies {
             let (review, extra) = question.review(&question.resource, &object, &asked.given);
             let request = Request::new(&review, &extra);
@@ -46,13 +57,16 @@ pub(crate) fn answer(cx: &Context, catalog: &Catalog, review: &Review) -> Result
             let given = asked.given.variables();
             let evaluation = Evaluation { subject: &subject, exceptions: &catalog.exceptions, given: &given };
             let mut step = Step { question: &question, entry, evaluation, applied };
-            if is_mutating {
-                object = step.mutate()?.unwrap_or(object);
-                applied.patched = object.clone();
-            } else {
-                step.validate();
-                step.generate();
-                step.mutate_existing();
+            match stage {
+                Stage::Mutate => {
+                    object = step.mutate()?.unwrap_or(object);
+                    applied.patched = object.clone();
+                }
+                Stage::Validate => step.validate(),
+                Stage::Reconcile => {
+                    step.generate();
+                    step.mutate_existing();
+                }
             }
         }
     }

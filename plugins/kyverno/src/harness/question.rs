@@ -17,6 +17,8 @@ pub(super) struct Question {
     pub resource: Resource,
     /// The existing objects that a policy may mutate.
     pub targets: Vec<Resource>,
+    /// Those of the test's cluster.
+    pub secrets: Vec<Value>,
     pub user: User,
     /// In the order in which they are applied.
     pub policies: Vec<Asked>,

@@ -14,10 +14,12 @@ use crate::{
     cel::{CelPolicy, Generated},
     compiled::Compiled,
     error::Result,
+    generate,
     matching::Subject,
     outcome::Outcome,
-    policy::Evaluation,
+    policy::{self, Action, Evaluation, Policy, Rule},
     request::Request,
+    variables::Scope,
 };
 
 /// The kinds that are written in CEL have no rules.
@@ -69,10 +71,17 @@ impl Step<'_> {
     pub(super) fn generate(&mut self) {
         let Evaluation { subject: Subject { cx, request, .. }, exceptions, .. } = self.evaluation;
         match self.entry.compiled() {
-            Compiled::Rules(_) => {}
+            Compiled::Rules(policy) => {
+                for rule in &policy.rules {
+                    let Ok(Action::Generate(generation)) = &rule.action else { continue };
+                    if let Some(objects) = self.in_scope(policy, rule, |scope| generation.wanted(scope).whole()) {
+                        self.applied.add_generated(&rule.name, objects.into_iter().map(|it| it.object).collect());
+                    }
+                }
+            }
             Compiled::Cel(policy) => match self.alone(|| policy.generate(cx, request, &exceptions.cel).transpose()) {
                 Some(Ok(Generated::Objects(objects))) => {
-                    let objects = objects.into_iter().map(|it| it.object);
+                    let objects = objects.into_iter().map(|it| generate::cleaned(it.object));
                     self.applied.add_generated(NO_RULE, objects.collect());
                 }
                 Some(Ok(Generated::Skip(why))) => self.applied.add(NO_RULE, Ok(Outcome::Skip(why))),
@@ -84,7 +93,14 @@ impl Step<'_> {
 
     pub(super) fn mutate_existing(&mut self) {
         match self.entry.compiled() {
-            Compiled::Rules(_) => {}
+            Compiled::Rules(policy) => {
+                for rule in &policy.rules {
+                    let Ok(Action::MutateExisting(targets)) = &rule.action else { continue };
+                    for target in self.in_scope(policy, rule, |scope| targets.mutated(scope)).into_iter().flatten() {
+                        self.applied.add_target(&rule.name, target.object, target.result);
+                    }
+                }
+            }
             Compiled::Cel(policy) if policy.mutates_existing() => {
                 let key = reeve_sdk::Policy::new(&self.entry.key);
                 if let Ok(Err(error)) = isolate(key, || self.mutate_targets(policy)) {
@@ -112,6 +128,17 @@ impl Step<'_> {
             }
         }
         Ok(())
+    }
+
+    /// None if the rule doesn't match, or if it is skipped or fails, which is then its outcome.
+    fn in_scope<T>(&mut self, policy: &Policy, rule: &Rule, body: impl FnOnce(&Scope) -> Result<T>) -> Option<T> {
+        match self.alone(|| Some(self.evaluation.in_scope(policy, rule, |scope, _, _| body(scope))))? {
+            Ok(policy::Applied::Done(done)) => return Some(done),
+            Ok(policy::Applied::NoMatch) => {}
+            Ok(policy::Applied::Skip(why)) => self.applied.add(&rule.name, Ok(Outcome::Skip(why))),
+            Err(error) => self.applied.add(&rule.name, Err(error)),
+        }
+        None
     }
 
     fn alone<T>(&self, run: impl FnOnce() -> Option<T>) -> Option<T> {
