@@ -4,4 +4,6 @@ mod admission;
 mod cel;
 mod differential;
 mod generate;
+mod library;
+mod offline;
 mod safety;

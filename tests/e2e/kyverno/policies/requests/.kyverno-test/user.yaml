@@ -1,0 +1,4 @@
+apiVersion: cli.kyverno.io/v1alpha1
+kind: UserInfo
+clusterRoles: [edit]
+userInfo: {username: ann}
