@@ -59,7 +59,7 @@ fn walk(path: &Path, visited: &mut HashSet<PathBuf>, found: &mut Vec<TestFile>) 
     if !path.is_dir() {
         let bytes = reeve_formats::read_small(path).map_err(unreadable)?;
         let path = path.strip_prefix(".").unwrap_or(path).to_owned();
-        found.extend(format_of(&path, &bytes).map(|format| TestFile { path, format }));
+        found.extend(format_of(&path, &bytes, visited.is_empty()).map(|format| TestFile { path, format }));
         return Ok(());
     }
     if !visited.insert(path.canonicalize().map_err(unreadable)?) {
@@ -84,13 +84,15 @@ fn is_searched(path: &Path) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension)) && (path.is_file() || !path.exists())
 }
 
-/// A test file that doesn't parse must be found too, so this goes by words.
-fn format_of(path: &Path, bytes: &[u8]) -> Option<Format> {
+/// A test file that doesn't parse must be found too, so this goes by words. `is_given` is false for a file that a
+/// search came upon.
+fn format_of(path: &Path, bytes: &[u8], is_given: bool) -> Option<Format> {
     let text = reeve_formats::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
     if gator::is_suite(path, &text) {
         return Some(Format::Gator);
     }
-    if kyverno::is_test(path, &text) {
+    // Kyverno searches only for this name, so people rename a test to switch it off.
+    if path.file_stem().is_some_and(|stem| stem == kyverno::FILE_STEM) || (is_given && kyverno::is_test(&text)) {
         return Some(Format::Kyverno);
     }
     let plugin = plugin_folder(path).or_else(|| plugin_folder(&std::path::absolute(path).ok()?))?;
@@ -133,7 +135,7 @@ mod tests {
             ("e/.kyverno-test/values.yaml", "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\n"),
             ("e/.chainsaw-test/kyverno-test.yaml", ""),
             ("e/chainsaw.yaml", "apiVersion: chainsaw.kyverno.io/v1alpha1\nkind: Test\n"),
-            ("e/named.yaml", "apiVersion: cli.kyverno.io/v1alpha1\nkind: Test\n"),
+            ("e/disabled.yaml", "apiVersion: cli.kyverno.io/v1alpha1\nkind: Test\n"),
             (".git/suite.yaml", SUITE),
         ] {
             fs::create_dir_all(at(file).parent().unwrap()).unwrap();
@@ -146,12 +148,13 @@ mod tests {
             ("c/cases/deep/one.yaml", Format::Cases(at("c"))),
             ("d/cases/broken.yaml", Format::Cases(at("d"))),
             ("e/.kyverno-test/kyverno-test.yaml", Format::Kyverno),
-            ("e/named.yaml", Format::Kyverno),
         ];
         let found = find(&[at("..."), at("b/suite.yaml")]).unwrap();
         assert_eq!(found, expected.map(|(path, format)| TestFile { path: at(path), format }));
 
         assert!(matches!(find(&[at("b"), at("a/cases")]), Err(FindError::NoTests(path)) if path == at("a/cases")));
+        assert_eq!(find(&[at("e/disabled.yaml")]).unwrap()[0].format, Format::Kyverno);
+        assert!(matches!(find(&[at("e/chainsaw.yaml")]), Err(FindError::NoTests(_))));
         assert!(matches!(find(&[at("absent")]), Err(FindError::Unreadable(..))));
     }
 }

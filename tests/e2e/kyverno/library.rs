@@ -10,7 +10,7 @@ use crate::{binary, printed::Printed};
 /// Why a result can't be run, by the words of its message, with how many there are.
 const CAUSES: [(&str, usize); 3] = [
     ("`image.GetMetadata` is unsupported", 9),
-    ("imageRegistry is unsupported", 8),
+    ("imageRegistry is unsupported", 6),
     // The test misspells the rule's name, and Kyverno's CLI passes a result that it can't find.
     ("the policy has no rule `check-ambient-mode-enabled`", 5),
 ];
@@ -43,6 +43,6 @@ async fn every_result_passes_but_those_that_need_a_registry_or_name_no_rule() ->
         *causes.entry(known.map_or_else(|| row.to_string(), |(words, _)| (*words).to_owned())).or_default() += 1;
     }
     assert_eq!(causes, BTreeMap::from(CAUSES.map(|(words, count)| (words.to_owned(), count))));
-    assert!(rows.len() >= results_in(&data)?, "only {} results were checked", rows.len());
+    assert_eq!(rows.len(), results_in(&data)?);
     Ok(())
 }

@@ -28,6 +28,7 @@ use crate::{CompiledPlugin, Filter, Outcome, Status};
 
 /// The built-in plugin that runs them.
 pub const PLUGIN: &str = "kyverno";
+pub(crate) const FILE_STEM: &str = "kyverno-test";
 /// Where Kyverno's library, and those who follow it, keep a policy's test.
 pub(crate) const HIDDEN_FOLDER: &str = ".kyverno-test";
 

@@ -1,6 +1,6 @@
 //! The file that defines a test. As in Kyverno, a field that it doesn't know is an error.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -127,15 +127,11 @@ impl Expectation {
     }
 }
 
-/// Whether a file is a test, or was meant to be one.
-pub(crate) fn is_test(path: &Path, text: &str) -> bool {
-    if path.file_stem().is_some_and(|stem| stem == "kyverno-test") {
-        return true;
-    }
+pub(crate) fn is_test(text: &str) -> bool {
     let is_one = |document: &Value| {
         document["kind"] == "Test" && document["apiVersion"].as_str().is_some_and(|it| it.starts_with(GROUP))
     };
-    text.contains(GROUP) && reeve_formats::documents("", text.as_bytes()).is_ok_and(|all| all.iter().any(is_one))
+    reeve_formats::documents("", text.as_bytes()).is_ok_and(|all| all.iter().any(is_one))
 }
 
 #[cfg(test)]
