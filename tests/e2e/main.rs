@@ -8,6 +8,7 @@ mod authoring;
 mod authority;
 mod binary;
 mod chaos;
+mod chart_rights;
 mod decisions;
 mod engine;
 mod etcd_backups;

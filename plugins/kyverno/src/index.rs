@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 
 use crate::kinds::{self, FILES};
 
-const BACKGROUND: &str = "background";
 const NULL_FIELDS: &str = "reeve.dev/null-fields";
 const EXCEPTIONS: &str = "exceptions";
 const IGNORED_EXCEPTIONS: &str = "exceptions/ignored";
@@ -88,10 +87,8 @@ impl Filed {
         Self { origin, uid: object.at("metadata.uid").text().into(), manifest }
     }
 
-    /// `is_background` says that it generates objects, or mutates existing ones.
-    pub(crate) fn as_policy(&self, is_background: bool) -> serde_json::Result<Observation> {
-        let observation = Observation::default().entry(self.origin.index_key("policy"), self)?;
-        if is_background { observation.entry(BACKGROUND, self) } else { Ok(observation) }
+    pub(crate) fn as_policy(&self) -> serde_json::Result<Observation> {
+        Observation::default().entry(self.origin.index_key("policy"), self)
     }
 
     pub(crate) fn as_exception(&self) -> serde_json::Result<Observation> {
@@ -116,11 +113,6 @@ fn restore_nulls(manifest: &mut Value, listed: &str) {
 /// One policy, or the file that hides it. Unlike a list, this doesn't depend on other policies.
 pub(crate) fn find(cx: &Context, origin: &Origin) -> Result<Option<Filed>, ReadError> {
     Ok(filed(cx, &origin.index_key("policy"))?.pop())
-}
-
-/// The policies that generate objects, or mutate existing ones.
-pub(crate) fn background_policies(cx: &Context) -> Result<Vec<Filed>, ReadError> {
-    filed(cx, BACKGROUND)
 }
 
 /// The exceptions of both API groups that are honoured.

@@ -77,7 +77,10 @@ impl Plugin for Kyverno {
 
 impl Observe for Kyverno {
     fn observe(&self, object: &Object) -> Result<Observation> {
-        Ok(background::observe(object)?.map_or_else(|| observation::of(object, &self.settings), Ok)?)
+        match background::observe(object)? {
+            Some(of_record) => Ok(of_record),
+            None => Ok(observation::of(object, &self.settings)?),
+        }
     }
 }
 

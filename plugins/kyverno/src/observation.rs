@@ -71,7 +71,7 @@ fn policy(filed: &Filed) -> Result<Checked> {
         return Ok((Observation::default(), vec![Fault::invalid("spec", error)]));
     }
     let compiled = Compiled::new(filed);
-    let observation = catalog::file(filed.as_policy(compiled.is_background())?, filed, &compiled)?;
+    let observation = catalog::file(filed.as_policy()?, filed, &compiled)?;
     let observation = Demands::of(&filed.origin, &compiled).file(observation)?;
     let (mut observation, faults) = background::Needs::file(observation, filed, &compiled)?;
     if let Compiled::Rules(policy) = &compiled {

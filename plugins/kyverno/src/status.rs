@@ -66,11 +66,8 @@ pub(crate) fn reconcile(cx: &Context, work: &Work) -> Result<Answer> {
     let in_force = index::find(cx, &written.origin)?;
     let demands = Demands::find(cx, &written.origin)?.unwrap_or_else(|| Demands::new(&written.origin));
 
-    let troubles = Vec::from_iter(written.trouble(&object, in_force.as_ref()).into_iter().chain(ungranted(
-        cx,
-        &written.origin,
-        &demands,
-    )?));
+    let ungranted = ungranted(cx, &written.origin, &demands)?;
+    let troubles = Vec::from_iter(written.trouble(&object, in_force.as_ref()).into_iter().chain(ungranted));
     let (reason, message) = match (troubles.first(), Vec::from_iter(demands.unknown_kinds(cx)?)) {
         (Some((reason, _)), _) => (*reason, Vec::from_iter(troubles.iter().map(|it| it.1.as_str())).join("; ")),
         (None, unknown) if unknown.is_empty() => ("Succeeded", "Ready".into()),

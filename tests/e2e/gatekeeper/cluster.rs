@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::POLICIES;
 use crate::{
     binary::{self, CHECKOUT},
+    chart_rights,
     printed::Printed,
 };
 
@@ -50,11 +51,13 @@ async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone()
     engine.install("gatekeeper").await?;
     engine.write("policies/README.md", "")?;
     Webhook::enable(&mut engine)?;
-    let flags = ["--manage-webhooks", "--reports", "--plugin-objects", "--kubeconfig=kubeconfig"];
+    let flags = ["--manage-webhooks", "--reports", "--plugin-objects"];
     engine.flags.extend(flags.map(String::from));
-    let mut fixture = Fixture { engine, cluster, shell };
-    fixture.log_in_with_the_charts_rights().await?;
-    fixture.engine.start().await?;
+    let values = "--set plugins.standard={gatekeeper,admission-policy} -s templates/reports.yaml \
+                  -s templates/crd-policy.yaml";
+    chart_rights::log_in(&cluster, &shell, &mut engine, values).await?;
+    engine.start().await?;
+    let fixture = Fixture { engine, cluster, shell };
     let story = async {
         fixture.engine.until_active("gatekeeper").await?;
         fixture.a_template_and_a_constraint_refuse_the_next_bad_pod().await?;
@@ -71,19 +74,6 @@ async fn policies_take_effect_as_they_are_applied_and_a_broken_one_fails_alone()
 }
 
 impl Fixture {
-    async fn log_in_with_the_charts_rights(&self) -> Result<()> {
-        self.shell.link("chart", &Path::new(CHECKOUT).join("deploy/helm/reeve").canonicalize()?)?;
-        let render = "template reeve chart/ -n ops --set plugins.standard={gatekeeper,admission-policy} \
-                      -s templates/rbac.yaml -s templates/reports.yaml -s templates/crd-policy.yaml";
-        self.shell.write("rights.yaml", Printed::of(self.shell.helm(render)?.output().await?, 0, render).stdout)?;
-        self.cluster.create_namespace("ops").await?;
-        self.kubectl("apply -f rights.yaml", 0).await?;
-        let mut kubeconfig: Value = reeve_formats::settings("kubeconfig", &fs::read(self.cluster.plane.kubeconfig())?)?;
-        kubeconfig["users"][0]["user"] =
-            json!({"token": self.kubectl("-n ops create token reeve", 0).await?.stdout.trim()});
-        self.engine.write("kubeconfig", kubeconfig.to_string())
-    }
-
     async fn kubectl(&self, arguments: &str, code: i32) -> Result<Printed> {
         Ok(Printed::of(self.shell.kubectl(arguments)?.output().await?, code, arguments))
     }

@@ -1,10 +1,10 @@
-//! Policies that validate and mutate, applied with kubectl while Reeve runs.
+//! Policies that validate and mutate, applied with kubectl while Reeve runs with the rights that the chart gives it.
 
 use anyhow::{Result, ensure};
 use reeve_harness::{Cluster, Engine, Kind, Shell, Webhook};
 use serde_json::{Value, json};
 
-use crate::{binary, printed::Printed};
+use crate::{binary, chart_rights, printed::Printed};
 
 const POLICIES: &str = include_str!("policies.yaml");
 const CLUSTER_POLICY: Kind = Kind::new("kyverno.io/v1", "ClusterPolicy", "clusterpolicies");
@@ -23,7 +23,7 @@ struct Fixture {
 async fn policies_validate_and_mutate_as_they_are_applied() -> Result<()> {
     let (cluster, mut engine, mut shell) = (Cluster::start_bare().await?, binary::engine()?, binary::shell()?);
     shell.connect_to(&cluster);
-    engine.connect_to(&cluster);
+    chart_rights::log_in(&cluster, &shell, &mut engine, "--set plugins.standard={kyverno}").await?;
     engine.install("kyverno").await?;
     let config = std::fs::read_to_string(engine.plugin_path("kyverno").with_extension("yaml"))?;
     engine.write("plugins/kyverno.yaml", config.replace("exceptionNamespaces: []", "exceptionNamespaces: [ops]"))?;
@@ -39,7 +39,9 @@ async fn policies_validate_and_mutate_as_they_are_applied() -> Result<()> {
         fixture.a_tenants_policy_and_exception_affect_nobody_else().await?;
         fixture.status_names_a_broken_edit_and_a_missing_grant().await
     };
-    story.await.map_err(|error| fixture.engine.explain(error))
+    story.await.map_err(|error| fixture.engine.explain(error))?;
+    assert!(!fixture.engine.log().contains("is forbidden: User"), "{}", fixture.engine.log());
+    Ok(())
 }
 
 impl Fixture {
@@ -63,7 +65,7 @@ impl Fixture {
     }
 
     async fn a_deployment_is_refused_by_a_generated_rule(&self) -> Result<()> {
-        for namespace in ["shop", "lab", "ops"] {
+        for namespace in ["shop", "lab"] {
             self.cluster.create_namespace(namespace).await?;
             self.cluster.objects(Kind::SERVICE_ACCOUNT).within(namespace).apply("default", json!({})).await?;
         }

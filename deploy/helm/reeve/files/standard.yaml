@@ -135,6 +135,42 @@ kube-rbac:
     {"kinds":["AccessRule.reeve.dev"],"verbs":["read","patch"]},
     {"kinds":["AccessRule.reeve.dev","ClusterRole.rbac.authorization.k8s.io","ClusterRoleBinding.rbac.authorization.k8s.io","Role.rbac.authorization.k8s.io","RoleBinding.rbac.authorization.k8s.io","Namespace"],"source":"files","verbs":["read"]},
     {"kinds":["Key"],"prefixes":["/access-rules/"],"source":"etcd","verbs":["read"]}]},"mode":"enforce","required":true}
+kyverno:
+  rights: {"cluster":[
+    {"apiGroups":[""],"resources":["configmaps","namespaces","pods","replicationcontrollers","services"],"verbs":["get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["create","get","list","watch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["clusterpolicies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["generatingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["mutatingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["namespacedgeneratingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["namespacedmutatingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["namespacedvalidatingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["policyexceptions.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["policyexceptions.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["rulerecords.kyverno.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["triggerrecords.kyverno.reeve.dev"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["validatingpolicies.policies.kyverno.io"],"resources":["customresourcedefinitions"],"verbs":["get","patch"]},
+    {"apiGroups":["apps"],"resources":["daemonsets","deployments","replicasets","statefulsets"],"verbs":["get","list","watch"]},
+    {"apiGroups":["batch"],"resources":["cronjobs","jobs"],"verbs":["get","list","watch"]},
+    {"apiGroups":["kyverno.io"],"resources":["cleanuppolicies","clustercleanuppolicies","clusterpolicies","policies"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["kyverno.io"],"resources":["policyexceptions"],"verbs":["get","list","watch"]},
+    {"apiGroups":["kyverno.io"],"resources":["cleanuppolicies/status","clustercleanuppolicies/status","clusterpolicies/status","policies/status"],"verbs":["patch"]},
+    {"apiGroups":["kyverno.reeve.dev"],"resources":["rulerecords","triggerrecords"],"verbs":["create","delete","get","list","patch","watch"]},
+    {"apiGroups":["kyverno.reeve.dev"],"resources":["rulerecords/status","triggerrecords/status"],"verbs":["patch"]},
+    {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","list","watch"]},
+    {"apiGroups":["policies.kyverno.io"],"resources":["deletingpolicies","generatingpolicies","imagevalidatingpolicies","mutatingpolicies","namespaceddeletingpolicies","namespacedgeneratingpolicies","namespacedimagevalidatingpolicies","namespacedmutatingpolicies","namespacedvalidatingpolicies","validatingpolicies"],"verbs":["get","list","patch","watch"]},
+    {"apiGroups":["policies.kyverno.io"],"resources":["policyexceptions"],"verbs":["get","list","watch"]},
+    {"apiGroups":["policies.kyverno.io"],"resources":["deletingpolicies/status","generatingpolicies/status","imagevalidatingpolicies/status","mutatingpolicies/status","namespaceddeletingpolicies/status","namespacedgeneratingpolicies/status","namespacedimagevalidatingpolicies/status","namespacedmutatingpolicies/status","namespacedvalidatingpolicies/status","validatingpolicies/status"],"verbs":["patch"]},
+    {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings","clusterroles","rolebindings","roles"],"verbs":["get","list","watch"]}],"namespaces":[]}
+  config: {"config":{"exceptionNamespaces":[]},"grant":{"crds":["clusterpolicies.kyverno.io","policies.kyverno.io","policyexceptions.kyverno.io","validatingpolicies.policies.kyverno.io","namespacedvalidatingpolicies.policies.kyverno.io","mutatingpolicies.policies.kyverno.io","namespacedmutatingpolicies.policies.kyverno.io","generatingpolicies.policies.kyverno.io","namespacedgeneratingpolicies.policies.kyverno.io","policyexceptions.policies.kyverno.io","rulerecords.kyverno.reeve.dev","triggerrecords.kyverno.reeve.dev"],"objects":[
+    {"kinds":["ClusterPolicy.kyverno.io","Policy.kyverno.io","ValidatingPolicy.policies.kyverno.io","NamespacedValidatingPolicy.policies.kyverno.io","MutatingPolicy.policies.kyverno.io","NamespacedMutatingPolicy.policies.kyverno.io","GeneratingPolicy.policies.kyverno.io","NamespacedGeneratingPolicy.policies.kyverno.io","ImageValidatingPolicy.policies.kyverno.io","NamespacedImageValidatingPolicy.policies.kyverno.io","DeletingPolicy.policies.kyverno.io","NamespacedDeletingPolicy.policies.kyverno.io","ClusterCleanupPolicy.kyverno.io","CleanupPolicy.kyverno.io"],"verbs":["read","patch"]},
+    {"kinds":["PolicyException.kyverno.io","PolicyException.policies.kyverno.io","CustomResourceDefinition.apiextensions.k8s.io"],"verbs":["read"]},
+    {"kinds":["RuleRecord.kyverno.reeve.dev","TriggerRecord.kyverno.reeve.dev"],"verbs":["read","create","patch","delete"]},
+    {"kinds":["ConfigMap"],"verbs":["read"]},
+    {"kinds":["*"],"verbs":["mutate"]},
+    {"kinds":["*"],"source":"files","verbs":["read"]},
+    {"kinds":["APIResource"],"source":"manifests","verbs":["read"]}]},"mode":"enforce"}
 pod-security:
   rights: {"cluster":[],"namespaces":[]}
   config: {"config":{"exemptNamespaces":[],"level":"baseline"},"mode":"enforce","required":true}

@@ -52,7 +52,8 @@ impl Demands {
             Compiled::Rules(policy) => demands.add_rules(policy),
             Compiled::Cel(policy) => {
                 demands.by_resource = policy.admits();
-                demands.reveals_secrets = policy.reveals_secrets();
+                demands.reveals_secrets =
+                    policy.reveals_secrets() || (compiled.is_background() && has_secrets(&policy.needs()));
                 demands.add_reads(policy.needs());
             }
         }
@@ -61,8 +62,11 @@ impl Demands {
 
     fn add_rules(&mut self, policy: &Policy) {
         for rule in &policy.rules {
-            self.add_reads(rule.needs());
-            self.reveals_secrets |= rule.reads_secret_values;
+            // What a rule reads of other Secrets has their values only in a reconcile.
+            let needs = rule.needs();
+            self.reveals_secrets |=
+                rule.reads_secret_values || (!rule.of_type.is_in_admission() && has_secrets(&needs));
+            self.add_reads(needs);
             if rule.needs_roles {
                 self.add_roles();
             }
@@ -138,9 +142,7 @@ impl Demands {
                 }
                 Read::Kind(name) => Some(Kind::parse(KUBERNETES, name)),
             };
-            // Without `reveal`, what a rule reads of a Secret would be masked.
-            let read = |kind: Kind| Access::read(&kind).and((kind == Kind::SECRET).then_some(Right::Reveal));
-            accesses.extend(kind.map(read));
+            accesses.extend(kind.as_ref().map(Access::read));
         }
         accesses.extend(self.reveals_secrets.then(|| Access::to(&Kind::SECRET, [Right::Reveal])));
         Ok(accesses)
@@ -154,4 +156,11 @@ impl Demands {
         }
         Ok(unknown)
     }
+}
+
+fn has_secrets(needs: &[Need]) -> bool {
+    needs.iter().any(|need| match need {
+        Need::Kind(kind) => kind.is(&Kind::SECRET),
+        Need::Resource { group, plural } => group.is_empty() && plural == "secrets",
+    })
 }

@@ -12,14 +12,12 @@ use crate::{
     error::{Error, Result},
     exception::{Exception, Exceptions},
     matching::Subject,
+    objects::MASK,
     outcome::{Mutated, Outcome},
     request::Request,
     validate::PodSecurityExclusion,
     variables::Scope,
 };
-
-/// What the host shows in place of a Secret's value. It is not base64, so no Secret holds it.
-const MASK: &str = "***";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Evaluation<'a> {

@@ -110,7 +110,7 @@ impl Rule {
         self.guard.as_ref().err().or(self.action.as_ref().err())
     }
 
-    /// What it reads in admission, and what the `context` of any rule reads.
+    /// What its `context` entries and its parameters read.
     pub(crate) fn needs(&self) -> Vec<Need> {
         let mut needs = match &self.action {
             Ok(Action::Validate(validation)) => validation.needs(),
@@ -199,9 +199,9 @@ fn possible_operations(rule: &Value, of_type: RuleType) -> &'static [&'static st
 /// `text` is the rule as JSON.
 fn reads_data(rule: &Value, text: &str) -> bool {
     let has_data = |pattern: &Value| pattern.entries().any(|(key, _)| key == "data" || key.ends_with("(data)"));
+    let validate = &rule["validate"];
     // With `targets`, the patch is for other objects.
-    let (validate, mutate) =
-        (&rule["validate"], if is_given(&rule["mutate"]["targets"]) { &Value::Null } else { &rule["mutate"] });
+    let mutate = if is_given(&rule["mutate"]["targets"]) { &Value::Null } else { &rule["mutate"] };
     let mut patterns =
         [&validate["pattern"], &mutate["patchStrategicMerge"]].into_iter().chain(validate["anyPattern"].items());
     let paths = ["bject.data", "bject.?data", r#"bject.\"data"#, "bject['data"];

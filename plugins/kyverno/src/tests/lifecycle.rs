@@ -114,7 +114,9 @@ fn status_names_the_grant_that_a_policy_lacks() {
         )
     };
     let (nodes, maps) = (reading("nodes", "/api/v1/nodes"), reading("maps", "/api/v1/configmaps"));
-    let fixture = Fixture::of([nodes.clone(), maps.clone()]);
+    let secrets = reading("secrets", "/api/v1/secrets");
+    let fixture = Fixture::of([nodes.clone(), maps.clone(), secrets.clone()]);
+    assert_eq!(fixture.readiness(&secrets), "False NotGranted: the plugin needs a grant to read Secret");
     assert_eq!(fixture.readiness(&nodes), "False NotGranted: the plugin needs a grant to read Node");
     assert_eq!(fixture.readiness(&maps), "True Succeeded: Ready");
 }
