@@ -123,7 +123,8 @@ fn create_parents(object: &mut Value, path: &str) -> Option<()> {
             Value::Object(fields) => fields.entry(key.replace("~1", "/").replace("~0", "~")).or_insert(Value::Null),
             Value::Array(items) => {
                 let index: isize = key.parse().ok()?;
-                let index = usize::try_from(index).ok().or_else(|| items.len().checked_add_signed(index))?;
+                // The last item of an empty list is a new one.
+                let index = usize::try_from(index).ok().or_else(|| items.len().max(1).checked_add_signed(index))?;
                 if index == items.len() {
                     items.push(Value::Null);
                 }

@@ -14,6 +14,9 @@
     - {op: replace, path: /spec/l/-2, value: x}
     - {op: add, path: /spec/l/-1, value: z}
   - [[{l: [a, b, {}]}, {l: [a, x, {k: 1}, z]}]]
+- - the last item of an absent list is a new one
+  - "[{op: add, path: /spec/l/-1/m/-1, value: x}]"
+  - [[{}, {l: [{m: [x]}]}], [{l: [{}, {m: [a]}]}, {l: [{}, {m: [a, x]}]}]]
 - - remove takes what is absent
   - "[{op: remove, path: /spec/a/b}, {op: remove, path: /spec/l/1}]"
   - [[{a: {b: 1}, l: [1, 2]}, {a: {}, l: [1]}], [{l: [1]}, skip]]

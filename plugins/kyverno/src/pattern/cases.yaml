@@ -52,9 +52,15 @@
   - - [{l: [{a: 0}], m: [{a: 1, b: 0}]}, /m/0/b/]
     - [{l: [{a: 0}], z: 0}, /z/]
     - [{l: [{a: 0}], m: [{a: 0}], z: 0}, skip]
+- - a condition that is met leaves them in force too
+  - {(k): 1, =(l): [{(a): 1}], z: 1}
+  - [[{k: 1, l: [{a: 0}], z: 0}, /z/]]
 - - a global anchor skips everything, unless its key is absent
   - {=(m): {<(a): 1}, =(p): 1, z: 1}
   - [[{m: {a: 0}, p: 0}, skip], [{m: {a: 1}, z: 0}, /z/], [{m: {}, z: 0}, /z/]]
+- - a global anchor reaches through one equality anchor, and not two
+  - {=(l): {=(k): {<(a): 1}}, =(m): 1}
+  - [[{l: {k: {a: 0}}, m: 0}, /m/]]
 - - in a list, one item is enough to meet a global anchor
   - {l: [{<(image): "corp/*"}], secret: "?*"}
   - [[{l: [{image: a}, {image: corp/b}]}, /secret/], [{l: [{image: a}]}, skip]]

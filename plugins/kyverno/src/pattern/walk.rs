@@ -114,8 +114,12 @@ fn those_that_apply(results: impl Iterator<Item = Walked>, is_passed_over: fn(&M
 impl MapNode {
     fn check(&self, fields: &Map<String, Value>) -> Walked {
         self.conditions.iter().try_for_each(|member| member.check(fields))?;
-        let anchored = self.anchored.iter().map(|member| member.check(fields));
-        those_that_apply(anchored, |mismatch| matches!(mismatch.cause, Cause::Condition | Cause::NothingApplies))?;
+        // A condition that is met counts as an anchor that applies.
+        let met = self.conditions.iter().map(|_| Ok(()));
+        let anchored = met.chain(self.anchored.iter().map(|member| member.check(fields)));
+        // A global anchor stops this map. To the maps around it, that is like any other skip.
+        those_that_apply(anchored, |mismatch| matches!(mismatch.cause, Cause::Condition | Cause::NothingApplies))
+            .map_err(|mismatch| if mismatch.is_skip() { mismatch.because(Cause::NothingApplies) } else { mismatch })?;
         self.others.iter().try_for_each(|member| member.check(fields))
     }
 }
