@@ -8,6 +8,7 @@ mod pods;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -100,16 +101,31 @@ async fn ask_kyverno(shell: &Shell, folder: &str) -> Result<Vec<Value>> {
     kyverno.args(arguments.split(' ')).args(["--output", "patched"]).env_clear().current_dir(shell.path(folder));
     let output = kyverno.output().await?;
     let printed = String::from_utf8_lossy(&output.stdout);
-    let report = printed.lines().find(|line| line.starts_with('{'));
+    let report = printed.find('{').map(|start| &printed[start..]);
     let report = report.with_context(|| format!("{printed}\n{}", String::from_utf8_lossy(&output.stderr)))?;
     let mut results: Vec<Value> = serde_json::from_value(serde_json::from_str::<Value>(report)?["results"].take())?;
+    let read = |path: PathBuf| anyhow::Ok(reeve_formats::documents(&path.to_string_lossy(), &fs::read(&path)?)?);
+    let objects = read(shell.path(folder).join("objects.yaml"))?;
     for result in &mut results {
+        // Kyverno counts a new order of keys as a change.
+        if text(&result["message"]).starts_with("mutated ") {
+            let after = read(patched.join(format!("{}-mutated.yaml", names(result).1)))?;
+            if after.first().is_some_and(|after| objects.contains(after)) {
+                result["result"] = "skip".into();
+            }
+        }
         // Kyverno calls a violation an error if the pattern also has an anchor whose key the object lacks.
         if text(&result["message"]).contains("execution error") {
             *result = json!({"result": "fail", "rule": result["rule"], "resources": result["resources"]});
         }
     }
+    results.sort_by(|a, b| expectation_of(a).cmp(&expectation_of(b)));
     Ok(results)
+}
+
+/// The results that agree in this are one entry of a test.
+fn expectation_of(result: &Value) -> (&str, &str) {
+    (text(&result["rule"]), text(&result["result"]))
 }
 
 fn names(result: &Value) -> (&str, &str) {
@@ -123,10 +139,12 @@ fn show(trial: &Trial, (rule, object): (&str, &str)) -> String {
 }
 
 async fn compare_results(shell: &Shell, folder: &str, trial: &Trial, results: &[Value]) -> Result<()> {
-    let expectations = results.iter().map(|result| {
+    let expectations = results.chunk_by(|a, b| expectation_of(a) == expectation_of(b)).map(|alike| {
+        let result = &alike[0];
         let (rule, object) = names(result);
+        let objects = Vec::from_iter(alike.iter().map(|result| names(result).1));
         let is_patch = trial.rules[0]["mutate"].is_object() && result["result"] == "pass";
-        json!({"policy": "random", "rule": rule, "kind": trial.objects[0]["kind"], "resources": [object],
+        json!({"policy": "random", "rule": rule, "kind": trial.objects[0]["kind"], "resources": objects,
             "result": result["result"],
             "patchedResources": if is_patch { format!("patched/{object}-mutated.yaml") } else { String::new() }})
     });

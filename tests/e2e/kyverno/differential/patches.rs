@@ -68,7 +68,7 @@ fn pod(random: &mut Rng) -> Value {
 
 fn merge_patch(random: &mut Rng) -> Value {
     let label = |random: &mut Rng| {
-        pick(random, json!([{"a": "x"}, {"+(a)": "n"}, {"+(b)": "n"}, {"b": null}, {"(a)": "x"}, {"<(b)": "?*"}]))
+        pick(random, json!([{"a": "x"}, {"+(a)": "n"}, {"+(b)": "n"}, {"(a)": "x"}, {"<(b)": "?*"}]))
     };
     let metadata = match random.u8(..4) {
         0 => json!({"finalizers": ["a/r", "a/q"]}),
@@ -79,7 +79,7 @@ fn merge_patch(random: &mut Rng) -> Value {
 }
 
 fn spec_patch(random: &mut Rng) -> Value {
-    match random.u8(..6) {
+    match random.u8(..7) {
         0 => json!({"containers": named(random, ["a", "b", "d"], container_patch)}),
         1 | 2 => {
             let conditions = json!([{"(name)": "*"}, {"(name)": "b | c"}, {"(image)": "*:latest"}, {"(args)": "?"}]);
@@ -87,12 +87,13 @@ fn spec_patch(random: &mut Rng) -> Value {
         }
         3 => json!({"volumes": pick(random, json!([
             [{"<(emptyDir)": {}}],
-            [{"(emptyDir)": {"+(sizeLimit)": "1Gi"}, "(name)": "u"}],
+            [{"(name)": "u", "emptyDir": {"+(sizeLimit)": "1Gi"}}],
             [{"(name)": "v", "$patch": "delete"}],
             [{"name": "x", "emptyDir": {"medium": "Memory"}}, {"name": "w", "$patch": "delete"}],
-            [{"$patch": "replace"}, {"name": "x", "emptyDir": {}}],
+            [{"name": "x", "emptyDir": {}}],
         ]))}),
         4 => pick(random, json!([{"tolerations": [{"key": "new"}]}, {"+(tolerations)": [{"key": "new"}]}])),
+        5 => json!({"containers": [{"$patch": "replace"}, {"name": "d", "image": "new"}]}),
         _ => json!({"securityContext": pick(random, json!([
             {"+(fsGroup)": 5, "runAsUser": 1},
             {"(runAsUser)": ">1", "runAsNonRoot": true},
@@ -128,6 +129,7 @@ fn operation(random: &mut Rng) -> Value {
         "/spec/containers/0/args/0",
         "/spec/containers/-1/image",
         "/spec/tolerations/0/key",
+        "/spec/tolerations/-1/key",
     ]);
     let name = pick(random, json!(["add", "add", "add", "add", "remove", "remove", "replace", "copy", "move", "test"]));
     let from = pick(random, json!(["/metadata/labels/a", "/spec/containers/0/args/1", "/spec/containers/0/image"]));

@@ -55,7 +55,7 @@ fn pattern(random: &mut Rng, depth: u8) -> Value {
 fn scalar_pattern(random: &mut Rng) -> Value {
     let term = |random: &mut Rng| {
         let operator = pick(random, json!(["", "", "", "!", "!", ">", ">= ", "<", "<="]));
-        let operand = pick(random, json!(["x", "x*", "?*", "*", "?", "0", "1", "1.5", "1Gi", "1m", "90s", "true"]));
+        let operand = pick(random, json!(["x", "x*", "?*", "*", "x?", "0", "1", "1.5", "1Gi", "1m", "90s", "true"]));
         match random.u8(..8) {
             0 => text(&pick(random, json!(["0-2", "1!-2", "-1-1Gi", "1m-2m"]))).to_owned(),
             _ => format!("{}{}", text(&operator), text(&operand)),

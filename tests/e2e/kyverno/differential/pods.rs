@@ -3,13 +3,18 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Trial, pick};
+use super::{Trial, pick, text};
 use crate::seeded::without_nulls;
+
+/// Kyverno refuses a baseline rule that excludes one of these.
+const ONLY_RESTRICTED: [&str; 4] =
+    ["Privilege Escalation", "Running as Non-root", "Running as Non-root user", "Volume Types"];
 
 pub(super) fn trial(random: &mut Rng) -> Trial {
     let rules = (0..25).map(|_| {
-        let exclude = Vec::from_iter((0..random.u8(..5)).map(|_| exclusion(random)));
         let level = pick(random, json!(["baseline", "restricted"]));
+        let mut exclude = Vec::from_iter((0..random.u8(..6)).map(|_| exclusion(random)));
+        exclude.retain(|it| level == "restricted" || !ONLY_RESTRICTED.contains(&text(&it["controlName"])));
         let version = pick(random, json!(["latest", "v1.24", "v1.29"]));
         json!({"validate": {"podSecurity": {"level": level, "version": version, "exclude": exclude}}})
     });
