@@ -114,6 +114,11 @@ impl Match {
         self.namespace_labels.permits("kubernetes.io/metadata.name", namespace)
     }
 
+    /// Whether it reads the metadata of an object whose namespace is given.
+    pub(crate) fn needs_metadata(&self) -> bool {
+        !self.labels.is_empty() || self.name.is_some()
+    }
+
     pub(crate) fn needs_namespace(&self) -> bool {
         !self.namespace_labels.is_empty()
     }

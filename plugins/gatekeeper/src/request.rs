@@ -6,7 +6,7 @@ use reeve_rego::{Json, from_json, object};
 use reeve_sdk::{GroupVersionKind, ReviewExtra, Subject, ValueExt, prelude::*};
 
 use crate::{
-    matching::{Source, type_of},
+    matching::{Match, Source, type_of},
     mutation::{self, Mutators},
 };
 
@@ -22,6 +22,8 @@ pub(crate) struct Judged<'a> {
     pub review: Cow<'a, Review>,
     pub source: Source,
     extra: Cow<'a, ReviewExtra>,
+    heads: OnceCell<Vec<Value>>,
+    bare_heads: OnceCell<Vec<Value>>,
     rego: OnceCell<reeve_rego::Value>,
     cel: OnceCell<reeve_cel::Input>,
 }
@@ -83,8 +85,12 @@ impl<'a> Judged<'a> {
             "DELETE" => Cow::Owned(Review { object: review.old_object.clone(), ..review.clone() }),
             _ => Cow::Borrowed(review),
         };
-        let extra = Cow::Borrowed(&request.extra);
-        Self { review, source: Source::Original, extra, rego: OnceCell::new(), cel: OnceCell::new() }
+        Self::new(review, Source::Original, Cow::Borrowed(&request.extra))
+    }
+
+    fn new(review: Cow<'a, Review>, source: Source, extra: Cow<'a, ReviewExtra>) -> Self {
+        let (heads, bare_heads, rego, cel) = Default::default();
+        Self { review, source, extra, heads, bare_heads, rego, cel }
     }
 
     pub(crate) fn generated(object: &Value) -> Self {
@@ -109,8 +115,7 @@ impl<'a> Judged<'a> {
             subject: Subject::default(),
             ..Review::create(target, &Value::Null)
         };
-        let review = Cow::Owned(review.with_extras(&extra));
-        Self { review, source, extra: Cow::Owned(extra), rego: OnceCell::new(), cel: OnceCell::new() }
+        Self::new(Cow::Owned(review.with_extras(&extra)), source, Cow::Owned(extra))
     }
 
     pub(crate) fn api_version(&self) -> String {
@@ -121,13 +126,16 @@ impl<'a> Judged<'a> {
         }
     }
 
-    /// The heads of the object and the old object.
-    pub(crate) fn heads(&self) -> serde_json::Result<Vec<Value>> {
-        let head = |json: &String| {
-            let metadata = serde_json::from_str::<Head>(json)?.metadata;
-            Ok(json!({"apiVersion": self.api_version(), "kind": self.review.target.kind.name, "metadata": metadata}))
-        };
-        self.review.object.iter().chain(&self.review.old_object).map(head).collect()
+    /// The heads of the object and the old object, with as much as this `match` looks at.
+    pub(crate) fn heads(&self, matcher: &Match) -> serde_json::Result<&[Value]> {
+        let Review { target, object, old_object, .. } = &*self.review;
+        let objects = object.iter().chain(old_object);
+        let head = |metadata: Option<Metadata>| json!({"apiVersion": self.api_version(), "kind": target.kind.name, "metadata": metadata});
+        if !matcher.needs_metadata() && !target.namespace.is_empty() && !target.kind.is(&Kind::NAMESPACE) {
+            return Ok(self.bare_heads.get_or_init(|| objects.take(1).map(|_| head(None)).collect()));
+        }
+        let read = || objects.map(|json| Ok(head(serde_json::from_str::<Head>(json)?.metadata))).collect();
+        cached(&self.heads, read).map(Vec::as_slice)
     }
 
     pub(crate) fn for_cel(&self) -> serde_json::Result<&reeve_cel::Input> {

@@ -53,17 +53,12 @@ pub(crate) fn run(request: &Request, policies: &Policies, settings: &Settings) -
 
 impl Validation<'_> {
     fn judge(&self, judged: &Judged, expansion: Option<&ExpansionTemplate>) -> Result<()> {
-        let mut candidates = self.policies.for_kind(&judged.review.target.kind.name).peekable();
-        if candidates.peek().is_none() {
-            return Ok(());
-        }
-        let heads = judged.heads()?;
-        for bound in candidates {
+        for bound in self.policies.for_kind(&judged.review.target.kind.name) {
             let Some(action) = bound.constraint.action(self.point) else { continue };
             let action = expansion.and_then(|it| action_named(it.enforcement_action()?)).unwrap_or(action);
             let on_failure = if bound.ignores_failure { PolicyAction::Audit } else { action };
             let policy = Policy::new(&bound.constraint.name).rule(&bound.constraint.kind).on_failure(on_failure);
-            if self.is_asked(bound) && self.matches(&bound.constraint, policy, judged, &heads)? {
+            if self.is_asked(bound) && self.matches(&bound.constraint, policy, judged)? {
                 self.evaluate(bound, policy, action, judged, expansion);
             }
         }
@@ -81,8 +76,8 @@ impl Validation<'_> {
     }
 
     /// A namespace whose labels are not known counts as matched.
-    fn matches(&self, constraint: &Constraint, policy: Policy, judged: &Judged, heads: &[Value]) -> Result<bool> {
-        for object in heads {
+    fn matches(&self, constraint: &Constraint, policy: Policy, judged: &Judged) -> Result<bool> {
+        for object in judged.heads(&constraint.matcher)? {
             let target = Target {
                 object,
                 namespace: &judged.review.target.namespace,
