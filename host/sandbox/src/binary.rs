@@ -15,6 +15,7 @@ const WASM_MAGIC: &[u8] = b"\0asm";
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const IMPORT_SECTION: u8 = 2;
+const EXPORT_SECTION: u8 = 7;
 
 /// `sha256:` and the bytes' digest in hex.
 pub fn digest(bytes: &[u8]) -> String {
@@ -23,12 +24,23 @@ pub fn digest(bytes: &[u8]) -> String {
 
 /// The bytes themselves if they are a component, or a component around them if they are a core module.
 pub(crate) fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, LoadError> {
-    let imports = check(bytes)?;
+    let imports = section(bytes, IMPORT_SECTION)?;
     if bytes.starts_with(CORE_MODULE_HEADER) { wrap(bytes, imports).map(Cow::Owned) } else { Ok(Cow::Borrowed(bytes)) }
 }
 
-/// Refuses what is not a whole WebAssembly file, at little cost. Returns a core module's import section.
-pub(crate) fn check(bytes: &[u8]) -> Result<&[u8], LoadError> {
+/// Whether it is a core module that has the hook `prepare`.
+pub(crate) fn is_core_module_with_prepare(bytes: &[u8]) -> bool {
+    let has_hook = |exports| contains(exports, "reeve:plugin/prepare@");
+    bytes.starts_with(CORE_MODULE_HEADER) && section(bytes, EXPORT_SECTION).is_ok_and(has_hook)
+}
+
+/// Refuses what is not a whole WebAssembly file, at little cost.
+pub(crate) fn check(bytes: &[u8]) -> Result<(), LoadError> {
+    section(bytes, IMPORT_SECTION).map(drop)
+}
+
+/// Empty if there is no such section. The whole file is checked on the way.
+fn section(bytes: &[u8], wanted: u8) -> Result<&[u8], LoadError> {
     if bytes.is_empty() {
         return Err(LoadError::Empty);
     }
@@ -40,14 +52,14 @@ pub(crate) fn check(bytes: &[u8]) -> Result<&[u8], LoadError> {
     }
 
     let mut rest = bytes.get(CORE_MODULE_HEADER.len()..).ok_or(LoadError::Truncated)?;
-    let mut imports: &[u8] = &[];
+    let mut found: &[u8] = &[];
     while let Some(&id) = rest.split_off_first() {
         let contents = take_section(&mut rest).ok_or(LoadError::Truncated)?;
-        if id == IMPORT_SECTION {
-            imports = contents;
+        if id == wanted {
+            found = contents;
         }
     }
-    Ok(imports)
+    Ok(found)
 }
 
 /// Modules and components frame a section alike: its length in LEB128, then its contents. Walking
@@ -66,7 +78,7 @@ fn take_section<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// Follows the WIT that wit-bindgen left in the module's custom sections.
 fn wrap(module: &[u8], imports: &[u8]) -> Result<Vec<u8>, LoadError> {
-    let imports_preview1 = imports.windows(PREVIEW1.len()).any(|name| name == PREVIEW1.as_bytes());
+    let imports_preview1 = contains(imports, PREVIEW1);
     ComponentEncoder::default()
         // The compiler validates the result anyway.
         .validate(false)
@@ -74,4 +86,22 @@ fn wrap(module: &[u8], imports: &[u8]) -> Result<Vec<u8>, LoadError> {
         .and_then(|encoder| if imports_preview1 { encoder.adapter(PREVIEW1, PREVIEW1_ADAPTER) } else { Ok(encoder) })
         .and_then(|mut encoder| encoder.encode())
         .map_err(|error| LoadError::CoreModule(excerpt(format!("{error:#}"))))
+}
+
+fn contains(section: &[u8], name: &str) -> bool {
+    section.windows(name.len()).any(|bytes| bytes == name.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hook_prepare_is_found_among_the_exports_of_a_core_module() {
+        let exporting = |hook| format!(r#"(func (export "reeve:plugin/{hook}@1.0.0#{hook}"))"#);
+        let has_it = |text: String| is_core_module_with_prepare(&wat::parse_str(text).unwrap());
+        assert!(has_it(format!("(module {} {})", exporting("admit"), exporting("prepare"))));
+        assert!(!has_it(format!("(module {})", exporting("admit"))));
+        assert!(!has_it(format!("(component (core module {}))", exporting("prepare"))));
+    }
 }

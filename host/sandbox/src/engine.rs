@@ -72,6 +72,11 @@ pub(crate) fn precompile(module: &[u8], allocation: Allocation) -> Result<Vec<u8
     let component = binary::component(module)?;
     let mut config = config(allocation);
     config.allocation_strategy(InstanceAllocationStrategy::OnDemand);
+    // Such a plugin interprets policies. Its code seldom changes, and runs a tenth faster for a fifth more time here.
+    // Python and JavaScript come as components, and take long enough already.
+    if binary::is_core_module_with_prepare(module) {
+        config.cranelift_opt_level(OptLevel::Speed);
+    }
     let count = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_COMPILE_THREADS));
     let threads = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "reeve-compile".into()).build();
     let threads = threads.map_err(|error| LoadError::Compiler(error.to_string()))?;
@@ -92,7 +97,7 @@ fn config(allocation: Allocation) -> Config {
         .epoch_interruption(true)
         // A guest runs on its caller's stack; this leaves the host most of a 2 MiB thread.
         .max_wasm_stack(512 << 10)
-        // Modules come optimised. Doing it again makes a drop a fifth slower, and a decision no faster.
+        // Modules come optimised. Doing it again makes a drop a fifth slower, and a simple decision no faster.
         .cranelift_opt_level(OptLevel::None)
         .concurrency_support(false)
         .wasm_memory64(false)
