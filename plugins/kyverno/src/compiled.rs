@@ -14,15 +14,15 @@ use crate::{
 pub(crate) const ANY: &str = "*";
 
 pub(crate) enum Compiled {
-    Rules(Policy),
-    Cel(CelPolicy),
+    Rules(Box<Policy>),
+    Cel(Box<CelPolicy>),
 }
 
 impl Compiled {
     pub(crate) fn new(filed: &Filed) -> Self {
         match filed.origin.kind().group == kinds::GROUP {
-            true => Self::Rules(Policy::compile(filed)),
-            false => Self::Cel(CelPolicy::compile(filed)),
+            true => Self::Rules(Policy::compile(filed).into()),
+            false => Self::Cel(CelPolicy::compile(filed).into()),
         }
     }
 

@@ -1,7 +1,9 @@
 //! Writes the status of each policy in the cluster, in Kyverno's form.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use reeve_sdk::{
-    Access, Action, Answer, Context, Fault, Result, UNGRANTED_KEY, ValueExt, Work,
+    Access, Action, Answer, Context, Fault, Result, Right, UNGRANTED_KEY, ValueExt, Work,
     status::{Condition, clip},
 };
 use serde::{Deserialize, Serialize};
@@ -107,13 +109,18 @@ fn ungranted(cx: &Context, origin: &Origin, demands: &Demands) -> Result<Option<
     if needed.is_empty() {
         return Ok(None);
     }
-    let mut missing = Vec::new();
+    let mut missing = BTreeMap::<String, BTreeSet<Right>>::new();
     for lacking in cx.lookup::<Access>(UNGRANTED_KEY)? {
-        let is_needed = |verb: &_| needed.iter().any(|it| it.kind() == lacking.kind() && it.verbs.contains(verb));
-        let verbs = Vec::from_iter(lacking.verbs.iter().filter(|verb| is_needed(*verb)).map(ToString::to_string));
-        missing.extend((!verbs.is_empty()).then(|| format!("{} {}", verbs.join(" and "), lacking.kind)));
+        let asked = needed.iter().filter(|it| it.kind() == lacking.kind()).flat_map(|it| &it.verbs);
+        for verb in asked.filter(|verb| lacking.verbs.contains(verb)) {
+            missing.entry(lacking.kind.clone()).or_default().insert(*verb);
+        }
     }
-    Ok((!missing.is_empty()).then(|| ("NotGranted", format!("the plugin needs a grant to {}", missing.join(", ")))))
+    let spell = |(kind, verbs): (&String, &BTreeSet<Right>)| {
+        format!("to {} {kind}", Vec::from_iter(verbs.iter().map(Right::to_string)).join(", "))
+    };
+    let grants = Vec::from_iter(missing.iter().map(spell)).join(" and ");
+    Ok((!missing.is_empty()).then(|| ("NotGranted", format!("the plugin needs a grant {grants}"))))
 }
 
 /// The merge patch that turns one value into the other.

@@ -37,16 +37,16 @@ pub(crate) fn admit(catalog: &Catalog, subject: &Subject) -> Result<Ruling> {
     if request.extra.phase == Some(AdmissionPhase::Mutate) {
         ruling.patch = admission.mutate()?;
     } else {
-        admission.each_policy(|entry| admission.validate(entry));
+        // The cluster's policies come first, so that a tenant's can't use up their time.
+        catalog.cluster_wide.candidates(subject).for_each(|entry| admission.validate(entry));
+        admission.each_of_namespace(|entry| admission.validate(entry));
     }
     Ok(ruling)
 }
 
 impl Admission<'_> {
-    /// The cluster's policies come first, so that a tenant's can't use up their time.
-    fn each_policy(&self, mut run: impl FnMut(&Entry)) {
+    fn each_of_namespace(&self, mut run: impl FnMut(&Entry)) {
         let subject = self.evaluation.subject;
-        self.catalog.cluster_wide.candidates(subject).for_each(&mut run);
         let namespace = subject.request.namespace();
         if namespace.is_empty() || subject.is_policy() {
             return;
@@ -101,45 +101,56 @@ impl Admission<'_> {
         }
         let original = request.object()?;
         let mut object = Cow::Borrowed(original);
-        self.each_policy(|entry| {
-            if !request.extra.exempt.contains(&entry.key) {
-                self.mutate_by(entry, &mut object);
-            }
-        });
+        let by_cluster = |object: &mut Cow<Value>| {
+            let entries = self.catalog.cluster_wide.candidates(self.evaluation.subject);
+            entries.for_each(|entry| _ = self.mutate_by(entry, object));
+        };
+        by_cluster(&mut object);
+        let mut is_changed_by_tenant = false;
+        self.each_of_namespace(|entry| is_changed_by_tenant |= self.mutate_by(entry, &mut object));
+        // A tenant's policy could otherwise undo what the cluster's have done.
+        if is_changed_by_tenant && !request.extra.once {
+            by_cluster(&mut object);
+        }
         Ok(if let Cow::Owned(changed) = object { patch::diff(original, &changed) } else { Vec::new() })
     }
 
-    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>) {
-        let Subject { cx, request, .. } = self.evaluation.subject;
-        let is_once = request.extra.once;
+    /// Returns whether the policy was applied.
+    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>) -> bool {
+        let extra = self.evaluation.subject.request.extra;
         match entry.compiled() {
-            Compiled::Rules(policy) if policy.is_in_admission && policy.is_repeatable() != is_once => {
-                let mut report = |rule: &_, actions, outcome| self.reporter.rule(entry, policy, rule, actions, outcome);
-                self.evaluation.mutate(policy, object, &mut report);
+            _ if extra.exempt.contains(&entry.key) => false,
+            Compiled::Rules(policy) if policy.is_in_admission && policy.is_repeatable() != extra.once => {
+                let mut is_applied = false;
+                self.evaluation.mutate(policy, object, &mut |rule, actions, outcome| {
+                    is_applied |= outcome == Ok(Outcome::Pass);
+                    self.reporter.rule(entry, policy, rule, actions, outcome);
+                });
+                is_applied
             }
             Compiled::Cel(policy) if matches!(policy.of_type, PolicyType::Mutating) => {
-                if !policy.is_in_admission() || policy.is_reinvoked() == is_once || !self.is_candidate(policy) {
-                    return;
-                }
-                let running = running(entry, policy, PolicyAction::Deny);
-                let report = |outcome| self.reporter.cel(entry, policy, running, outcome, <_>::default());
-                let run = || match policy.mutate(cx, request, object, &self.catalog.exceptions.cel) {
-                    Ok(Some(Mutated::Changed(changed))) => {
-                        report(Ok(Outcome::Pass));
-                        Some(changed)
-                    }
-                    Ok(_) => None,
-                    Err(error) => {
-                        report(Err(error));
-                        None
-                    }
-                };
-                if let Ok(Some(changed)) = isolate(running, run) {
-                    *object = Cow::Owned(changed);
-                }
+                let is_due = policy.is_in_admission() && policy.is_reinvoked() != extra.once;
+                is_due && self.is_candidate(policy) && self.mutate_in_cel(entry, policy, object)
             }
-            _ => {}
+            _ => false,
         }
+    }
+
+    fn mutate_in_cel(&self, entry: &Entry, policy: &CelPolicy, object: &mut Cow<Value>) -> bool {
+        let Subject { cx, request, .. } = self.evaluation.subject;
+        let running = running(entry, policy, PolicyAction::Deny);
+        let run = || {
+            let (outcome, changed) = match policy.mutate(cx, request, object, &self.catalog.exceptions.cel) {
+                Ok(Some(Mutated::Changed(changed))) => (Ok(Outcome::Pass), Some(changed)),
+                Ok(_) => return None,
+                Err(error) => (Err(error), None),
+            };
+            self.reporter.cel(entry, policy, running, outcome, <_>::default());
+            changed
+        };
+        let Ok(Some(changed)) = isolate(running, run) else { return false };
+        *object = Cow::Owned(changed);
+        true
     }
 }
 

@@ -149,10 +149,12 @@ impl Demands {
     }
 
     /// The kinds that its rules name and the cluster lacks. One may be misspelt, or its CRD may be yet to come.
-    pub(crate) fn unknown_kinds(&self, cx: &Context) -> Result<BTreeSet<&str>, ReadError> {
+    pub(crate) fn unknown_kinds(&self, cx: &Context) -> Result<BTreeSet<String>, ReadError> {
         let mut unknown = BTreeSet::new();
         for (pattern, _) in self.by_kind.iter().filter(|(pattern, _)| !pattern.has_wildcard_kind()) {
-            unknown.extend(pattern.resolve(cx)?.is_empty().then_some(pattern.kind.as_str()));
+            if pattern.resolve(cx)?.is_empty() {
+                unknown.insert(format!("{}.{}", pattern.kind, pattern.group).trim_end_matches(['.', '*']).to_owned());
+            }
         }
         Ok(unknown)
     }

@@ -85,6 +85,10 @@ impl WebhookRules {
     fn insert(&mut self, rule: &Admits, group: &str, resource: String) {
         // Pod controllers have rules of their own, so their templates would be judged twice.
         let mut key = rule.clone().no_pod_templates();
+        // Each version gets a webhook of its own, so a request would be judged twice if some policies named it.
+        if key.version == "v1" && has_only_v1(group, &resource) {
+            key.version = "*".into();
+        }
         key.group = group.into();
         key.resources = vec![resource];
         let operations = std::mem::take(&mut key.operations);
@@ -103,6 +107,14 @@ impl WebhookRules {
             }
         }
         self.operations.into_iter().map(|(rule, operations)| rule.operations(operations)).collect()
+    }
+}
+
+fn has_only_v1(group: &str, resource: &str) -> bool {
+    match group {
+        "" | "apps" | "batch" | "policy" | "rbac.authorization.k8s.io" => true,
+        "networking.k8s.io" => ["ingresses", "networkpolicies"].contains(&resource),
+        _ => false,
     }
 }
 

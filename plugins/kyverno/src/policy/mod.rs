@@ -116,7 +116,11 @@ impl Policy {
 
     /// Whether its mutations may be asked for again when another webhook has changed the object.
     pub(crate) fn is_repeatable(&self) -> bool {
-        self.rules.iter().all(|rule| !matches!(&rule.action, Ok(Action::Mutate(mutation)) if !mutation.is_repeatable()))
+        let written = || self.rules.iter().filter(|rule| !rule.is_generated);
+        let repeats_badly = |rule: &Rule| matches!(&rule.action, Ok(Action::Mutate(it)) if !it.is_repeatable());
+        // The rule that applied would have nothing left to change, so the next one would get its turn.
+        let picks_one = self.applies_one && written().filter(|rule| rule.of_type == RuleType::Mutate).count() > 1;
+        !picks_one && !written().any(repeats_badly)
     }
 }
 

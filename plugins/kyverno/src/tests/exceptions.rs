@@ -75,6 +75,21 @@ fn one_for_a_pod_security_control_leaves_the_other_controls() {
 }
 
 #[test]
+fn one_of_the_other_api_group_is_for_policies_in_cel_under_the_same_setting() {
+    let spec = "spec: {validationActions: [Deny], validations: [{expression: 'false'}], matchConstraints: \
+                {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}}";
+    let of_cel = |kind, name, spec| object("policies.kyverno.io/v1", kind, name, spec);
+    let exception = |name| of_cel("PolicyException", name, "spec: {policyRefs: [{kind: ValidatingPolicy, name: p}]}");
+    let mut fixture = honouring([of_cel("ValidatingPolicy", "p", spec), exception("shop/e")]);
+    assert_eq!(fixture.create(&pod("shop", "")), ["Fail Deny p "]);
+    assert_eq!(fixture.apply([exception("ops/e")]).create(&pod("shop", "")), NOTHING);
+
+    fixture.apply([of_cel("NamespacedValidatingPolicy", "shop/p", spec)]);
+    assert_eq!(fixture.create(&pod("shop", "")), ["Fail Deny shop/p "]);
+    assert_eq!(fixture.create(&pod("bank", "")), NOTHING);
+}
+
+#[test]
 fn a_setting_that_names_no_namespace_is_refused() {
     let settings = crate::settings::Settings { exception_namespaces: vec!["team-*".into()], ..Default::default() };
     assert!(settings.check().unwrap_err().starts_with(r#"config.exceptionNamespaces: "team-*" is neither"#));

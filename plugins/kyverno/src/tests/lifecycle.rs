@@ -10,13 +10,11 @@ fn the_webhooks_rules_follow_the_policies_and_the_definitions() {
     assert_eq!(fixture.webhook_rules(), NOTHING);
     for (resources, expected) in [
         ("kinds: [Service]", &["/* services XCDU"][..]),
-        (
-            "kinds: [v1/Pod], operations: [UPDATE]",
-            &["/v1 pods U", "/v1 pods/ephemeralcontainers U", "/v1 pods/resize U"],
-        ),
+        ("kinds: [v1/Pod], operations: [UPDATE]", &["/* pods U", "/* pods/ephemeralcontainers U", "/* pods/resize U"]),
         ("kinds: [Pod/exec, Deployment/*], operations: [CONNECT]", &["/* pods/exec X", "apps/* deployments/* X"]),
         ("kinds: ['apps/*/*'], operations: [CREATE]", &["apps/* * C"]),
         ("kinds: ['*Quota'], operations: [DELETE]", &["/* resourcequotas D"]),
+        ("kinds: [v1/HorizontalPodAutoscaler], operations: [CREATE]", &["autoscaling/v1 horizontalpodautoscalers C"]),
         ("kinds: [Mouse], operations: [CREATE]", &["*/* mouses C"]),
     ] {
         assert_eq!(fixture.apply([denying(resources)]).webhook_rules(), expected);
@@ -119,6 +117,14 @@ fn status_names_the_grant_that_a_policy_lacks() {
     assert_eq!(fixture.readiness(&secrets), "False NotGranted: the plugin needs a grant to read Secret");
     assert_eq!(fixture.readiness(&nodes), "False NotGranted: the plugin needs a grant to read Node");
     assert_eq!(fixture.readiness(&maps), "True Succeeded: Ready");
+}
+
+#[test]
+fn each_missing_right_is_named_once_however_many_policies_lack_it() {
+    let targets = "mutate: {targets: [{apiVersion: v1, kind: Node}], patchStrategicMerge: {spec: {a: b}}}";
+    let patching = |name| enforcing(name, &format!("match: {{resources: {{kinds: [Node, LimitRange]}}}}, {targets}"));
+    let expected = "False NotGranted: the plugin needs a grant to read LimitRange and to read, patch Node";
+    assert_eq!(Fixture::of([patching("a"), patching("b")]).readiness(&patching("a")), expected);
 }
 
 #[test]

@@ -26,7 +26,16 @@ fn each_rule_matches_and_reads_the_object_as_the_earlier_ones_left_it() {
 fn apply_rules_one_stops_after_the_first_change() {
     let rules = ["a: b", "c: d", "e: f"].map(|labels| labelling(&labels[..1], PODS, labels)).join(", ");
     let fixture = Fixture::of([policy("p", &format!("applyRules: One, rules: [{rules}]"))]);
-    assert_eq!(labels_after(&fixture, &mutation(&pod("shop", "a: b"))), json!({"a": "b", "c": "d"}));
+    let first = fixture.patched(&with(mutation(&pod("shop", "a: b")), |extra| extra.once = true));
+    assert_eq!(labels_after(&fixture, &mutation(&first)), json!({"a": "b", "c": "d"}));
+}
+
+#[test]
+fn a_tenants_policy_may_replace_a_default_but_not_undo_what_the_cluster_sets() {
+    let labels = |name, labels| policy(name, &format!("rules: [{}]", labelling("r", PODS, labels)));
+    let fixture =
+        Fixture::of([labels("p", "set: ours, +(default): ours"), labels("shop/p", "set: null, default: mine")]);
+    assert_eq!(labels_after(&fixture, &mutation(&pod("shop", ""))), json!({"set": "ours", "default": "mine"}));
 }
 
 #[test]

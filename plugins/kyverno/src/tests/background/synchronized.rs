@@ -184,10 +184,7 @@ fn a_missing_grant_is_named_and_nothing_is_written_until_it_is_given() {
     let mut world = Fixture::configured(json!({})).installed(&["shop"]);
     world.apply([registry("YQ=="), policy.clone()]);
     let said = world.readiness(&policy);
-    assert!(
-        said.starts_with("False NotGranted") && said.contains("reveal and apply and adopt and patch Secret"),
-        "{said}"
-    );
+    assert!(said.starts_with("False NotGranted") && said.contains("reveal, apply, adopt, patch Secret"), "{said}");
     assert_eq!(world.all(&Kind::SECRET), ["ops/registry"]);
 }
 
