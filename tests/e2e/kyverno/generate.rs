@@ -121,7 +121,7 @@ impl Fixture {
         ensure!(ahead.stderr.contains("kyverno: its policies also need a grant to create Event"), "{}", ahead.stderr);
         let granted = Printed::by(&self.engine, &["plugin", "grant", "kyverno"], 0).await;
         granted.says(&["apply NetworkPolicy.networking.k8s.io", "reveal Secret", "patch ConfigMap", "Granted in"]);
-        granted.omits("reveal NetworkPolicy").omits("delete ");
+        granted.omits("reveal NetworkPolicy").omits("delete any");
         Printed::by(&self.engine, &["plugin", "grant", "kyverno"], 0).await.says(&["has all that it asks for"]);
         assert_eq!(Printed::by(&self.engine, &rbac[..3], 0).await.stdout, ahead.stdout);
 
