@@ -5,11 +5,7 @@ mod patches;
 mod patterns;
 mod pods;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::PathBuf,
-};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -17,7 +13,7 @@ use reeve_harness::{Shell, find_tool};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::{binary, printed::Printed, seeded::setting};
+use crate::{binary, seeded::setting};
 
 /// One policy, and the objects that it is tried on.
 struct Trial {
@@ -49,10 +45,7 @@ async fn random_rules_give_the_results_messages_and_objects_that_kyverno_gives()
                 let count = results.iter().filter(|result| result["result"] == *verdict).count();
                 assert!(count * 50 > results.len(), "{label}: only {count} of {} are {verdict}", results.len());
             }
-            compare_results(&shell, name, &trial, &results).await.context(label.clone())?;
-            if name != "patches" {
-                compare_messages(&shell, name, &trial, &results).await.context(label)?;
-            }
+            compare(&shell, name, &trial, &results).await.context(label)?;
         }
     }
     Ok(())
@@ -138,14 +131,15 @@ fn show(trial: &Trial, (rule, object): (&str, &str)) -> String {
     format!("{}\n{}", json!(find(&trial.rules, rule)), json!(find(&trial.objects, object)))
 }
 
-async fn compare_results(shell: &Shell, folder: &str, trial: &Trial, results: &[Value]) -> Result<()> {
+/// `reeve test` shows a message only for a case that fails, so each failure is written down as a pass.
+async fn compare(shell: &Shell, folder: &str, trial: &Trial, results: &[Value]) -> Result<()> {
     let expectations = results.chunk_by(|a, b| expectation_of(a) == expectation_of(b)).map(|alike| {
         let result = &alike[0];
         let (rule, object) = names(result);
         let objects = Vec::from_iter(alike.iter().map(|result| names(result).1));
         let is_patch = trial.rules[0]["mutate"].is_object() && result["result"] == "pass";
         json!({"policy": "random", "rule": rule, "kind": trial.objects[0]["kind"], "resources": objects,
-            "result": result["result"],
+            "result": if result["result"] == "fail" { "pass" } else { text(&result["result"]) },
             "patchedResources": if is_patch { format!("patched/{object}-mutated.yaml") } else { String::new() }})
     });
     let test = json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "Test", "metadata": {"name": folder},
@@ -154,36 +148,29 @@ async fn compare_results(shell: &Shell, folder: &str, trial: &Trial, results: &[
     let output = shell.reeve(&format!("test {folder} -o json")).output().await?;
     let rows: Vec<Value> = serde_json::from_slice(&output.stdout).with_context(|| format!("{output:?}"))?;
     ensure!(rows.len() == results.len(), "{} cases ran, of {}: {:?}", rows.len(), results.len(), rows.first());
-    let differences = rows.iter().zip(results).filter(|(row, _)| row["result"] != "pass");
-    let differences = differences.map(|(row, result)| format!("{}\n{}", show(trial, names(result)), row["message"]));
-    report(differences.collect())
-}
-
-async fn compare_messages(shell: &Shell, folder: &str, trial: &Trial, results: &[Value]) -> Result<()> {
-    let arguments = format!("audit --builtin kyverno --policies {folder}/policies -f {folder}/objects.yaml -o json");
-    let rows = Printed::of(shell.reeve(&arguments).output().await?, 1, &arguments).json();
-    let ours: BTreeMap<_, _> =
-        items(&rows).map(|row| ((text(&row["rule"]), text(&row["name"])), text(&row["reason"]))).collect();
-    let mut differences = Vec::new();
-    for result in results.iter().filter(|result| result["result"] == "fail") {
-        let theirs = text(&result["message"]);
-        let ours = ours.get(&names(result));
-        // Kyverno names no path for a pattern that it calls an error, and shuffles what is left after an exclusion.
-        let has_no_path = theirs.is_empty() || theirs.contains("] failed: ");
-        if !ours.is_some_and(|ours| has_no_path || pieces(ours) == pieces(theirs)) {
-            differences.push(format!("{}\nKyverno: {theirs}\nReeve: {ours:?}", show(trial, names(result))));
-        }
-    }
-    report(differences)
-}
-
-fn pieces(message: &str) -> BTreeSet<&str> {
-    let checks = message.split("(Forbidden").map(|check| check.trim_end_matches("])"));
-    checks.flat_map(|check| check.split("field error list: [")).flat_map(|list| list.split(", ")).collect()
-}
-
-fn report(differences: Vec<String>) -> Result<()> {
+    let differences = rows.iter().zip(results).filter(|(row, result)| !agrees(row, result)).map(|(row, result)| {
+        let case = show(trial, names(result));
+        format!("{case}\nKyverno: {} {}\nReeve: {}", result["result"], result["message"], row["message"])
+    });
+    let differences = Vec::from_iter(differences);
     let first = differences[..differences.len().min(5)].join("\n\n");
     ensure!(differences.is_empty(), "{} differences, such as:\n\n{first}", differences.len());
     Ok(())
+}
+
+fn agrees(row: &Value, result: &Value) -> bool {
+    if result["result"] != "fail" {
+        return row["result"] == "pass";
+    }
+    let theirs = text(&result["message"]);
+    // Kyverno names no path for a pattern that it calls an error.
+    let has_no_path = theirs.is_empty() || theirs.contains("] failed: ");
+    let ours = text(&row["message"]).strip_prefix("expected pass, found fail\n");
+    ours.is_some_and(|ours| has_no_path || pieces(ours) == pieces(theirs))
+}
+
+/// Kyverno shuffles the checks and the fields that an exclusion leaves.
+fn pieces(message: &str) -> BTreeSet<&str> {
+    let checks = message.split("(Forbidden").map(|check| check.trim_end_matches("])"));
+    checks.flat_map(|check| check.split("field error list: [")).flat_map(|list| list.split(", ")).collect()
 }
