@@ -28,6 +28,21 @@ spec:
 {apiVersion: example.com/v1, kind: Limit, metadata: {name: small}, most: 2}
 "#;
 
+const OLD_VERSION_POLICY: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: old-version}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1beta2], operations: [CREATE], resources: [deployments]}]
+  validations: [{expression: has(object.spec)}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: old-version}
+spec: {policyName: old-version, validationActions: [Deny]}
+";
+
 const SECRET_POLICY: &str = r#"
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -152,7 +167,11 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
     engine
         .write("exact/a.yaml", POLICY.replace("    resourceRules", "    matchPolicy: Exact\n    resourceRules"))
         .unwrap();
-    for (code, policies, row) in [(1, "rules", "other-version failed"), (0, "exact", "other-version warn")] {
+    // A second policy that names the manifest's own version doesn't hide the first.
+    engine.write("both/a.yaml", POLICY).unwrap();
+    engine.write("both/b.yaml", OLD_VERSION_POLICY).unwrap();
+    let failed = "other-version failed";
+    for (code, policies, row) in [(1, "rules", failed), (1, "both", failed), (0, "exact", "other-version warn")] {
         let command = format!("audit --builtin admission-policy --policies {policies} -f old.yaml --json");
         assert_eq!(rows(&exits_with(code, &engine, &command).await, &["policy", "verdict"]), [row]);
     }
