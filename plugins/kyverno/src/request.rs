@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, time::SystemTime};
 
 use reeve_cel::Input;
-use reeve_sdk::{Kind, Review, ReviewExtra};
+use reeve_sdk::{Kind, Review, ReviewExtra, ValueExt};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -55,6 +55,17 @@ impl<'a> Request<'a> {
         let parse =
             || Input::of(self.review).map_err(|error| Error::invalid(error).context("the object can't be read"));
         self.cel_input.get_or_init(parse).as_ref().map_err(Clone::clone)
+    }
+
+    /// A Job's template can't be updated, and a Deployment replaces a ReplicaSet that differs from its own template,
+    /// without end. Their pods are still mutated.
+    pub(crate) fn has_fixed_template(&self) -> bool {
+        let is_deployment = |owner: &Value| owner["kind"] == "Deployment" && owner["controller"] == true;
+        match &*self.review.target.kind.name {
+            "Job" => self.review.operation == "UPDATE",
+            "ReplicaSet" => self.object().is_ok_and(|it| it.at("metadata.ownerReferences").items().any(is_deployment)),
+            _ => false,
+        }
     }
 
     /// The namespace that the object is in. It is empty for a Namespace.

@@ -39,7 +39,7 @@ impl Input {
         if object["kind"] != "Secret" || !object["data"].is_object() {
             return Value::from(object);
         }
-        let hide = |value: &Json| if value == MASK { Value::new(Box::new(Hidden::Masked)) } else { Value::from(value) };
+        let hide = |value: &Json| if value == MASK { Value::new(Box::new(Hidden)) } else { Value::from(value) };
         Value::map(object.entries().map(|(field, content)| match field.as_str() {
             "data" => (field, Value::map(content.entries().map(|(key, value)| (key, hide(value))))),
             _ => (field, Value::from(content)),

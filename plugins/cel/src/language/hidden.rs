@@ -3,15 +3,24 @@
 
 use std::{any::Any, cell::Cell};
 
-use cel::common::{
-    types::{CelString, Type},
-    value::{BuiltinRef, Val},
+use cel::{
+    ExecutionError,
+    common::{
+        traits::Indexer,
+        types::{CelString, Kind, Type},
+        value::{BuiltinRef, CowVal, Val},
+    },
 };
+
+use super::{Value, failure, no_such_overload};
+
+const MASKED: &str = "the values of a Secret are hidden from a plugin without the verb `reveal`";
+const UNREAD: &str = "only the name, labels and annotations of a Secret can be read for a request or an audit";
 
 thread_local! {
     /// The evaluator lets no comparison fail, so each look is counted, and the program compares the counts.
     static LOOKS: Cell<u64> = const { Cell::new(0) };
-    static LAST: Cell<Hidden> = const { Cell::new(Hidden::Masked) };
+    static REASON: Cell<&'static str> = const { Cell::new(MASKED) };
 }
 
 pub(super) fn looks() -> u64 {
@@ -20,29 +29,21 @@ pub(super) fn looks() -> u64 {
 
 /// Why the value that was last looked at is hidden.
 pub(super) fn reason() -> &'static str {
-    match LAST.get() {
-        Hidden::Masked => "the values of a Secret are hidden from a plugin without the verb `reveal`",
-        Hidden::Unread => "only the metadata of a Secret can be read for a request or an audit",
-    }
+    REASON.get()
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Hidden {
-    Masked,
-    Unread,
+fn looked_at<T>(reason: &'static str, answer: T) -> T {
+    LOOKS.set(LOOKS.get() + 1);
+    REASON.set(reason);
+    answer
 }
 
-impl Hidden {
-    fn looked_at<T>(self, answer: T) -> T {
-        LOOKS.set(LOOKS.get() + 1);
-        LAST.set(self);
-        answer
-    }
-}
+#[derive(Clone, Debug)]
+pub(crate) struct Hidden;
 
 impl Val for Hidden {
     fn get_type(&self) -> &Type {
-        self.looked_at(Self::cel_type())
+        looked_at(MASKED, Self::cel_type())
     }
 
     fn cel_type() -> &'static Type {
@@ -50,24 +51,86 @@ impl Val for Hidden {
     }
 
     fn equals(&self, _: &dyn Val) -> bool {
-        self.looked_at(false)
+        looked_at(MASKED, false)
     }
 
     fn as_any(&self) -> Option<&dyn Any> {
-        self.looked_at(None)
+        looked_at(MASKED, None)
     }
 
     fn as_builtin<'b, 'v>(&'b self) -> BuiltinRef<'b, 'v>
     where
         Self: 'v,
     {
-        self.looked_at(BuiltinRef::Other)
+        looked_at(MASKED, BuiltinRef::Other)
     }
 
     fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>
     where
         Self: 'v,
     {
-        Box::new(*self)
+        Box::new(Self)
+    }
+}
+
+/// An object with fields that were not read. Not even whether they are there is known.
+#[derive(Clone, Debug)]
+struct PartlyRead {
+    known: Value,
+    unread: &'static [&'static str],
+}
+
+impl Value {
+    /// A Secret, or its metadata, of which only the map `known` was read. Expressions can only select its fields.
+    pub fn partly_read(known: Self, unread: &'static [&'static str]) -> Self {
+        Self::new(Box::new(PartlyRead { known, unread }))
+    }
+}
+
+impl Val for PartlyRead {
+    fn get_type(&self) -> &Type {
+        Self::cel_type()
+    }
+
+    fn cel_type() -> &'static Type {
+        static TYPE: Type = Type::new_struct_type("kubernetes.Secret");
+        &TYPE
+    }
+
+    fn equals(&self, other: &dyn Val) -> bool {
+        other.get_type().kind() != Kind::NullType && looked_at(UNREAD, false)
+    }
+
+    fn as_indexer<'b, 'v>(&'b self) -> Option<&'b (dyn Indexer + 'v)>
+    where
+        Self: 'v,
+    {
+        Some(self)
+    }
+
+    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>
+    where
+        Self: 'v,
+    {
+        Box::new(self.clone())
+    }
+}
+
+impl Indexer for PartlyRead {
+    fn get<'b, 'v>(&'b self, field: &dyn Val) -> Result<CowVal<'b, 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        if field.downcast_ref::<CelString>().is_some_and(|field| self.unread.contains(&field.inner())) {
+            return looked_at(UNREAD, Err(failure(UNREAD)));
+        }
+        self.known.as_indexer().ok_or_else(no_such_overload)?.get(field)
+    }
+
+    fn steal<'v>(self: Box<Self>, field: &dyn Val) -> Result<Box<dyn Val + 'v>, ExecutionError>
+    where
+        Self: 'v,
+    {
+        self.get(field).map(CowVal::into_owned)
     }
 }

@@ -17,7 +17,7 @@ use serde::{
 };
 use serde_json::Value as Json;
 
-use super::{Error, Hidden, hidden};
+use super::{Error, hidden};
 
 /// A value that is cheap to clone.
 ///
@@ -38,11 +38,6 @@ impl Value {
     pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
         let boxed = entries.into_iter().map(|(key, value)| (CelMapKey::from(key.into()), Box::new(value) as _));
         Self(Arc::new(CelMap::from(HashMap::<_, Box<dyn Val>>::from_iter(boxed))))
-    }
-
-    /// A part of a Secret that the host has not read. An expression that looks at it fails.
-    pub fn unread() -> Self {
-        Self(Arc::new(Hidden::Unread))
     }
 
     pub fn list(items: impl IntoIterator<Item = Self>) -> Self {

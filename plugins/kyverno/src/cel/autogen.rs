@@ -4,7 +4,7 @@
 //! controller's pod template in place of the Pod.
 
 use reeve_cel::Input;
-use reeve_sdk::{Kind, Review, ValueExt};
+use reeve_sdk::{Kind, ValueExt};
 use serde_json::{Map, Value, json};
 
 /// The group, plural and kind of each controller that a policy covers unless it names some.
@@ -77,16 +77,6 @@ impl Template {
         match &*controller.name {
             "CronJob" => Self(&["spec", "jobTemplate", "spec", "template"]),
             _ => Self(&["spec", "template"]),
-        }
-    }
-
-    /// The API server refuses a change to a Job's template. And a Deployment makes ReplicaSets without end if theirs
-    /// differs from its own. Their Pods are mutated all the same.
-    pub(super) fn may_be_mutated(review: &Review, controller: &Value) -> bool {
-        match &*review.target.kind.name {
-            "Job" => review.operation == "CREATE",
-            "ReplicaSet" => !controller.at("metadata.ownerReferences").items().any(|it| it["kind"] == "Deployment"),
-            _ => true,
         }
     }
 

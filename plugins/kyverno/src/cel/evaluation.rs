@@ -9,7 +9,7 @@ use super::{
     autogen::Template,
     constraints::lookups,
     exception::{Allowed, Excepted},
-    library::Caller,
+    library::{Call, Caller},
     policy::Body,
     settings::PolicyType,
 };
@@ -28,6 +28,7 @@ struct Matched<'a> {
     input: Input,
     /// The policy is for Pods, and the object is a controller of them.
     template: Option<Template>,
+    call: Call,
 }
 
 /// A policy whose match conditions hold, and that no exception skips.
@@ -76,7 +77,7 @@ impl CelPolicy {
             return Ok(None);
         }
         let Some(mut matched) = self.matched(cx, request, PolicyType::Mutating)? else { return Ok(None) };
-        if matched.template.is_some() && !Template::may_be_mutated(request.review, object) {
+        if matched.template.is_some() && request.has_fixed_template() {
             return Ok(None);
         }
         matched.input.object = Input::object(object);
@@ -93,7 +94,7 @@ impl CelPolicy {
     pub(crate) fn given_targets(&self, cx: &Context, trigger: &Request) -> Result<Option<Vec<ObjectRef>>> {
         let Body::Mutating(mutations) = self.body.as_ref().map_err(Clone::clone)? else { return Ok(None) };
         let scope = Allowed::default().scope(&self.variables, &self.input(cx, trigger)?);
-        Caller::new(cx, trigger, &self.origin).run(|| mutations.targets(&scope))
+        Caller::new(cx, trigger, &self.origin, Call::Reconcile).run(|| mutations.targets(&scope))
     }
 
     /// The request shows an existing object. The expressions see that as `object`, and the trigger's as `request`.
@@ -109,7 +110,12 @@ impl CelPolicy {
             return Ok(None);
         }
         let input = Input { request: trigger.cel_input()?.request.clone(), ..self.input(cx, target)? };
-        self.mutated(&Matched { cx, request: target, input, template: None }, target.object()?, exceptions).map(Some)
+        self.mutated(
+            &Matched { cx, request: target, input, template: None, call: Call::Reconcile },
+            target.object()?,
+            exceptions,
+        )
+        .map(Some)
     }
 
     pub(crate) fn generate(
@@ -165,7 +171,9 @@ impl CelPolicy {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Matched { cx, request, input: self.input(cx, request)?, template }))
+        let call =
+            if wanted == PolicyType::Generating || self.has_own_targets() { Call::Reconcile } else { Call::Admit };
+        Ok(Some(Matched { cx, request, input: self.input(cx, request)?, template, call }))
     }
 
     fn input(&self, cx: &Context, request: &Request) -> Result<Input> {
@@ -183,7 +191,7 @@ impl CelPolicy {
         exceptions: &[CelException],
         act: impl FnOnce(InForce) -> Result<T>,
     ) -> Result<Ended<T>> {
-        let Matched { cx, request, input, template } = matched;
+        let Matched { cx, request, input, template, call } = matched;
         // As in Kyverno, an exception sees a controller as it is.
         let allowed = match Excepted::by(exceptions, &self.origin, cx, request, input)? {
             Excepted::Wholly { reason, is_reported_as_pass } => return Ok(Ended::Skip { reason, is_reported_as_pass }),
@@ -194,7 +202,7 @@ impl CelPolicy {
             _ => template.show(input),
         });
         let scope = allowed.scope(&self.variables, shown.as_ref().unwrap_or(input));
-        let caller = Caller::new(cx, request, &self.origin);
+        let caller = Caller::new(cx, request, &self.origin, *call);
         caller.run(|| match (self.conditions.hold_in(&scope), &self.body) {
             (Ok(false), _) => Ok(Ended::Skip { reason: UNMET.into(), is_reported_as_pass: false }),
             (_, Err(fault)) => Err(fault.clone().into()),

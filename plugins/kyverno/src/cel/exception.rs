@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     constraints::lookups,
-    library::{Caller, ENVIRONMENT},
+    library::{Call, Caller, ENVIRONMENT},
     usage::{Survey, Usage},
 };
 use crate::{
@@ -69,7 +69,8 @@ impl CelException {
             input.namespace_object = lookups(cx, request).namespace()?;
         }
         let scope = Allowed::default().scope(&Variables::default(), &input);
-        let caller = Caller::new(cx, request, &self.origin);
+        // It reads alike in a reconcile, so that it holds there for the same objects.
+        let caller = Caller::new(cx, request, &self.origin, Call::Admit);
         Ok(caller.run(|| terms.conditions.hold_in(&scope).map_err(Error::Invalid)) == Ok(true))
     }
 }

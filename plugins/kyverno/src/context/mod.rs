@@ -3,7 +3,7 @@
 mod api_call;
 mod api_path;
 mod config_map;
-mod secrets;
+pub(crate) mod secrets;
 mod selection;
 #[cfg(test)]
 pub(crate) mod testing;

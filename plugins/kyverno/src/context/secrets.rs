@@ -11,8 +11,8 @@ use crate::{
 
 /// Stands for a field that was not read. If it shows in a result, the Secret has to be read whole.
 const UNREAD: &str = "(unread field of a Secret)";
-const UNREAD_BODY: [&str; 3] = ["data", "immutable", "type"];
-const UNREAD_METADATA: [&str; 3] = ["generateName", "managedFields", "ownerReferences"];
+pub(crate) const UNREAD_BODY: [&str; 3] = ["data", "immutable", "type"];
+pub(crate) const UNREAD_METADATA: [&str; 3] = ["generateName", "managedFields", "ownerReferences"];
 
 pub(super) fn is_unread_field(name: &str) -> bool {
     UNREAD_BODY.contains(&name) || UNREAD_METADATA.contains(&name)
@@ -29,7 +29,8 @@ pub(super) fn without_bodies(reader: &dyn Reader, filter: Filter, name: Option<&
     Ok(reader.list_metadata(&Kind::SECRET, &filter)?.into_iter().filter(is_wanted).map(secret).collect())
 }
 
-fn secret(metadata: Metadata) -> Value {
+/// The fields of `metadata` that are read, if they are there.
+pub(crate) fn known_metadata(metadata: &Metadata) -> impl Iterator<Item = (&'static str, Value)> + use<> {
     let known = [
         ("name", json!(metadata.name)),
         ("namespace", json!(metadata.namespace)),
@@ -41,9 +42,12 @@ fn secret(metadata: Metadata) -> Value {
         ("creationTimestamp", json!(metadata.creation_timestamp)),
         ("deletionTimestamp", json!(metadata.deletion_timestamp)),
     ];
-    let present = known.into_iter().filter(|(_, value)| ![Value::Null, json!({}), json!([])].contains(value));
+    known.into_iter().filter(|(_, value)| ![Value::Null, json!({}), json!([])].contains(value))
+}
+
+fn secret(metadata: Metadata) -> Value {
     let unread = |field| (field, Value::from(UNREAD));
-    let metadata = present.chain(UNREAD_METADATA.map(unread)).collect();
+    let metadata = known_metadata(&metadata).chain(UNREAD_METADATA.map(unread)).collect();
     let head = [("apiVersion", json!("v1")), ("kind", json!("Secret")), ("metadata", metadata)];
     head.into_iter().chain(UNREAD_BODY.map(unread)).collect()
 }

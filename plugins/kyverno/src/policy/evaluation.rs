@@ -72,7 +72,7 @@ impl Evaluation<'_> {
     pub(crate) fn mutate(&self, policy: &Policy, object: &mut Cow<Value>, each: Each) {
         let actions = policy.actions(true);
         for rule in self.candidates(policy, RuleType::Mutate) {
-            if rule.is_generated && self.has_fixed_template() {
+            if rule.is_generated && self.subject.request.has_fixed_template() {
                 continue;
             }
             let run = || {
@@ -114,20 +114,6 @@ impl Evaluation<'_> {
             let lacks_user = is_audit && (rule.needs_user || policy.conditions_need_user);
             rule.of_type == of_type && !lacks_user && rule.matcher.may_match(self.subject)
         })
-    }
-
-    /// A Job's template can't be updated, and a Deployment replaces a ReplicaSet that differs from its own template,
-    /// without end. Their pods are still mutated.
-    fn has_fixed_template(&self) -> bool {
-        let request = self.subject.request;
-        let is_deployment = |owner: &Value| owner["kind"] == "Deployment" && owner["controller"] == true;
-        match self.subject.kind() {
-            "Job" => request.review.operation == "UPDATE",
-            "ReplicaSet" => {
-                request.object().is_ok_and(|it| it.at("metadata.ownerReferences").items().any(is_deployment))
-            }
-            _ => false,
-        }
     }
 
     /// None if the namespace could not be read, which the host has then reported.

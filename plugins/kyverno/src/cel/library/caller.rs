@@ -24,6 +24,7 @@ pub(in crate::cel) struct Caller<'a> {
     /// The namespace to which it is confined.
     pub(super) namespace: Option<&'a str>,
     pub(super) request: &'a Request<'a>,
+    pub(super) call: Call,
     policy: &'a Origin,
     /// How often it has called `random`.
     draws: Cell<u32>,
@@ -32,6 +33,13 @@ pub(in crate::cel) struct Caller<'a> {
     pub(super) generated: RefCell<Vec<Downstream>>,
     /// CEL lets `||` and `exists` pass over an error, but not even they may pass over this one.
     fatal: RefCell<Option<Error>>,
+}
+
+/// The hook in which a policy is evaluated. The request doesn't tell, since a reconcile may use one that was recorded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::cel) enum Call {
+    Admit,
+    Reconcile,
 }
 
 /// An object that a policy generates.
@@ -44,11 +52,12 @@ pub(crate) struct Downstream {
 }
 
 impl<'a> Caller<'a> {
-    pub(in crate::cel) fn new(cx: &'a Context<'a>, request: &'a Request<'a>, policy: &'a Origin) -> Self {
+    pub(in crate::cel) fn new(cx: &'a Context<'a>, request: &'a Request<'a>, policy: &'a Origin, call: Call) -> Self {
         Self {
             cx,
             namespace: policy.confinement(),
             request,
+            call,
             policy,
             draws: Cell::new(0),
             read: RefCell::default(),

@@ -11,8 +11,8 @@ mod user;
 
 use std::sync::LazyLock;
 
-pub(super) use caller::Caller;
 pub(crate) use caller::Downstream;
+pub(super) use caller::{Call, Caller};
 use reeve_cel::{Declarations, Environment, Input, library};
 
 /// These call a registry or a service, or write to the API server.

@@ -4,8 +4,8 @@ use reeve_cel::{Input, Value};
 use reeve_sdk::{Filter, Kind, Metadata, ObjectRef, ValueExt};
 use serde_json::{Value as Json, json};
 
-use super::Caller;
-use crate::error::Result;
+use super::{Call, Caller};
+use crate::{context::secrets, error::Result};
 
 impl Caller<'_> {
     pub(super) fn get(&self, target: ObjectRef) -> Result<Option<Value>> {
@@ -29,28 +29,17 @@ impl Caller<'_> {
 
     /// The host holds only the metadata of a cluster's Secrets, and fetches no more for a request or an audit.
     fn sees_only_metadata(&self, kind: &Kind) -> bool {
-        let extra = self.request.extra;
-        kind.is(&Kind::SECRET) && !extra.offline && (extra.phase.is_some() || extra.audit)
+        kind.is(&Kind::SECRET) && self.call == Call::Admit && !self.request.extra.offline
     }
 }
 
-/// An expression that looks beyond the metadata fails, where it would otherwise find the Secret empty.
+/// An expression that looks at a field which was not read fails, where it would otherwise find it absent.
 fn secret(metadata: &Metadata) -> Value {
-    let mut shown = json!({
-        "name": metadata.name,
-        "namespace": metadata.namespace,
-        "uid": metadata.uid,
-        "resourceVersion": metadata.resource_version,
-        "labels": metadata.labels,
-        "annotations": metadata.annotations,
-        "finalizers": metadata.finalizers,
-        "creationTimestamp": metadata.creation_timestamp,
-        "deletionTimestamp": metadata.deletion_timestamp,
-    });
-    if let Some(fields) = shown.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && *value != json!({}) && *value != json!([]));
-    }
-    let known = [("apiVersion", json!("v1")), ("kind", json!("Secret")), ("metadata", shown)];
-    let known = known.into_iter().map(|(field, value)| (field, Value::from(&value)));
-    Value::map(known.chain(["data", "type", "immutable"].map(|field| (field, Value::unread()))))
+    let known = Value::map(secrets::known_metadata(metadata).map(|(field, value)| (field, Value::from(&value))));
+    let head = [
+        ("apiVersion", Value::from(&json!("v1"))),
+        ("kind", Value::from(&json!("Secret"))),
+        ("metadata", Value::partly_read(known, &secrets::UNREAD_METADATA)),
+    ];
+    Value::partly_read(Value::map(head), &secrets::UNREAD_BODY)
 }

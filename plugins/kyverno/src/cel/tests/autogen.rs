@@ -90,7 +90,7 @@ fn a_template_that_must_not_change_is_left_alone() {
         ("batch/v1", "Job", "CronJob", "CREATE", true),
         ("batch/v1", "Job", "CronJob", "UPDATE", false),
     ] {
-        let metadata = json!({"ownerReferences": [{"kind": owner, "uid": "1"}]});
+        let metadata = json!({"ownerReferences": [{"kind": owner, "controller": true}]});
         let object =
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {"template": template()}});
         let mut review = creation(object);

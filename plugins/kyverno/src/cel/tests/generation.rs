@@ -51,10 +51,20 @@ fn what_is_given_to_apply_is_generated() {
 }
 
 #[test]
-fn a_secret_is_never_cloned_without_its_values() {
-    let answer =
-        generated("GeneratingPolicy", "generator.Apply('bank', [resource.Get('v1', 'secrets', 'shop', 'key')])");
-    assert!(answer.ends_with("only the metadata of a Secret can be read for a request or an audit"), "{answer}");
+fn a_secret_is_never_copied_with_its_values_masked() {
+    let generate = json!([{"expression": "generator.Apply('bank', [object])"}]);
+    let policy = policy("GeneratingPolicy", json!({"matchConstraints": rules("", "secrets"), "generate": generate}));
+    let secret = creation(json!({"kind": "Secret", "data": {"key": "c2VjcmV0"}}));
+    let error = ask(&secret, move |cx, request| policy.generate(cx, request, &[])).unwrap_err().to_string();
+    assert!(error.ends_with("hidden from a plugin without the verb `reveal`"), "{error}");
+}
+
+#[test]
+fn a_secret_is_read_whole_even_for_a_request_that_was_recorded_in_admission() {
+    let policy = generating("GeneratingPolicy", "resource.Get('v1', 'secrets', 'shop', 'key').kind == 'Secret'");
+    // These cases run in `admit`, where the host refuses just that read.
+    let generated = ask(&pod(), move |cx, request| policy.generate(cx, request, &[]));
+    assert!(matches!(generated, Err(error::Error::Read(_))), "{generated:?}");
 }
 
 #[test]

@@ -45,10 +45,22 @@ fn resource_gets_and_lists() {
             ("resource.List('v1', 'secrets', 'shop').items.map(it, it.metadata.name)", r#"["key"]"#),
             (
                 "resource.List('v1', 'secrets', 'shop').items.exists(it, has(it.data.key))",
-                "error: only the metadata of a Secret can be read for a request or an audit",
+                "error: only the name, labels and annotations of a Secret can be read for a request or an audit",
             ),
         ],
     );
+}
+
+#[test]
+fn a_field_of_a_secret_that_was_not_read_is_neither_there_nor_absent() {
+    let of_secret = |it: &str| format!("cel.bind(it, resource.Get('v1', 'secrets', 'shop', 'key'), {it})");
+    assert_eq!(evaluate("ValidatingPolicy", &of_secret("dyn(it) != null && !has(it.metadata.labels)")), "true");
+    for look in
+        ["has(it.metadata.ownerReferences)", "it.metadata.?generateName.hasValue() || true", "has(it.type)", "it == it"]
+    {
+        let answer = evaluate("ValidatingPolicy", &of_secret(look));
+        assert!(answer.ends_with("can be read for a request or an audit"), "{look}: {answer}");
+    }
 }
 
 #[test]

@@ -109,7 +109,6 @@ fn an_expression_gives_targets() {
     for (expression, expected) in [
         ("resource.Get('v1', 'configmaps', object.metadata.namespace, 'other')", Some(config_maps(&["other"]))),
         ("resource.List('v1', 'configmaps', 'shop')", Some(config_maps(&["limits", "other"]))),
-        ("resource.Get('v1', 'secrets', 'shop', 'key')", Some(vec![Kind::SECRET.at("shop", "key")])),
         ("object.metadata", None),
     ] {
         let policy = for_existing("MutatingPolicy", json!({"targetMatchConstraints": {"expression": expression}}));
