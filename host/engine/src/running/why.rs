@@ -29,7 +29,7 @@ pub struct PluginFinding {
 impl Engine {
     pub async fn why(&self, query: &ObjectQuery) -> Result<WhyReport, OperationError> {
         self.check_leads()?;
-        let kind = self.kind_named(query)?;
+        let kind = self.kind_named(query).await?;
         let account = self.report_on(kind.at(query.namespace.as_deref().unwrap_or_default(), &query.name)).await;
         // Whether the kind has namespaces is known only from its objects.
         if account.is_blank() {
@@ -42,11 +42,16 @@ impl Engine {
         Ok(account)
     }
 
-    fn kind_named(&self, query: &ObjectQuery) -> Result<Kind, OperationError> {
+    async fn kind_named(&self, query: &ObjectQuery) -> Result<Kind, OperationError> {
         let ObjectQuery { source, kind: name, .. } = query;
         let running = self.supervisor.running();
         let descriptions = || running.values().map(|serving| &*serving.description);
         let mut known: BTreeSet<_> = descriptions().flat_map(|it| &it.objects).map(|access| access.kind()).collect();
+        // Stored policies add kinds to those of the description.
+        for serving in running.values() {
+            let in_use = |it: &mut Controller| Vec::from_iter(it.rights().each().map(|(kind, ..)| kind.clone()));
+            known.extend(serving.handle.ask(in_use).await.unwrap_or_default());
+        }
         // A policy may refuse a kind that no plugin watches.
         let is_judged = |found: &&ResourceType| {
             let resource =

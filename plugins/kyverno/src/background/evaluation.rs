@@ -36,23 +36,16 @@ impl Rule<'_> {
         if self.ignores(&request.review.target) {
             return false;
         }
-        // Labels can change, so only the name rules out a trigger that must be seen when it is new.
-        let is_name_alone = self.events.sees_only_creation();
+        // A trigger that may come to match must be seen when it is new, or it would be taken for new then.
+        if self.events.sees_only_creation() && self.selects_by_labels {
+            return true;
+        }
         match self.body {
             Body::Classic(_, rule) => {
-                let matches = || {
-                    let subject = Subject::new(cx, &request)?.whoever_asks();
-                    if is_name_alone {
-                        Ok(rule.matcher.may_match(&subject))
-                    } else {
-                        rule.matcher.matches(&subject, request.object()?)
-                    }
-                };
+                let matches = || rule.matcher.matches(&Subject::new(cx, &request)?.whoever_asks(), request.object()?);
                 matches().unwrap_or(true)
             }
-            Body::Cel(policy) => {
-                is_name_alone || policy.may_match(&request, &matching::Target::new(cx, request.review, request.extra))
-            }
+            Body::Cel(policy) => policy.may_match(&request, &matching::Target::new(cx, request.review, request.extra)),
         }
     }
 

@@ -54,6 +54,8 @@ pub(super) struct Rule<'a> {
     pub uses_old_object: bool,
     /// Its conditions depend on nothing but the trigger.
     pub is_pure: bool,
+    /// It chooses its triggers by something that an update can change.
+    pub selects_by_labels: bool,
     ignored_namespaces: &'a [String],
     pub body: Body<'a>,
 }
@@ -258,6 +260,10 @@ impl<'a> Rule<'a> {
             uses_random: text.contains("random("),
             uses_old_object: text.contains("oldObject"),
             is_pure: !uses_clock,
+            selects_by_labels: SELECTING
+                .iter()
+                .map(|field| written[field].to_string())
+                .any(|text| ["selector", "Selector", "annotations"].iter().any(|word| text.contains(word))),
             ignored_namespaces: &[],
             body,
         }

@@ -50,6 +50,6 @@ pub(crate) fn explain(plugin: &str, Hold { id, deletions, undecided, owned }: &H
     let more = if *undecided > 0 { format!(", and has yet to account for {undecided} more") } else { String::new() };
     format!(
         "This version would delete {deletions} of the {owned} objects that it owns{more}. The deletion guard holds \
-         that until you put the old version back, or run `reeve plugin release {plugin} --id {id}`"
+         that until you put the old version or policy back, or run `reeve plugin release {plugin} --id {id}`"
     )
 }

@@ -73,6 +73,7 @@ fn a_rule_that_mutates_its_own_triggers_is_not_set_off_by_its_own_writes() {
     let mut world = two_logs();
     world.apply([mutating(selection, "kind: ConfigMap, namespace: shop, name: a", APPENDING)]);
     assert_eq!(logs(world.written_by("ada", &config_map("shop/a", "data: {log: x}"))), ["x+", "b"]);
+    assert_eq!(world.apply([config_map("shop/unnamed", "")]).records(), [1, 0]);
     let stored = world.get(&Kind::CONFIG_MAP.at("shop", "a"));
     assert_eq!(world.admitted(&with(update(&stored, &stored), |extra| extra.own = true)), 0);
 }
