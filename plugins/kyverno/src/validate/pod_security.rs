@@ -88,8 +88,10 @@ fn findings(mut violations: Vec<Violation>, pod: &Value) -> Vec<Finding<'_>> {
 fn finding<'a>(violations: &[Violation], pod: &'a Value) -> Finding<'a> {
     let Violation { check, field, .. } = &violations[0];
     let value = value_at(pod, field);
+    let has_parent = field.rsplit_once('.').is_some_and(|(parent, _)| value_at(pod, parent).is_object());
     let mut values: Vec<String> = match (check, value) {
         (Check::HostPathVolumes, _) => vec![value["path"].text().into()],
+        (Check::AllowPrivilegeEscalation, Value::Null) if has_parent => vec!["nil".into()],
         (_, Value::Null | Value::Object(_)) => Vec::new(),
         (_, Value::Array(_)) if violations[0].item.is_some() => {
             violations.iter().filter_map(|violation| violation.item.clone()).collect()
