@@ -37,18 +37,26 @@ impl JsonPatch {
         Ok(Self(text))
     }
 
-    pub(super) fn may_resize_a_list(&self) -> bool {
-        let is_position = |path: &Value| {
-            let last = path.text().rsplit('/').next().unwrap_or_default();
-            is_index(last) || last.contains(MARK)
+    /// `guard` is the text of the preconditions and contexts of the loops around it.
+    pub(super) fn is_repeatable(&self, guard: &str) -> bool {
+        let is_position = |key: &str| is_index(key) || key.contains(MARK);
+        let ends_in_position = |path: &Value| path.text().rsplit('/').next().is_some_and(is_position);
+        let is_repeatable = |operation: &Value| {
+            let field = operation["path"].text().rsplit('/').find(|key| !is_position(key)).unwrap_or_default();
+            let is_guarded = !field.is_empty() && guard.contains(field);
+            let resizes = ends_in_position(&operation["path"]);
+            let extends = self.0.extends(operation["value"].text(), field);
+            match operation["op"].text() {
+                "test" => true,
+                // The element that met the preconditions is gone.
+                "remove" => !resizes || !guard.is_empty(),
+                "replace" => is_guarded || !extends,
+                "add" | "copy" => is_guarded || !(resizes || extends),
+                "move" => is_guarded || !(resizes || ends_in_position(&operation["from"])),
+                _ => false,
+            }
         };
-        let may_resize = |operation: &Value| match operation["op"].text() {
-            "replace" | "test" => false,
-            "add" | "remove" | "copy" => is_position(&operation["path"]),
-            "move" => is_position(&operation["path"]) || is_position(&operation["from"]),
-            _ => true,
-        };
-        has_variable(self.0.tree()) || self.0.tree().items().any(may_resize)
+        !has_variable(self.0.tree()) && self.0.tree().items().all(is_repeatable)
     }
 
     pub(super) fn apply(&self, scope: &Scope, object: &mut Value) -> Result<()> {

@@ -33,7 +33,8 @@ enum Change {
 struct ForEach {
     each: Loop,
     is_descending: bool,
-    has_preconditions: bool,
+    /// The text of its preconditions and of their context. It is empty if it has no preconditions.
+    guard: String,
     change: Change,
 }
 
@@ -60,9 +61,10 @@ impl Mutation {
         self.mutated(scope, Subject::Target, target)
     }
 
-    /// False if it would add or remove one more item of a list each time that it is applied.
+    /// False if each call would add or remove one more item of a list, or add to a field's text. A loop's
+    /// preconditions are taken to prevent that if they name the field.
     pub(crate) fn is_repeatable(&self) -> bool {
-        self.0.is_repeatable()
+        self.0.is_repeatable("")
     }
 
     /// What the contexts of its loops may read.
@@ -89,11 +91,11 @@ impl Change {
         })
     }
 
-    fn is_repeatable(&self) -> bool {
+    fn is_repeatable(&self, guard: &str) -> bool {
         match self {
-            Self::Merge(_) => true,
-            Self::Json(patch) => !patch.may_resize_a_list(),
-            Self::ForEach(loops) => loops.iter().all(|it| it.has_preconditions || it.change.is_repeatable()),
+            Self::Merge(template) => template.extended_keys().iter().all(|key| guard.contains(key)),
+            Self::Json(patch) => patch.is_repeatable(guard),
+            Self::ForEach(loops) => loops.iter().all(|it| it.change.is_repeatable(&[guard, &it.guard].concat())),
         }
     }
 
@@ -143,7 +145,11 @@ impl ForEach {
             None => matches!(change, Change::Merge(_)),
             Some(_) => return Err(entry.get("order").invalid("must be Ascending or Descending")),
         };
-        Ok(Self { each, is_descending, has_preconditions: !entry.get("preconditions").is_absent(), change })
+        let guard = match entry.get("preconditions").value() {
+            Value::Null => String::new(),
+            preconditions => format!("{preconditions} {}", entry.get("context").value()),
+        };
+        Ok(Self { each, is_descending, guard, change })
     }
 
     fn apply(&self, scope: &Scope, subject: Subject, object: &mut Value) -> Result<()> {

@@ -14,7 +14,7 @@ use serde_saphyr::{
 
 use crate::{
     error::Result,
-    variables::{Part, Scope, Text, as_text, resolve_references},
+    variables::{Part, Scope, Text, Variable, as_text, resolve_references},
 };
 
 /// A variable's marker is the number of its part between two of these, which are of Unicode's private area.
@@ -57,6 +57,13 @@ impl PatchText {
         &self.tree
     }
 
+    /// Whether a string of the tree joins other text to a variable that names this key.
+    pub(super) fn extends(&self, marked: &str, key: &str) -> bool {
+        let is_old_text = |(_, variable): &(&str, Option<&Variable>)| variable.is_some_and(|it| it.mentions(key));
+        let pieces = Vec::from_iter(self.pieces(marked).filter(|(piece, _)| !piece.is_empty()));
+        pieces.len() > 1 && pieces.iter().any(is_old_text)
+    }
+
     pub(super) fn evaluate(&self, scope: &Scope) -> Result<Value> {
         self.fill(&self.tree, scope).map_err(|error| error.context("variable substitution failed"))
     }
@@ -78,13 +85,23 @@ impl PatchText {
 
     fn render(&self, marked: &str, scope: &Scope) -> Result<String> {
         let mut text = String::new();
-        for (position, piece) in marked.split(MARK).enumerate() {
-            let index = piece.parse::<usize>().ok().filter(|_| position % 2 == 1);
-            match index.and_then(|index| self.text.parts().get(index)) {
-                Some(Part::Variable(variable)) => text.push_str(&as_text(&*variable.evaluate(scope)?)),
-                _ => text.push_str(piece),
+        for (piece, variable) in self.pieces(marked) {
+            match variable {
+                Some(variable) => text.push_str(&as_text(&*variable.evaluate(scope)?)),
+                None => text.push_str(piece),
             }
         }
         Ok(text)
+    }
+
+    /// Each with the variable that it stands for, if any.
+    fn pieces<'a>(&'a self, marked: &'a str) -> impl Iterator<Item = (&'a str, Option<&'a Variable>)> {
+        marked.split(MARK).enumerate().map(|(position, piece)| {
+            let index = piece.parse::<usize>().ok().filter(|_| position % 2 == 1);
+            match index.and_then(|index| self.text.parts().get(index)) {
+                Some(Part::Variable(variable)) => (piece, Some(variable)),
+                _ => (piece, None),
+            }
+        })
     }
 }

@@ -73,9 +73,16 @@ fn a_later_loop_sees_the_changed_target_and_the_same_trigger() {
 }
 
 #[test]
-fn a_patch_that_resizes_a_list_is_not_repeatable() {
+fn a_patch_that_resizes_a_list_or_extends_a_text_is_not_repeatable() {
     let json = |text: &str| json!({"patchesJson6902": text});
-    let append = "[{op: add, path: /a/-, value: 1}]";
+    let append = "[{op: add, path: /env/-, value: 1}]";
+    let merge = |item: Value| json!({"patchStrategicMerge": {"containers": [item]}});
+    let mirrored = "mirror/{{ element.image }}";
+    let guarded = |key: &str, mut entry: Value| {
+        entry["list"] = "a".into();
+        entry["preconditions"] = json!([{"key": key, "operator": "NotEquals", "value": "x"}]);
+        json!({"foreach": [entry]})
+    };
     for (mutate, expected) in [
         (json!({"patchStrategicMerge": {"a": [1]}}), true),
         (json("[{op: add, path: /a/0/b, value: 1}, {op: replace, path: /a/0, value: 1}]"), true),
@@ -85,7 +92,17 @@ fn a_patch_that_resizes_a_list_is_not_repeatable() {
         (json("- op: remove\n  path: /a/{{ elementIndex }}"), false),
         (json("{{ operations }}"), false),
         (json!({"foreach": [{"list": "a", "patchesJson6902": append}]}), false),
-        (json!({"foreach": [{"list": "a", "preconditions": {"all": []}, "patchesJson6902": append}]}), true),
+        (guarded("{{ element.env[0].name }}", json(append)), true),
+        (guarded("{{ element.name }}", json(append)), false),
+        (guarded("{{ element.name }}", json("[{op: remove, path: /a/0}]")), true),
+        (merge(json!({"name": "{{ element.name }}", "image": "mirror/{{ element.name }}"})), true),
+        (merge(json!({"image": mirrored})), false),
+        (merge(json!({"+(image)": mirrored})), true),
+        (merge(json!({"(image)": "!mirror/*", "image": mirrored})), true),
+        (guarded("{{ element.image }}", merge(json!({"image": mirrored}))), true),
+        (guarded("{{ element.name }}", merge(json!({"image": mirrored}))), false),
+        (json("- {op: replace, path: /a/0/image, value: '{{ element.image }}'}"), true),
+        (json("- {op: replace, path: /a/0/image, value: 'mirror/{{ element.image }}'}"), false),
     ] {
         assert_eq!(compile(&mutate).unwrap().is_repeatable(), expected, "{mutate}");
     }

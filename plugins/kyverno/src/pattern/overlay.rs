@@ -120,6 +120,29 @@ impl OverlayTemplate {
         }
     }
 
+    /// The keys whose new text is built around their old, as in `image: "mirror/{{ element.image }}"`, with no
+    /// condition on them.
+    pub(crate) fn extended_keys(&self) -> Vec<&str> {
+        let entries = match self {
+            Self::Map(entries) => entries,
+            Self::List(items) => return items.iter().flat_map(Self::extended_keys).collect(),
+            Self::Constant(_) | Self::Text(_) => return Vec::new(),
+        };
+        let has_condition =
+            |key| entries.iter().any(|(it, _)| it.as_constant() == Some(&Anchor::Conditional.around(key)));
+        let mut keys = Vec::new();
+        for (key, value) in entries {
+            match (key.as_constant(), value) {
+                (Some(key), Self::Text(text)) if text.parts().len() > 1 && !has_condition(key) => {
+                    let is_old_text = |part: &Part| matches!(part, Part::Variable(it) if it.mentions(key));
+                    keys.extend(text.parts().iter().any(is_old_text).then_some(key));
+                }
+                _ => keys.append(&mut value.extended_keys()),
+            }
+        }
+        keys
+    }
+
     /// What a variable takes from the policy's context may hold operators and anchors. What it takes from an object
     /// is only data, so that a `*` in a tenant's label matches nothing but itself.
     pub(crate) fn evaluate(&self, scope: &Scope) -> Result<Cow<'_, Overlay>> {

@@ -150,6 +150,10 @@ impl Variable {
         self.source(scope) == Source::Configuration
     }
 
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        self.0.words().any(|own| own == word)
+    }
+
     pub(super) fn source(&self, scope: &Scope) -> Source {
         self.0.source(scope)
     }
