@@ -27,7 +27,7 @@ pub use encoding::{EncodingError, decode};
 pub use error::FileError;
 pub use escaped::Escaped;
 pub use folder::{Folder, ReadError, Scan};
-pub use locate::{line_of, nulls};
+pub use locate::{line_of, lines_of, nulls};
 pub use manifests::{MAX_MANIFEST_BYTES, Manifest, Names, documents, manifests, manifests_with_nulls};
 pub use paths::{each_manifest_at, manifests_at, manifests_with_nulls_at};
 pub use read::{read_bounded, read_small};

@@ -7,16 +7,26 @@ use crate::{
 
 /// The line of a field such as `grant.objects[1].prefixes`, or of as much of that path as is there.
 pub fn line_of(bytes: &[u8], path: &str) -> Option<usize> {
-    let mut line = None;
+    lines_of(bytes, &[path])[0]
+}
+
+/// The [`line_of`] each path, with the file parsed once.
+pub fn lines_of(bytes: &[u8], paths: &[impl AsRef<str>]) -> Vec<Option<usize>> {
+    let mut lines = vec![None; paths.len()];
     let found = each_document(bytes, MAX_SETTINGS_BYTES, Repeats::Refuse, |document| {
-        let mut node = &document;
-        for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
-            let Some((start, value)) = child(node, step) else { break };
-            (line, node) = (Some(start.position.line), value);
+        for (path, line) in paths.iter().zip(&mut lines) {
+            let mut node = &document;
+            for step in path.as_ref().split(['.', '[', ']']).filter(|step| !step.is_empty()) {
+                let Some((start, value)) = child(node, step) else { break };
+                (*line, node) = (Some(start.position.line), value);
+            }
         }
         Ok(())
     });
-    found.ok().and(line)
+    if found.is_err() {
+        lines.fill(None);
+    }
+    lines
 }
 
 /// The paths of the keys that have no value, which [`settings`](crate::settings) reads as unset.
@@ -56,13 +66,13 @@ fn child<'a>(node: &'a Node, step: &str) -> Option<(&'a Node, &'a Node)> {
 
 #[cfg(test)]
 mod tests {
-    use super::line_of;
+    use super::{line_of, lines_of};
 
     #[test]
     fn a_path_leads_to_the_line_of_its_last_step_that_is_there() {
         let text = b"# note\nmode: off\ngrant:\n  objects:\n    - kinds: [A]\n    - kinds: [B]\n      prefixes:\n        - /\n";
         assert_eq!(line_of(text, "grant.objects[1].prefixes"), Some(7));
         assert_eq!(line_of(text, "grant.objects[0].prefixes"), Some(5));
-        assert_eq!(line_of(text, "config"), None);
+        assert_eq!(lines_of(text, &["config", "mode", "grant.objects[1]"]), [None, Some(2), Some(6)]);
     }
 }

@@ -144,6 +144,8 @@ impl Fixture {
         let broken = "the last good version stays in force: spec.rules[0].validate.failureActoin";
         self.until_kubectl("get cpol owners", broken).await?;
         self.until_kubectl("get cpol sidecar", "the plugin needs a grant to read Node").await?;
+        let listed = Printed::of(self.shell.reeve("policies --builtin kyverno").output().await?, 1, "policies");
+        listed.in_order(&["sidecar…inject…yes", "owners…has-owner…no: spec.rules[0].validate.failureActoin"]);
         self.kubectl(&format!("-n shop {DEPLOYMENT}"), 1).await?.says(&["it needs an owner"]);
         Ok(())
     }

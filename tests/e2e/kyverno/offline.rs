@@ -169,7 +169,11 @@ async fn a_result_that_is_wrong_or_cannot_be_checked_fails_and_says_why() {
 async fn the_rules_of_every_language_are_listed_with_what_keeps_them_from_running() {
     let engine = binary::engine().unwrap();
     let all_run = Printed::by(&engine, &["policies", POLICIES, "--builtin", "kyverno"], 0).await;
-    all_run.says(&["ClusterPolicy…sites…no-shell…yes", "GeneratingPolicy…copy-limits…yes", "rules that run: 13 of 13"]);
+    all_run.says(&[
+        "ClusterPolicy…shells…no-shell…yes",
+        "GeneratingPolicy…copy-limits…yes",
+        "rules that run: 13 of 13",
+    ]);
 
     engine.write("own/mixed.yaml", MIXED).unwrap();
     engine.write("own/others.yaml", OTHERS).unwrap();

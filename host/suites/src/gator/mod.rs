@@ -57,7 +57,7 @@ pub async fn run(path: &Path, plugin: &CompiledPlugin, filter: &Filter) -> Vec<O
         Ok(suite) => suite,
         Err(error) => return vec![Outcome { line: error.line(), ..Outcome::of_broken_file(&file, error) }],
     };
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut fields) = (Vec::new(), Vec::new());
     for (position, test) in suite.tests.iter().enumerate() {
         let folder = SuiteFolder(path.parent().unwrap_or(Path::new("")));
         let mut runner = Runner { plugin, folder, test, started: None };
@@ -69,7 +69,8 @@ pub async fn run(path: &Path, plugin: &CompiledPlugin, filter: &Filter) -> Vec<O
                 Some(Err(miss @ (Miss::Unmet { .. } | Miss::ValidConstraint))) => (Status::Fail, miss.to_string()),
                 Some(Err(miss)) => (Status::Error, miss.to_string()),
             };
-            let (suite, line) = (file.clone(), reeve_formats::line_of(&bytes, &field));
+            let (suite, line) = (file.clone(), None);
+            fields.push(field);
             outcomes.push(Outcome { suite, line, test: test.name.clone(), case: case.to_owned(), status, message });
         };
         if test.invalid || test.cases.is_empty() {
@@ -84,6 +85,7 @@ pub async fn run(path: &Path, plugin: &CompiledPlugin, filter: &Filter) -> Vec<O
             record(format!("tests[{position}].cases[{number}]"), &case.name, result);
         }
     }
+    outcomes.iter_mut().zip(reeve_formats::lines_of(&bytes, &fields)).for_each(|(outcome, line)| outcome.line = line);
     if suite.tests.is_empty() && !suite.skip {
         outcomes.push(Outcome::of_broken_file(&file, "`tests` is missing"));
     }

@@ -3,7 +3,7 @@
 use super::{
     compare::differences,
     exchange::{Applied, RuleOutcome},
-    files::{Files, ReadError, Resource},
+    files::{Files, ReadError},
     test::{Expectation, Verdict},
 };
 use crate::Status;
@@ -94,14 +94,14 @@ pub(super) fn check(
 
 /// The file may hold other objects too, since several results can share it.
 fn check_objects(file: &str, objects: &[serde_json::Value], files: &mut Files) -> Result<(), Miss> {
-    let expected = files.resources(&[file.to_owned()])?;
+    let expected = files.expected(file)?;
     if objects.is_empty() {
         return Err(Miss::NoObjects(file.to_owned()));
     }
     for object in objects {
         let found = files.place(object.clone()).ok_or(Miss::Unnamed)?;
         let (object, file) = (found.label(), file.to_owned());
-        let Some(expected) = expected.iter().find(|it: &&Resource| it.target == found.target) else {
+        let Some(expected) = expected.iter().find(|it| it.target == found.target) else {
             return Err(Miss::NotExpected { object, file });
         };
         let differences = differences(expected, &found);

@@ -1,8 +1,10 @@
 //! Reads the files that a test names.
 
 use std::{
+    collections::HashMap,
     io,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use reeve_contract::{Kind, ObjectRef};
@@ -77,6 +79,8 @@ impl Resource {
 pub(super) struct Files {
     folder: PathBuf,
     types: Resources,
+    /// By file, the objects that results expect.
+    expected: HashMap<String, Rc<[Resource]>>,
     /// Of every Secret that has been read.
     pub secrets: RedactionPatterns,
 }
@@ -87,7 +91,7 @@ impl Files {
         let mut types = Resources::built_in();
         let own = CLUSTER_POLICY_KINDS.map(|(group, kind)| types.of_kind(&Kind::kubernetes(group, kind)));
         types.0.extend(own.map(|own| ResourceType { namespaced: false, ..own }));
-        Self { folder, types, secrets: RedactionPatterns::default() }
+        Self { folder, types, expected: HashMap::new(), secrets: RedactionPatterns::default() }
     }
 
     pub(super) fn path(&self, name: &str) -> Result<PathBuf, ReadError> {
@@ -117,6 +121,15 @@ impl Files {
             resources.extend(self.resources_at(&self.path(name)?)?);
         }
         Ok(resources)
+    }
+
+    /// The file is read once, however many results name it.
+    pub(super) fn expected(&mut self, name: &str) -> Result<Rc<[Resource]>, ReadError> {
+        if !self.expected.contains_key(name) {
+            let objects = self.resources_at(&self.path(name)?)?;
+            self.expected.insert(name.to_owned(), objects.into());
+        }
+        Ok(self.expected[name].clone())
     }
 
     pub(super) fn resources_at(&mut self, path: &Path) -> Result<Vec<Resource>, ReadError> {

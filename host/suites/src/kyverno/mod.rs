@@ -46,7 +46,7 @@ pub async fn run(path: &Path, plugin: &CompiledPlugin, filter: &Filter) -> Vec<O
     if documents.is_empty() {
         return vec![Outcome::of_broken_file(&file, "the file is empty")];
     }
-    let source = Source { path, file: &file, bytes: (documents.len() == 1).then_some(&bytes) };
+    let source = Source { path, file: &file, bytes: if documents.len() == 1 { &bytes } else { &[] } };
     let mut outcomes = Vec::new();
     for document in &documents {
         outcomes.extend(source.run(document, plugin, filter).await);
@@ -58,8 +58,8 @@ pub async fn run(path: &Path, plugin: &CompiledPlugin, filter: &Filter) -> Vec<O
 struct Source<'a> {
     path: &'a Path,
     file: &'a str,
-    /// None if it has several tests, since a field's path then doesn't tell its line.
-    bytes: Option<&'a [u8]>,
+    /// Empty if it has several tests, since a field's path then doesn't tell its line.
+    bytes: &'a [u8],
 }
 
 impl Source<'_> {
@@ -95,8 +95,9 @@ impl Source<'_> {
         filter: &Filter,
     ) -> Vec<Outcome> {
         let (mut runner, mut outcomes) = (None, Vec::new());
-        for (position, expectation) in test.results.iter().enumerate() {
-            let (name, line) = (expectation.name(), self.line_of(&format!("results[{position}]")));
+        let fields = Vec::from_iter((0..test.results.len()).map(|position| format!("results[{position}]")));
+        for (expectation, line) in test.results.iter().zip(reeve_formats::lines_of(self.bytes, &fields)) {
+            let name = expectation.name();
             for case in cases(expectation, inputs).into_iter().filter(|case| filter.chooses(&name, &case.name)) {
                 let runner = match &mut runner {
                     Some(started) => started,
@@ -115,10 +116,6 @@ impl Source<'_> {
     }
 
     fn error(&self, field: &str, why: impl ToString) -> Outcome {
-        Outcome { line: self.line_of(field), ..Outcome::of_broken_file(self.file, why) }
-    }
-
-    fn line_of(&self, field: &str) -> Option<usize> {
-        reeve_formats::line_of(self.bytes?, field)
+        Outcome { line: reeve_formats::line_of(self.bytes, field), ..Outcome::of_broken_file(self.file, why) }
     }
 }

@@ -6,7 +6,7 @@ spec:
   rules:
     - name: owner
       match: {any: [{resources: {kinds: [Pod]}}]}
-      preconditions: {all: [{key: "{{ request.object.metadata.name }}", operator: NotEquals, value: scratch}]}
+      preconditions: {all: [{key: "{{ request.object.metadata.name || '' }}", operator: NotEquals, value: scratch}]}
       validate:
         failureAction: Enforce
         message: it needs an owner
@@ -27,6 +27,13 @@ spec:
       validate:
         failureAction: Enforce
         deny: {conditions: {all: [{key: "{{ request.userInfo.username }}", operator: Equals, value: ann}]}}
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: shells}
+spec:
+  background: false
+  rules:
     - name: no-shell
       match: {any: [{resources: {kinds: [Pod/exec]}}]}
       validate:

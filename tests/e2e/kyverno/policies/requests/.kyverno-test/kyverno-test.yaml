@@ -17,4 +17,4 @@ results:
   - {policy: sites, rule: known-team, kind: Service, resources: [blue], result: fail}
   - {policy: sites, rule: keep, kind: ConfigMap, resources: [deleted], result: fail}
   - {policy: sites, rule: keep, kind: ConfigMap, resources: [created], result: skip}
-  - {policy: sites, rule: no-shell, kind: PodExecOptions, resources: [shell], result: fail}
+  - {policy: shells, rule: no-shell, kind: PodExecOptions, resources: [shell], result: fail}

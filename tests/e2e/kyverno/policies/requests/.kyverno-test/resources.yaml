@@ -23,7 +23,7 @@ kind: Deployment
 metadata: {name: api, labels: {owner: ann}}
 spec:
   template:
-    metadata: {name: api, labels: {app: api}}
+    metadata: {labels: {app: api}}
     spec: {containers: [{name: app, image: "app:1"}]}
 ---
 apiVersion: v1
