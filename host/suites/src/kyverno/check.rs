@@ -21,6 +21,8 @@ pub(super) enum Miss {
     NotExpected { object: String, file: String },
     #[error("expected the objects of {0}, but the rule gives none")]
     NoObjects(String),
+    #[error("{file} has {object}, which no result generates")]
+    NotGenerated { object: String, file: String },
     #[error("the rule gives an object with no `apiVersion`, `kind` or name")]
     Unnamed,
     #[error("`result` is missing")]
@@ -47,6 +49,7 @@ impl Miss {
             | Self::Differs { .. }
             | Self::NotExpected { .. }
             | Self::NoObjects(_)
+            | Self::NotGenerated { .. }
             | Self::Unnamed => Status::Fail,
             _ => Status::Error,
         }
@@ -104,10 +107,24 @@ fn check_objects(file: &str, objects: &[serde_json::Value], files: &mut Files) -
         let Some(expected) = expected.iter().find(|it| it.target == found.target) else {
             return Err(Miss::NotExpected { object, file });
         };
+        files.compared.insert((file.clone(), found.target.clone()));
         let differences = differences(expected, &found);
         if !differences.is_empty() {
             return Err(Miss::Differs { object, file, differences });
         }
     }
     Ok(())
+}
+
+/// Once every result is checked, this finds an object that a rule should have generated and didn't.
+pub(super) fn check_all_generated(expectation: &Expectation, files: &mut Files) -> Result<(), Miss> {
+    let file = &expectation.generated_resource;
+    if file.is_empty() || expectation.result != Some(Verdict::Pass) {
+        return Ok(());
+    }
+    // It is then marked, so that the other results which share the file don't name it again.
+    match files.expected(file)?.iter().find(|it| files.compared.insert((file.clone(), it.target.clone()))) {
+        Some(missing) => Err(Miss::NotGenerated { object: missing.label(), file: file.clone() }),
+        None => Ok(()),
+    }
 }

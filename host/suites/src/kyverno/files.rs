@@ -1,7 +1,7 @@
 //! Reads the files that a test names.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io,
     path::{Path, PathBuf},
     rc::Rc,
@@ -81,6 +81,8 @@ pub(super) struct Files {
     types: Resources,
     /// By file, the objects that results expect.
     expected: HashMap<String, Rc<[Resource]>>,
+    /// Each of those that an outcome has been compared with.
+    pub compared: HashSet<(String, ObjectRef)>,
     /// Of every Secret that has been read.
     pub secrets: RedactionPatterns,
 }
@@ -91,7 +93,13 @@ impl Files {
         let mut types = Resources::built_in();
         let own = CLUSTER_POLICY_KINDS.map(|(group, kind)| types.of_kind(&Kind::kubernetes(group, kind)));
         types.0.extend(own.map(|own| ResourceType { namespaced: false, ..own }));
-        Self { folder, types, expected: HashMap::new(), secrets: RedactionPatterns::default() }
+        Self {
+            folder,
+            types,
+            expected: HashMap::new(),
+            compared: HashSet::new(),
+            secrets: RedactionPatterns::default(),
+        }
     }
 
     pub(super) fn path(&self, name: &str) -> Result<PathBuf, ReadError> {

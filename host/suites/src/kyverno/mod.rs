@@ -20,6 +20,7 @@ use serde_json::Value;
 pub use self::test::Test;
 pub(crate) use self::test::is_test;
 use self::{
+    check::check_all_generated,
     files::Files,
     inputs::Inputs,
     runner::{Runner, cases},
@@ -96,7 +97,8 @@ impl Source<'_> {
     ) -> Vec<Outcome> {
         let (mut runner, mut outcomes) = (None, Vec::new());
         let fields = Vec::from_iter((0..test.results.len()).map(|position| format!("results[{position}]")));
-        for (expectation, line) in test.results.iter().zip(reeve_formats::lines_of(self.bytes, &fields)) {
+        let results = Vec::from_iter(test.results.iter().zip(reeve_formats::lines_of(self.bytes, &fields)));
+        for &(expectation, line) in &results {
             let name = expectation.name();
             for case in cases(expectation, inputs).into_iter().filter(|case| filter.chooses(&name, &case.name)) {
                 let runner = match &mut runner {
@@ -110,6 +112,14 @@ impl Source<'_> {
                 };
                 let (suite, test) = (self.file.to_owned(), name.clone());
                 outcomes.push(Outcome { suite, line, test, case: case.name, status, message });
+            }
+        }
+        // A case that was left out, or that failed, may account for the rest.
+        if matches!(filter, Filter::All) && outcomes.iter().all(|outcome| outcome.status == Status::Pass) {
+            for (expectation, line) in results {
+                let Err(miss) = check_all_generated(expectation, files) else { continue };
+                let (test, status) = (expectation.name(), miss.status());
+                outcomes.push(Outcome { line, test, status, ..Outcome::of_broken_file(self.file, miss) });
             }
         }
         outcomes

@@ -11,7 +11,7 @@ use super::{
     exchange::{Applied, AskError, ask},
     files::{DEFAULT_NAMESPACE, Files, Resource},
     inputs::{Inputs, filed},
-    test::{Expectation, ResourceSpec},
+    test::{Expectation, ResourceSpec, Verdict},
 };
 use crate::CompiledPlugin;
 
@@ -68,8 +68,10 @@ impl<'a> Runner<'a> {
             }
         }
         if let Subject::Target(wanted) = subject {
-            found.retain(|(_, it)| {
-                it.target.clone().and_then(|it| files.place(it)).is_some_and(|it| it.target == wanted.target)
+            // A rule that fails as a whole has an outcome with no target, and fails for each.
+            found.retain(|(_, outcome)| match &outcome.target {
+                Some(target) => files.place(target.clone()).is_some_and(|it| it.target == wanted.target),
+                None => outcome.result == Verdict::Error,
             });
         }
         check(expectation, policy.object["metadata"]["annotations"][SCORED] != "false", &found, files)
