@@ -20,9 +20,19 @@ spec:
     - name: unresolved
       match: {any: [{resources: {kinds: [Service]}}]}
       validate: {deny: {conditions: {all: [{key: "{{ request.object.spec.absent }}", operator: Equals, value: a}]}}}
+    - name: lost-target
+      match: {any: [{resources: {kinds: [Service]}}]}
+      mutate:
+        targets: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: "{{ request.object.spec.absent }}"}]
+        patchStrategicMerge: {metadata: {labels: {seen: "yes"}}}
     - name: short-token
       match: {any: [{resources: {kinds: [Secret]}}]}
       validate: {message: "{{ request.object.data.token }} is short", deny: {}}
+---
+apiVersion: kyverno.io/v2
+kind: PolicyException
+metadata: {name: ignored, namespace: shop}
+spec: {exceptions: [{policyName: other, ruleNames: [r]}], match: {any: [{resources: {kinds: [Pod]}}]}}
 ---
 apiVersion: kyverno.io/v2
 kind: ClusterCleanupPolicy
@@ -89,6 +99,7 @@ async fn a_result_that_is_wrong_or_cannot_be_checked_fails_and_says_why() {
         ("named/", "web", json!({"result": "pass"}), "error a ValidatingAdmissionPolicy is not Kyverno's own kind"),
         ("mixed/unresolved", "red", json!({"result": "fail"}), "fail expected fail, found error"),
         ("mixed/unresolved", "red", json!({"result": "error"}), "pass "),
+        ("mixed/lost-target", "shop/api", json!({"result": "skip"}), "fail expected skip, found error"),
         ("mixed/short-token", "pull", json!({"result": "pass"}), "fail expected pass, found fail"),
         (
             "defaults/tier",
@@ -129,10 +140,18 @@ async fn a_result_that_is_wrong_or_cannot_be_checked_fails_and_says_why() {
             of_changes("resources.yaml"),
             of_changes("source.yaml"),
         ],
+        "targetResources": [of_changes("targets.yaml")],
         "results": Vec::from_iter(results),
+    });
+    let too_few = json!({
+        "policies": [format!("{POLICIES}/changes")],
+        "resources": [of_changes("resources.yaml")],
+        "results": [{"policy": "namespaces", "rule": "quota", "resources": ["shop"], "result": "pass",
+            "generatedResource": of_changes("expected.yaml")}],
     });
     for (file, text) in [
         ("a/kyverno-test.yaml", &*test.to_string()),
+        ("g/kyverno-test.yaml", &too_few.to_string()),
         ("a/mixed.yaml", MIXED),
         ("a/others.yaml", OTHERS),
         ("a/wrong.yaml", &wrong),
@@ -155,13 +174,14 @@ async fn a_result_that_is_wrong_or_cannot_be_checked_fails_and_says_why() {
         .says(&["verifyImages…unsupported", " is short"])
         .omits("bm90LWEtcmVhbC10b2tlbg")
         .omits("YW5vdGhlci10b2tlbg");
-    exits_with(1, &engine, "test b c d e f").await.in_order(&[
+    exits_with(1, &engine, "test b c d e f g").await.in_order(&[
         "ERROR  b/kyverno-test.yaml:3: results[0].patched: unknown field",
         "ERROR  c/kyverno-test.yaml: can't read c/absent.yaml",
         "ERROR  d/kyverno-test.yaml:1: `checks` is unsupported",
         "ERROR  e/kyverno-test.yaml: `results` is missing",
         "ERROR  f/kyverno-test.yaml: can't read https://registry.example/p.yaml: a test reads only files",
-        "0 passed, 0 failed, 5 could not be run",
+        "FAILED g/kyverno-test.yaml:1: namespaces/quota: …has PersistentVolumeClaim default/plain, which no result",
+        "1 passed, 1 failed, 5 could not be run",
     ]);
 }
 
@@ -179,15 +199,18 @@ async fn the_rules_of_every_language_are_listed_with_what_keeps_them_from_runnin
     engine.write("own/others.yaml", OTHERS).unwrap();
     let listed = exits_with(1, &engine, "policies own -o json").await;
     let expected = [
-        "admission-policy named  true",
         "kyverno mixed unresolved true",
+        "kyverno mixed lost-target true",
         "kyverno mixed short-token true",
+        "admission-policy named  true",
+        "kyverno ignored  true",
         "gatekeeper alone  false",
         "kyverno nightly  false",
         "kyverno mixed signed false",
     ];
     assert_eq!(rows(&listed, &["plugin", "policy", "rule", "runs"]), expected, "{}", listed.stdout);
-    listed.says(&["problem…spec.rules[0].verifyImages…unsupported", "rules that run: 3 of 6"]);
+    listed.says(&["problem…spec.rules[0].verifyImages…unsupported", "rules that run: 5 of 8; warnings: 2"]);
+    listed.says(&["warning…no binding names it", "warning…it has no effect, since the setting exceptionNamespaces"]);
 
     // A file that can't be read may hold any rule.
     engine.write("broken/good.yaml", include_str!("policies/requests/policies.yaml")).unwrap();

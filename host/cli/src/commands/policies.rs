@@ -58,6 +58,7 @@ struct Row<'a> {
     rule: String,
     runs: bool,
     problem: Option<String>,
+    warning: Option<String>,
 }
 
 impl Policies {
@@ -77,13 +78,15 @@ impl Policies {
         let place = self.folder.as_ref().map_or("the cluster".into(), |folder| folder.display().to_string());
         ensure!(!rows.is_empty(), UsageError(format!("there are no policies in {place}")));
         // Those that need work come last, where a terminal still shows them.
-        rows.sort_by_key(|row| !row.runs);
+        rows.sort_by_key(|row| (!row.runs, row.warning.is_some()));
         print(&match self.output {
             Format::Table => table(["KIND", "POLICY", "RULE", "RUNS"], rows.iter().map(Row::cells)),
             Format::Json => serde_json::to_string_pretty(&rows)? + "\n",
         })?;
         let running = rows.iter().filter(|row| row.runs).count();
-        note(format!("rules that run: {running} of {}", rows.len()));
+        let warned = rows.iter().filter(|row| row.warning.is_some()).count();
+        let warned = if warned > 0 { format!("; warnings: {warned}") } else { String::new() };
+        note(format!("rules that run: {running} of {}{warned}", rows.len()));
         Ok(exit_code(running == rows.len() && problems.is_empty()))
     }
 
@@ -113,18 +116,22 @@ impl Policies {
 }
 
 impl<'a> Row<'a> {
-    fn new((plugin, ListedRule { policy, rule, problem }): (&'a str, ListedRule)) -> Self {
+    fn new((plugin, ListedRule { policy, rule, problem, warning }): (&'a str, ListedRule)) -> Self {
         let (kind, runs) = (policy.kind.qualified(), problem.is_none());
-        Self { plugin, kind, namespace: policy.namespace, policy: policy.name, rule, runs, problem }
+        Self { plugin, kind, namespace: policy.namespace, policy: policy.name, rule, runs, problem, warning }
     }
 
     fn cells(&self) -> [String; 4] {
-        let Self { kind, namespace, policy, rule, problem, .. } = self;
+        let Self { kind, namespace, policy, rule, problem, warning, .. } = self;
         [
             kind.split('.').next().unwrap_or_default().to_owned(),
             if namespace.is_empty() { policy.clone() } else { format!("{namespace}/{policy}") },
             if rule.is_empty() { "-".into() } else { rule.clone() },
-            problem.as_ref().map_or("yes".into(), |problem| format!("no: {problem}")),
+            match (problem, warning) {
+                (Some(problem), _) => format!("no: {problem}"),
+                (None, Some(warning)) => format!("warning: {warning}"),
+                (None, None) => "yes".into(),
+            },
         ]
     }
 }

@@ -17,6 +17,8 @@ pub struct ListedRule {
     pub rule: String,
     /// None if it runs.
     pub problem: Option<String>,
+    /// What its author should know though nothing is wrong with it, such as that no binding names it.
+    pub warning: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +34,7 @@ struct Said {
     rules: Vec<Rule>,
     by_observe: Option<String>,
     by_extend: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Controller {
@@ -39,9 +42,10 @@ impl Controller {
     pub fn list_rules(&mut self) -> Vec<ListedRule> {
         let mut listed = Vec::new();
         for (policy, said) in self.said_of_policies() {
+            let mut warning = (!said.warnings.is_empty()).then(|| said.warnings.join("; "));
             for Rule { rule, problem } in said.into_rules() {
                 let (rule, problem) = (self.fit_for_status(rule), problem.map(|it| self.fit_for_status(it)));
-                listed.push(ListedRule { policy: policy.clone(), rule, problem });
+                listed.push(ListedRule { policy: policy.clone(), rule, problem, warning: warning.take() });
             }
         }
         listed
@@ -57,6 +61,9 @@ impl Controller {
         for (policy, problem) in &self.setup.policy_problems {
             all.entry(policy.clone()).or_default().by_extend.push(problem.clone());
         }
+        for (policy, warning) in &self.setup.policy_warnings {
+            all.entry(policy.clone()).or_default().warnings.push(warning.clone());
+        }
         for (address, value) in self.view.index.filers(RULES_KEY).zip(self.view.index.lookup(RULES_KEY)) {
             let said = all.entry(self.view.reference(address)).or_default();
             match serde_json::from_slice::<Vec<Rule>>(value) {
@@ -71,10 +78,10 @@ impl Controller {
 impl Said {
     /// The problem from `observe` sums up those of the rules, so it is listed only if no rule has one.
     fn into_rules(self) -> Vec<Rule> {
-        let Self { mut rules, by_observe, by_extend } = self;
+        let Self { mut rules, by_observe, by_extend, warnings } = self;
         let unexplained = by_observe.filter(|_| rules.iter().all(|rule| rule.problem.is_none()));
         let problems = Vec::from_iter(unexplained.into_iter().chain(by_extend));
-        if rules.is_empty() || !problems.is_empty() {
+        if rules.is_empty() || !problems.is_empty() || !warnings.is_empty() {
             rules.insert(0, Rule { rule: String::new(), problem: (!problems.is_empty()).then(|| problems.join("; ")) });
         }
         rules
@@ -92,6 +99,7 @@ mod tests {
             rules: serde_json::from_value(rules).unwrap(),
             by_observe: by_observe.map(Into::into),
             by_extend: by_extend.iter().map(ToString::to_string).collect(),
+            warnings: Vec::new(),
         };
         let line = |Rule { rule, problem }| format!("{rule}: {}", problem.as_deref().unwrap_or("runs"));
         said.into_rules().into_iter().map(line).collect()
