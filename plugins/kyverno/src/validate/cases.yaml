@@ -141,8 +141,8 @@
   - {podSecurity: {level: restricted, version: v1.18, exclude: [{controlName: Running as Non-root, images: ["*"]}]}}
   - - - {kind: Pod, spec: {containers: [{securityContext: {}}, {}]}}
       - "Validation rule 'r' failed. It violates PodSecurity \"restricted:v1.18\": (Forbidden reason:
-        allowPrivilegeEscalation != false, field error list: [spec.containers[0].securityContext.allowPrivilegeEscalation
-        is forbidden, forbidden values found: nil,
+        allowPrivilegeEscalation != false, field error list:
+        [spec.containers[0].securityContext.allowPrivilegeEscalation is forbidden, forbidden values found: nil,
         spec.containers[1].securityContext.allowPrivilegeEscalation: Required value])"
 - - an exclusion with no images is for the pod's fields, and excuses one container for what the pod lacks
   - {podSecurity: {level: restricted, exclude: [{controlName: Running as Non-root}]}}

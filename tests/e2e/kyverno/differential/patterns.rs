@@ -72,7 +72,7 @@ fn scalar_pattern(random: &mut Rng) -> Value {
 
 fn object(random: &mut Rng, depth: u8) -> Value {
     let scalar = |random: &mut Rng| {
-        pick(random, json!(["x", "x", "xy", "", 0, 1, 1, 2, -1, 1.5, "1", "1024Mi", "60s", "2m", true, false, null]))
+        pick(random, json!(["x", "x", "xy", "", "0", 1, 1, 2, -1, 1.5, "1", "1024Mi", "60s", "2m", true, false, null]))
     };
     let mut map = Map::new();
     for key in keys(depth) {

@@ -21,9 +21,12 @@ pub(super) fn trial(random: &mut Rng) -> Trial {
     Trial { rules: rules.collect(), objects: (0..40).map(|_| pod(random)).collect() }
 }
 
+fn only(control: &str, images: &Value, field: &str, values: Value) -> Value {
+    json!({"controlName": control, "images": images, "restrictedField": field, "values": values})
+}
+
 fn exclusion(random: &mut Rng) -> Value {
     let images = pick(random, json!([["*"], ["a*"], ["b:1", "c:1"]]));
-    let only = |control: &str, images: &Value, field: &str, values: Value| json!({"controlName": control, "images": images, "restrictedField": field, "values": values});
     let added = "spec.containers[*].securityContext.capabilities.add";
     let choices = json!([
         {"controlName": "Host Namespaces"},
