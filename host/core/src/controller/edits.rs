@@ -19,16 +19,20 @@ use crate::{
 pub(super) struct Edits {
     /// None in a dry run, which shows all that an edit would delete.
     pub limits: Option<DeletionLimits>,
-    /// Each policy's revision, and whether its roots have yet to hear of it.
-    revisions: HashMap<Address, (Arc<str>, bool)>,
-    /// By the key of a root unit that a policy has named, in this version or an earlier one.
+    revisions: HashMap<Address, Arc<str>>,
+    /// The roots that each policy has named, in this version or an earlier one.
+    named: HashMap<Address, BTreeSet<Arc<str>>>,
+    /// By key.
     roots: HashMap<Arc<str>, Root>,
     /// By root, the edits that would delete too much.
     blocked: BTreeMap<Arc<str>, Edit>,
 }
 
+#[derive(Default)]
 struct Root {
-    policy: Address,
+    /// Several may name it, as a file does that takes another policy's place.
+    policies: BTreeMap<Address, Arc<str>>,
+    /// Stands for all of them, so it also changes when one goes and another remains.
     revision: Arc<str>,
     /// How many of this revision's deletions the operator has released.
     released: usize,
@@ -45,17 +49,11 @@ pub(super) struct Edit {
 
 impl Edits {
     pub(super) fn note(&mut self, policy: &Address, object: &Object) {
-        let revision = revision_of(object);
-        if self.revisions.get(policy).is_none_or(|(known, _)| *known != revision) {
-            self.revisions.insert(policy.clone(), (revision, true));
-        }
+        self.revisions.insert(policy.clone(), revision_of(object));
     }
 
-    /// A policy that is deleted takes its objects with it.
     pub(super) fn forget(&mut self, policy: &Address) {
-        if self.revisions.remove(policy).is_some() {
-            self.roots.retain(|_, root| root.policy != *policy);
-        }
+        self.revisions.remove(policy);
     }
 
     pub(super) fn spares(&self, address: &Address) -> bool {
@@ -76,20 +74,31 @@ impl Edits {
 impl Controller {
     /// Call it when an object has been observed.
     pub(super) fn follow_edit(&mut self, policy: &Address) {
-        let Some((revision, is_news)) = self.edits.revisions.get_mut(policy) else { return };
-        let (revision, is_news) = (revision.clone(), std::mem::take(is_news));
-        let current = || Root { policy: policy.clone(), revision: revision.clone(), released: 0 };
-        let named = self.observations.roots_of(policy).to_vec();
-        // Several policies may name one root, as a file does that takes another's place. The last to change counts.
-        for (key, root) in self.edits.roots.iter_mut().take_while(|_| is_news) {
-            if root.policy == *policy || named.contains(key) {
-                *root = current();
-            }
+        let revision = self.edits.revisions.get(policy).cloned();
+        let mut named = self.edits.named.remove(policy).unwrap_or_default();
+        if revision.is_some() {
+            named.extend(self.observations.roots_of(policy).iter().cloned());
+            self.edits.named.insert(policy.clone(), named.clone());
         }
         for key in named {
-            let revision = self.edits.roots.entry(key.clone()).or_insert_with(current).revision.clone();
+            let root = self.edits.roots.entry(key.clone()).or_default();
+            match &revision {
+                Some(revision) => root.policies.insert(policy.clone(), revision.clone()),
+                None => root.policies.remove(policy),
+            };
+            // The last policy that is deleted takes the objects with it.
+            if root.policies.is_empty() {
+                self.edits.roots.remove(&key);
+                continue;
+            }
+            let mut all = Vec::from_iter(root.policies.values());
+            all.sort();
+            let joint: Arc<str> = hex::encode(&compare::digest(&all)[..8]).into();
+            if std::mem::replace(&mut root.revision, joint.clone()) != joint {
+                root.released = 0;
+            }
             if let Some(id) = self.units.root(&key) {
-                self.set_policy_revision(id, Some(&revision));
+                self.set_policy_revision(id, Some(&joint));
             }
         }
     }

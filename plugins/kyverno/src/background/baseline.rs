@@ -35,7 +35,10 @@ pub(super) struct Before(String);
 impl Baseline {
     /// Without `is_stored`, it is taken again each time, and so need not tell changes.
     pub(super) fn take(cx: &Context, rule: &Rule, kinds: &[TriggerKind], is_stored: bool) -> Result<Self, ReadError> {
-        if rule.existing == Existing::Included || !rule.events.sees_creation {
+        if !rule.events.sees_creation {
+            return Self::of_covered(cx, rule, kinds);
+        }
+        if rule.existing == Existing::Included {
             return Ok(Self::default());
         }
         let policy = Written::of(cx, rule)?;
@@ -58,6 +61,25 @@ impl Baseline {
                 let before = object.map_or(ANY.into(), |object| fingerprint(&kind.resource.kind(), &object));
                 let entry = [&digest(&trigger.uid)[..UID_DIGITS], &before[..FINGERPRINT_DIGITS]];
                 entries.entry(trigger.namespace).or_default().extend(entry);
+            }
+        }
+        Ok(Self(entries.into_iter().collect()))
+    }
+
+    /// For a rule that needs requests, it lists instead the triggers that it synchronizes for although it has none.
+    fn of_covered(cx: &Context, rule: &Rule, kinds: &[TriggerKind]) -> Result<Self, ReadError> {
+        let is_for_writes = matches!(rule.events.operations.first(), Some(&"CREATE" | &"UPDATE"));
+        if !rule.is_synchronized() || rule.uses_request_values || !is_for_writes {
+            return Ok(Self::default());
+        }
+        let (generated_for, mut entries) = (labels::triggers_of_objects(cx, rule)?, BTreeMap::<_, String>::new());
+        for kind in kinds {
+            for trigger in kind.list(cx, rule.origin.confinement().unwrap_or_default())? {
+                let is_covered =
+                    generated_for.contains(&trigger.uid) || generated_for.contains(&labels::place(&trigger));
+                if is_covered || (rule.existing == Existing::Included && sets_off(cx, rule, kind, &trigger)?) {
+                    entries.entry(trigger.namespace).or_default().extend([&digest(&trigger.uid)[..UID_DIGITS], ANY]);
+                }
             }
         }
         Ok(Self(entries.into_iter().collect()))

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     cel::{CelPolicy, Generated},
+    context::secrets,
     discovery,
     error::{Error, Result},
     exception::Exceptions,
@@ -70,6 +71,9 @@ impl Rule<'_> {
     /// With `was_admitted`, the user and the operation have already been matched. A user's roles may have changed since.
     pub(super) fn evaluate(&self, cx: &Context, request: &Request, was_admitted: bool) -> Result<Applied<Effect>> {
         objects::check_readable(&request.review.target, request.resource()?)?;
+        if self.reads_secret_values {
+            secrets::check_revealed(&request.review.target.kind, std::slice::from_ref(request.resource()?))?;
+        }
         let exceptions = Exceptions::compile(&index::exceptions(cx)?);
         let mut applied = match self.body {
             Body::Classic(policy, rule) => {

@@ -17,7 +17,7 @@ use crate::{error::Error, existing::Target, generate::Wanted, outcome::Mutated, 
 
 /// Lists the events for which an object has been mutated, where a second time would change it again. It is written
 /// with the mutation, so neither a crash nor a retry for another target repeats that.
-const MUTATED_FOR: &str = "kyverno.reeve.dev/mutated-for";
+pub(super) const MUTATED_FOR: &str = "kyverno.reeve.dev/mutated-for";
 const EVENTS_LISTED: usize = 8;
 
 /// The unit of a stored trigger.
@@ -35,6 +35,9 @@ pub(super) fn reconcile(case: &Case) -> Result<Answer> {
         return wait(cx);
     }
 
+    if case.record.is_none() {
+        TriggerRecord::new(rule, trigger, cx.now()).reserve(cx, &mut 0)?;
+    }
     // The time of the last record tells a change from an earlier one that left the trigger just the same.
     let event = (&case.salt, &rule.id, &trigger.uid, fingerprint, case.record.as_ref().map(|record| record.time));
     let occasion =

@@ -6,7 +6,7 @@ use reeve_sdk::{Context, Filter, KUBERNETES, Kind, Metadata, ObjectRef, PLUGIN_L
 use serde_json::Value;
 
 use super::{
-    records::RuleRecord,
+    records::{RULE_RECORD, RuleRecord},
     rule::Rule,
     trigger::{Occasion, digest},
 };
@@ -90,6 +90,16 @@ pub(super) fn is_passed_over(cx: &Context, rule: &Rule, kind: &Kind, object: &Va
     let Some(id) = object["metadata"]["labels"][RULE].as_str().filter(|_| rule.skips_own_writes) else {
         return Ok(false);
     };
+    // Nobody listened for a forgery that is older than the rule. Kyverno takes all existing objects too.
+    let since = cx.metadata(&RULE_RECORD.named(&rule.id))?.and_then(|record| record.creation_timestamp);
+    if id != rule.id
+        && object["metadata"]["creationTimestamp"]
+            .as_str()
+            .zip(since.as_deref())
+            .is_some_and(|(its, since)| its < since)
+    {
+        return Ok(false);
+    }
     // A tenant's own policy must be no way round the cluster's.
     let is_trusted = |maker: &RuleRecord| maker.policy.confinement().is_none() || rule.origin.confinement().is_some();
     Ok(RuleRecord::find(cx, id)?.is_some_and(|maker| is_trusted(&maker) && maker.generates.contains(&kind.qualified())))

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reeve_sdk::{Context, Kind, Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt, isolate};
+use reeve_sdk::{
+    Context, Kind, PLUGIN_LABEL, Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt, isolate,
+};
 use serde_json::{Value, json};
 
 use super::{
+    fire::MUTATED_FOR,
     labels,
     needs::{Listened, Needs},
     records::{RecordedRequest, TriggerRecord},
@@ -35,11 +38,12 @@ impl Listeners {
         };
         let policies = self.0.get(&resource.group).and_then(|plurals| plurals.get(&resource.resource));
         let is_in_reach = |origin: &&Origin| origin.confinement().is_none_or(|own| own == request.namespace());
+        let mut added = 0;
         for origin in policies.into_iter().flatten().filter(is_in_reach) {
             let key = origin.key();
             let Ok(Ok(Some(policy))) = isolate(Policy::new(&key), || InForce::find(cx, origin)) else { continue };
             for rule in policy.rules().into_iter().map(|rule| rule.under(settings)) {
-                if let Some(result) = hear(cx, &rule, Policy::new(&key).rule(rule.name), request) {
+                if let Some(result) = hear(cx, &rule, Policy::new(&key).rule(rule.name), request, &mut added) {
                     cx.report(result);
                 }
             }
@@ -47,17 +51,19 @@ impl Listeners {
     }
 }
 
-fn hear(cx: &Context, rule: &Rule, policy: Policy, request: &Request) -> Option<PolicyResult> {
+fn hear(cx: &Context, rule: &Rule, policy: Policy, request: &Request, added: &mut usize) -> Option<PolicyResult> {
     // In doubt the request is recorded. Its unit can read what `admit` can't, and reports what still fails.
     let is_set_off = isolate(policy.on_failure(PolicyAction::Audit), || is_set_off(cx, rule, request));
     let policy = policy.on_failure(rule.on_failure);
     match (is_set_off, &rule.fault) {
         (Ok(Ok(false)), _) => None,
         (_, Some(fault)) => Some(policy.error(fault.to_string())),
-        (_, None) => Some(match record(cx, rule, request) {
-            Ok(record) => policy.create(&record.target(), json!({"spec": record})),
-            Err(error) => policy.error(error.to_string()),
-        }),
+        (_, None) => {
+            Some(match record(cx, rule, request).and_then(|record| record.reserve(cx, added).map(|()| record)) {
+                Ok(record) => policy.create(&record.target(), json!({"spec": record})),
+                Err(error) => policy.error(error.to_string()),
+            })
+        }
     }
 }
 
@@ -70,11 +76,18 @@ fn is_set_off(cx: &Context, rule: &Rule, request: &Request) -> Result<bool> {
         _ if rule.ignores(&review.target) => false,
         operation if !events.takes_requests || !events.operations.contains(&operation) => false,
         "CREATE" if request.extra.own && is_generated()? => false,
-        "UPDATE" if request.extra.own && rule.skips_own_writes => false,
+        "UPDATE" if request.extra.own && rule.skips_own_writes && !is_by_another_plugin(request)? => false,
         // Someone else writes an object that claims to have been generated, which the trigger's unit passes over.
         operation => rule.fault.is_some() || events.is_requested(operation, &review.subresource) || is_generated()?,
     };
     Ok(is_heard && rule.is_set_off_by(cx, request)?)
+}
+
+/// The engine's write to what another plugin owns is that plugin's, unless it says that a rule has mutated the object.
+fn is_by_another_plugin(request: &Request) -> Result<bool> {
+    let (new, old) = (&request.object()?["metadata"], &request.old_object()?["metadata"]);
+    let is_anothers = new["labels"][PLUGIN_LABEL].is_string() && new["labels"][labels::RULE].is_null();
+    Ok(is_anothers && new["annotations"][MUTATED_FOR] == old["annotations"][MUTATED_FOR])
 }
 
 fn record(cx: &Context, rule: &Rule, request: &Request) -> Result<TriggerRecord> {

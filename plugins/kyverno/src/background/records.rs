@@ -15,13 +15,18 @@ use super::{
     rule::{Keeps, Rule},
     trigger::{Occasion, Trigger, digest},
 };
-use crate::{discovery, index::Origin};
+use crate::{discovery, error::Error, index::Origin};
 
 const GROUP: &str = "kyverno.reeve.dev";
 pub(super) const RULE_RECORD: Kind = Kind::kubernetes(GROUP, "RuleRecord");
 pub(super) const TRIGGER_RECORD: Kind = Kind::kubernetes(GROUP, "TriggerRecord");
 const REVISION: u32 = 1;
 const RULES: &str = "records/rules";
+/// No quota counts records, so these bound what one namespace can have stored: by its own policies, and in the
+/// requests that wait for the cluster's.
+const BYTES_FOR_OWN_POLICIES: usize = 8 << 20;
+const BYTES_FOR_PENDING_REQUESTS: usize = 32 << 20;
+const LEAST_BYTES: usize = 1024;
 
 #[derive(Deserialize)]
 struct Stored<T> {
@@ -44,6 +49,9 @@ pub(super) struct RuleRecord {
     pub owns: Vec<String>,
     /// When its policy was first seen to have gone, in seconds since 1970.
     pub policy_gone_at: Option<u64>,
+    /// For a rule that uses `random`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub salt: Option<String>,
     /// The index leaves it out.
     #[serde(default)]
     pub baseline: Baseline,
@@ -133,6 +141,13 @@ pub(crate) fn observe(object: &Object) -> serde_json::Result<Option<Observation>
     } else if *kind == TRIGGER_RECORD {
         let observation = observation.unit(Unit::new(format!("{RECORD}{name}")));
         let Ok(Stored::<TriggerRecord> { spec }) = object.parse() else { return Ok(Some(observation)) };
+        let observation = match spec.pool() {
+            Some((pool, _)) => observation.entry(pool, &object.body.len().max(LEAST_BYTES))?,
+            None => observation,
+        };
+        if spec.is_pending() {
+            return Ok(Some(observation));
+        }
         observation.entry(trigger_key(&rule_id(&spec.policy, &spec.rule), &spec.trigger.uid), &spec).map(Some)
     } else {
         Ok(None)
@@ -215,6 +230,32 @@ impl TriggerRecord {
 
     pub(super) fn write(&self, exists: bool) -> Action {
         write(self.target(), self, exists)
+    }
+
+    fn is_pending(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| !request.is_kept)
+    }
+
+    /// The index key under which its size counts, and the limit there.
+    fn pool(&self) -> Option<(String, usize)> {
+        match (self.policy.confinement(), &*self.trigger.namespace) {
+            (Some(own), _) => Some((format!("records/bytes/own/{own}"), BYTES_FOR_OWN_POLICIES)),
+            (None, "") => None,
+            (None, namespace) => {
+                self.is_pending().then(|| (format!("records/bytes/pending/{namespace}"), BYTES_FOR_PENDING_REQUESTS))
+            }
+        }
+    }
+
+    /// Fails if its namespace has no room for it. `added` counts what this call has already asked to store.
+    pub(super) fn reserve(&self, cx: &Context, added: &mut usize) -> Result<(), Error> {
+        let Some((pool, limit)) = self.pool() else { return Ok(()) };
+        let size = serde_json::to_vec(self).map_or(limit, |bytes| bytes.len()).max(LEAST_BYTES);
+        if cx.lookup::<usize>(&pool)?.iter().sum::<usize>() + *added + size > limit {
+            return Err(Error::Invalid(format!("the records of this namespace would pass {} MiB", limit >> 20)));
+        }
+        *added += size;
+        Ok(())
     }
 
     pub(super) fn time(&self) -> SystemTime {

@@ -22,6 +22,8 @@ use crate::{
 
 /// The fields of a rule, or of a CEL policy, that choose its triggers.
 const SELECTING: [&str; 3] = ["match", "exclude", "matchConstraints"];
+const REQUEST_VALUES: [&str; 5] =
+    ["userInfo", "serviceAccountName", "request.roles", "request.clusterRoles", "oldObject"];
 const CLOCKS: [&str; 3] = ["time_now", "time_since", "time.now"];
 
 /// The version of a policy that is in force.
@@ -52,6 +54,9 @@ pub(super) struct Rule<'a> {
     pub uses_clock: bool,
     pub uses_random: bool,
     pub uses_old_object: bool,
+    /// It reads who asked, or the old object.
+    pub uses_request_values: bool,
+    pub reads_secret_values: bool,
     /// Its conditions depend on nothing but the trigger.
     pub is_pure: bool,
     /// It chooses its triggers by something that an update can change.
@@ -147,6 +152,7 @@ impl<'a> Rule<'a> {
         own.fault = policy.fault.as_ref().or(rule.fault()).cloned();
         own.on_failure = if policy.ignores_failure { PolicyAction::Audit } else { PolicyAction::Deny };
         own.skips_own_writes = written["skipBackgroundRequests"] != false;
+        own.reads_secret_values = rule.reads_secret_values;
         own.is_pure &= rule.needs().is_empty();
         let mut may_loop = false;
         match &rule.action {
@@ -206,6 +212,7 @@ impl<'a> Rule<'a> {
         own.writes = written.chain(named(policy.targets())).map(|named| (named, false)).collect();
         own.fault = policy.fault().cloned();
         own.on_failure = if policy.ignores_failure() { PolicyAction::Audit } else { PolicyAction::Deny };
+        own.reads_secret_values = policy.reveals_secrets();
         own.is_pure &= policy.is_self_contained();
         let (mut is_in_admission, mut may_loop) = (policy.is_in_admission(), false);
         if policy.of_type == PolicyType::Generating {
@@ -259,6 +266,8 @@ impl<'a> Rule<'a> {
             uses_clock,
             uses_random: text.contains("random("),
             uses_old_object: text.contains("oldObject"),
+            uses_request_values: REQUEST_VALUES.iter().any(|name| text.contains(name)),
+            reads_secret_values: false,
             is_pure: !uses_clock,
             selects_by_labels: SELECTING
                 .iter()
@@ -272,10 +281,15 @@ impl<'a> Rule<'a> {
     fn finish(mut self, traits: Traits) -> Self {
         self.events = Events::new(Traits { is_for_existing: self.existing != Existing::Ignored, ..traits });
         let mut kinds = self.triggers.iter().chain(self.writes.iter().map(|(named, _)| named));
-        if self.fault.is_none() && kinds.any(|named| has_wildcard(&named.pattern.kind)) {
-            let field = Field::new(if self.name.is_empty() { "spec" } else { self.name }, &Value::Null);
-            self.fault = Some(unsupported(&field, "a wildcard among the kinds of triggers or targets"));
-        }
+        let is_old_recorded = self.uses_old_object || self.events.operations.contains(&"DELETE");
+        let feature = if kinds.any(|named| has_wildcard(&named.pattern.kind)) {
+            Some("a wildcard among the kinds of triggers or targets")
+        } else {
+            (self.reads_secret_values && is_old_recorded)
+                .then_some("reading the values of a Secret as it was before a request")
+        };
+        let field = Field::new(if self.name.is_empty() { "spec" } else { self.name }, &Value::Null);
+        self.fault = self.fault.take().or(feature.map(|feature| unsupported(&field, feature)));
         let Events { sees_creation, sees_updates, .. } = self.events;
         let manner = (self.is_synchronized(), self.existing, sees_creation, sees_updates);
         self.revision = digest(&(&self.revision, self.mode, manner));

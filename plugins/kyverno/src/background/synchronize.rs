@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reeve_sdk::{Action, Answer, Code, ObjectRef, Result, Verb};
+use reeve_sdk::{Action, Answer, Code, Metadata, ObjectRef, Result, Verb};
 
 use super::{
     evaluation::Effect,
@@ -32,7 +32,10 @@ pub(super) fn reconcile(case: &Case) -> Result<Answer> {
     let Case { cx, rule, .. } = *case;
     let requests = case.requests.iter().filter_map(|record| Some((record, record.request.as_ref()?)));
     let requests = Vec::from_iter(requests.filter(|(_, request)| request.is_kept));
-    let is_covered = rule.events.sees_creation && (case.record.is_some() || !case.is_untouched());
+    let is_covered = match rule.events.sees_creation {
+        true => case.record.is_some() || !case.is_untouched(),
+        false => case.before.is_some(),
+    };
     let is_covered = is_covered && !case.is_passed_over()?;
     if !is_covered && requests.is_empty() {
         return wait(cx);
@@ -54,6 +57,15 @@ pub(super) fn reconcile(case: &Case) -> Result<Answer> {
         }
     }
     for (downstream, _) in wants.objects.into_values() {
+        if has_other_random_values(case, &downstream.target)? {
+            let why = format!(
+                "{} has random values that this rule would replace; delete it to have new ones",
+                downstream.target
+            );
+            wants.is_whole = false;
+            wants.problem.get_or_insert(Error::Invalid(why));
+            continue;
+        }
         answer.actions.extend(apply(case, downstream)?.map(|action| action.after_all(recorded)));
     }
     answer.complete = wants.is_whole;
@@ -77,7 +89,8 @@ fn want_for_stored(case: &Case, wants: &mut Wants) -> Result<Option<TriggerRecor
     let is_as_seen =
         |record: &&TriggerRecord| record.seen.as_ref().is_some_and(|seen| seen.fingerprint == *fingerprint);
     let time = old.filter(is_as_seen).map_or(cx.now(), TriggerRecord::time);
-    let occasion = case.kind.occasion(&case.object()?, "CREATE", &digest(&(&case.salt, &rule.id, &trigger.uid)), time);
+    let operation = rule.events.operations.first().copied().unwrap_or_default();
+    let occasion = case.kind.occasion(&case.object()?, operation, &seed(case, &trigger.uid), time);
     let has_applied = wants.add(case, &occasion, None);
 
     let is_skipped = !has_applied && wants.is_whole && rule.events.sees_only_creation();
@@ -94,9 +107,10 @@ fn want_for_stored(case: &Case, wants: &mut Wants) -> Result<Option<TriggerRecor
 impl Wants {
     /// Returns whether the rule applies.
     fn add(&mut self, case: &Case, occasion: &Occasion, request: Option<usize>) -> bool {
+        let was_admitted = request.is_some() || !case.rule.events.sees_creation;
         // Conditions on other objects often ask whether what the rule generates is missing, and then no longer hold.
-        let conditions_prune = case.rule.is_pure && request.is_none();
-        let wanted = match case.rule.evaluate(case.cx, &occasion.request(), request.is_some()) {
+        let conditions_prune = case.rule.is_pure && !was_admitted;
+        let wanted = match case.rule.evaluate(case.cx, &occasion.request(), was_admitted) {
             Ok(Applied::Done(Effect::Objects(wanted))) => wanted,
             Ok(Applied::NoMatch | Applied::Done(Effect::Targets(_))) => return false,
             // An exception lets a trigger off the rule, and takes nothing away from it.
@@ -127,7 +141,7 @@ fn apply(case: &Case, Downstream { target, mut object, source }: Downstream) -> 
     let is_ours = |code| matches!(code, Code::Done | Code::Unchanged | Code::Stale);
     let was_ours = case.work.last.iter().any(|it| it.verb == Verb::Apply && it.target == target && is_ours(it.code));
     if let Some(owner) = live.as_ref().and_then(|live| labels::owner(live, case.rule)).filter(|_| !was_ours)
-        && is_another_trigger(case, &owner)?
+        && is_wanted_for(case, &owner, &target)?
     {
         return Ok(None);
     }
@@ -145,10 +159,28 @@ fn apply(case: &Case, Downstream { target, mut object, source }: Downstream) -> 
     Ok(Some(action))
 }
 
-fn is_another_trigger(case: &Case, other: &ObjectRef) -> Result<bool> {
+/// Anyone can write what names the other trigger, so the rule must be seen to want the object for that one.
+fn is_wanted_for(case: &Case, other: &ObjectRef, target: &ObjectRef) -> Result<bool> {
     let Case { cx, rule, .. } = *case;
     let is_in_reach = rule.origin.confinement().is_none_or(|own| own == other.namespace);
     let kind = rule.trigger_kinds(cx)?.into_iter().find(|kind| kind.resource.kind() == other.kind);
     let Some(kind) = kind.filter(|_| is_in_reach && *other != case.trigger.reference()) else { return Ok(false) };
-    Ok(cx.metadata(other)?.is_some_and(|metadata| rule.may_select(cx, &kind, &metadata)))
+    let Some(metadata) = cx.metadata(other)?.filter(|it| rule.may_select(cx, &kind, it)) else { return Ok(false) };
+    let occasion = kind.occasion(&cx.get(other)?.unwrap_or_default(), "CREATE", &seed(case, &metadata.uid), cx.now());
+    Ok(match rule.evaluate(cx, &occasion.request(), true) {
+        Ok(Applied::Done(Effect::Objects(wanted))) => wanted.objects.iter().any(|it| it.target == *target),
+        _ => false,
+    })
+}
+
+fn seed(case: &Case, trigger_uid: &str) -> String {
+    digest(&(&case.salt, &case.rule.id, trigger_uid))
+}
+
+/// To adopt it would replace what may be a password in use.
+fn has_other_random_values(case: &Case, target: &ObjectRef) -> Result<bool> {
+    let is_of_another = |live: Metadata| {
+        labels::is_of_policy(&live, case.rule.origin) && live.labels.get(labels::RULE) != Some(&case.rule.id)
+    };
+    Ok(case.rule.uses_random && case.cx.metadata(target)?.is_some_and(is_of_another))
 }

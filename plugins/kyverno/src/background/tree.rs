@@ -96,14 +96,19 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Res
             return Ok(answer);
         }
         let kinds = rule.trigger_kinds(cx)?;
-        let record = record_of(cx, rule, &kinds, stored.as_ref().map(|(old, _)| old), is_recorded)?;
+        let mut record = record_of(cx, rule, &kinds, stored.as_ref().map(|(old, _)| old), is_recorded)?;
+        // The record's first UID is kept in it, since a restore from a backup gives it another.
+        let salt =
+            stored.as_ref().map(|(old, uid)| old.salt.as_ref().unwrap_or(uid).clone()).filter(|_| rule.uses_random);
+        record.salt.clone_from(&salt);
         if is_recorded {
             answer.push(record.write(&rule.id, stored.is_some()));
         }
-        let salt = stored.map(|(_, uid)| uid).filter(|_| rule.uses_random);
-        if rule.uses_random && is_recorded && salt.is_none() {
+        if rule.uses_random && salt.is_none() {
             answer.complete = false;
-            return Ok(answer);
+            let problem =
+                (!is_recorded).then_some("`random` needs the CRD of RuleRecord, which `mode: enforce` installs");
+            return conclude(cx, answer, problem);
         }
         let unknown = unknown_kind(cx, rule)?;
         if rule.events.sees_creation || rule.is_synchronized() {
@@ -148,6 +153,7 @@ fn record_of(
         generates,
         owns,
         policy_gone_at: None,
+        salt: None,
         baseline: match old.filter(|old| old.selection == rule.selection) {
             Some(old) => old.baseline.clone(),
             None => Baseline::take(cx, rule, kinds, is_stored)?,

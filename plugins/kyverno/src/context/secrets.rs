@@ -53,7 +53,7 @@ fn secret(metadata: Metadata) -> Value {
 }
 
 /// A rule would otherwise take the mask for the value, and might write it into another Secret.
-pub(super) fn check_revealed(kind: &Kind, objects: &[Value]) -> Result<()> {
+pub(crate) fn check_revealed(kind: &Kind, objects: &[Value]) -> Result<()> {
     let is_masked = |secret: &Value| secret["data"].entries().any(|(_, value)| value == MASK);
     if kind.is(&Kind::SECRET) && objects.iter().any(is_masked) {
         return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));

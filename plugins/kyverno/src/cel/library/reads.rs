@@ -11,7 +11,11 @@ impl Caller<'_> {
     pub(super) fn get(&self, target: ObjectRef) -> Result<Option<Value>> {
         let object = match self.sees_only_metadata(&target.kind) {
             true => self.cx.metadata(&target)?.as_ref().map(secret),
-            false => self.cx.get::<Json>(&target)?.as_ref().map(Input::object),
+            false => {
+                let object = self.cx.get::<Json>(&target)?;
+                secrets::check_revealed(&target.kind, object.as_slice())?;
+                object.as_ref().map(Input::object)
+            }
         };
         self.read.borrow_mut().insert(target);
         Ok(object)
@@ -22,6 +26,7 @@ impl Caller<'_> {
             return Ok(Value::list(self.cx.list_metadata(kind, filter)?.iter().map(secret)));
         }
         let objects = self.cx.list::<Json>(kind, filter)?;
+        secrets::check_revealed(kind, &objects)?;
         let reference = |it: &Json| kind.at(it.at("metadata.namespace").text(), it.at("metadata.name").text());
         self.read.borrow_mut().extend(objects.iter().map(reference));
         Ok(Value::list(objects.iter().map(Input::object)))

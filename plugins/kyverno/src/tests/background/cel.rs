@@ -83,3 +83,17 @@ fn a_mutating_policy_with_targets_of_its_own_mutates_those_for_each_trigger() {
     assert_eq!(labelled(world.apply([namespace("new", "")]), &Kind::CONFIG_MAP), ["a", "b"]);
     assert_eq!(labelled(&world, &Kind::NAMESPACE), NOTHING);
 }
+
+#[test]
+fn a_masked_value_is_not_written() {
+    let data = "'data': dyn({'a': resource.Get('v1', 'secrets', 'ops', 'registry').data.token}), 'kind'";
+    let policy = generating_policy("generateExisting: {enabled: true}", &DATA.replace("'kind'", data));
+    let mut grant = yaml(include_str!("../../../kyverno.yaml"))["grant"].take();
+    grant["objects"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"kinds": ["Secret", "ConfigMap"], "verbs": ["read", "create"]}));
+    let mut world = Fixture(World::granted(json!({}), grant)).installed(&["shop"]);
+    world.apply([registry("YQ=="), policy.clone()]).expect_failure(&policy, "masked");
+    assert_eq!(world.served(), NOTHING);
+}

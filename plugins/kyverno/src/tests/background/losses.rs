@@ -217,3 +217,13 @@ fn the_guard_holds_an_edit_that_would_delete_them_all_and_not_the_deletion_of_th
     SIX[1..].iter().for_each(|name| _ = world.delete(&Kind::NAMESPACE.named(*name)));
     assert_eq!((world.held_after(&policy), world.served()), (0, vec!["a".to_owned()]));
 }
+
+#[test]
+fn the_guard_holds_a_faulty_copy_that_takes_over_when_the_file_that_hid_it_goes() {
+    let (good, typo) = (generating(LABELLED, SYNCHRONIZED, SETTINGS), LABELLED.replace("team", "taem"));
+    let faulty = generating(&typo, SYNCHRONIZED, SETTINGS);
+    let mut world = Fixture::with_namespaces(&SIX);
+    assert_eq!(world.guarded().write([good.clone()]).held_after(&faulty), 0);
+    world.delete(&reference(kinds::FILES, &good));
+    assert_eq!(world.held_after(&faulty), 6);
+}

@@ -92,3 +92,33 @@ fn what_a_rule_with_an_unsupported_feature_matches_fails_as_the_failure_policy_s
     policy["spec"]["failurePolicy"] = "Ignore".into();
     assert_eq!(world.apply([policy]).create(&namespace("shop", "team: a")), ["Error Audit p r"]);
 }
+
+#[test]
+fn a_rule_that_comes_to_exclude_a_user_goes_on_synchronizing_for_its_triggers() {
+    let selection = format!("{NAMESPACES}, exclude: {{any: [{{subjects: [{{kind: User, name: root}}]}}]}}");
+    let mut world = Fixture::with_namespaces(&["old"]);
+    world.apply([generating(NAMESPACES, "synchronize: true", SETTINGS)]).apply([namespace("shop", "")]);
+    world.replace(&generating(&selection, "synchronize: true", SETTINGS)).written_by("root", &namespace("ops", ""));
+    world.delete(&settings("shop")).restart().settle();
+    assert_eq!(world.served(), ["shop"]);
+    assert_eq!(world.replace(&generating(&selection, SYNCHRONIZED, SETTINGS)).served(), ["old", "ops", "shop"]);
+}
+
+#[test]
+fn the_engines_update_of_another_plugins_object_sets_a_rule_off() {
+    let mut world = Fixture::with_namespaces(&["shop"]);
+    world.apply([noting("kinds: [ConfigMap], operations: [UPDATE]")]);
+    for (labels, expected) in [("", 0), ("reeve.dev/plugin: other", 1)] {
+        let object = config_map("shop/a", &format!("metadata: {{labels: {{{labels}}}}}"));
+        assert_eq!(world.admitted(&with(update(&object, &object), |extra| extra.own = true)), expected);
+    }
+}
+
+#[test]
+fn a_secrets_values_are_never_taken_from_a_mask() {
+    let policy =
+        noting("kinds: [Secret], operations: [DELETE]").to_string().replace("request.name}", "request.object.data.a}");
+    let policy: Value = serde_json::from_str(&policy).unwrap();
+    let mut world = Fixture::with_namespaces(&["shop"]);
+    assert!(world.apply([policy.clone()]).readiness(&policy).contains("as it was before a request is unsupported"));
+}

@@ -71,3 +71,33 @@ fn triggers_of_one_rule_share_an_object_until_the_last_has_gone() {
     }
     assert_eq!(world.remove(&pods[2]).served(), NOTHING);
 }
+
+#[test]
+fn a_copy_of_another_triggers_object_does_not_stand_in_for_ones_own() {
+    let mut world = Fixture::with_namespaces(&["first"]);
+    world.apply([generating(NAMESPACES, SYNCHRONIZED, SETTINGS)]);
+    let mut copy = world.get(&settings("first"));
+    (copy["metadata"]["namespace"], copy["metadata"]["uid"]) = ("shop".into(), "copy".into());
+    copy["data"]["level"] = "low".into();
+    world.apply([copy, namespace("shop", "")]);
+    assert_eq!(world.get(&settings("shop"))["data"]["level"], "high");
+}
+
+#[test]
+fn random_values_are_replaced_neither_by_adoption_nor_by_a_restore_of_the_records() {
+    let random = r#"apiVersion: v1, kind: ConfigMap, name: settings, data: {data: {level: "{{random('[a-z]{16}')}}"}}"#;
+    let policy = generating(NAMESPACES, SYNCHRONIZED, random);
+    let mut world = Fixture::with_namespaces(&["new", "shop"]);
+    world
+        .apply([by_kyverno("shop", "p", "trigger-name: shop"), policy.clone()])
+        .expect_failure(&policy, "has random values");
+    assert_eq!(world.get(&settings("shop"))["data"]["level"], "stale");
+
+    let (kind, before) =
+        (Kind::kubernetes("kyverno.reeve.dev", "RuleRecord"), world.get(&settings("new"))["data"].take());
+    let mut record = world.list(&kind).remove(0);
+    record["metadata"]["uid"] = "restored".into();
+    let target = kind.named(record.at("metadata.name").text());
+    world.delete(&target).put(&target, record).restart().settle();
+    assert_eq!(world.get(&settings("new"))["data"], before);
+}

@@ -122,3 +122,45 @@ fn a_generated_object_is_no_trigger_but_one_that_only_claims_to_be_is() {
     world.apply([tenants_policy(&format!("generate: {{{SYNCHRONIZED}, {SETTINGS}}}")), pod("shop", "")]);
     assert!(world.all(&Kind::CONFIG_MAP).contains(&"shop/settings-copy".into()));
 }
+
+#[test]
+fn a_tenants_records_are_bounded_and_only_its_own_requests_fail_for_it() {
+    let rule = |number| {
+        let generate = "generate: {apiVersion: v1, kind: ConfigMap, name: '{{request.oldObject.absent}}'}";
+        format!("{{name: r{number}, match: {{any: [{{resources: {{kinds: [ConfigMap]}}}}]}}, {generate}}}")
+    };
+    let rules = Vec::from_iter((0..10).map(rule)).join(", ");
+    let mut world = Fixture::with_namespaces(&["ops", "shop"]);
+    world.apply([policy("shop/p", &format!("rules: [{rules}]"))]);
+    let large = |name: &str| {
+        let mut object = config_map(name, "");
+        object["data"]["a"] = "a".repeat(1_000_000).into();
+        update(&object, &object)
+    };
+    assert_eq!(world.ask(&large("shop/a")), ["Error Deny shop/p r8", "Error Deny shop/p r9"]);
+    assert_eq!(world.ask(&large("ops/a")), NOTHING);
+}
+
+#[test]
+fn a_label_that_was_forged_before_a_rule_came_does_not_keep_the_rule_away() {
+    let mut world = Fixture::with_namespaces(&["shop"]);
+    world.apply([generating(NAMESPACES, SYNCHRONIZED, SETTINGS)]);
+    let mut forged = config_map("shop/a", "metadata: {creationTimestamp: '2025-01-01T00:00:00Z'}");
+    forged["metadata"]["labels"] = world.get(&settings("shop"))["metadata"]["labels"].take();
+    let generate =
+        "generate: {generateExisting: true, apiVersion: v1, kind: Secret, namespace: shop, name: '{{request.name}}'}";
+    let later = policy(
+        "q",
+        &format!("rules: [{{name: r, match: {{any: [{{resources: {{kinds: [ConfigMap]}}}}]}}, {generate}}}]"),
+    );
+    world.apply([forged, later]);
+    // The simulation gives no object a time of creation.
+    let kind = Kind::kubernetes("kyverno.reeve.dev", "RuleRecord");
+    for record in world.list(&kind) {
+        world.change(
+            &kind.named(record.at("metadata.name").text()),
+            "{metadata: {creationTimestamp: '2026-01-01T00:00:00Z'}}",
+        );
+    }
+    assert_eq!(world.all(&Kind::SECRET), ["shop/a"]);
+}
