@@ -1,6 +1,6 @@
 //! A team moves its `generate` rules over from Kyverno. Reeve has only the rights that its own commands work out.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeMap, fs, mem};
 
 use anyhow::{Result, ensure};
 use reeve_harness::{Cluster, Engine, Kind, Objects, Shell, Webhook};
@@ -39,7 +39,6 @@ struct Fixture {
 async fn generated_objects_are_adopted_kept_up_and_guarded_through_crashes() -> Result<()> {
     let (cluster, mut engine, mut shell) = (Cluster::start_bare().await?, binary::engine()?, binary::shell()?);
     shell.connect_to(&cluster);
-    engine.connect_to(&cluster);
     engine.install("kyverno").await?;
     let address = Webhook::enable(&mut engine)?;
     engine.write("reeve.yaml", format!("{ELECTION}manageWebhooks: true\nwebhookListen: {address}\n"))?;
@@ -145,7 +144,7 @@ impl Fixture {
         let theirs = self.network_policies("served").as_manager("background-controller").create("deny", theirs).await?;
 
         let before = self.cluster.writes().await?;
-        let plan = Printed::by(&self.engine, &["plan", "kyverno"], 0).await;
+        let plan = Printed::by(&self.engine, &["plan", "kyverno", "--kubeconfig=kubeconfig"], 0).await;
         plan.says(&["NetworkPolicy.networking.k8s.io old/deny", "Secret served/registry"]).omits(TOKENS[0]);
         self.engine.edit_config("kyverno", "mode: enforce", "mode: audit")?;
         self.engine.start().await?;
@@ -283,8 +282,9 @@ impl Fixture {
         self.apply(&POLICIES.replace("team:", "taem:")).await?;
         self.engine.until("the hold", async || Ok(self.until_idle().await? == 7)).await?;
         let before = self.cluster.settle().await?;
-        let log = self.engine.log();
-        self.engine = second;
+        let mut first = mem::replace(&mut self.engine, second);
+        let log = first.log();
+        first.kill();
         self.engine.until("the next leader's hold", async || Ok(self.until_idle().await? == 7)).await?;
         self.cluster.settle().await?;
         let writes = self.cluster.writes_since(&before).await?;
@@ -292,6 +292,8 @@ impl Fixture {
         let held = Printed::by(&self.engine, &["plugin", "release", "kyverno", "--dry-run"], 0).await;
         held.says(&["NetworkPolicy.networking.k8s.io served/deny", "Secret new/registry"]);
 
+        // It has the webhook that checks policies.
+        first.start().await?;
         self.apply(POLICIES).await?;
         self.engine.until("the hold to end", async || Ok(self.until_idle().await? == 0)).await?;
         assert_eq!(self.generated().await?, uids);
