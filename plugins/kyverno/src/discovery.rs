@@ -113,6 +113,10 @@ pub(crate) fn all(cx: &Context) -> Result<Vec<Resource>, ReadError> {
     Ok(distinct(built_in(|_, _| true).chain(cx.lookup(CUSTOM)?).collect()))
 }
 
+pub(crate) fn is_built_in(group: &str) -> bool {
+    BUILT_IN.iter().any(|(known, ..)| *known == group)
+}
+
 fn built_in(is_wanted: impl Fn(&str, &str) -> bool) -> impl Iterator<Item = Resource> {
     let kinds = BUILT_IN.into_iter().flat_map(|(group, namespaced, cluster_scoped)| {
         let namespaced = namespaced.split_whitespace().map(move |name| (group, name, true));

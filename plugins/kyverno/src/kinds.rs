@@ -1,4 +1,4 @@
-//! Kyverno's own kinds.
+//! Kyverno's own kinds, and those that hold pods.
 
 use reeve_sdk::Kind;
 
@@ -64,4 +64,17 @@ pub(crate) static OWN: [OwnKind; 16] = [
 
 pub(crate) fn own(kind: &Kind) -> Option<&'static OwnKind> {
     OWN.iter().find(|own| own.kind.is(kind))
+}
+
+pub(crate) const TEMPLATE: &[&str] = &["spec", "template"];
+pub(crate) const CRON_JOB_TEMPLATE: &[&str] = &["spec", "jobTemplate", "spec", "template"];
+
+/// The path to the pod in a pod, or in one of Kubernetes' pod controllers.
+pub(crate) fn path_to_pod(kind: &str) -> Option<&'static [&'static str]> {
+    match kind {
+        "Pod" => Some(&[]),
+        "CronJob" => Some(CRON_JOB_TEMPLATE),
+        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => Some(TEMPLATE),
+        _ => None,
+    }
 }

@@ -6,11 +6,10 @@ use serde_json::Value;
 use crate::{
     error::{Error, Result, unsupported},
     pattern::wildcard,
+    request::MASK,
     variables::{Part, Scope, Template, Text, as_text},
 };
 
-/// What the host shows in place of a secret value.
-pub(crate) const MASK: &str = "***";
 const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// The objects that a `namespace`, a `name` and a `selector` choose. A field that is absent chooses all.

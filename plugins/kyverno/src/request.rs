@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
+/// What the host shows in place of a Secret's value. It is not base64, so no Secret holds it.
+pub(crate) const MASK: &str = "***";
+
 pub(crate) struct Request<'a> {
     pub review: &'a Review,
     pub extra: &'a ReviewExtra,
@@ -68,6 +71,12 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Fails if it is about a Secret whose values are masked.
+    pub(crate) fn check_revealed(&self) -> Result<()> {
+        let kind = &self.review.target.kind;
+        if kind.is(&Kind::SECRET) { check_revealed(kind, [self.object()?, self.old_object()?]) } else { Ok(()) }
+    }
+
     /// The namespace that the object is in. It is empty for a Namespace.
     pub(crate) fn namespace(&self) -> &'a str {
         let target = &self.review.target;
@@ -81,4 +90,13 @@ fn parsed<'c>(cell: &'c OnceCell<Result<Value>>, json: &Option<String>) -> Resul
         parsed.map_err(|error| Error::invalid(error).context("the object can't be read"))
     };
     cell.get_or_init(parse).as_ref().map_err(Clone::clone)
+}
+
+/// A rule would otherwise take the mask for the value, and might write it into another Secret.
+pub(crate) fn check_revealed<'a>(kind: &Kind, objects: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+    let is_masked = |secret: &Value| secret["data"].entries().any(|(_, value)| value == MASK);
+    if kind.is(&Kind::SECRET) && objects.into_iter().any(is_masked) {
+        return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));
+    }
+    Ok(())
 }

@@ -101,42 +101,37 @@ impl Admission<'_> {
         }
         let original = request.object()?;
         let mut object = Cow::Borrowed(original);
-        let by_cluster = |object: &mut Cow<Value>| {
-            let entries = self.catalog.cluster_wide.candidates(self.evaluation.subject);
-            entries.for_each(|entry| _ = self.mutate_by(entry, object));
-        };
-        by_cluster(&mut object);
-        let mut is_changed_by_tenant = false;
-        self.each_of_namespace(|entry| is_changed_by_tenant |= self.mutate_by(entry, &mut object));
-        // A tenant's policy could otherwise undo what the cluster's have done.
-        if is_changed_by_tenant && !request.extra.once {
-            by_cluster(&mut object);
+        // A namespace's policies run first and never again, so that they can undo nothing that the cluster's do.
+        if request.extra.once {
+            self.each_of_namespace(|entry| self.mutate_by(entry, &mut object, |_| true));
+        }
+        for entry in self.catalog.cluster_wide.candidates(self.evaluation.subject) {
+            self.mutate_by(entry, &mut object, |is_repeatable| is_repeatable != request.extra.once);
         }
         Ok(if let Cow::Owned(changed) = object { patch::diff(original, &changed) } else { Vec::new() })
     }
 
-    /// Returns whether the policy was applied.
-    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>) -> bool {
-        let extra = self.evaluation.subject.request.extra;
+    /// `is_due` is told whether the policy may be repeated, and says whether this call is for it.
+    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>, is_due: impl Fn(bool) -> bool) {
         match entry.compiled() {
-            _ if extra.exempt.contains(&entry.key) => false,
-            Compiled::Rules(policy) if policy.is_in_admission && policy.is_repeatable() != extra.once => {
-                let mut is_applied = false;
-                self.evaluation.mutate(policy, object, &mut |rule, actions, outcome| {
-                    is_applied |= outcome == Ok(Outcome::Pass);
-                    self.reporter.rule(entry, policy, rule, actions, outcome);
-                });
-                is_applied
+            _ if self.evaluation.subject.request.extra.exempt.contains(&entry.key) => {}
+            Compiled::Rules(policy) if policy.is_in_admission && is_due(policy.is_repeatable()) => {
+                let mut report = |rule: &_, actions, outcome| self.reporter.rule(entry, policy, rule, actions, outcome);
+                self.evaluation.mutate(policy, object, &mut report);
             }
-            Compiled::Cel(policy) if matches!(policy.of_type, PolicyType::Mutating) => {
-                let is_due = policy.is_in_admission() && policy.is_reinvoked() != extra.once;
-                is_due && self.is_candidate(policy) && self.mutate_in_cel(entry, policy, object)
+            Compiled::Cel(policy)
+                if matches!(policy.of_type, PolicyType::Mutating) && is_due(policy.is_reinvoked()) =>
+            {
+                self.mutate_in_cel(entry, policy, object);
             }
-            _ => false,
+            _ => {}
         }
     }
 
-    fn mutate_in_cel(&self, entry: &Entry, policy: &CelPolicy, object: &mut Cow<Value>) -> bool {
+    fn mutate_in_cel(&self, entry: &Entry, policy: &CelPolicy, object: &mut Cow<Value>) {
+        if !policy.is_in_admission() || !self.is_candidate(policy) {
+            return;
+        }
         let Subject { cx, request, .. } = self.evaluation.subject;
         let running = running(entry, policy, PolicyAction::Deny);
         let run = || {
@@ -148,9 +143,9 @@ impl Admission<'_> {
             self.reporter.cel(entry, policy, running, outcome, <_>::default());
             changed
         };
-        let Ok(Some(changed)) = isolate(running, run) else { return false };
-        *object = Cow::Owned(changed);
-        true
+        if let Ok(Some(changed)) = isolate(running, run) {
+            *object = Cow::Owned(changed);
+        }
     }
 }
 

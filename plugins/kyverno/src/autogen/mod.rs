@@ -7,7 +7,10 @@ mod tests;
 use reeve_sdk::ValueExt;
 use serde_json::{Value, json};
 
-use crate::matching::KindPattern;
+use crate::{
+    kinds::{CRON_JOB_TEMPLATE, TEMPLATE},
+    matching::KindPattern,
+};
 
 pub(crate) const PREFIX: &str = "autogen-";
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
@@ -25,10 +28,7 @@ pub(crate) struct Generated {
 /// The policy may be malformed.
 pub(crate) fn rules(policy: &Value) -> Vec<Generated> {
     let (cron_job, others): (Vec<_>, Vec<_>) = controllers(policy).into_iter().partition(|kind| *kind == CRON_JOB);
-    let variants = [
-        (PREFIX, others, &["spec", "template"][..]),
-        ("autogen-cronjob-", cron_job, &["spec", "jobTemplate", "spec", "template"]),
-    ];
+    let variants = [(PREFIX, others, TEMPLATE), ("autogen-cronjob-", cron_job, CRON_JOB_TEMPLATE)];
     let mut generated = Vec::new();
     for (source, written) in policy.at("spec.rules").items().enumerate().filter(|(_, rule)| is_for_pods(rule)) {
         for (prefix, kinds, template) in variants.iter().filter(|(_, kinds, _)| !kinds.is_empty()) {

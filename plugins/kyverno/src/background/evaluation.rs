@@ -9,7 +9,6 @@ use super::{
 };
 use crate::{
     cel::{CelPolicy, Generated},
-    context::secrets,
     discovery,
     error::{Error, Result},
     exception::Exceptions,
@@ -20,7 +19,7 @@ use crate::{
     objects,
     outcome::Mutated,
     policy::{self, Action, Applied, Evaluation, Given, Policy},
-    request::Request,
+    request::{Request, check_revealed},
 };
 
 pub(super) enum Effect {
@@ -72,7 +71,7 @@ impl Rule<'_> {
     pub(super) fn evaluate(&self, cx: &Context, request: &Request, was_admitted: bool) -> Result<Applied<Effect>> {
         objects::check_readable(&request.review.target, request.resource()?)?;
         if self.reads_secret_values {
-            secrets::check_revealed(&request.review.target.kind, std::slice::from_ref(request.resource()?))?;
+            check_revealed(&request.review.target.kind, std::slice::from_ref(request.resource()?))?;
         }
         let exceptions = Exceptions::compile(&index::exceptions(cx)?);
         let mut applied = match self.body {

@@ -15,7 +15,12 @@ use super::{
     rule::{InForce, Rule},
     trigger::Trigger,
 };
-use crate::{error::Result, index::Origin, objects::MASK, request::Request, settings::Settings};
+use crate::{
+    error::Result,
+    index::Origin,
+    request::{MASK, Request},
+    settings::Settings,
+};
 
 /// The policies that listen, by the group and plural of the resource. Few do, so each is compiled when it is needed.
 #[derive(Default)]

@@ -141,6 +141,8 @@ fn a_wildcard_in_the_object_gets_it_past_no_condition() {
         "{{ split(SPEC.list, ',') }}"  AllNotIn  [ab]
         a  NotEquals  '{{ SPEC.star }}'
         '{{ SPEC.star }}'  AnyIn  [secrets]
+        '{{ request.namespace }}/{{ SPEC.star }}'  AnyNotIn  [shop/a]
+        '{{ to_upper(SPEC.list) }}-{{ SPEC.star }}'  NotIn  [AB]
     "#;
     let policys_own = r#"
         '{{ SPEC.star }}'  AnyNotIn  ['*']

@@ -7,6 +7,7 @@ use super::{api_path::ApiPath, check_namespace, secrets};
 use crate::{
     discovery::Resource,
     error::{Error, Result, unsupported},
+    request::check_revealed,
     variables::{Query, Scope},
 };
 
@@ -87,7 +88,7 @@ impl ApiCall {
             (Detail::Whole, None) => reader.list(&kind, &filter)?,
             (Detail::Metadata, name) => secrets::without_bodies(reader, filter, name)?,
         };
-        secrets::check_revealed(&kind, &objects)?;
+        check_revealed(&kind, &objects)?;
         if name.is_some() { Ok(objects.pop()) } else { self.list(&resource, objects, scope).map(Some) }
     }
 

@@ -1,13 +1,9 @@
 //! API calls for Secrets. Reeve holds only their metadata, and fetches no more for a request or an audit.
 
-use reeve_sdk::{Filter, Kind, Metadata, ValueExt};
+use reeve_sdk::{Filter, Kind, Metadata};
 use serde_json::{Value, json};
 
-use crate::{
-    error::{Error, Result},
-    objects::MASK,
-    variables::Reader,
-};
+use crate::{error::Result, variables::Reader};
 
 /// Stands for a field that was not read. If it shows in a result, the Secret has to be read whole.
 const UNREAD: &str = "(unread field of a Secret)";
@@ -50,13 +46,4 @@ fn secret(metadata: Metadata) -> Value {
     let metadata = known_metadata(&metadata).chain(UNREAD_METADATA.map(unread)).collect();
     let head = [("apiVersion", json!("v1")), ("kind", json!("Secret")), ("metadata", metadata)];
     head.into_iter().chain(UNREAD_BODY.map(unread)).collect()
-}
-
-/// A rule would otherwise take the mask for the value, and might write it into another Secret.
-pub(crate) fn check_revealed(kind: &Kind, objects: &[Value]) -> Result<()> {
-    let is_masked = |secret: &Value| secret["data"].entries().any(|(_, value)| value == MASK);
-    if kind.is(&Kind::SECRET) && objects.iter().any(is_masked) {
-        return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));
-    }
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reeve_sdk::{Admits, Context, KUBERNETES, Kind, ReadError};
+use reeve_sdk::{AdmissionPhase, Admits, Context, KUBERNETES, Kind, ReadError};
 
 use super::Demands;
 use crate::{
@@ -10,8 +10,8 @@ use crate::{
     matching::{KindPattern, POD_SUBRESOURCES, has_wildcard},
 };
 
-/// The host takes 1,024, and the rules that generate need some too.
-const MAX_RESOURCES: usize = 768;
+/// For the cluster's policies, and again for all tenants'. The host takes 1,024, and the rules that generate need some.
+const MAX_RESOURCES: usize = 384;
 
 /// One rule for each resource, with the operations of all the policies that name it.
 #[derive(Default)]
@@ -23,9 +23,6 @@ pub(super) struct WebhookRules {
 
 impl WebhookRules {
     pub(super) fn add(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
-        if demands.is_of_tenant() {
-            return self.add_for_tenant(cx, demands);
-        }
         for (pattern, rule) in &demands.by_kind {
             let group = if has_wildcard(&pattern.group) { "*" } else { &pattern.group };
             // The API server converts a request to the version that a rule names.
@@ -49,7 +46,7 @@ impl WebhookRules {
     }
 
     /// Whatever a tenant's policy names, only namespaced kinds that exist are sent for it, in no version of its choice.
-    fn add_for_tenant(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
+    pub(super) fn add_for_tenant(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
         let namespaced = match self.namespaced.take() {
             Some(known) => known,
             None => discovery::all(cx)?.into_iter().filter(|it| it.is_namespaced).collect(),
@@ -58,14 +55,16 @@ impl WebhookRules {
             let pattern =
                 KindPattern { subresource: known_subresource(&pattern.subresource).into(), ..pattern.clone() };
             let named = namespaced.iter().filter(|it| pattern.names(&it.group, &it.name));
-            named.for_each(|it| self.insert_kind(rule, &pattern, &it.group, &it.plural));
+            let named = named.filter(|it| !(pattern.has_wildcard_kind() && is_of_system(it)));
+            named.for_each(|it| self.insert_kind(&for_tenant(rule), &pattern, &it.group, &it.plural));
         }
         for (rule, resource) in demands.by_resource.iter().flat_map(|it| it.resources.iter().map(move |one| (it, one)))
         {
             let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             let fits = |pattern: &str, name: &str| pattern == "*" || pattern == name;
-            let rule = rule.clone().version("*");
-            for it in namespaced.iter().filter(|it| fits(&rule.group, &it.group) && fits(plural, &it.plural)) {
+            let rule = for_tenant(rule);
+            let named = namespaced.iter().filter(|it| fits(&rule.group, &it.group) && fits(plural, &it.plural));
+            for it in named.filter(|it| !(plural == "*" && is_of_system(it))) {
                 self.insert(&rule, &it.group, path(&it.plural, known_subresource(subresource)));
             }
         }
@@ -95,19 +94,43 @@ impl WebhookRules {
         self.operations.entry(key).or_default().extend(operations);
     }
 
-    /// If there are too many, the rules are widened to whole groups, and then to everything. To fail instead would
-    /// let one policy keep all later ones from taking effect.
+    /// If there are too many, the rules are widened step by step. To fail instead would let one policy keep all later
+    /// ones from taking effect.
     pub(super) fn finish(mut self) -> Vec<Admits> {
-        for keeps_group in [true, false] {
-            if self.operations.len() > MAX_RESOURCES {
-                for (rule, operations) in std::mem::take(&mut self.operations) {
-                    let group = if keeps_group { rule.group.clone() } else { "*".into() };
-                    self.insert(&rule.operations(operations), &group, "*/*".into());
-                }
+        for widening in [Widening::Subresources, Widening::CustomGroups, Widening::Everything] {
+            if self.operations.len() <= MAX_RESOURCES {
+                break;
+            }
+            for (rule, operations) in std::mem::take(&mut self.operations) {
+                let plural = rule.resources[0].split('/').next().unwrap_or_default();
+                let (group, plural) = match widening {
+                    Widening::Everything => ("*", "*"),
+                    Widening::CustomGroups if !discovery::is_built_in(&rule.group) => (&*rule.group, "*"),
+                    _ => (&*rule.group, plural),
+                };
+                self.insert(&rule.clone().operations(operations), group, path(plural, "*"));
             }
         }
         self.operations.into_iter().map(|(rule, operations)| rule.operations(operations)).collect()
     }
+}
+
+#[derive(Clone, Copy)]
+enum Widening {
+    Subresources,
+    CustomGroups,
+    Everything,
+}
+
+fn for_tenant(rule: &Admits) -> Admits {
+    let rule = rule.clone().version("*");
+    if rule.phase == Some(AdmissionPhase::Mutate) { rule.once() } else { rule }
+}
+
+/// Every namespace's controllers write these all the time, and stall if they have to wait.
+fn is_of_system(resource: &Resource) -> bool {
+    let names = ["Binding", "Event", "Lease", "LocalSubjectAccessReview"];
+    discovery::is_built_in(&resource.group) && names.contains(&resource.name.as_str())
 }
 
 fn has_only_v1(group: &str, resource: &str) -> bool {

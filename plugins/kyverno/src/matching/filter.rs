@@ -65,7 +65,7 @@ impl Filter {
         };
         // A Namespace counts as being in itself.
         let namespace = if is_namespace(subject) { &review.target.name } else { &review.target.namespace };
-        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(subject, side != Side::Exception)))
+        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(subject, side)))
             && (self.operations.is_empty() || has_operation())
             && allows(&self.namespaces, namespace)
     }

@@ -3,7 +3,7 @@
 use reeve_sdk::{Context, ReadError};
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{Side, Subject};
 use crate::{
     discovery::{self, Resource},
     pattern::wildcard,
@@ -57,16 +57,16 @@ impl KindPattern {
         wildcard::matches(&self.kind, kind) && wildcard::matches(&self.group, group)
     }
 
-    pub(super) fn matches(&self, subject: &Subject, covers_pod_subresources: bool) -> bool {
+    pub(super) fn matches(&self, subject: &Subject, side: Side) -> bool {
         let subresource = subject.request.review.subresource.as_str();
         let is_implied = || {
             let is_pod = subject.kind() == "Pod" && subject.group().is_empty();
-            covers_pod_subresources && self.subresource.is_empty() && is_pod && POD_SUBRESOURCES.contains(&subresource)
+            side != Side::Exception && self.subresource.is_empty() && is_pod && POD_SUBRESOURCES.contains(&subresource)
         };
         self.names(subject.group(), subject.kind())
             && wildcard::matches(&self.version, subject.version())
             && (wildcard::matches(&self.subresource, subresource) || is_implied())
-            && !(self.has_wildcard_kind() && subject.is_beyond_wildcards)
+            && !(side == Side::Match && self.has_wildcard_kind() && subject.is_beyond_wildcards)
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::filter::Filter;
 pub(crate) use self::{
     kind::{KindPattern, POD_SUBRESOURCES, has_wildcard},
-    roles::{CLUSTER_ROLE_BINDING, ROLE_BINDING, Roles, names_roles},
+    roles::{CLUSTER_ROLE_BINDING, ROLE_BINDING, Roles, names_roles, names_whole_request},
     selector::LabelSelector,
     subject::Subject,
 };
@@ -75,7 +75,7 @@ impl Matcher {
     /// Rules most requests out, with no read and without parsing the object.
     pub(crate) fn may_match(&self, subject: &Subject) -> bool {
         // A filter that has no kinds is only for those that the others name.
-        self.kinds().any(|kind| kind.matches(subject, true))
+        self.kinds().any(|kind| kind.matches(subject, Side::Match))
             && (!subject.has_request() || self.operations.contains(&subject.request.review.operation.as_str()))
             && self.included.hold(|filter| filter.may_match(subject, Side::Match))
     }

@@ -41,7 +41,17 @@ struct RoleRef {
 
 /// Whether a policy's text has one of the variables for the user's roles.
 pub(crate) fn names_roles(text: &str) -> bool {
-    text.contains("request.roles") || text.contains("request.clusterRoles")
+    text.contains("request.roles") || text.contains("request.clusterRoles") || names_whole_request(text)
+}
+
+/// The whole of `request` has the user's roles, and the objects with all their fields.
+pub(crate) fn names_whole_request(text: &str) -> bool {
+    let is_whole = |(start, word): (usize, &str)| {
+        let (before, after) = (text[..start].trim_end(), text[start + word.len()..].trim_start());
+        ((before.ends_with("{{") || before.ends_with('(')) && after.starts_with(['|', ')', '}', ',']))
+            || (before.ends_with(r#""jmesPath":""#) && after.starts_with(['|', '"']))
+    };
+    text.match_indices("request").any(is_whole)
 }
 
 impl Bindings {

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use reeve_cel::Variables;
-use reeve_sdk::{Kind, PolicyAction, Review, ValueExt, isolate};
+use reeve_sdk::{PolicyAction, Review, isolate};
 use serde_json::{Map, Value, json};
 
 use super::{Action, Policy, Rule, RuleType};
@@ -12,7 +12,6 @@ use crate::{
     error::{Error, Result},
     exception::{Exception, Exceptions},
     matching::Subject,
-    objects::MASK,
     outcome::{Mutated, Outcome},
     request::Request,
     validate::PodSecurityExclusion,
@@ -212,8 +211,8 @@ impl Evaluation<'_> {
             return Ok(Applied::Skip(format!("rule is skipped due to policy exception {}", exception.key)));
         }
         let guard = policy.fault.as_ref().map_or(rule.guard.as_ref(), Err).map_err(Clone::clone)?;
-        if rule.reads_secret_values && is_masked(request, object) {
-            return Err(Error::Read("the Secret's values are masked, since the plugin may not `reveal` them".into()));
+        if rule.reads_secret_values {
+            request.check_revealed()?;
         }
         if !guard.preconditions.holds(scope).map_err(|error| error.context("failed to evaluate preconditions"))? {
             return Ok(Applied::Skip("preconditions not met".into()));
@@ -261,9 +260,4 @@ impl Given {
         let names = [Some(name), source, source.and_then(|it| it.strip_prefix("cronjob-"))];
         names.into_iter().flatten().find_map(|name| self.rules.get(name))
     }
-}
-
-fn is_masked(request: &Request, object: &Value) -> bool {
-    let has_mask = |object: &Value| object["data"].entries().any(|(_, value)| value == MASK);
-    request.review.target.kind.is(&Kind::SECRET) && (has_mask(object) || request.old_object().is_ok_and(has_mask))
 }

@@ -11,7 +11,7 @@ use crate::{
     error::unsupported,
     existing::Targets,
     generate::Generation,
-    matching::{Matcher, OPERATIONS, names_roles},
+    matching::{Matcher, OPERATIONS, names_roles, names_whole_request},
     mutate::Mutation,
     validate::Validation,
     variables::ImageExtractors,
@@ -88,6 +88,11 @@ impl Rule {
         let allows_existing_violations = flag_or(&rule.at("validate.allowExistingViolations"), true);
         let settings = rule.expect_only(&FIELDS).and(failure_action.as_ref().map(drop).map_err(Clone::clone));
         let settings = settings.and(allows_existing_violations.clone().map(drop));
+
+        let settings = settings.and_then(|()| match matcher.operations() {
+            [] => Err(unsupported(&rule.get("match"), "a rule of this type for only these operations")),
+            _ => Ok(()),
+        });
 
         let text = rule.value().to_string();
         let needs_roles = matcher.needs_roles() || names_roles(&text);
@@ -205,7 +210,10 @@ fn reads_data(rule: &Value, text: &str) -> bool {
     let mut patterns =
         [&validate["pattern"], &mutate["patchStrategicMerge"]].into_iter().chain(validate["anyPattern"].items());
     let paths = ["bject.data", "bject.?data", r#"bject.\"data"#, "bject['data"];
+    let is_whole = |rest: &str| !rest.starts_with(['.', '[']);
     patterns.any(has_data)
+        || names_whole_request(text)
+        || ["request.object", "request.oldObject"].iter().any(|name| text.split(name).skip(1).any(is_whole))
         || paths.iter().any(|path| text.contains(path))
         || mutate["patchesJson6902"].text().contains("/data")
 }

@@ -99,6 +99,10 @@ fn an_unsupported_rule_is_named_and_the_other_rules_of_its_version_run() {
         "False Unsupported: spec.rules[0].verifyImages: verifyImages is unsupported"
     );
 
+    let never = "match: {resources: {kinds: [Pod], operations: [DELETE]}}, mutate: {patchStrategicMerge: {a: b}}";
+    let readiness = fixture.apply([enforcing("never", never)]).readiness(&enforcing("never", never));
+    assert!(readiness.starts_with("False Unsupported: spec.rules[0].match: a rule of this type"), "{readiness}");
+
     let cleanup = object("kyverno.io/v2", "ClusterCleanupPolicy", "c", "spec: {}");
     assert_eq!(fixture.apply([cleanup.clone()]).readiness(&cleanup), "False Unsupported: clean-up is unsupported");
 }

@@ -122,6 +122,8 @@ fn a_wildcard_leaves_the_control_plane_and_the_policies_alone() {
         assert!(!applies(&mut fixture, "match: {resources: {kinds: ['*']}}", &creation(&spared)), "{spared}");
         let by_name = format!("match: {{resources: {{kinds: [{}]}}}}", spared["kind"]);
         assert!(applies(&mut fixture, &by_name, &creation(&spared)));
+        let excluded = format!("{by_name}, exclude: {{resources: {{kinds: ['*']}}}}");
+        assert!(!applies(&mut fixture, &excluded, &creation(&spared)));
     }
     assert!(applies(&mut fixture, "match: {resources: {kinds: ['*']}}", &creation(&pod("shop", ""))));
 }

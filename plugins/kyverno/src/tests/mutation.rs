@@ -8,13 +8,17 @@ fn labels_after(fixture: &Fixture, review: &Review) -> Value {
     fixture.patched(review)["metadata"]["labels"].take()
 }
 
+fn after_both_calls(fixture: &Fixture, object: &Value) -> Value {
+    labels_after(fixture, &mutation(&fixture.patched(&with(mutation(object), |extra| extra.once = true))))
+}
+
 #[test]
 fn each_rule_matches_and_reads_the_object_as_the_earlier_ones_left_it() {
     let if_first = "match: {resources: {kinds: [Pod], selector: {matchLabels: {first: a}}}}";
     let second = labelling("second", if_first, "second: '{{ request.object.metadata.labels.first }}b'");
     let third = labelling("third", PODS, "third: '{{ request.object.metadata.labels.second }}c'");
     let fixture = Fixture::of([
-        policy("shop/a", &format!("rules: [{third}]")),
+        policy("c", &format!("rules: [{third}]")),
         policy("b", &format!("rules: [{}, {second}]", labelling("first", PODS, "first: a"))),
     ]);
     let once = fixture.patched(&mutation(&pod("shop", "")));
@@ -35,7 +39,16 @@ fn a_tenants_policy_may_replace_a_default_but_not_undo_what_the_cluster_sets() {
     let labels = |name, labels| policy(name, &format!("rules: [{}]", labelling("r", PODS, labels)));
     let fixture =
         Fixture::of([labels("p", "set: ours, +(default): ours"), labels("shop/p", "set: null, default: mine")]);
-    assert_eq!(labels_after(&fixture, &mutation(&pod("shop", ""))), json!({"set": "ours", "default": "mine"}));
+    assert_eq!(after_both_calls(&fixture, &pod("shop", "")), json!({"set": "ours", "default": "mine"}));
+    assert!(fixture.admits().iter().any(|rule| rule.once && rule.resources == ["pods"]));
+}
+
+#[test]
+fn a_tenants_policy_neither_repeats_nor_undoes_a_mutation_that_is_made_once() {
+    let labels = |name, labels| policy(name, &format!("rules: [{}]", labelling("r", PODS, labels)));
+    let prefix = labels("p", "a: 'x-{{ request.object.metadata.labels.a }}'");
+    let fixture = Fixture::of([prefix, labels("shop/p", "a: mine")]);
+    assert_eq!(after_both_calls(&fixture, &pod("shop", "a: b")), json!({"a": "x-mine"}));
 }
 
 #[test]

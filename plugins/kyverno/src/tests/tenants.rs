@@ -79,3 +79,16 @@ fn a_tenant_that_reads_many_kinds_crowds_no_other_out() {
     ]);
     assert_eq!(fixture.create(&pod("z", "")), ["Fail Deny z/p r"]);
 }
+
+#[test]
+fn a_tenants_wildcards_never_send_cluster_scoped_kinds_leases_or_events() {
+    let kinds = "attach binding eviction exec portforward proxy resize scale status token *";
+    let kinds = Vec::from_iter(kinds.split(' ').map(|it| format!("'*/{it}'"))).join(", ");
+    let matching = format!("match: {{resources: {{kinds: ['*', {kinds}]}}}}");
+    let mutating = enforcing("shop/b", &format!("{matching}, mutate: {{patchStrategicMerge: {{a: b}}}}"));
+    let fixture = Fixture::of([enforcing("shop/a", &format!("{matching}, validate: {{deny: {{}}}}")), mutating]);
+    let plural = |rule: &Admits| rule.resources[0].split('/').next().unwrap().to_owned();
+    let plurals = Vec::from_iter(fixture.admits().iter().map(plural));
+    assert!(plurals.contains(&"pods".into()));
+    assert!(plurals.iter().all(|it| !["*", "nodes", "namespaces", "leases", "events"].contains(&it.as_str())));
+}

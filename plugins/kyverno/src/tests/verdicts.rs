@@ -169,6 +169,18 @@ fn a_rule_fails_rather_than_take_a_secrets_mask_for_its_value() {
 }
 
 #[test]
+fn no_way_of_writing_a_variable_shows_it_a_secrets_mask() {
+    for key in ["request.object | data.mode", "request | object.data.mode", "to_string(request.object)"] {
+        let deny = format!("deny: {{conditions: [{{key: '{{{{ {key} }}}}', operator: Equals, value: ZGVidWc=}}]}}");
+        let policy = enforcing("p", &format!("match: {{resources: {{kinds: [Secret]}}}}, validate: {{{deny}}}"));
+        let secret = object("v1", "Secret", "shop/a", "data: {mode: YQ==}");
+        assert_eq!(Fixture::of([policy.clone()]).create(&secret), ["Error Deny p r"], "{key}");
+        let mut with_every_right = Fixture(World::new(json!({})));
+        assert_eq!(with_every_right.apply([policy]).create(&secret), NOTHING, "{key}");
+    }
+}
+
+#[test]
 fn policies_in_cel_are_reported_beside_the_others() {
     let spec = "spec: {validationActions: [Deny], validations: [{expression: 'false', message: never}], \
                 matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], \

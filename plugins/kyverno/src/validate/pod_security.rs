@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::exclusion::{Finding, PodSecurityExclusion};
 use crate::{
     error::{Error, Result},
+    kinds,
     outcome::Outcome,
     variables::as_text,
 };
@@ -46,17 +47,10 @@ impl PodSecurity {
 
     pub(super) fn evaluate(&self, rule: &str, object: &Value, exempt: &[&PodSecurityExclusion]) -> Result<Outcome> {
         let Some(standard) = self.standard else { return Ok(Outcome::Pass) };
-        let path_to_pod = match object["kind"].text() {
-            "Pod" => "",
-            "CronJob" => "spec.jobTemplate.spec.template.",
-            "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-                "spec.template."
-            }
-            kind => {
-                return Err(Error::invalid(format_args!("podSecurity is for pods and their controllers, not {kind}")));
-            }
-        };
-        let pod = object.at(path_to_pod);
+        let kind = object["kind"].text();
+        let not_for_it = || Error::invalid(format_args!("podSecurity is for pods and their controllers, not {kind}"));
+        let keys = kinds::path_to_pod(kind).ok_or_else(not_for_it)?;
+        let pod = keys.iter().fold(object, |outer, key| &outer[key]);
         let typed = Option::<Pod>::deserialize(pod);
         let typed = typed.map_err(|error| Error::invalid(format_args!("the pod is malformed: {error}")))?;
         let mut findings = findings(standard.check_separately(&typed.unwrap_or_default(), self.version), pod);
@@ -69,6 +63,7 @@ impl PodSecurity {
         if findings.is_empty() {
             return Ok(Outcome::Skip("rule is skipped due to policy exceptions".into()));
         }
+        let path_to_pod = &String::from_iter(keys.iter().flat_map(|key| [key, "."]));
         let checks = findings.chunk_by(|a, b| a.check == b.check).map(|findings| describe(findings, path_to_pod));
         let checks = String::from_iter(checks);
         Ok(Outcome::Fail(format!(

@@ -7,7 +7,10 @@ use reeve_sdk::{Fault, Field, ValueExt};
 use serde_json::{Map, Value, json};
 
 use super::{Query, Scope};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    kinds,
+};
 
 /// A rule's `imageExtractors`, by kind.
 #[derive(Debug, Default)]
@@ -46,17 +49,10 @@ impl ImageExtractors {
 
 /// The images of a pod, or of a pod controller's template.
 pub(super) fn of_containers(object: &Value, scope: &Scope) -> Result<Map<String, Value>> {
-    let pod = match object["kind"].text() {
-        "Pod" => "spec",
-        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-            "spec/template/spec"
-        }
-        "CronJob" => "spec/jobTemplate/spec/template/spec",
-        _ => return Ok(Map::new()),
-    };
+    let Some(pod) = kinds::path_to_pod(object["kind"].text()) else { return Ok(Map::new()) };
     let mut images = Map::new();
     for list in ["initContainers", "containers", "ephemeralContainers"] {
-        let path = pod.split('/').chain([list, "*"]).map(String::from).collect();
+        let path = pod.iter().copied().chain(["spec", list, "*"]).map(String::from).collect();
         let extractor =
             Extractor { name: list.into(), path, key: Some("name".into()), value: "image".into(), query: None };
         extractor.extract(object, scope, &mut images)?;

@@ -158,6 +158,11 @@ impl Variable {
         self.0.source(scope)
     }
 
+    pub(super) fn reads_only_object(&self, scope: &Scope) -> bool {
+        self.0.expression.variables().iter().all(|name| scope.is_of_object(name))
+            && self.0.text.variables().all(|parameter| parameter.reads_only_object(scope))
+    }
+
     pub(super) fn has_wildcard(&self) -> bool {
         self.0.expression.has_wildcard() || self.0.text.variables().any(Self::has_wildcard)
     }

@@ -151,6 +151,12 @@ impl<'a> Scope<'a> {
         self.object().is_ok_and(|object| contains(object, text))
     }
 
+    /// Whether the variable is the request, or holds just what some part of the object does.
+    pub(super) fn is_of_object(&self, name: &str) -> bool {
+        let is_part = |value: Cow<Value>| self.object().is_ok_and(|object| has_part(object, &value));
+        ["request", "images"].contains(&name) || self.variable(&[name.into()]).is_ok_and(is_part)
+    }
+
     pub(super) fn is_delete(&self) -> bool {
         self.request.is_some_and(|request| request.review.operation == "DELETE")
     }
@@ -167,6 +173,11 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn variable(&self, path: &[String]) -> Found<'_> {
+        let field = |index: usize, names: &[&str]| path.get(index).is_none_or(|key| names.contains(&key.as_str()));
+        // An expression would take a Secret's mask for its value.
+        if field(0, &["request"]) && field(1, &["object", "oldObject"]) && field(2, &["data"]) {
+            self.request.map_or(Ok(()), Request::check_revealed)?;
+        }
         self.resolve(path, self)
     }
 
@@ -351,6 +362,10 @@ fn field_of<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
         *object = Value::Null;
     }
     &mut object[key]
+}
+
+fn has_part(tree: &Value, part: &Value) -> bool {
+    tree == part || tree.items().chain(tree.entries().map(|(_, value)| value)).any(|inner| has_part(inner, part))
 }
 
 fn contains(tree: &Value, text: &str) -> bool {

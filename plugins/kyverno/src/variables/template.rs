@@ -88,6 +88,16 @@ impl Template {
         source.unwrap_or_default()
     }
 
+    /// Whether each variable in this string or list is the request, or a part of its object.
+    pub(crate) fn reads_only_object(&self, scope: &Scope) -> bool {
+        match self {
+            Self::Constant(_) => true,
+            Self::Text(text) => text.variables().all(|variable| variable.reads_only_object(scope)),
+            Self::List(items) => items.iter().all(|item| item.reads_only_object(scope)),
+            Self::Object(_) => false,
+        }
+    }
+
     /// Whether the policy wrote a `*` or a `?` in this string or list.
     pub(crate) fn has_wildcard(&self) -> bool {
         match self {

@@ -5,7 +5,7 @@ use reeve_sdk::{Filter, Kind, Metadata, ObjectRef, ValueExt};
 use serde_json::{Value as Json, json};
 
 use super::{Call, Caller};
-use crate::{context::secrets, error::Result};
+use crate::{context::secrets, error::Result, request::check_revealed};
 
 impl Caller<'_> {
     pub(super) fn get(&self, target: ObjectRef) -> Result<Option<Value>> {
@@ -13,7 +13,7 @@ impl Caller<'_> {
             true => self.cx.metadata(&target)?.as_ref().map(secret),
             false => {
                 let object = self.cx.get::<Json>(&target)?;
-                secrets::check_revealed(&target.kind, object.as_slice())?;
+                check_revealed(&target.kind, object.as_slice())?;
                 object.as_ref().map(Input::object)
             }
         };
@@ -26,7 +26,7 @@ impl Caller<'_> {
             return Ok(Value::list(self.cx.list_metadata(kind, filter)?.iter().map(secret)));
         }
         let objects = self.cx.list::<Json>(kind, filter)?;
-        secrets::check_revealed(kind, &objects)?;
+        check_revealed(kind, &objects)?;
         let reference = |it: &Json| kind.at(it.at("metadata.namespace").text(), it.at("metadata.name").text());
         self.read.borrow_mut().extend(objects.iter().map(reference));
         Ok(Value::list(objects.iter().map(Input::object)))
