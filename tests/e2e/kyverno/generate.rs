@@ -144,7 +144,8 @@ impl Fixture {
         let theirs = self.network_policies("served").as_manager("background-controller").create("deny", theirs).await?;
 
         let before = self.cluster.writes().await?;
-        let plan = Printed::by(&self.engine, &["plan", "kyverno", "--kubeconfig=kubeconfig"], 0).await;
+        let plan = Printed::by(&self.engine, &["plan", "kyverno", "--kubeconfig=kubeconfig"], 1).await;
+        plan.says(&["not planned: …note-deletion…`random` needs the CRD of RuleRecord"]);
         plan.says(&["NetworkPolicy.networking.k8s.io old/deny", "Secret served/registry"]).omits(TOKENS[0]);
         self.engine.edit_config("kyverno", "mode: enforce", "mode: audit")?;
         self.engine.start().await?;
