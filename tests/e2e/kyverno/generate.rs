@@ -25,7 +25,7 @@ const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
 const TRIGGER_RECORD: Kind = Kind::new("kyverno.reeve.dev/v1", "TriggerRecord", "triggerrecords");
 const WRITTEN: [&str; 7] =
     ["networkpolicies", "secrets", "resourcequotas", "configmaps", "clusterpolicies", "rulerecords", "triggerrecords"];
-const ELECTION: &str = "leaderElect: true\nleaseDuration: 4s\n";
+const ELECTION: &str = "leaderElect: true\nleaseDuration: 10s\n";
 /// `s3cret-one` and `s3cret-two`.
 const TOKENS: [&str; 2] = ["czNjcmV0LW9uZQ==", "czNjcmV0LXR3bw=="];
 
@@ -277,12 +277,12 @@ impl Fixture {
         second.drop_plugin("kyverno", &fs::read(self.engine.plugin_path("kyverno"))?)?;
         second.write("reeve.yaml", ELECTION)?;
         second.flags.push("--kubeconfig=kubeconfig".into());
-        second.start().await?;
 
         let uids = self.generated().await?;
         self.apply(&POLICIES.replace("team:", "taem:")).await?;
         self.engine.until("the hold", async || Ok(self.until_idle().await? == 7)).await?;
         let before = self.cluster.settle().await?;
+        second.start().await?;
         let mut first = mem::replace(&mut self.engine, second);
         let log = first.log();
         first.kill();
