@@ -24,6 +24,11 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     let mut many = policies_in(&library)?;
     ensure!(many.len() >= MANY, "the library has only {} ClusterPolicies", many.len());
     many.truncate(MANY);
+    // Several folders use the same names.
+    for (number, policy) in many.iter_mut().enumerate() {
+        let name = &mut policy["metadata"]["name"];
+        *name = format!("{}-{number}", name.as_str().unwrap_or_default()).into();
+    }
 
     let mut engine = Engine::empty(reeve)?;
     let webhook = serve_policies(&mut engine, "kyverno", &standards).await?;
@@ -32,8 +37,7 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     Ok(Report { benchmark: "kyverno", machine: Machine::alone()?, figures })
 }
 
-/// The ClusterPolicies in a folder and below it, each set to enforce. Two folders may use one name, so each gets its
-/// folder's too.
+/// The ClusterPolicies in a folder and below it, each set to enforce.
 fn policies_in(folder: &Path) -> Result<Vec<Value>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
@@ -42,11 +46,8 @@ fn policies_in(folder: &Path) -> Result<Vec<Value>> {
         if path.is_dir() && !path.ends_with(".kyverno-test") {
             policies.extend(policies_in(&path)?);
         } else if path.file_stem() == folder.file_name() {
-            let category = folder.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
             for manifest in bundle::read(&path)?.into_iter().filter(|manifest| manifest.kind() == "ClusterPolicy") {
                 let mut policy = manifest.value;
-                let name = format!("{category}-{}", policy["metadata"]["name"].as_str().unwrap_or_default());
-                policy["metadata"]["name"] = name.into();
                 policy["spec"]["validationFailureAction"] = "Enforce".into();
                 policies.push(policy);
             }
