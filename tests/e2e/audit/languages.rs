@@ -170,8 +170,9 @@ async fn kubernetes_own_policies_get_their_parameters_namespaces_and_defaults() 
     // A second policy that names the manifest's own version doesn't hide the first.
     engine.write("both/a.yaml", POLICY).unwrap();
     engine.write("both/b.yaml", OLD_VERSION_POLICY).unwrap();
-    let failed = "other-version failed";
-    for (code, policies, row) in [(1, "rules", failed), (1, "both", failed), (0, "exact", "other-version warn")] {
+    for (code, policies, row) in
+        [(1, "rules", "other-version failed"), (1, "both", "few-replicas failed"), (0, "exact", "other-version warn")]
+    {
         let command = format!("audit --builtin admission-policy --policies {policies} -f old.yaml --json");
         assert_eq!(rows(&exits_with(code, &engine, &command).await, &["policy", "verdict"]), [row]);
     }

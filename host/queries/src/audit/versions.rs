@@ -1,6 +1,4 @@
-//! Judges a manifest whose kind a plugin's rules name in another API version, to which a cluster would convert it.
-
-use std::collections::BTreeSet;
+//! Judges a manifest whose kind a plugin's rules name only in another API version, to which a cluster would convert it.
 
 use reeve_contract::{Admits, KUBERNETES, Kind, Subject};
 use reeve_core::Resource;
@@ -31,33 +29,28 @@ impl OtherVersions<'_> {
         known: &[Finding],
         audited: &mut AuditedObject,
     ) -> Result<Vec<Asked>, Error> {
-        let mut versions = versions_named(self.found, plugin.rules());
-        let is_own_named = versions.remove("*") | versions.remove(&*self.found.version);
-        let (mut known, mut calls) = (Vec::from_iter(known.iter().map(rule_of)), Vec::new());
-        // Each policy may name a version of its own.
-        for version in versions {
-            let Judgement { mut findings, asked, .. } = self.judge_in(version, plugin)?;
-            calls.extend(asked);
-            findings.retain(|finding| !known.contains(&rule_of(finding)));
-            known.extend(findings.iter().map(rule_of));
-            if self.has_the_same_fields().await {
-                findings.into_iter().for_each(|finding| audited.add(finding));
-                continue;
-            }
-            // The fields were not converted, so the findings tell only whether any policy is about this object.
-            let reason = format!(
-                "{} judges this kind in {version}, and only a cluster can convert it to that; write the manifest in \
-                 {version}, or give the CRD of a custom kind with -f",
-                plugin.name
-            );
-            if findings.iter().any(|it| it.refused_by_server || it.verdict != FindingVerdict::Exempt) {
-                let row = audited.gap(CHECK, plugin.mode == Mode::Enforce, &reason);
-                audited.violations.push(row);
-            } else if !is_own_named {
-                audited.remark(CHECK, Verdict::Warn, &reason);
-            }
+        let Some(version) = version_asked_for(self.found, plugin.rules()) else { return Ok(Vec::new()) };
+        let Judgement { mut findings, asked, .. } = self.judge_in(version, plugin)?;
+        findings.retain(|new| {
+            !known.iter().any(|it| (&it.plugin, &it.policy, &it.rule) == (&new.plugin, &new.policy, &new.rule))
+        });
+        if self.has_the_same_fields().await {
+            findings.into_iter().for_each(|finding| audited.add(finding));
+            return Ok(asked);
         }
-        Ok(calls)
+        // The fields were not converted, so the findings tell only whether any policy is about this object.
+        let reason = format!(
+            "{} judges this kind in {version}, and only a cluster can convert it to that; write the manifest in \
+             {version}, or give the CRD of a custom kind with -f",
+            plugin.name
+        );
+        if findings.iter().any(|it| it.refused_by_server || it.verdict != FindingVerdict::Exempt) {
+            let row = audited.gap(CHECK, plugin.mode == Mode::Enforce, &reason);
+            audited.violations.push(row);
+        } else {
+            audited.remark(CHECK, Verdict::Warn, &reason);
+        }
+        Ok(asked)
     }
 
     fn judge_in(&self, version: &str, plugin: &Admitter) -> Result<Judgement, Error> {
@@ -85,15 +78,13 @@ impl OtherVersions<'_> {
     }
 }
 
-fn rule_of(finding: &Finding) -> [String; 3] {
-    [finding.plugin.to_string(), finding.policy.clone(), finding.rule.clone()]
-}
-
-/// The versions in which rules name this resource. A rule on every resource names none.
-fn versions_named<'a>(found: &ResourceType, rules: impl Iterator<Item = &'a Admits>) -> BTreeSet<&'a str> {
+/// A version in which rules name this resource, if none names it in its own. A rule on `*` may be another policy's, so
+/// it doesn't count.
+fn version_asked_for<'a>(found: &ResourceType, rules: impl Iterator<Item = &'a Admits>) -> Option<&'a str> {
     let names_it = |rule: &&Admits| {
         let in_its_version = Resource { version: rule.version.clone(), ..resource_of(found) };
         rule.resources.contains(&found.plural) && in_its_version.is_named_by(rule, "CREATE", "")
     };
-    rules.filter(names_it).map(|rule| &*rule.version).collect()
+    let versions = Vec::from_iter(rules.filter(names_it).map(|rule| &*rule.version));
+    versions.first().copied().filter(|_| !versions.contains(&"*") && !versions.contains(&&*found.version))
 }
