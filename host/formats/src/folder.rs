@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
-    io::{self, ErrorKind, Read},
+    io::{self, ErrorKind, Read, Seek},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
@@ -155,14 +155,24 @@ impl Folder {
 
         // The file may have been swapped for a FIFO since the check, and opening one would block.
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-        let file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags)).map_err(failed)?;
+        let mut file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags)).map_err(failed)?;
+        if let Some(known) = before.filter(|known| holds_exactly(&mut file, &known.content)) {
+            return Ok(Known { content: known.content.clone(), stamp, read_at: Instant::now() });
+        }
+        file.rewind().map_err(failed)?;
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
         (&file).take(limit).read_to_end(&mut bytes).map_err(failed)?;
         check(&file.metadata().map_err(failed)?, limit)?;
-
-        let unchanged = before.map(|known| &known.content).filter(|content| ***content == *bytes);
-        Ok(Known { content: unchanged.cloned().unwrap_or_else(|| bytes.into()), stamp, read_at: Instant::now() })
+        Ok(Known { content: bytes.into(), stamp, read_at: Instant::now() })
     }
+}
+
+/// Compares a piece at a time, so that checking a large module takes no second copy of it.
+fn holds_exactly(file: &mut impl Read, content: &[u8]) -> bool {
+    const PIECE_BYTES: usize = 32 << 10;
+    let mut buffer = [0; PIECE_BYTES];
+    let is_next = |piece: &[u8]| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer.starts_with(piece);
+    content.chunks(PIECE_BYTES).all(is_next) && matches!(file.read(&mut [0]), Ok(0))
 }
 
 /// A directory's entries in order; none if another path has led to it already, as a loop of links does.

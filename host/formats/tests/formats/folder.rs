@@ -46,6 +46,17 @@ fn the_same_content_is_the_same_arc_and_a_quick_change_of_equal_size_is_seen() {
 }
 
 #[test]
+fn a_large_file_that_grows_shrinks_or_changes_at_its_end_is_read_whole() {
+    let root = tempdir().unwrap();
+    let (mut folder, start) = (Folder::new(root.path().into(), false, |_| Some(1 << 20)), "x".repeat(100_000));
+    for end in ["a", "ab", "a", "b", ""] {
+        write(root.path(), "a.yaml", &format!("{start}{end}"));
+        let content = folder.scan().unwrap().remove("a.yaml").unwrap().unwrap();
+        assert_eq!(*content, *format!("{start}{end}").as_bytes());
+    }
+}
+
+#[test]
 fn a_config_map_swap_is_followed() {
     let root = tempdir().unwrap();
     let publish = |version: &str| {
