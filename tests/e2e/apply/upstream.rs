@@ -1,7 +1,5 @@
 //! Other projects' bundles, which are not part of this repository.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use reeve_formats::Manifest;
 use reeve_harness::{Kind, Patience, bundle, eventually, upstream_data};
@@ -63,9 +61,7 @@ async fn install_with_kubectl(fixture: &Fixture, command: &str, manifests: &[Man
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             Ok(())
         };
-        Patience { deadline: Duration::from_mins(3), ..Patience::default() }
-            .until("kubectl to succeed", install)
-            .await?;
+        Patience::default().until("kubectl to succeed", install).await?;
     }
     Ok(())
 }

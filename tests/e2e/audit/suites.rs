@@ -44,9 +44,7 @@ cases:
 #[tokio::test]
 async fn gators_suites_and_a_plugins_cases_run_under_one_command() {
     let engine = binary::engine().unwrap();
-    // The first run has no deadline, since it may have to compile the plugin.
-    let first = Printed::of(engine.cli(&["test", LIBRARY]).await.unwrap(), 0, "test");
-    assert_eq!(first.stdout, "4 passed, 0 failed, 1 skipped\n");
+    assert_eq!(Printed::by(&engine, &["test", LIBRARY], 0).await.stdout, "4 passed, 0 failed, 1 skipped\n");
 
     let template = include_str!("library/unique-hosts/template.yaml");
     let constraint = include_str!("library/unique-hosts/samples/constraint.yaml");

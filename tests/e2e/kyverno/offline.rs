@@ -53,12 +53,7 @@ spec:
 "#;
 
 async fn exits_with(code: i32, engine: &Engine, command: &str) -> Printed {
-    run(engine, &Vec::from_iter(command.split(' ')), code).await
-}
-
-/// It has no deadline, since it may be the first to compile three large plugins.
-async fn run(engine: &Engine, arguments: &[&str], code: i32) -> Printed {
-    Printed::of(engine.cli(arguments).await.unwrap(), code, arguments)
+    Printed::by(engine, &Vec::from_iter(command.split(' ')), code).await
 }
 
 /// Each row of `-o json`, as these of its fields with spaces between them.
@@ -71,8 +66,8 @@ fn rows(printed: &Printed, fields: &[&str]) -> Vec<String> {
 #[tokio::test]
 async fn a_test_is_given_its_values_user_exceptions_and_context_and_its_objects_are_compared() {
     let engine = binary::engine().unwrap();
-    assert_eq!(run(&engine, &["test", POLICIES], 0).await.stdout, "24 passed, 0 failed\n");
-    let chosen = run(&engine, &["test", POLICIES, "--run", "sites/owner//^Pod shop/", "--json"], 0).await;
+    assert_eq!(Printed::by(&engine, &["test", POLICIES], 0).await.stdout, "24 passed, 0 failed\n");
+    let chosen = Printed::by(&engine, &["test", POLICIES, "--run", "sites/owner//^Pod shop/", "--json"], 0).await;
     assert_eq!(rows(&chosen, &["line", "test", "case", "result"]), ["11 sites/owner Pod shop/cart pass"]);
 }
 
@@ -193,7 +188,7 @@ async fn a_result_that_is_wrong_or_cannot_be_checked_fails_and_says_why() {
 #[tokio::test]
 async fn the_rules_of_every_language_are_listed_with_what_keeps_them_from_running() {
     let engine = binary::engine().unwrap();
-    let all_run = run(&engine, &["policies", POLICIES, "--builtin", "kyverno"], 0).await;
+    let all_run = Printed::by(&engine, &["policies", POLICIES, "--builtin", "kyverno"], 0).await;
     all_run.says(&[
         "ClusterPolicy…shells…no-shell…yes",
         "GeneratingPolicy…copy-limits…yes",
@@ -242,7 +237,7 @@ async fn an_audit_of_files_names_each_violations_policy_and_rule() {
     ]});
     engine.write("manifests.json", manifests.to_string()).unwrap();
     let arguments = ["audit", "--builtin", "kyverno", "--policies", POLICIES, "-f", "manifests.json", "-o", "json"];
-    let audited = run(&engine, &arguments, 1).await;
+    let audited = Printed::by(&engine, &arguments, 1).await;
     let mut found = rows(&audited, &["name", "policy", "rule", "verdict", "enforced"]);
     found.sort();
     let expected =

@@ -107,7 +107,7 @@ async fn each_plugin_works(cluster: &Cluster, pod: &Pod) -> Result<()> {
     eventually("a copy", async || Ok(cluster.secrets_named("shared").await?.len() == 1)).await?;
     let has_pod = async || Ok(chaos::children(cluster, chaos::RUN).await?.iter().any(|it| it.starts_with("Pod")));
     eventually("the experiment's Pod", has_pod).await?;
-    let patience = Patience { deadline: std::time::Duration::from_secs(120), ..Patience::default() };
+    let patience = Patience::default();
     patience.until("an etcd user", async || Ok(says(&users.get("app").await?, "Ready", ""))).await?;
 
     cluster.cluster_secrets().delete("shared").await?;

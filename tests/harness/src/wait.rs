@@ -24,9 +24,9 @@ pub struct Patience {
 }
 
 impl Default for Patience {
-    /// Generous, since only a failure waits this long.
+    /// Generous, since only a failure waits this long, and a step may be the first to compile three large plugins.
     fn default() -> Self {
-        Self { deadline: Duration::from_secs(60), interval: Duration::from_millis(25) }
+        Self { deadline: Duration::from_mins(3), interval: Duration::from_millis(25) }
     }
 }
 
