@@ -245,7 +245,8 @@ fn what_kyverno_cannot_be_asked() {
         [time_now_utc(), time_since('', '2023-11-14T22:00:00Z', '')] => ["2023-11-14T22:13:20Z","13m20s"]
         is_external_url('https://example.com') => error: unsupported
         multiply('8E', `1e30`) => error: too large
-        random('(abcdefghij{100}){700}') => error: too long
+        random('(abcdefghijabcdefghijabcdefghijabcdefghijabcdefghijabcdefghijabcdefghij){1000}') => error: too long
+        random('(a{100}){700}') => error: invalid repeat count
         nothing(a) => error: unknown function: nothing
         length(a, a) => error: takes 1 arguments, not 2
         a ? b : c => error: Invalid character

@@ -146,7 +146,7 @@ fn a_malformed_action_is_named_by_position_and_its_body_is_never_quoted() {
     assert_snapshot!(second_action(&"[".repeat(100_000), "{}"), @"returned malformed output: actions[1].body: not JSON: recursion limit exceeded at line 1 column 128");
     assert_snapshot!(second_action("{}", ""), @"returned malformed output: actions[1].options: not JSON: EOF while parsing a value at line 1 column 0");
     assert_snapshot!(second_action("{}", "{} {}"), @"returned malformed output: actions[1].options: not JSON: trailing characters at line 1 column 4");
-    assert_snapshot!(second_action("{}", r#"{"retian": true}"#), @"returned malformed output: actions[1].options: retian: unknown field `retian`, expected one of `after`, `retain`, `adopt`, `supersede`, `exact`, `recreate` at line 1 column 9");
+    assert_snapshot!(second_action("{}", r#"{"retian": true}"#), @"returned malformed output: actions[1].options: retian: unknown field `retian`, expected one of `after`, `retain`, `orphanWith`, `adopt`, `supersede`, `exact`, `recreate` at line 1 column 9");
     assert_snapshot!(second_action("{}", r#"{"after": [-1]}"#), @"returned malformed output: actions[1].options: after[0]: invalid value: integer `-1`, expected usize at line 1 column 13");
 }
 
