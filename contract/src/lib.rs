@@ -46,7 +46,7 @@ pub use packed::{Items, Packed};
 pub use policy::{Creation, POLICY_KEY, Policy, PolicyAction, PolicyOutcome, PolicyResult, PolicyState};
 pub use reference::{Kind, ObjectRef};
 pub use review_extra::{AdmissionPhase, GroupVersionKind, GroupVersionResource, ReviewExtra};
-pub use secret::{Placeholder, SecretRef};
+pub use secret::{MASK, Placeholder, SecretRef};
 pub use selector::{Selector, SelectorError};
 pub use work::{Answer, Work};
 

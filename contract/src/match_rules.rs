@@ -49,6 +49,9 @@ pub struct Admits {
     pub resources: Vec<String>,
     /// Any of `CREATE`, `UPDATE`, `DELETE` and `CONNECT`.
     pub operations: Vec<String>,
+    /// If it names any, the rule is only for the objects in these namespaces.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
     /// In audits, a rule for pods also covers the pod templates of workloads.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub pod_templates: bool,
@@ -78,6 +81,7 @@ impl Admits {
             version: "*".into(),
             resources: resources.into_iter().map(Into::into).collect(),
             operations: vec!["CREATE".into(), "UPDATE".into()],
+            namespaces: Vec::new(),
             pod_templates: true,
             audit_only: false,
             once: false,
@@ -88,6 +92,15 @@ impl Admits {
     #[must_use]
     pub fn operations(self, operations: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { operations: operations.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    #[must_use]
+    pub fn in_namespaces(self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { namespaces: namespaces.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    pub fn includes_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|named| named == namespace)
     }
 
     #[must_use]

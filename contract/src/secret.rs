@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{CertificateRequest, Kind, ObjectRef};
 
+/// What stands in for a secret value that its reader may not see. It is not base64, so no Secret holds it.
+pub const MASK: &str = "***";
+
 /// One value of a Secret. Naming it in an action needs the verb `use` on that Secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -166,5 +166,5 @@ impl Validation<'_> {
 /// Rego would take the host's mask for a value. It is not base64, so no Secret holds it.
 fn is_masked(review: &reeve_rego::Value) -> bool {
     let mut maps = ["object", "oldObject"].into_iter().filter_map(|object| review[object]["data"].as_object().ok());
-    maps.any(|data| data.values().any(|value| *value == "***".into()))
+    maps.any(|data| data.values().any(|value| *value == reeve_sdk::MASK.into()))
 }

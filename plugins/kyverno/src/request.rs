@@ -3,13 +3,11 @@
 use std::{cell::OnceCell, time::SystemTime};
 
 use reeve_cel::Input;
+pub(crate) use reeve_sdk::MASK;
 use reeve_sdk::{Kind, Review, ReviewExtra, ValueExt};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-
-/// What the host shows in place of a Secret's value. It is not base64, so no Secret holds it.
-pub(crate) const MASK: &str = "***";
 
 pub(crate) struct Request<'a> {
     pub review: &'a Review,

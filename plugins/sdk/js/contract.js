@@ -42,6 +42,7 @@ import { isMap } from "./json.js";
  * @property {string} [version]
  * @property {Operation[]} [operations] Creates and updates, unless named.
  * @property {string} [domain]
+ * @property {string[]} [namespaces] If it names any, the rule is only for the objects in these namespaces.
  * @property {boolean} [podTemplates] If false, audits don't ask a rule on pods about the pod templates of workloads.
  * @property {boolean} [auditOnly] It is asked only in audits, and never about a live request.
  * @property {Phase} [phase] It is asked in only this phase.

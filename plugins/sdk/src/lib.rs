@@ -87,7 +87,7 @@ pub use reeve_contract::{
     Verb, Verdict, Work, names,
 };
 pub use reeve_contract::{
-    AdmissionPhase, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host, Metric,
+    AdmissionPhase, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host, MASK, Metric,
     OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra, Sample,
     UNGRANTED_KEY,
 };

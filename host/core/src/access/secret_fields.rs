@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 
 use reeve_contract::Kind;
+pub(crate) use reeve_contract::MASK;
 use serde_json::Value;
 
 use super::scope::Scope;
 use crate::Name;
-
-/// Stands for a secret value. It is not base64, so a masked Secret can't be written back unnoticed.
-pub(crate) const MASK: &str = "***";
 
 /// The tokens pass through admission, though they are never stored.
 static BUILT_IN: [(Kind, &str); 4] = [

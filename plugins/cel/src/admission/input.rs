@@ -1,10 +1,7 @@
-use reeve_sdk::{Kind, Review, ValueExt};
+use reeve_sdk::{Kind, MASK, Review, ValueExt};
 use serde_json::{Map, Value as Json, json};
 
 use crate::{Declarations, Environment, Scope, Value, Variables, language::Hidden, library};
-
-/// It is no base64, so no Secret holds it.
-const MASK: &str = "***";
 
 /// What the expressions of an admission policy see.
 #[derive(Clone, Debug, Default)]

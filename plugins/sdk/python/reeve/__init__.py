@@ -93,6 +93,8 @@ class Admits:
     """It is asked in only this phase."""
     once: bool = False
     """Its mutations are asked for in a call of their own, which no later change to the object repeats."""
+    namespaces: Sequence[str] = ()
+    """If it names any, the rule is only for the objects in these namespaces."""
 
 
 @dataclass
