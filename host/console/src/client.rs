@@ -41,6 +41,8 @@ pub enum Error {
     Timeout(Duration),
     #[error("the reply is not from this release of Reeve")]
     Format(#[from] serde_json::Error),
+    #[error("the engine is of a release that does not know this request; upgrade it")]
+    Older,
     /// The engine has no such plugin or kind.
     #[error("{0}")]
     NotFound(String),
@@ -67,15 +69,28 @@ pub async fn fetch_status(address: &str) -> Result<Status, Error> {
 
 /// Sends a request to the socket in a state directory.
 pub async fn ask<T: DeserializeOwned>(state: &Path, request: &AdminRequest) -> Result<T, Error> {
+    let post = Request::post("/").header(header::CONTENT_TYPE, "application/json");
+    let time = REQUEST_TIMEOUT + if let AdminRequest::Record { wait, .. } = request { *wait } else { Duration::ZERO };
+    exchange(state, post.body(serde_json::to_vec(request)?.into())?, time).await
+}
+
+/// The status, through the socket in a state directory.
+pub(crate) async fn ask_status(state: &Path) -> Result<Status, Error> {
+    exchange(state, Request::get("/status").body(Full::default())?, STATUS_TIMEOUT).await
+}
+
+async fn exchange<T: DeserializeOwned>(
+    state: &Path,
+    request: Request<Full<Bytes>>,
+    time: Duration,
+) -> Result<T, Error> {
     let stream = AdminSocket::connect(state).await.map_err(|cause| Error::Connect(state.to_owned(), cause))?;
     let exchange = async {
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        let post = Request::post("/").header(header::CONTENT_TYPE, "application/json");
-        let reply = sender.send_request(post.body(Full::<Bytes>::from(serde_json::to_vec(request)?))?).await?;
+        let reply = sender.send_request(request).await?;
         Ok::<_, Error>((reply.status(), reply.collect().await?.to_bytes()))
     };
-    let time = REQUEST_TIMEOUT + if let AdminRequest::Record { wait, .. } = request { *wait } else { Duration::ZERO };
     match tokio::time::timeout(time, exchange).await.map_err(|_| Error::Timeout(time))?? {
         (StatusCode::OK, body) => Ok(serde_json::from_slice(&body)?),
         (status, why) => Err(refusal(status, &why)),
@@ -83,6 +98,12 @@ pub async fn ask<T: DeserializeOwned>(state: &Path, request: &AdminRequest) -> R
 }
 
 pub(crate) fn refusal(status: StatusCode, why: &[u8]) -> Error {
-    let why = String::from_utf8_lossy(why).into();
-    if status == StatusCode::NOT_FOUND { Error::NotFound(why) } else { Error::OperationError(why) }
+    let why = String::from_utf8_lossy(why).into_owned();
+    match status {
+        // The router's own replies, to a request and to a path that it does not know.
+        StatusCode::UNPROCESSABLE_ENTITY => Error::Older,
+        StatusCode::NOT_FOUND if why.is_empty() => Error::Older,
+        StatusCode::NOT_FOUND => Error::NotFound(why),
+        _ => Error::OperationError(why),
+    }
 }

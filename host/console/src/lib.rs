@@ -3,8 +3,10 @@
 
 pub mod client;
 pub mod installation;
+mod notes;
 pub mod remote;
 mod request;
+mod running;
 mod socket;
 mod starting;
 mod status;
@@ -29,7 +31,14 @@ use reeve_http::{Requests, Server};
 use reeve_webhooks::registration::Statuses;
 use tokio::net::TcpListener;
 
-pub use self::{request::AdminRequest, socket::AdminSocket, starting::serve_starting, status::Status};
+pub use self::{
+    notes::{Note, Topic, explain_hold},
+    request::AdminRequest,
+    running::RunningEngine,
+    socket::AdminSocket,
+    starting::serve_starting,
+    status::Status,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -43,7 +52,7 @@ struct Admin {
 
 impl Admin {
     fn status_for(&self, client: SocketAddr) -> Status {
-        let mut status = Status { engine: self.engine.status(), webhooks: self.webhooks.all() };
+        let mut status = Status::of(&self.engine, &self.webhooks);
         if !status::is_local(client.ip(), self.address) {
             status::withhold(&mut status);
         }

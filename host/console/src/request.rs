@@ -7,18 +7,21 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use reeve_engine::{DenialQuery, Engine, ObjectQuery, OperationError, RecordRequest};
+use reeve_engine::{DenialQuery, Engine, ObjectQuery, OperationError, RecordRequest, ViolationQuery};
 use serde::{Deserialize, Serialize};
 
 /// What is posted to `/`. The reply is JSON, or with another status than 200, a message.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "camelCase")]
 pub enum AdminRequest {
+    Calls,
     Denials(DenialQuery),
     Differences,
     Held { plugin: String },
+    Owned,
     Record { plugin: String, wanted: RecordRequest, wait: Duration },
     Release { plugin: String, id: String },
+    Violations(ViolationQuery),
     Why(ObjectQuery),
 }
 
@@ -28,11 +31,14 @@ impl AdminRequest {
             result.map_or_else(refusal, |answer| Json(answer).into_response())
         }
         match self {
+            Self::Calls => reply(Ok(engine.calls())),
             Self::Denials(query) => reply(Ok(engine.activity().denials(query))),
             Self::Differences => reply(Ok(engine.differences().await)),
             Self::Held { plugin } => reply(engine.held(plugin).await),
+            Self::Owned => reply(engine.owned().await),
             Self::Record { plugin, wanted, wait } => reply(engine.record(plugin, wanted.clone(), *wait).await),
             Self::Release { plugin, id } => reply(engine.release(plugin, id).await),
+            Self::Violations(query) => reply(engine.violations(query.clone()).await),
             Self::Why(query) => reply(engine.why(query).await),
         }
     }

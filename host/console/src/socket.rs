@@ -12,11 +12,16 @@ use std::{
     sync::Arc,
 };
 
-use axum::{Json, Router, extract::State, routing::post};
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{get, post},
+};
 use reeve_engine::Engine;
+use reeve_webhooks::registration::Statuses;
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::request::AdminRequest;
+use crate::{request::AdminRequest, status::Status};
 
 const FILE_NAME: &str = "admin.sock";
 /// What fits in a socket's address on every Unix.
@@ -26,7 +31,7 @@ const MAX_PATH_BYTES: usize = 103;
 pub struct AdminSocket(PathBuf);
 
 impl AdminSocket {
-    pub async fn start(state: &Path, engine: Arc<Engine>) -> io::Result<Self> {
+    pub async fn start(state: &Path, engine: Arc<Engine>, webhooks: Statuses) -> io::Result<Self> {
         let path = state.join(FILE_NAME);
         let listener = listen(state)
             .await
@@ -34,7 +39,8 @@ impl AdminSocket {
         let handle = async |State(engine): State<Arc<Engine>>, Json(request): Json<AdminRequest>| {
             request.carry_out(&engine).await
         };
-        let routes = Router::new().route("/", post(handle)).with_state(engine);
+        let status = async move |State(engine): State<Arc<Engine>>| Json(Status::of(&engine, &webhooks));
+        let routes = Router::new().route("/", post(handle)).route("/status", get(status)).with_state(engine);
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(Self(path))
     }

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use reeve_engine::PluginStatus;
-use reeve_webhooks::registration::WebhookStatus;
+use reeve_engine::{Engine, PluginStatus};
+use reeve_webhooks::registration::{Statuses, WebhookStatus};
 use serde::{Deserialize, Serialize};
 
 /// The reply of `/status`.
@@ -17,6 +17,10 @@ pub struct Status {
 }
 
 impl Status {
+    pub(crate) fn of(engine: &Engine, webhooks: &Statuses) -> Self {
+        Self { engine: engine.status(), webhooks: webhooks.all() }
+    }
+
     /// The plugins, then the candidates.
     pub fn versions(&self) -> impl Iterator<Item = &PluginStatus> {
         self.engine.plugins.iter().chain(&self.engine.candidates)

@@ -30,8 +30,8 @@ pub use actions::{
 };
 pub use call::{CallError, FailedPolicy, Hook, HookError, InvalidAnswer, OneLine, PolicyId, PolicyLog, Size};
 pub use controller::{
-    Controller, DeletionLimits, Explanation, Guest, Handover, Hold, ListedRule, Progress, Readiness, Relation, Time,
-    Waking,
+    Controller, DeletionLimits, Explanation, Guest, Handover, Hold, ListedRule, Progress, ReadNode, Readiness,
+    Relation, Time, UnitGraph, Waking, WriteNode,
 };
 pub use exemptions::{Changed, Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
 pub use labels::LabelSelector;

@@ -35,6 +35,7 @@ pub use decide::{
 pub use environment::{Environment, StartError};
 pub use exemptions::Exemptions;
 pub use leader::{Campaign, Leadership};
+pub use metrics::{CallHistory, Calls};
 pub use offline::{Admitter, ExtraGrant, OfflineEngine, Plan};
 pub use plugins::{
     load::{Artifact, Builtin, Described, FetchError, Loaded, Loader, Registries, Retry},
@@ -52,7 +53,10 @@ pub use reconcile::{
 };
 pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVersion};
 pub use reeve_sources::{SourceFactory, Sources};
-pub use running::{Differences, Engine, Held, OperationError, PluginFinding, Recordings, WhyReport};
+pub use running::{
+    Choice, Differences, Engine, Facets, Filter, Held, OperationError, OwnedObject, PluginFinding, Recordings,
+    ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations, WhyReport, namespace_choice, policy_choice,
+};
 pub use status::{
     ElectionStatus, ExemptionState, ExemptionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State,
     Status, VerdictCounts, Verdicts, WatchStatus,

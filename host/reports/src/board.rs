@@ -59,6 +59,14 @@ impl Posted {
         self.contents.as_ref()?.get(scope).map_or_else(|| Some(Arc::default()), Clone::clone)
     }
 
+    /// The contents that are known, and whether they cover every object as it is now. None until every kind has been listed.
+    pub(crate) fn audited(&self) -> Option<(Vec<Arc<Content>>, bool)> {
+        let contents = self.contents.as_ref()?;
+        let known = Vec::from_iter(contents.values().flatten().cloned());
+        let is_current = known.len() == contents.len() && self.pending == 0 && !self.is_held_up;
+        Some((known, is_current && self.problems.is_empty()))
+    }
+
     /// For each exemption, the number of listed objects that rely on it. None until the first audit has ended.
     pub(crate) fn reliance(&self) -> Option<BTreeMap<Arc<str>, usize>> {
         let mut total = BTreeMap::new();

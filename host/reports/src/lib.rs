@@ -8,6 +8,7 @@ mod audit;
 mod board;
 mod content;
 mod options;
+mod search;
 mod write;
 
 use std::{io, sync::Arc, time::Duration};
@@ -17,7 +18,7 @@ use reeve_sources::Kubernetes;
 use tokio::time::sleep;
 use tracing::error;
 
-use crate::board::Board;
+use crate::{board::Board, search::Search};
 pub use crate::{
     options::Options,
     write::{CRDS, GROUP, PLURALS},
@@ -40,6 +41,7 @@ pub async fn keep(engine: Arc<Engine>, cluster: Arc<Kubernetes>, options: Option
         }
         let has_failed = !status.problems.is_empty();
         engine.set_reports(status);
+        engine.set_violations(None);
         engine.decisions().exemptions().set_reliance(None);
         if has_failed {
             sleep(RESTART_AFTER).await;
@@ -49,6 +51,7 @@ pub async fn keep(engine: Arc<Engine>, cluster: Arc<Kubernetes>, options: Option
 
 async fn lead(engine: &Arc<Engine>, cluster: &Arc<Kubernetes>, options: &Options) -> io::Error {
     let board = Arc::new(Board::default());
+    engine.set_violations(Some(Arc::new(Search(board.clone()))));
     tokio::select! {
         cause = audit::run(engine, cluster, board.clone()) => cause,
         never = write::run(engine, cluster, options, &board) => match never {},

@@ -117,9 +117,9 @@ async fn serve(
     plugins.extend(objects.as_ref().map(PluginObjects::source));
     let engine = Arc::new(Engine::start(environment, plugins, &state, settings.archive())?);
     log.clone().listen_to_shadows(engine.decisions());
-    let socket = AdminSocket::start(settings.state(), engine.clone()).await;
-    let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));
     let (requests, statuses) = (Requests::default(), Statuses::default());
+    let socket = AdminSocket::start(settings.state(), engine.clone(), statuses.clone()).await;
+    let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));
     crate::remote::serve(settings, &engine, cluster.clone(), &statuses).await?;
     if webhooks.is_some() || api.is_some() {
         tokio::spawn(reeve_webhooks::close_connections_while_stale(engine.clone(), requests.clone()));

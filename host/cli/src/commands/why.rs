@@ -95,7 +95,7 @@ fn render(WhyReport { object, whose, findings }: &WhyReport) -> Result<String> {
         None => writeln!(text)?,
     }
     for PluginFinding { plugin, version, digest, explanation } in findings {
-        let Explanation { relation, unit, outcome, last_run, last_write, reads, actions, lingers } = explanation;
+        let Explanation { relation, unit, outcome, last_run, last_write, reads, actions, lingers, .. } = explanation;
         let relation = match relation {
             Relation::Owns => "Owned by",
             Relation::WorksFor => "Worked on by",

@@ -1,12 +1,11 @@
-//! The running engine, as commands reach it: through its socket, or through a cluster's API server.
+//! The flags that name a running engine, on this machine or in a cluster.
 
-use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use reeve_console::{AdminRequest, installation::Installation};
-use reeve_engine::{Denial, DenialQuery};
+pub(crate) use reeve_console::RunningEngine;
+use reeve_console::installation::Installation;
 use reeve_runtime::settings::{ConfigFile, Settings};
-use serde::de::DeserializeOwned;
 
 use super::cluster::ClusterFlags;
 
@@ -19,12 +18,6 @@ pub(crate) struct EngineFlags {
     file: ConfigFile,
     #[command(flatten)]
     pub cluster: ClusterFlags,
-}
-
-pub(crate) enum RunningEngine {
-    /// Its state directory.
-    Local(PathBuf),
-    InCluster(Installation),
 }
 
 impl EngineFlags {
@@ -42,42 +35,6 @@ impl EngineFlags {
         Ok(match self.installation().await? {
             Some(installation) => RunningEngine::InCluster(installation),
             None => RunningEngine::Local(self.under(Settings::default())?.state().to_owned()),
-        })
-    }
-}
-
-impl RunningEngine {
-    /// In a cluster, it looks for the pods again.
-    pub(crate) async fn refresh(&mut self) -> Result<()> {
-        if let Self::InCluster(installation) = self {
-            installation.refresh().await?;
-        }
-        Ok(())
-    }
-
-    /// The refusals and warnings of every replica, and why any gave none. It leaves out those that an earlier call with
-    /// the same `seen` has returned.
-    pub(crate) async fn denials(
-        &self,
-        query: &DenialQuery,
-        seen: &mut BTreeMap<String, SystemTime>,
-    ) -> Result<(Vec<Denial>, Vec<String>)> {
-        let (denials, errors) = match self {
-            Self::Local(_) => {
-                let query = DenialQuery { after: seen.get("").copied(), ..query.clone() };
-                (self.ask(&AdminRequest::Denials(query)).await?, Vec::new())
-            }
-            Self::InCluster(installation) => installation.denials(query, seen).await?,
-        };
-        seen.extend(denials.iter().map(|denial| (denial.replica.clone().unwrap_or_default(), denial.time)));
-        Ok((denials, errors.iter().map(|error| format!("the list lacks those of {error}")).collect()))
-    }
-
-    /// In a cluster, the leader answers.
-    pub(crate) async fn ask<T: DeserializeOwned>(&self, request: &AdminRequest) -> Result<T> {
-        Ok(match self {
-            Self::Local(state) => reeve_console::client::ask(state, request).await?,
-            Self::InCluster(installation) => installation.ask_leader(request).await?,
         })
     }
 }

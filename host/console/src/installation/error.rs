@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use reeve_contract::Code;
 use reeve_core::Failure;
 
 use crate::client;
@@ -41,6 +42,16 @@ impl Error {
             Self::Several(_) => true,
             Self::Reply(error) => error.is_usage(),
             Self::At { cause, .. } => cause.is_usage(),
+            _ => false,
+        }
+    }
+
+    /// Whether the user lacks a right, which the message names.
+    pub fn is_forbidden(&self) -> bool {
+        match self {
+            Self::NoToken { .. } => true,
+            Self::Search { cause, .. } | Self::Cluster(cause) => cause.code == Code::Refused,
+            Self::At { cause, .. } => cause.is_forbidden(),
             _ => false,
         }
     }

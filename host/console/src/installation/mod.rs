@@ -10,7 +10,7 @@ mod search;
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use reeve_engine::{Denial, DenialQuery, Differences, RecordRequest};
+use reeve_engine::{CallHistory, Denial, DenialQuery, Differences, RecordRequest};
 use reeve_sources::Kubernetes;
 use serde::de::DeserializeOwned;
 
@@ -21,14 +21,15 @@ use self::{
 pub use self::{
     error::Error,
     recorder::{Recorder, RecorderEvent, Recording},
-    replicas::{Mismatch, Replica, Replicas, Variant},
+    replicas::{Mismatch, Replica, Replicas, Variant, short_digest},
     search::Search,
 };
 use crate::{
-    AdminRequest,
+    AdminRequest, Status,
     remote::{Accounts, Role, Subscription},
 };
 
+#[derive(Clone)]
 pub struct Installation {
     connector: Arc<Connector>,
     /// There is at least one.
@@ -63,17 +64,40 @@ impl Installation {
     /// Asks every replica for its status.
     pub async fn replicas(&self) -> Result<Replicas, Error> {
         self.connector.assume(Role::Viewer).await?;
-        let replica = async |pod: &Pod| {
-            let answer = self.connector.status(pod).await;
-            Replica {
-                name: pod.name().to_owned(),
-                node: pod.node().map(str::to_owned),
-                terminating: pod.is_terminating(),
-                error: answer.as_ref().err().map(Error::to_string),
-                status: answer.ok(),
-            }
+        let mut answers = join_all(self.pods.iter().map(|pod| self.connector.status(pod))).await;
+        // No replica is to blame if the user may not forward ports.
+        if answers.iter().all(|answer| answer.as_ref().is_err_and(Error::is_forbidden)) {
+            answers.pop().transpose()?;
+        }
+        let replica = |(pod, answer): (&Pod, Result<Status, Error>)| Replica {
+            name: pod.name().to_owned(),
+            node: pod.node().map(str::to_owned),
+            terminating: pod.is_terminating(),
+            error: answer.as_ref().err().map(Error::to_string),
+            status: answer.ok(),
         };
-        Ok(Replicas(join_all(self.pods.iter().map(replica)).await))
+        Ok(Replicas(self.pods.iter().zip(answers).map(replica).collect()))
+    }
+
+    pub(crate) fn answering(&self, replicas: &Replicas) -> Self {
+        let has_answered = |pod: &&Pod| replicas.0.iter().any(|it| it.name == pod.name() && it.status.is_some());
+        let pods = Vec::from_iter(self.pods.iter().filter(has_answered).cloned());
+        if pods.is_empty() { self.clone() } else { Self { connector: self.connector.clone(), pods } }
+    }
+
+    pub(crate) async fn calls(&self) -> Result<(Option<CallHistory>, Vec<Error>), Error> {
+        self.connector.assume(Role::Viewer).await?;
+        let ask = |pod| within(ANSWER_TIMEOUT, self.connector.ask::<CallHistory>(pod, &AdminRequest::Calls));
+        let (mut sum, mut errors) = (None::<CallHistory>, Vec::new());
+        for (pod, reply) in self.pods.iter().zip(join_all(self.pods.iter().map(ask)).await) {
+            match (reply, &mut sum) {
+                (Ok(more), Some(sum)) => sum.add(&more),
+                (Ok(first), None) => sum = Some(first),
+                (Err(_), _) if pod.is_terminating() => {}
+                (Err(error), _) => errors.push(error.at(pod.name())),
+            }
+        }
+        Ok((sum, errors))
     }
 
     pub async fn ask_leader<T: DeserializeOwned>(&self, request: &AdminRequest) -> Result<T, Error> {

@@ -1,11 +1,14 @@
 //! What the replicas said of themselves, and where they differ.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use reeve_engine::PluginStatus;
 use serde::Serialize;
 
-use crate::Status;
+use crate::{Note, Status, Topic};
+
+/// `sha256:` and twelve digits.
+const SHORT_DIGEST: usize = 19;
 
 /// It has either a status or an error.
 #[derive(Serialize)]
@@ -47,6 +50,22 @@ pub struct Variant {
     /// A version, a digest or a config hash. None where no version of the plugin runs.
     pub value: Option<String>,
     pub replicas: Vec<String>,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { plugin, field, variants } = self;
+        let each = |Variant { value, replicas }: &Variant| {
+            format!("{} on {}", value.as_deref().map_or("none", short_digest), replicas.join(" and "))
+        };
+        let variants = Vec::from_iter(variants.iter().map(each)).join("; ");
+        write!(f, "The replicas differ in the {field} of {}: {variants}", plugin.as_deref().unwrap_or("Reeve"))
+    }
+}
+
+/// Any other text stays as it is.
+pub fn short_digest(digest: &str) -> &str {
+    digest.get(..SHORT_DIGEST).filter(|_| digest.starts_with("sha256:")).unwrap_or(digest)
 }
 
 impl Replicas {
@@ -93,6 +112,25 @@ impl Replicas {
             }
         }
         Some(status)
+    }
+
+    /// Each note once, with the replicas that have it. Those are left out if all have it.
+    pub fn notes(&self) -> Vec<(Note, Vec<&str>)> {
+        let answering = self.answering();
+        let mut notes: Vec<(Note, Vec<&str>)> = Vec::new();
+        for (replica, status) in &answering {
+            let election = status.engine.election.iter();
+            let claim = election.filter_map(|it| Some(Note::new(Topic::Election, &it.lease, it.error.as_ref()?)));
+            for note in claim.chain(status.notes()) {
+                match notes.iter_mut().find(|(known, _)| *known == note) {
+                    Some((_, replicas)) if replicas.contains(replica) => {}
+                    Some((_, replicas)) => replicas.push(replica),
+                    None => notes.push((note, vec![*replica])),
+                }
+            }
+        }
+        notes.iter_mut().filter(|(_, replicas)| replicas.len() == answering.len()).for_each(|(_, all)| all.clear());
+        notes
     }
 
     pub fn mismatches(&self) -> Vec<Mismatch> {

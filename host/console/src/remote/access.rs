@@ -31,6 +31,7 @@ pub enum Role {
 impl Role {
     pub(crate) fn needed_for(request: &AdminRequest) -> Self {
         match request {
+            AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => Self::Viewer,
             AdminRequest::Denials(_) | AdminRequest::Held { .. } | AdminRequest::Why(_) => Self::Viewer,
             AdminRequest::Differences | AdminRequest::Record { .. } | AdminRequest::Release { .. } => Self::Operator,
         }

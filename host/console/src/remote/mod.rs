@@ -64,7 +64,7 @@ async fn authenticate(State(remote): State<Arc<Remote>>, mut request: Request, n
 }
 
 async fn status(State(remote): State<Arc<Remote>>) -> Json<Status> {
-    Json(Status { engine: remote.engine.status(), webhooks: remote.webhooks.all() })
+    Json(Status::of(&remote.engine, &remote.webhooks))
 }
 
 async fn carry_out(
@@ -80,6 +80,7 @@ async fn carry_out(
             log(&caller, &headers, plugin, &format!("release the held deletions {id}"));
         }
         AdminRequest::Record { plugin, .. } => log(&caller, &headers, plugin, "record calls"),
+        AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => {}
         AdminRequest::Denials(_) | AdminRequest::Differences | AdminRequest::Held { .. } | AdminRequest::Why(_) => {}
     }
     Ok(request.carry_out(&remote.engine).await)

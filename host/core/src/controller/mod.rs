@@ -47,7 +47,7 @@ use self::{
     undone::RecentWrites,
 };
 pub use self::{
-    explain::{Explanation, Relation, Waking},
+    explain::{Explanation, ReadNode, Relation, UnitGraph, Waking, WriteNode},
     guard::{DeletionLimits, Hold},
     guest::Guest,
     listing::ListedRule,

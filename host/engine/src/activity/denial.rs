@@ -11,6 +11,7 @@ use crate::{Finding, FindingVerdict, Mode};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_MESSAGE_BYTES: usize = 2048;
+const MAX_RULES: usize = 8;
 
 /// It holds no object, since objects hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +39,9 @@ pub struct Denial {
     pub dry_run: bool,
     pub plugin: String,
     pub policy: String,
+    /// The rules of the policy that answered, if it names them.
+    #[serde(default)]
+    pub rules: Vec<String>,
     pub mode: Mode,
     /// What whoever made the request was told.
     pub message: String,
@@ -95,6 +99,7 @@ impl Denial {
             dry_run: false,
             plugin: String::new(),
             policy: String::new(),
+            rules: Vec::new(),
             mode: Mode::Enforce,
             message: String::new(),
             replica: None,
@@ -140,11 +145,16 @@ impl Denial {
                 _ => continue,
             };
             let (plugin, policy) = (finding.plugin.to_string(), cut(&finding.policy, MAX_NAME_BYTES));
+            let rule = Some(cut(&finding.rule, MAX_NAME_BYTES)).filter(|rule| !rule.is_empty());
             match all.iter_mut().find(|it| it.plugin == plugin && it.policy == policy && it.outcome == outcome) {
-                Some(same) => same.message = cut(&format!("{}; {}", same.message, finding.message), MAX_MESSAGE_BYTES),
+                Some(same) => {
+                    same.message = cut(&format!("{}; {}", same.message, finding.message), MAX_MESSAGE_BYTES);
+                    let is_new = |rule: &String| same.rules.len() < MAX_RULES && !same.rules.contains(rule);
+                    same.rules.extend(rule.filter(is_new));
+                }
                 None => {
-                    let message = cut(&finding.message, MAX_MESSAGE_BYTES);
-                    all.push(Self { outcome, plugin, policy, mode: finding.mode, message, ..self.clone() });
+                    let (message, rules) = (cut(&finding.message, MAX_MESSAGE_BYTES), Vec::from_iter(rule));
+                    all.push(Self { outcome, plugin, policy, rules, mode: finding.mode, message, ..self.clone() });
                 }
             }
         }

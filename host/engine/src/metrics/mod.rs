@@ -1,10 +1,13 @@
 //! Prometheus metrics. Their labels are the names of plugins, policies, exemptions and sources, and fixed words. Only
 //! those that plugins report name objects.
 
+mod history;
 mod of_objects;
 mod of_policies;
 mod of_status;
 mod series;
+
+use std::sync::Arc;
 
 use prometheus_client::{
     encoding::text::encode,
@@ -16,8 +19,12 @@ use reeve_core::{StepResult, Write};
 use reeve_sandbox::{Call, CallError, Hook};
 use reeve_state::StateStatus;
 
+pub use self::history::{CallHistory, Calls};
 pub(crate) use self::of_objects::ObjectMetrics;
-use self::series::Series;
+use self::{
+    history::{Counters, History},
+    series::Series,
+};
 use crate::Status;
 
 /// In seconds, from a quick decision to a reconcile's default limit.
@@ -29,6 +36,7 @@ pub(crate) struct Metrics {
     traps: Series<Counter>,
     writes: Series<Counter>,
     loads: Series<Counter>,
+    pub history: History,
 }
 
 /// The series of one hook of one plugin, found once so that a call searches for nothing.
@@ -40,11 +48,14 @@ pub(crate) struct CallMeter {
     timed_out: Counter,
     out_of_memory: Counter,
     bad_output: Counter,
+    recent: Arc<Counters>,
 }
 
 impl CallMeter {
     pub(crate) fn count<T>(&self, call: &Call<T>) {
         self.seconds.observe(call.elapsed.as_secs_f64());
+        // Each reload interrupts the calls of the version that it replaces.
+        self.recent.count(call.elapsed, !matches!(call.result, Ok(_) | Err(CallError::Interrupted)));
         let Err(error) = &call.result else {
             self.ok.inc();
             return;
@@ -63,20 +74,20 @@ impl CallMeter {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (calls, traps, writes, loads) = Default::default();
-        Self { calls, call_seconds: Series::empty(), traps, writes, loads }
+        let (calls, traps, writes, loads, history) = Default::default();
+        Self { calls, call_seconds: Series::empty(), traps, writes, loads, history }
     }
 }
 
 impl Metrics {
     pub(crate) fn call_meter(&self, plugin: &str, hook: Hook) -> CallMeter {
-        let hook = hook.to_string();
+        let (hook, recent) = (hook.to_string(), self.history.counters(plugin));
         let (plugin, hook) = (("plugin", plugin), ("hook", &*hook));
         let [ok, failed] = ["ok", "failed"].map(|result| self.calls.at(&[plugin, hook, ("result", result)]));
         let [trapped, timed_out, out_of_memory, bad_output] =
             ["trap", "timeout", "memory", "output"].map(|cause| self.traps.at(&[plugin, hook, ("cause", cause)]));
         let seconds = self.call_seconds.at_or(&[plugin, hook], || Histogram::new(CALL_BUCKETS));
-        CallMeter { ok, failed, seconds, trapped, timed_out, out_of_memory, bad_output }
+        CallMeter { ok, failed, seconds, trapped, timed_out, out_of_memory, bad_output, recent }
     }
 
     pub(crate) fn count_write(&self, plugin: &str, write: &Write, result: &StepResult) {

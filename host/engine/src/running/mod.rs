@@ -1,7 +1,9 @@
 //! The engine of `reeve run`, and what an operator can ask of it.
 
+mod filter;
 mod operations;
 mod reports;
+mod violations;
 mod why;
 
 use std::{
@@ -18,11 +20,14 @@ use reeve_state::{StateDirectory, StateStatus};
 use tokio::sync::watch;
 
 pub use self::{
+    filter::{Choice, Facets, Filter, namespace_choice, policy_choice},
     operations::{Differences, Held, OperationError, Recordings},
-    why::{PluginFinding, WhyReport},
+    violations::{ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations},
+    why::{OwnedObject, PluginFinding, WhyReport},
 };
 use crate::{
-    Activity, Archive, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,
+    Activity, Archive, CallHistory, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,
+    clock::unix_ms,
     plugins::{load::VersionBuilder, source::PluginSources, supervisor::Supervisor},
     record::RecordingThread,
 };
@@ -54,12 +59,13 @@ impl Engine {
         let mut plugins = PluginSources::new(sources);
         let supervisor = Arc::new(Supervisor::start(builder.clone(), state, &mut plugins)?);
         let polled = supervisor.clone();
-        let leadership = builder.workers.leadership.clone();
+        let (leadership, metrics) = (builder.workers.leadership.clone(), builder.workers.metrics.clone());
         let runtime = tokio::runtime::Handle::current();
         let poll = move || {
             let _runtime = runtime.enter();
             while polled.poll(&mut plugins) {
                 leadership.set_fit(!polled.awaits_a_plugin());
+                metrics.history.advance(unix_ms());
                 thread::sleep(POLL_INTERVAL);
             }
         };
@@ -167,6 +173,10 @@ impl Engine {
         let running = self.supervisor.running().into_iter().filter(|(_, serving)| !serving.is_shadow());
         let objects: Vec<_> = running.map(|(name, serving)| serving.object_metrics(name)).collect();
         self.builder.workers.metrics.render(&self.status(), self.saved_state(), &objects)
+    }
+
+    pub fn calls(&self) -> CallHistory {
+        self.builder.workers.metrics.history.read(unix_ms())
     }
 
     fn saved_state(&self) -> Option<StateStatus> {

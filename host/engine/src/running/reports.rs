@@ -1,16 +1,20 @@
 //! What the engine offers to the task that keeps reports, and what it shows of that task.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use parking_lot::Mutex;
 use reeve_sandbox::Hook;
 
 use super::Engine;
-use crate::ReportsStatus;
+use crate::{OperationError, ReportsStatus, ViolationList, ViolationQuery, Violations};
 
 #[derive(Default)]
 pub(super) struct Reports {
     pub status: Mutex<Option<ReportsStatus>>,
+    violations: Mutex<Option<Arc<dyn ViolationList>>>,
     has_had_a_request: AtomicBool,
 }
 
@@ -26,6 +30,21 @@ impl Reports {
 impl Engine {
     pub fn set_reports(&self, status: ReportsStatus) {
         *self.reports.status.lock() = Some(status);
+    }
+
+    /// None while no audit is under way.
+    pub fn set_violations(&self, list: Option<Arc<dyn ViolationList>>) {
+        *self.reports.violations.lock() = list;
+    }
+
+    pub async fn violations(&self, query: ViolationQuery) -> Result<Violations, OperationError> {
+        if self.reports.status.lock().is_none() {
+            return Ok(Violations::Off);
+        }
+        self.check_leads()?;
+        let Some(list) = self.reports.violations.lock().clone() else { return Ok(Violations::Waiting) };
+        let found = tokio::task::spawn_blocking(move || list.find(&query)).await;
+        found.map_err(|error| OperationError::Unable(format!("can't search the violations: {error}")))
     }
 
     /// Whether a webhook has been asked since the last call.

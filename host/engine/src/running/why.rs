@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Engine, ObjectQuery, OperationError};
 
+const EXAMPLES: usize = 6;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WhyReport {
     pub object: Reference,
@@ -26,7 +28,24 @@ pub struct PluginFinding {
     pub explanation: Explanation,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwnedObject {
+    pub plugin: String,
+    pub object: Reference,
+}
+
 impl Engine {
+    /// A few objects of each plugin, as examples of what to ask about.
+    pub async fn owned(&self) -> Result<Vec<OwnedObject>, OperationError> {
+        self.check_leads()?;
+        let mut all = Vec::new();
+        for (plugin, serving) in self.supervisor.running().into_iter().filter(|(_, serving)| !serving.is_shadow()) {
+            let objects = serving.handle.ask(|controller| controller.owned(EXAMPLES)).await.unwrap_or_default();
+            all.extend(objects.into_iter().map(|object| OwnedObject { plugin: plugin.clone(), object }));
+        }
+        Ok(all)
+    }
+
     pub async fn why(&self, query: &ObjectQuery) -> Result<WhyReport, OperationError> {
         self.check_leads()?;
         let kind = self.kind_named(query).await?;

@@ -10,7 +10,7 @@ pub(super) mod promote;
 mod pull;
 mod push;
 mod record;
-pub(super) mod release;
+mod release;
 mod rights;
 mod test;
 

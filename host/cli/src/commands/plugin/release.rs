@@ -1,6 +1,5 @@
 use anyhow::{Context, Result, anyhow};
-use reeve_console::{AdminRequest, installation};
-use reeve_core::Hold;
+use reeve_console::{AdminRequest, explain_hold, installation};
 use reeve_engine::Held;
 use reeve_formats::Escaped;
 use serde_json::json;
@@ -32,24 +31,19 @@ impl Release {
         if !dry_run {
             let id = id.unwrap_or_else(|| held.hold.id.clone());
             let released = engine.ask::<()>(&AdminRequest::Release { plugin: name.clone(), id }).await;
-            released.map_err(|error| match error.downcast_ref() {
-                Some(installation::Error::NoToken { .. }) => error,
-                _ => anyhow!("{error:#}; look again with --dry-run"),
+            released.map_err(|error| match error {
+                installation::Error::NoToken { .. } => error.into(),
+                _ => anyhow!("{error}; look again with --dry-run"),
             })?;
         }
         let objects: String =
             held.objects.iter().map(|object| format!("- {}\n", Escaped(&object.to_string()))).collect();
-        let end =
-            if dry_run { explain(&name, &held.hold) } else { format!("Released {} deletions.", held.hold.deletions) };
+        let end = if dry_run {
+            explain_hold(&name, &held.hold)
+        } else {
+            format!("Released {} deletions.", held.hold.deletions)
+        };
         let text = format!("{objects}\n{}\n", Escaped(&end));
         output.print(&json!({"plugin": name, "released": !dry_run, "held": held}), &text)
     }
-}
-
-pub(crate) fn explain(plugin: &str, Hold { id, deletions, undecided, owned }: &Hold) -> String {
-    let more = if *undecided > 0 { format!(", and has yet to account for {undecided} more") } else { String::new() };
-    format!(
-        "This version would delete {deletions} of the {owned} objects that it owns{more}. The deletion guard holds \
-         that until you put the old version or policy back, or run `reeve plugin release {plugin} --id {id}`"
-    )
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use reeve_console::Status;
+use reeve_console::{Status, installation::short_digest};
 use reeve_engine::{
     Differences, Disagreement, ElectionStatus, PluginStatus, ShadowStatus, VerdictAndReason, Verdicts, WatchStatus,
 };
@@ -11,14 +11,7 @@ use reeve_formats::Escaped;
 use reeve_webhooks::registration::WebhookStatus;
 
 use super::policies;
-use crate::{commands::plugin::release, render::planned_changes, terminal::table};
-
-/// `sha256:` and twelve digits.
-const SHORT_DIGEST: usize = 19;
-
-pub(super) fn short(digest: &str) -> &str {
-    digest.get(..SHORT_DIGEST).filter(|_| digest.starts_with("sha256:")).unwrap_or(digest)
-}
+use crate::{render::planned_changes, terminal::table};
 
 pub(super) fn heading(status: &reeve_engine::Status) -> Result<String> {
     let mut text =
@@ -36,7 +29,7 @@ pub(super) fn heading(status: &reeve_engine::Status) -> Result<String> {
 
 pub(super) fn tables(status: &Status) -> String {
     let plugin = |plugin: &PluginStatus| {
-        let digest = plugin.digest.as_deref().map_or("-", short);
+        let digest = plugin.digest.as_deref().map_or("-", short_digest);
         let [units, pending, failing] = [plugin.units, plugin.pending, plugin.failing].map(|count| count.to_string());
         [
             plugin.name.clone(),
@@ -84,26 +77,6 @@ pub(super) fn tables(status: &Status) -> String {
 
 fn name(webhook: &WebhookStatus) -> String {
     format!("{}/{}", webhook.kind, webhook.name)
-}
-
-/// What is wrong, or waits for the operator.
-pub(super) fn notes(status: &Status) -> Vec<String> {
-    let of_plugins = status.versions().flat_map(|plugin| {
-        let held = plugin.held.as_ref().map(|hold| release::explain(&plugin.name, hold));
-        let notes = plugin.error.iter().chain(&plugin.waiting).chain(&plugin.problems).cloned().chain(held);
-        notes.map(|note| format!("{}: {note}", plugin.name))
-    });
-    let of_sources = status.engine.sources.iter().flat_map(|source| {
-        let watches =
-            source.watches.iter().filter_map(|watch| Some(format!("{}: {}", watch.kind, watch.error.as_ref()?)));
-        watches.chain(source.problems.clone()).map(|note| format!("{}: {note}", source.name))
-    });
-    let of_webhooks = status.webhooks.iter().flat_map(|webhook| {
-        webhook.error.iter().chain(&webhook.warnings).map(move |note| format!("{}: {note}", name(webhook)))
-    });
-    let own = status.engine.problems.iter().cloned().chain(policies::notes(&status.engine));
-    let of_reports = status.engine.reports.iter().flat_map(|it| &it.problems).map(|note| format!("reports: {note}"));
-    of_plugins.chain(of_reports).chain(of_sources).chain(of_webhooks).chain(own).collect()
 }
 
 /// A blank line and these lines, or nothing if there are none.

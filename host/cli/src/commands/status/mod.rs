@@ -5,7 +5,7 @@ mod replicas;
 use std::{fmt::Display, process::ExitCode};
 
 use anyhow::{Context, Result};
-use reeve_console::{AdminRequest, Status, client, installation::Installation};
+use reeve_console::{AdminRequest, Note, Status, client, installation::Installation};
 use reeve_engine::Differences;
 use reeve_runtime::settings::Settings;
 use serde_json::json;
@@ -63,7 +63,7 @@ impl ShowStatus {
         let text = [
             engine::heading(&status.engine)?,
             engine::tables(&status),
-            engine::paragraph(engine::notes(&status)),
+            engine::paragraph(status.notes().iter().map(Note::to_string).collect()),
             engine::shadows(&status, &differences)?,
         ];
         self.output.print(&Report { status: Some(&status), differences }, &text.concat())?;

@@ -1,6 +1,6 @@
 //! The counts of verdicts, and the exemptions, as text.
 
-use reeve_engine::{ExemptionState, ExemptionStatus, Status, VerdictCounts};
+use reeve_engine::{ExemptionStatus, Status, VerdictCounts};
 
 use crate::terminal::table;
 
@@ -32,13 +32,4 @@ fn exemption_row(exemption: &ExemptionStatus) -> [String; 6] {
     let known = [not_after.clone(), objects.map(|count| count.to_string()), last_used.clone()];
     let [not_after, objects, last_used] = known.map(|cell| cell.unwrap_or("-".into()));
     [name.clone(), source.clone(), state.to_string(), not_after, objects, last_used]
-}
-
-/// A plugin's name that is misspelt would otherwise go unnoticed until something is refused.
-pub(super) fn notes(status: &Status) -> impl Iterator<Item = String> {
-    let active = status.exemptions.iter().filter(|exemption| exemption.state == ExemptionState::Active);
-    active.flat_map(|ExemptionStatus { name, plugins, .. }| {
-        let unknown = plugins.iter().filter(|named| status.plugins.iter().all(|plugin| plugin.name != **named));
-        unknown.map(move |plugin| format!("the exemption {name} names {plugin}, and there is no such plugin"))
-    })
 }

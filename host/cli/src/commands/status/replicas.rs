@@ -1,12 +1,13 @@
 //! The replicas of an installation, as text.
 
 use reeve_console::{
-    installation::{Mismatch, Replica, Replicas, Variant},
+    Note,
+    installation::{Mismatch, Replica, Replicas},
     remote::Accounts,
 };
 use reeve_formats::Escaped;
 
-use super::engine::{self, paragraph, short};
+use super::engine::paragraph;
 use crate::terminal::table;
 
 pub(super) fn render(
@@ -20,7 +21,7 @@ pub(super) fn render(
     let is_leaderless = !all.have_a_leader() && !all.answering().is_empty();
     let leaderless =
         is_leaderless.then(|| "No replica that answers is the leader, and only a leader reconciles.".into());
-    let notes = silent.chain(leaderless).chain(mismatches.iter().map(describe));
+    let notes = silent.chain(leaderless).chain(mismatches.iter().map(Mismatch::to_string));
     let rows = table(["REPLICA", "STATE", "ROLE", "VERSION", "NODE"], all.0.iter().map(row));
     format!("{}\n\n{rows}{}", Escaped(&heading), paragraph(notes.collect()))
 }
@@ -37,33 +38,12 @@ fn row(replica: &Replica) -> [String; 5] {
     [Some(&*replica.name), Some(state), role, version, replica.node.as_deref()].map(|cell| cell.unwrap_or("-").into())
 }
 
-fn describe(Mismatch { plugin, field, variants }: &Mismatch) -> String {
-    let each = |Variant { value, replicas }: &Variant| {
-        format!("{} on {}", value.as_deref().map_or("none", short), replicas.join(" and "))
-    };
-    let variants = Vec::from_iter(variants.iter().map(each)).join("; ");
-    format!("The replicas differ in the {field} of {}: {variants}", plugin.as_deref().unwrap_or("Reeve"))
-}
-
 /// Each message once. One that not every replica has starts with the names of those that do.
 pub(super) fn notes(all: &Replicas) -> Vec<String> {
-    let answering = all.answering();
-    let mut notes: Vec<(String, Vec<&str>)> = Vec::new();
-    for (replica, status) in &answering {
-        let election = status.engine.election.iter();
-        let claim = election.filter_map(|it| Some(format!("can't claim {}: {}", it.lease, it.error.as_ref()?)));
-        for note in claim.chain(engine::notes(status)) {
-            match notes.iter_mut().find(|(known, _)| *known == note) {
-                Some((_, replicas)) if replicas.contains(replica) => {}
-                Some((_, replicas)) => replicas.push(replica),
-                None => notes.push((note, vec![*replica])),
-            }
-        }
-    }
-    let attribute = |(note, replicas): (String, Vec<&str>)| {
-        if replicas.len() == answering.len() { note } else { format!("On {}: {note}", replicas.join(" and ")) }
+    let attribute = |(note, replicas): (Note, Vec<&str>)| {
+        if replicas.is_empty() { note.to_string() } else { format!("On {}: {note}", replicas.join(" and ")) }
     };
-    notes.into_iter().map(attribute).collect()
+    all.notes().into_iter().map(attribute).collect()
 }
 
 #[cfg(test)]
