@@ -1,6 +1,6 @@
 //! Which decisions a plugin is asked for, and whether it may allow.
 
-use reeve_contract::{API, Admits, Authorizes, Description, Extended, KUBERNETES, Review, Serves};
+use reeve_contract::{API, Admits, Authorizes, Description, Extended, KUBERNETES, Kind, Review, Serves};
 
 use super::{Grant, RightsError};
 
@@ -18,6 +18,12 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Whether the rule names a review of this resource. A Namespace is in no namespace.
+    pub fn is_reviewed_by(&self, rule: &Admits, review: &Review) -> bool {
+        let namespace = if review.target.kind == Kind::NAMESPACE { "" } else { &review.target.namespace };
+        self.is_named_by(rule, &review.operation, &review.subresource) && rule.includes_namespace(namespace)
+    }
+
     pub fn is_named_by(&self, rule: &Admits, operation: &str, subresource: &str) -> bool {
         let fits = |pattern: &str, word: &str| pattern == "*" || pattern == word;
         let mut resources = rule.resources.iter().map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
@@ -76,8 +82,7 @@ impl DecisionRights {
     }
 
     pub fn admits(&self, review: &Review, resource: &Resource) -> bool {
-        self.admission_rules(&review.domain)
-            .any(|rule| resource.is_named_by(rule, &review.operation, &review.subresource))
+        self.admission_rules(&review.domain).any(|rule| resource.is_reviewed_by(rule, review))
     }
 }
 

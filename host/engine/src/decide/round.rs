@@ -96,7 +96,7 @@ pub(super) fn has_rule(
     counts: impl Fn(&Admits) -> bool,
 ) -> bool {
     let rights = decider.live_rights();
-    let is_named = |rule: &Admits| counts(rule) && resource.is_named_by(rule, &review.operation, &review.subresource);
+    let is_named = |rule: &Admits| counts(rule) && resource.is_reviewed_by(rule, review);
     (phase == Phase::Validate || rights.may_mutate(&review.target))
         && rights.decisions().admission_rules(&review.domain).any(is_named)
 }

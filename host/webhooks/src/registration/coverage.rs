@@ -8,7 +8,10 @@ use reeve_engine::{Strength, WebhookGroup};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::desired::{stem_of, tag_in};
+use super::{
+    confinement::Confinement,
+    desired::{stem_of, tag_in},
+};
 
 /// What one stored configuration sends.
 pub(super) struct Coverage {
@@ -20,6 +23,7 @@ struct Webhook {
     rules: Vec<Rule>,
     /// The `match`es whose requests it sends. With none, it sends all.
     scopes: Vec<Match>,
+    confinement: Option<Confinement>,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +50,8 @@ impl Coverage {
                 Some(tag) => needed.iter().find(|group| group.tag().as_deref() == Some(tag))?.scopes.clone(),
                 None => Vec::new(),
             };
-            Some(Webhook { strength, rules: Vec::deserialize(&webhook["rules"]).unwrap_or_default(), scopes })
+            let rules = Vec::deserialize(&webhook["rules"]).unwrap_or_default();
+            Some(Webhook { strength, rules, scopes, confinement: Confinement::stored_in(webhook) })
         };
         Self { webhooks: stored.iter().filter_map(read).collect() }
     }
@@ -56,7 +61,10 @@ impl Coverage {
         let is_as_wide = |webhook: &&Webhook| webhook.scopes.is_empty() || webhook.scopes.contains(scope);
         let webhooks = || self.webhooks.iter().filter(|webhook| webhook.strength >= strength).filter(is_as_wide);
         let has = |resource: &String, operation: &String| {
-            webhooks().flat_map(|webhook| &webhook.rules).any(|rule| {
+            let is_let_through = |webhook: &&Webhook| {
+                webhook.confinement.as_ref().is_none_or(|it| it.includes(wanted, resource, operation))
+            };
+            webhooks().filter(is_let_through).flat_map(|webhook| &webhook.rules).any(|rule| {
                 rule.api_groups.contains(&wanted.group)
                     && rule.api_versions.contains(&wanted.version)
                     && rule.resources.contains(resource)

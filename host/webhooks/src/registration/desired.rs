@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Address,
+    confinement::Confinement,
     parts::{self, Part},
     scope::Filter,
 };
@@ -164,7 +165,8 @@ impl Desired<'_> {
         let not_exempt = |is_exempt| json!({"name": "not-exempt", "expression": format!("!({is_exempt})")});
         let not_exempt = exempt::admission_condition(rules, self.installation).map(not_exempt);
         let of_leases = self.replica_leases.and_then(|leases| leases.condition(rules));
-        let conditions: Vec<_> = filter.conditions.iter().cloned().chain(not_exempt).chain(of_leases).collect();
+        let of_rules = [not_exempt, of_leases, Confinement::condition(rules)].into_iter().flatten();
+        let conditions: Vec<_> = filter.conditions.iter().cloned().chain(of_rules).collect();
         if !conditions.is_empty() {
             webhook["matchConditions"] = conditions.into();
         }
@@ -183,7 +185,8 @@ fn selector<'a>(expressions: impl IntoIterator<Item = &'a Value>) -> Value {
 /// The part of a rule that names updates of Namespaces, if it has one.
 fn updates_of_namespaces(rule: &Admits) -> Option<Admits> {
     let namespaces = Resource { group: String::new(), version: "v1".into(), plural: "namespaces".into() };
-    namespaces.is_named_by(rule, "UPDATE", "").then(|| Admits::writes("", ["namespaces"]).operations(["UPDATE"]))
+    (namespaces.is_named_by(rule, "UPDATE", "") && rule.includes_namespace(""))
+        .then(|| Admits::writes("", ["namespaces"]).operations(["UPDATE"]))
 }
 
 /// The API server refuses a wildcard beside other names in one rule.

@@ -3,6 +3,7 @@
 //! Every replica watches and compares them. Only the leader writes.
 
 mod address;
+mod confinement;
 mod coverage;
 mod desired;
 mod edits;
