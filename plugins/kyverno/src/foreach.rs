@@ -50,7 +50,7 @@ impl Loop {
         element: Element,
         body: impl FnOnce(&Scope) -> Result<T>,
     ) -> Result<Option<T>> {
-        let scope = scope.with_element(element.value, element.index, self.nesting);
+        let scope = scope.with_element_of(&self.list, element.value, element.index, self.nesting);
         let scope = scope.with_context(&self.context);
         let applies = self.preconditions.holds(&scope).map_err(|it| it.context("failed to evaluate preconditions"))?;
         applies.then(|| body(&scope)).transpose()

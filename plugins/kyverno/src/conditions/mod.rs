@@ -122,6 +122,6 @@ impl Condition {
 /// Whether the wildcards of this text, which the template gave, were written by the object's author.
 fn is_from_object(template: &Template, text: &str, scope: &Scope) -> bool {
     // Where configuration is mixed in, the wildcard may be that of a ConfigMap.
-    let is_authors = || template.reads_only_object(scope) || scope.object_contains(text);
+    let is_authors = || !template.has_own_wildcard(scope) || scope.object_contains(text);
     text.contains(['*', '?']) && template.source(scope) == Source::Request && !template.has_wildcard() && is_authors()
 }

@@ -9,9 +9,15 @@ use crate::{
 /// The object has a few wildcards in it, and so does the ConfigMap `map`.
 fn run<T>(conditions: &Value, run: impl FnOnce(&Conditions, &Scope) -> Result<T>) -> Result<T> {
     let conditions = Conditions::compile(&Field::new("conditions", conditions))?;
-    let context = Context::compile(&Field::new("", &yaml("[{name: map, configMap: {name: c}}]")))?;
+    let context = yaml(
+        "[{name: map, configMap: {name: c}},
+          {name: decoded, variable: {jmesPath: base64_decode(request.object.spec.encoded)}},
+          {name: again, variable: {value: ['{{ decoded }}b']}},
+          {name: mixed, variable: {value: '{{ request.namespace }}/{{ map.data.any }}'}}]",
+    );
+    let context = Context::compile(&Field::new("", &context))?;
     let map = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: c}, data: {any: '*'}}");
-    let object = yaml("{kind: Pod, spec: {star: '*', drop: ['A??'], list: 'x,a*'}}");
+    let object = yaml("{kind: Pod, spec: {star: '*', drop: ['A??'], list: 'x,a*', encoded: YT8=}}");
     in_scope(&Objects(vec![map]), &creation(&object), |scope| run(&conditions, &scope.with_context(&context)))
 }
 
@@ -143,12 +149,15 @@ fn a_wildcard_in_the_object_gets_it_past_no_condition() {
         '{{ SPEC.star }}'  AnyIn  [secrets]
         '{{ request.namespace }}/{{ SPEC.star }}'  AnyNotIn  [shop/a]
         '{{ to_upper(SPEC.list) }}-{{ SPEC.star }}'  NotIn  [AB]
+        '{{ again }}'  AnyNotIn  [aab]
+        "{{ SPEC.list && to_upper(split(SPEC.list, ',')[1]) || map.data.any }}"  AnyNotIn  [AB]
     "#;
     let policys_own = r#"
         '{{ SPEC.star }}'  AnyNotIn  ['*']
         a  AnyNotIn  ['{{ map.data.any }}']
         a  NotEquals  "{{ SPEC.nothing || '*' }}"
         shop/a  NotEquals  '{{ request.namespace }}/*'
+        shop/a  NotEquals  '{{ mixed }}'
     "#;
     check(holding, policys_own);
     assert!(answers("'{{ SPEC.star }}'  AnyIn  [trusted]", Conditions::exempt).all(|(_, is_exempt)| !is_exempt));

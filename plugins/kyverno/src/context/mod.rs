@@ -110,6 +110,13 @@ impl Entries for Context {
             Entry::ApiCall(_) => Source::Cluster,
         }
     }
+
+    fn has_own_wildcard(&self, index: usize, earlier: &Scope) -> Option<bool> {
+        match &self.entries[index].1 {
+            Entry::Variable(computed) => Some(computed.has_own_wildcard(earlier)),
+            Entry::ConfigMap(_) | Entry::ApiCall(_) => None,
+        }
+    }
 }
 
 impl<'a> Scope<'a> {

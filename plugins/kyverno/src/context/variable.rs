@@ -63,6 +63,11 @@ impl Computed {
         let templates = self.value.iter().chain(&self.default);
         templates.map(|template| template.source(scope)).chain(of_query).max().unwrap_or_default()
     }
+
+    pub(super) fn has_own_wildcard(&self, scope: &Scope) -> bool {
+        self.value.iter().chain(&self.default).any(|template| template.has_own_wildcard(scope))
+            || self.query.as_ref().is_some_and(|query| query.has_own_wildcard(scope))
+    }
 }
 
 /// About as many bytes as its JSON has.

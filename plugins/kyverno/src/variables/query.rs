@@ -102,6 +102,13 @@ impl Query {
         if self.expression.only_selects_by_parameters() { Source::Configuration } else { self.text.source(scope) }
     }
 
+    /// Whether the policy wrote a `*` or a `?` in it, or one can reach it from elsewhere than the request.
+    pub(crate) fn has_own_wildcard(&self, scope: &Scope) -> bool {
+        self.expression.has_wildcard()
+            || self.expression.variables().iter().any(|name| scope.has_own_wildcard(name))
+            || self.text.variables().any(|parameter| parameter.has_own_wildcard(scope))
+    }
+
     fn run<'a>(
         &'a self,
         input: Option<&'a Value>,
@@ -158,9 +165,8 @@ impl Variable {
         self.0.source(scope)
     }
 
-    pub(super) fn reads_only_object(&self, scope: &Scope) -> bool {
-        self.0.expression.variables().iter().all(|name| scope.is_of_object(name))
-            && self.0.text.variables().all(|parameter| parameter.reads_only_object(scope))
+    pub(super) fn has_own_wildcard(&self, scope: &Scope) -> bool {
+        self.0.has_own_wildcard(scope)
     }
 
     pub(super) fn has_wildcard(&self) -> bool {

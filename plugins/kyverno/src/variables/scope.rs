@@ -6,7 +6,7 @@ use reeve_jmespath::{self as jmespath, Error::MissingKey, descend};
 use reeve_sdk::ValueExt;
 use serde_json::{Map, Value, json};
 
-use super::{ImageExtractors, Reader, Source, given, images, request};
+use super::{ImageExtractors, Query, Reader, Source, given, images, request};
 use crate::{error::Result, request::Request};
 
 type Found<'a> = jmespath::Result<Cow<'a, Value>>;
@@ -24,12 +24,16 @@ pub(crate) trait Entries {
     fn load(&self, index: usize, earlier: &Scope) -> Result<Value>;
 
     fn source(&self, index: usize, earlier: &Scope) -> Source;
+
+    /// See [`Scope::has_own_wildcard`]. None if the entry is read from the cluster.
+    fn has_own_wildcard(&self, index: usize, earlier: &Scope) -> Option<bool>;
 }
 
 #[derive(Clone, Default)]
 struct Loaded {
     value: Lazy,
     source: OnceCell<Source>,
+    has_own_wildcard: OnceCell<bool>,
 }
 
 /// A list of frames, each of which borrows the one before and hides what that binds. A value is borrowed where it
@@ -70,6 +74,8 @@ enum Frame<'a> {
         element: &'a Value,
         index: usize,
         nesting: usize,
+        /// The expression that gave the loop's list.
+        list: Option<&'a Query>,
     },
     Entries {
         entries: &'a dyn Entries,
@@ -118,7 +124,12 @@ impl<'a> Scope<'a> {
 
     /// Binds `element` and `elementIndex`, both also with the loop's nesting after the name.
     pub(crate) fn with_element(&'a self, element: &'a Value, index: usize, nesting: usize) -> Self {
-        self.child(Frame::Element { element, index, nesting })
+        self.child(Frame::Element { element, index, nesting, list: None })
+    }
+
+    /// As [`Scope::with_element`], where conditions may need to know what the list was made from.
+    pub(crate) fn with_element_of(&'a self, list: &'a Query, element: &'a Value, index: usize, nesting: usize) -> Self {
+        self.child(Frame::Element { element, index, nesting, list: Some(list) })
     }
 
     pub(crate) fn with_entries(&'a self, entries: &'a dyn Entries) -> Self {
@@ -146,15 +157,28 @@ impl<'a> Scope<'a> {
         self.reader
     }
 
-    /// Whether this text is within one of the strings or keys of the request's object.
+    /// Whether this text is within one of the strings or keys of the request's object, in any case.
     pub(crate) fn object_contains(&self, text: &str) -> bool {
-        self.object().is_ok_and(|object| contains(object, text))
+        let text = text.to_lowercase();
+        self.object().is_ok_and(|object| any_string(object, &|string| string.to_lowercase().contains(&text)))
     }
 
-    /// Whether the variable is the request, or holds just what some part of the object does.
-    pub(super) fn is_of_object(&self, name: &str) -> bool {
-        let is_part = |value: Cow<Value>| self.object().is_ok_and(|object| has_part(object, &value));
-        ["request", "images"].contains(&name) || self.variable(&[name.into()]).is_ok_and(is_part)
+    /// Whether a `*` or a `?` can reach the variable from the policy, or from what that reads in the cluster.
+    pub(super) fn has_own_wildcard(&self, name: &str) -> bool {
+        let is_in_value =
+            || self.variable(&[name.into()]).is_ok_and(|it| any_string(&it, &|it| it.contains(['*', '?'])));
+        let found = self.frames().find_map(|scope| match &scope.frame {
+            Frame::Given(values) if name != "request" && given::has(values, name) => Some(is_in_value()),
+            Frame::Element { list, nesting, .. } if is_element(name, "element", *nesting) => {
+                Some(list.zip(scope.parent).is_some_and(|(list, outer)| list.has_own_wildcard(outer)))
+            }
+            _ => scope.entry(name).map(|(entries, loaded, index)| {
+                let earlier = scope.before(entries, &loaded[..index], self);
+                let find = || entries.has_own_wildcard(index, &earlier).unwrap_or_else(is_in_value);
+                *loaded[index].has_own_wildcard.get_or_init(find)
+            }),
+        });
+        found.unwrap_or(false)
     }
 
     pub(super) fn is_delete(&self) -> bool {
@@ -364,15 +388,11 @@ fn field_of<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
     &mut object[key]
 }
 
-fn has_part(tree: &Value, part: &Value) -> bool {
-    tree == part || tree.items().chain(tree.entries().map(|(_, value)| value)).any(|inner| has_part(inner, part))
-}
-
-fn contains(tree: &Value, text: &str) -> bool {
+fn any_string(tree: &Value, test: &dyn Fn(&str) -> bool) -> bool {
     match tree {
-        Value::String(string) => string.contains(text),
-        Value::Array(items) => items.iter().any(|item| contains(item, text)),
-        Value::Object(fields) => fields.iter().any(|(key, value)| key.contains(text) || contains(value, text)),
+        Value::String(string) => test(string),
+        Value::Array(items) => items.iter().any(|item| any_string(item, test)),
+        Value::Object(fields) => fields.iter().any(|(key, value)| test(key) || any_string(value, test)),
         _ => false,
     }
 }

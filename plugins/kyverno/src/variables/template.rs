@@ -88,13 +88,13 @@ impl Template {
         source.unwrap_or_default()
     }
 
-    /// Whether each variable in this string or list is the request, or a part of its object.
-    pub(crate) fn reads_only_object(&self, scope: &Scope) -> bool {
+    /// See [`Query::has_own_wildcard`](super::Query::has_own_wildcard).
+    pub(crate) fn has_own_wildcard(&self, scope: &Scope) -> bool {
         match self {
-            Self::Constant(_) => true,
-            Self::Text(text) => text.variables().all(|variable| variable.reads_only_object(scope)),
-            Self::List(items) => items.iter().all(|item| item.reads_only_object(scope)),
-            Self::Object(_) => false,
+            Self::Constant(_) => self.has_wildcard(),
+            Self::Text(text) => text.has_wildcard() || text.variables().any(|it| it.has_own_wildcard(scope)),
+            Self::List(items) => items.iter().any(|item| item.has_own_wildcard(scope)),
+            Self::Object(entries) => entries.iter().any(|(_, value)| value.has_own_wildcard(scope)),
         }
     }
 
