@@ -30,14 +30,16 @@ async fn policies_validate_and_mutate_as_they_are_applied() -> Result<()> {
     Webhook::enable(&mut engine)?;
     engine.flags.push("--manage-webhooks".into());
     engine.start().await?;
-    let fixture = Fixture { engine, cluster, shell };
+    let mut fixture = Fixture { engine, cluster, shell };
     let story = async {
         fixture.engine.until_active("kyverno").await?;
         fixture.a_deployment_is_refused_by_a_generated_rule().await?;
         fixture.no_subresource_or_other_version_gets_round_a_rule().await?;
         fixture.a_mutation_that_is_called_again_changes_nothing_twice().await?;
         fixture.a_tenants_policy_and_exception_affect_nobody_else().await?;
-        fixture.status_names_a_broken_edit_and_a_missing_grant().await
+        fixture.a_tenants_slow_mutations_let_no_object_off_the_clusters().await?;
+        fixture.status_names_a_broken_edit_and_a_missing_grant().await?;
+        fixture.a_tenants_kinds_need_reeve_only_in_its_namespace().await
     };
     story.await.map_err(|error| fixture.engine.explain(error))?;
     assert!(!fixture.engine.log().contains("is forbidden: User"), "{}", fixture.engine.log());
@@ -135,6 +137,47 @@ impl Fixture {
         self.until_kubectl(&format!("-n shop {DEPLOYMENT}"), "created").await?;
         self.kubectl("-n ops delete polex e", 0).await?;
         self.until_kubectl(&format!("-n shop {DEPLOYMENT}"), "it needs an owner").await
+    }
+
+    async fn a_tenants_slow_mutations_let_no_object_off_the_clusters(&self) -> Result<()> {
+        let accounts = json!({"any": [{"resources": {"kinds": ["ServiceAccount"]}}]});
+        let lenient = |rules: Vec<Value>| json!({"spec": {"failurePolicy": "Ignore", "rules": rules}});
+        let adding = json!({"patchesJson6902": "[{op: add, path: /imagePullSecrets/-, value: {name: mirror}}]"});
+        let pull = lenient(vec![json!({"name": "add", "match": accounts, "mutate": adding})]);
+        self.cluster.objects(CLUSTER_POLICY).create("pull", pull).await?;
+        let create = "-n lab create serviceaccount a --dry-run=server -o json";
+        self.until_kubectl(create, "mirror").await?;
+
+        let hundred = format!("`{:?}`", Vec::from_iter(0..100));
+        let mut endless = json!({"list": hundred, "patchStrategicMerge": {"metadata": {"labels": {"a": "b"}}}});
+        for _ in 0..4 {
+            endless = json!({"list": hundred, "foreach": [endless]});
+        }
+        let rule = |n| json!({"name": format!("r{n}"), "match": accounts, "mutate": {"foreach": [endless]}});
+        self.cluster.objects(POLICY).within("lab").create("slow", lenient((0..40).map(rule).collect())).await?;
+        let first_without_mirror = async || {
+            let output = self.shell.kubectl(create)?.output().await?;
+            Ok(Some(output).filter(|output| !String::from_utf8_lossy(&output.stdout).contains("mirror")))
+        };
+        let output = self.engine.until("the tenant's policy to use up the time", first_without_mirror).await?;
+        Printed::of(output, 1, create).says(&["pull", "used up the request's time"]);
+        self.kubectl("-n lab delete policy slow", 0).await?;
+        self.kubectl("delete cpol pull", 0).await.map(drop)
+    }
+
+    async fn a_tenants_kinds_need_reeve_only_in_its_namespace(&mut self) -> Result<()> {
+        let config_maps = json!({"any": [{"resources": {"kinds": ["ConfigMap"]}}]});
+        let refusing = json!({"failureAction": "Enforce", "message": "not here", "deny": {}});
+        let rules = json!([{"name": "r", "match": config_maps, "validate": refusing}]);
+        self.cluster.objects(POLICY).within("lab").create("maps", json!({"spec": {"rules": rules}})).await?;
+        let config_map = "create configmap a --dry-run=server";
+        self.until_kubectl(&format!("-n lab {config_map}"), "not here").await?;
+
+        self.engine.kill();
+        self.kubectl(&format!("-n lab {config_map}"), 1).await?.says(&["failed calling webhook"]);
+        self.kubectl(&format!("-n shop {config_map}"), 0).await?;
+        self.kubectl(&format!("-n shop {DEPLOYMENT}"), 1).await?.says(&["failed calling webhook"]);
+        Ok(())
     }
 
     async fn status_names_a_broken_edit_and_a_missing_grant(&self) -> Result<()> {

@@ -45,20 +45,25 @@ pub(crate) fn admit(catalog: &Catalog, subject: &Subject) -> Result<Ruling> {
 }
 
 impl Admission<'_> {
-    fn each_of_namespace(&self, mut run: impl FnMut(&Entry)) {
+    /// Returns whether the namespace may have policies of its own.
+    fn each_of_namespace(&self, mut run: impl FnMut(&Entry)) -> bool {
         let subject = self.evaluation.subject;
         let namespace = subject.request.namespace();
         if namespace.is_empty() || subject.is_policy() {
-            return;
+            return false;
         }
         // If either step fails, the host reports that.
         let all = reeve_sdk::Policy::new("namespaced policies");
-        let Ok(Ok(Some(own))) = isolate(all, || self.catalog.of_namespace(subject.cx, namespace)) else { return };
+        let own = match isolate(all, || self.catalog.of_namespace(subject.cx, namespace)) {
+            Ok(Ok(Some(own))) => own,
+            found => return !matches!(found, Ok(Ok(None))),
+        };
         for entry in own.candidates(subject) {
             if entry.is_loaded() || isolate(reeve_sdk::Policy::new(&entry.key), || _ = entry.loaded()).is_ok() {
                 run(entry);
             }
         }
+        true
     }
 
     /// A manifest that a command checks is judged by the policies of both uses.
@@ -102,33 +107,35 @@ impl Admission<'_> {
         let original = request.object()?;
         let mut object = Cow::Borrowed(original);
         // A namespace's policies run first and never again, so that they can undo nothing that the cluster's do.
+        let mut follows_tenant = false;
         if request.extra.once {
-            self.each_of_namespace(|entry| self.mutate_by(entry, &mut object, |_| true));
+            follows_tenant = self.each_of_namespace(|entry| self.mutate_by(entry, &mut object, false, |_| true));
         }
+        // The namespace's may have used up the time or the memory, which must not let the object off the cluster's.
         for entry in self.catalog.cluster_wide.candidates(self.evaluation.subject) {
-            self.mutate_by(entry, &mut object, |is_repeatable| is_repeatable != request.extra.once);
+            self.mutate_by(entry, &mut object, follows_tenant, |is_repeatable| is_repeatable != request.extra.once);
         }
         Ok(if let Cow::Owned(changed) = object { patch::diff(original, &changed) } else { Vec::new() })
     }
 
     /// `is_due` is told whether the policy may be repeated, and says whether this call is for it.
-    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>, is_due: impl Fn(bool) -> bool) {
+    fn mutate_by(&self, entry: &Entry, object: &mut Cow<Value>, must_finish: bool, is_due: impl Fn(bool) -> bool) {
         match entry.compiled() {
             _ if self.evaluation.subject.request.extra.exempt.contains(&entry.key) => {}
             Compiled::Rules(policy) if policy.is_in_admission && is_due(policy.is_repeatable()) => {
                 let mut report = |rule: &_, actions, outcome| self.reporter.rule(entry, policy, rule, actions, outcome);
-                self.evaluation.mutate(policy, object, &mut report);
+                self.evaluation.mutate(policy, object, must_finish, &mut report);
             }
             Compiled::Cel(policy)
                 if matches!(policy.of_type, PolicyType::Mutating) && is_due(policy.is_reinvoked()) =>
             {
-                self.mutate_in_cel(entry, policy, object);
+                self.mutate_in_cel(entry, policy, object, must_finish);
             }
             _ => {}
         }
     }
 
-    fn mutate_in_cel(&self, entry: &Entry, policy: &CelPolicy, object: &mut Cow<Value>) {
+    fn mutate_in_cel(&self, entry: &Entry, policy: &CelPolicy, object: &mut Cow<Value>, must_finish: bool) {
         if !policy.is_in_admission() || !self.is_candidate(policy) {
             return;
         }
@@ -143,7 +150,8 @@ impl Admission<'_> {
             self.reporter.cel(entry, policy, running, outcome, <_>::default());
             changed
         };
-        if let Ok(Some(changed)) = isolate(running, run) {
+        let if_stopped = if must_finish { running.on_failure(PolicyAction::Deny) } else { running };
+        if let Ok(Some(changed)) = isolate(if_stopped, run) {
             *object = Cow::Owned(changed);
         }
     }

@@ -16,13 +16,14 @@ const MAX_KINDS_FOR_TENANTS: usize = 128;
 
 pub(crate) fn of(cx: &Context) -> Result<Extension, ReadError> {
     let mut extension = Extension::default();
-    let (mut rules, mut rules_of_tenants) = (WebhookRules::default(), WebhookRules::default());
+    let mut rules = WebhookRules::default();
+    let mut of_tenants = BTreeMap::<&str, Vec<&Demands>>::new();
     let mut by_namespace = BTreeMap::<String, Vec<Access>>::new();
-    for demands in Demands::all(cx)? {
-        if demands.is_of_tenant() {
-            rules_of_tenants.add_for_tenant(cx, &demands)?;
-        } else {
-            rules.add(cx, &demands)?;
+    let all = Demands::all(cx)?;
+    for demands in &all {
+        match demands.origin.confinement() {
+            Some(namespace) => of_tenants.entry(namespace).or_default().push(demands),
+            None => rules.add(cx, demands)?,
         }
         let known = match demands.origin.confinement() {
             Some(namespace) => by_namespace.entry(namespace.into()).or_default(),
@@ -35,6 +36,7 @@ pub(crate) fn of(cx: &Context) -> Result<Extension, ReadError> {
         }
     }
     extension.objects.extend(in_turns(by_namespace.into_values()));
+    let rules_of_tenants = WebhookRules::of_tenants(cx, &of_tenants)?;
     extension.admits = BTreeSet::from_iter([rules.finish(), rules_of_tenants.finish()].concat()).into_iter().collect();
     for origin in index::ignored_exceptions(cx)? {
         let why = format!("it has no effect, since the setting exceptionNamespaces does not name {}", origin.namespace);

@@ -13,12 +13,19 @@ use crate::{
 /// For the cluster's policies, and again for all tenants'. The host takes 1,024, and the rules that generate need some.
 const MAX_RESOURCES: usize = 384;
 
-/// One rule for each resource, with the operations of all the policies that name it.
+/// A namespace with more rules than this has its own widened, and nobody else's.
+const MAX_RESOURCES_OF_TENANT: usize = 64;
+/// In all the rules together, so that no number of tenants makes the answer too large for the host.
+const MAX_NAMESPACE_NAMES: usize = 8192;
+
+/// The namespaces from which each operation is sent. An empty set stands for all.
+type Operations = BTreeMap<String, BTreeSet<String>>;
+
+/// The rules of either the cluster's policies or the tenants'.
 #[derive(Default)]
 pub(super) struct WebhookRules {
-    /// The keys have one resource, and no operations.
-    operations: BTreeMap<Admits, BTreeSet<String>>,
-    namespaced: Option<Vec<Resource>>,
+    /// The keys have one resource, and no operations or namespaces.
+    operations: BTreeMap<Admits, Operations>,
 }
 
 impl WebhookRules {
@@ -45,12 +52,28 @@ impl WebhookRules {
         Ok(())
     }
 
+    /// Each namespace's policies have requests sent only from that namespace.
+    pub(super) fn of_tenants(cx: &Context, by_namespace: &BTreeMap<&str, Vec<&Demands>>) -> Result<Self, ReadError> {
+        let mut all = Self::default();
+        if by_namespace.is_empty() {
+            return Ok(all);
+        }
+        let namespaced = Vec::from_iter(discovery::all(cx)?.into_iter().filter(|it| it.is_namespaced));
+        for (namespace, demands) in by_namespace {
+            let mut own = Self::default();
+            demands.iter().for_each(|demands| own.add_for_tenant(&namespaced, demands));
+            if own.operations.len() > MAX_RESOURCES_OF_TENANT {
+                own = own.widened(Widening::Subresources);
+            }
+            for rule in own.rules() {
+                all.insert(&rule.clone().in_namespaces([*namespace]), &rule.group, rule.resources[0].clone());
+            }
+        }
+        Ok(all)
+    }
+
     /// Whatever a tenant's policy names, only namespaced kinds that exist are sent for it, in no version of its choice.
-    pub(super) fn add_for_tenant(&mut self, cx: &Context, demands: &Demands) -> Result<(), ReadError> {
-        let namespaced = match self.namespaced.take() {
-            Some(known) => known,
-            None => discovery::all(cx)?.into_iter().filter(|it| it.is_namespaced).collect(),
-        };
+    fn add_for_tenant(&mut self, namespaced: &[Resource], demands: &Demands) {
         for (pattern, rule) in &demands.by_kind {
             let pattern =
                 KindPattern { subresource: known_subresource(&pattern.subresource).into(), ..pattern.clone() };
@@ -68,8 +91,6 @@ impl WebhookRules {
                 self.insert(&rule, &it.group, path(&it.plural, known_subresource(subresource)));
             }
         }
-        self.namespaced = Some(namespaced);
-        Ok(())
     }
 
     fn insert_kind(&mut self, rule: &Admits, pattern: &KindPattern, group: &str, plural: &str) {
@@ -90,28 +111,61 @@ impl WebhookRules {
         }
         key.group = group.into();
         key.resources = vec![resource];
-        let operations = std::mem::take(&mut key.operations);
-        self.operations.entry(key).or_default().extend(operations);
+        let (operations, namespaces) = (std::mem::take(&mut key.operations), std::mem::take(&mut key.namespaces));
+        let known = self.operations.entry(key).or_default();
+        for operation in operations {
+            known.entry(operation).or_default().extend(namespaces.iter().cloned());
+        }
+    }
+
+    /// One for each resource and set of namespaces.
+    fn rules(&self) -> Vec<Admits> {
+        let mut rules = Vec::new();
+        for (rule, operations) in &self.operations {
+            let mut by_namespaces = BTreeMap::<_, Vec<_>>::new();
+            for (operation, namespaces) in operations {
+                by_namespaces.entry(namespaces).or_default().push(operation);
+            }
+            let complete = |(namespaces, operations)| rule.clone().operations(operations).in_namespaces(namespaces);
+            rules.extend(by_namespaces.into_iter().map(complete));
+        }
+        rules
+    }
+
+    fn widened(&self, widening: Widening) -> Self {
+        let mut widened = Self::default();
+        for rule in self.rules() {
+            let plural = rule.resources[0].split('/').next().unwrap_or_default();
+            let (group, plural) = match widening {
+                Widening::Everything => ("*", "*"),
+                Widening::CustomGroups if !discovery::is_built_in(&rule.group) => (&*rule.group, "*"),
+                _ => (&*rule.group, plural),
+            };
+            widened.insert(&rule, group, path(plural, "*"));
+        }
+        widened
     }
 
     /// If there are too many, the rules are widened step by step. To fail instead would let one policy keep all later
     /// ones from taking effect.
     pub(super) fn finish(mut self) -> Vec<Admits> {
+        let mut rules = self.rules();
         for widening in [Widening::Subresources, Widening::CustomGroups, Widening::Everything] {
-            if self.operations.len() <= MAX_RESOURCES {
+            if rules.len() <= MAX_RESOURCES {
                 break;
             }
-            for (rule, operations) in std::mem::take(&mut self.operations) {
-                let plural = rule.resources[0].split('/').next().unwrap_or_default();
-                let (group, plural) = match widening {
-                    Widening::Everything => ("*", "*"),
-                    Widening::CustomGroups if !discovery::is_built_in(&rule.group) => (&*rule.group, "*"),
-                    _ => (&*rule.group, plural),
-                };
-                self.insert(&rule.clone().operations(operations), group, path(plural, "*"));
+            self = self.widened(widening);
+            rules = self.rules();
+        }
+        rules.sort_by_key(|rule| rule.namespaces.len());
+        let mut names = 0;
+        for rule in &mut rules {
+            names += rule.namespaces.len();
+            if names > MAX_NAMESPACE_NAMES {
+                rule.namespaces.clear();
             }
         }
-        self.operations.into_iter().map(|(rule, operations)| rule.operations(operations)).collect()
+        rules
     }
 }
 

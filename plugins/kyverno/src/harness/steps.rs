@@ -41,7 +41,7 @@ impl Step<'_> {
             _ if object.is_null() => {}
             Compiled::Rules(policy) => {
                 self.evaluation
-                    .mutate(policy, &mut object, &mut |rule, _, outcome| self.applied.add(&rule.name, outcome));
+                    .mutate(policy, &mut object, false, &mut |rule, _, outcome| self.applied.add(&rule.name, outcome));
             }
             Compiled::Cel(policy) => {
                 if let Some(mutated) = self.alone(|| policy.mutate(cx, request, &object, &exceptions.cel).transpose()) {

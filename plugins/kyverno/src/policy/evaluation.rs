@@ -67,9 +67,10 @@ impl Evaluation<'_> {
     }
 
     /// Each rule sees the object as the earlier ones left it, and passes if it changes it. It isolates each rule, so
-    /// the caller must not.
-    pub(crate) fn mutate(&self, policy: &Policy, object: &mut Cow<Value>, each: Each) {
+    /// the caller must not. If it `must_finish`, a rule that is stopped refuses the request whatever its failure policy.
+    pub(crate) fn mutate(&self, policy: &Policy, object: &mut Cow<Value>, must_finish: bool, each: Each) {
         let actions = policy.actions(true);
+        let if_stopped = if must_finish { Actions { on_failure: PolicyAction::Deny, ..actions } } else { actions };
         for rule in self.candidates(policy, RuleType::Mutate) {
             if rule.is_generated && self.subject.request.has_fixed_template() {
                 continue;
@@ -88,7 +89,7 @@ impl Evaluation<'_> {
                 each(rule, actions, outcome);
                 changed
             };
-            if let Ok(Some(changed)) = isolate(policy.running(rule, actions), run) {
+            if let Ok(Some(changed)) = isolate(policy.running(rule, if_stopped), run) {
                 *object = Cow::Owned(changed);
                 if policy.applies_one {
                     break;

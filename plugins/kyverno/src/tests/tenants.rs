@@ -55,6 +55,30 @@ fn the_webhook_gets_only_namespaced_kinds_that_exist_for_a_tenant() {
 }
 
 #[test]
+fn a_tenants_kinds_are_sent_only_from_its_namespace() {
+    let refusing = |name, kinds, operations| {
+        enforcing(
+            name,
+            &format!(
+                "match: {{resources: {{kinds: [{kinds}], operations: [{operations}]}}}}, validate: {{deny: {{}}}}"
+            ),
+        )
+    };
+    let subresources = "'*', '*/attach', '*/exec', '*/proxy', '*/scale', '*/status'";
+    let fixture = Fixture::of([
+        refusing("p", "ConfigMap", "CREATE"),
+        refusing("shop/p", "Service", "CREATE, DELETE"),
+        refusing("bank/p", "Service", "CREATE"),
+        refusing("greedy/p", subresources, "UPDATE"),
+    ]);
+    let spell =
+        |rule: &Admits| format!("{} {} {}", rule.resources[0], rule.operations.join(","), rule.namespaces.join(","));
+    let (greedy, others): (Vec<_>, Vec<_>) = fixture.admits().iter().map(spell).partition(|it| it.contains("greedy"));
+    assert_eq!(others, ["configmaps CREATE ", "services CREATE bank,shop", "services DELETE shop"]);
+    assert!(!greedy.is_empty() && greedy.iter().all(|rule| rule.ends_with("/* UPDATE greedy")), "{greedy:?}");
+}
+
+#[test]
 fn too_many_resources_widen_the_webhook_and_later_policies_still_take_effect() {
     let mut fixture = Fixture::of([]);
     fixture.put_all(KUBERNETES, (0..1100).map(|n| definition(&format!("K{n}"), "many.example", &format!("k{n}s"))));
