@@ -44,6 +44,8 @@ reports: true
 # The keys of reeve.yaml. A change restarts the pods, one at a time.
 settings:
   logFormat: json
+  # The memory for each replica's sample of past requests, which `reeve backtest` uses. 0 keeps none.
+  # maxRequestHistory: 8MiB
 
 rbac:
   # If false, give the release's service account what `reeve rbac` prints.

@@ -12,6 +12,7 @@ use axum::{
 };
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
+use reeve_engine::{RequestHistory, RequestHistoryPage};
 use reeve_http::client::{Client, SendError};
 use serde::de::DeserializeOwned;
 
@@ -95,6 +96,15 @@ async fn exchange<T: DeserializeOwned>(
         (StatusCode::OK, body) => Ok(serde_json::from_slice(&body)?),
         (status, why) => Err(refusal(status, &why)),
     }
+}
+
+/// The history of requests of the engine that has this state directory.
+pub async fn request_history(state: &Path) -> Result<RequestHistory, Error> {
+    let mut all: RequestHistoryPage = ask(state, &AdminRequest::Requests { after: String::new() }).await?;
+    while let Some(after) = all.next().map(str::to_owned) {
+        all.append(ask(state, &AdminRequest::Requests { after }).await?);
+    }
+    Ok(RequestHistory::of([all]))
 }
 
 pub(crate) fn refusal(status: StatusCode, why: &[u8]) -> Error {

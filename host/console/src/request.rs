@@ -21,6 +21,7 @@ pub enum AdminRequest {
     Owned,
     Record { plugin: String, wanted: RecordRequest, wait: Duration },
     Release { plugin: String, id: String },
+    Requests { after: String },
     Violations(ViolationQuery),
     Why(ObjectQuery),
 }
@@ -38,6 +39,11 @@ impl AdminRequest {
             Self::Owned => reply(engine.owned().await),
             Self::Record { plugin, wanted, wait } => reply(engine.record(plugin, wanted.clone(), *wait).await),
             Self::Release { plugin, id } => reply(engine.release(plugin, id).await),
+            Self::Requests { after } => {
+                let page = tokio::task::block_in_place(|| engine.sampler().page(after));
+                let off = || OperationError::Unable("the history of requests is off (--max-request-history)".into());
+                reply(page.ok_or_else(off))
+            }
             Self::Violations(query) => reply(engine.violations(query.clone()).await),
             Self::Why(query) => reply(engine.why(query).await),
         }

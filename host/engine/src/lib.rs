@@ -21,6 +21,7 @@ mod plugin_log;
 mod plugins;
 mod reconcile;
 mod record;
+mod request_history;
 mod running;
 mod status;
 mod threads;
@@ -53,6 +54,7 @@ pub use reconcile::{
 };
 pub use record::{Archive, CapturedCall, RecordError, RecordRequest, RecordedVersion};
 pub use reeve_sources::{SourceFactory, Sources};
+pub use request_history::{PastRequest, RequestHistory, RequestHistoryPage, RequestSampler, SamplerOptions};
 pub use running::{
     Choice, Differences, Engine, Facets, Filter, Held, OperationError, OwnedObject, PluginFinding, Recordings,
     ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations, WhyReport, namespace_choice, policy_choice,

@@ -138,6 +138,7 @@ impl Call {
     pub(super) async fn authorize(&self, question: &Question) -> Result<(), Problem> {
         let (decision, took) = self.decide(question).await?;
         self.context.engine.activity().authorized(question, &decision);
+        self.context.engine.sampler().offer_question(question);
         self.context.log.record(|| LoggedRequest::question(question), &decision, took);
         match decision.verdict() {
             VerdictKind::Allow => Ok(()),
@@ -195,6 +196,7 @@ impl Call {
             self.run(admitters, bytes, || self.chain.admit(phase, review, &resource, delivery)).await?;
         let decision = decision?;
         self.context.engine.activity().admitted(phase, review, &decision);
+        self.context.engine.sampler().offer_review(phase, review, &resource);
         self.context.log.record(|| LoggedRequest::review(phase, review, &resource), &decision, took);
         let denials =
             || decision.opinions.iter().filter(|opinion| opinion.counts && opinion.verdict == VerdictKind::Deny);

@@ -115,7 +115,7 @@ async fn serve(
     }
     let mut plugins: Vec<Box<dyn PluginSource>> = vec![Box::new(settings.directory(settings.plugins()))];
     plugins.extend(objects.as_ref().map(PluginObjects::source));
-    let engine = Arc::new(Engine::start(environment, plugins, &state, settings.archive())?);
+    let engine = Arc::new(Engine::start(environment, plugins, &state, settings.archive(), settings.sampler())?);
     log.clone().listen_to_shadows(engine.decisions());
     let (requests, statuses) = (Requests::default(), Statuses::default());
     let socket = AdminSocket::start(settings.state(), engine.clone(), statuses.clone()).await;

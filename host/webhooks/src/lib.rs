@@ -200,6 +200,7 @@ impl Webhooks {
                     return Ok(Decision::default());
                 }
                 self.engine.activity().authorized(question, &decision);
+                self.engine.sampler().offer_question(question);
                 self.log.record(|| LoggedRequest::question(question), &decision, started.elapsed());
                 Ok(decision)
             }
@@ -210,15 +211,20 @@ impl Webhooks {
                 Ok(Decision::default())
             }
             Review::Admission(phase, admission @ AdmissionReview { review, resource, .. }) => {
-                let admitted = decisions.chain().admit(*phase, review, resource, delivery);
-                let decision = admitted.map_err(ErrorReply::unavailable)?;
+                let chain = decisions.chain();
+                let decision = chain.admit(*phase, review, resource, delivery).map_err(ErrorReply::unavailable)?;
+                if chain.is_first_delivery(*phase, review, resource, delivery) {
+                    self.engine.sampler().offer_review(*phase, review, resource);
+                }
                 if decision.creations.is_empty() {
                     self.record(*phase, admission, &decision, started);
                 }
                 Ok(decision)
             }
             Review::Shadow(AdmissionReview { review, resource, .. }) => {
-                decisions.mirror(review, resource);
+                if decisions.mirror(review, resource) {
+                    self.engine.sampler().offer_review(Phase::Validate, review, resource);
+                }
                 Ok(Decision::default())
             }
         }

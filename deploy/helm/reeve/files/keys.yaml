@@ -52,6 +52,7 @@ settings:
   - maxCompileTime
   - maxPluginSize
   - maxRecordings
+  - maxRequestHistory
   - maxRequests
   - networkNamespaces
   - otlpEndpoint

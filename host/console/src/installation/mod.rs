@@ -5,6 +5,7 @@ mod error;
 mod pod;
 mod recorder;
 mod replicas;
+mod requests;
 mod search;
 
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};

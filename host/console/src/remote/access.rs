@@ -32,6 +32,7 @@ impl Role {
     pub(crate) fn needed_for(request: &AdminRequest) -> Self {
         match request {
             AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => Self::Viewer,
+            AdminRequest::Requests { .. } => Self::Operator,
             AdminRequest::Denials(_) | AdminRequest::Held { .. } | AdminRequest::Why(_) => Self::Viewer,
             AdminRequest::Differences | AdminRequest::Record { .. } | AdminRequest::Release { .. } => Self::Operator,
         }

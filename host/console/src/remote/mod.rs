@@ -79,6 +79,7 @@ async fn carry_out(
         AdminRequest::Release { plugin, id } => {
             log(&caller, &headers, plugin, &format!("release the held deletions {id}"));
         }
+        AdminRequest::Requests { .. } => log(&caller, &headers, "", "read the history of requests"),
         AdminRequest::Record { plugin, .. } => log(&caller, &headers, plugin, "record calls"),
         AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => {}
         AdminRequest::Denials(_) | AdminRequest::Differences | AdminRequest::Held { .. } | AdminRequest::Why(_) => {}

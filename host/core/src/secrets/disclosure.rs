@@ -23,6 +23,12 @@ impl SecretFields {
         reeve_contract::Object { reference: target.clone(), body }
     }
 
+    /// Whether a plugin without `reveal` is shown the mask at each of these JSON pointers into the body.
+    pub fn mask_all(&self, target: &ObjectRef, mut body: Value, pointers: &[&str]) -> bool {
+        redact::mask(&mut body, self.paths(&target.kind, &Name::of(target)).iter().map(String::as_str));
+        pointers.iter().all(|pointer| body.pointer(pointer).is_some_and(|value| value == MASK))
+    }
+
     /// Blanks the object's secret values wherever the text quotes them.
     pub fn redact(&self, target: &ObjectRef, object: &Object, text: &mut String) {
         let (paths, mut patterns) = (self.paths(&target.kind, &Name::of(target)), RedactionPatterns::default());

@@ -170,7 +170,7 @@ impl Denial {
 }
 
 /// The API server adds five characters to at most 58 of `generateName`. In the mutating phase it has yet to.
-pub(super) fn is_generated(name: &str, start: &str) -> bool {
+pub(crate) fn is_generated(name: &str, start: &str) -> bool {
     let kept = &start[..start.floor_char_boundary(58)];
     name.is_empty() || name.strip_prefix(kept).is_some_and(|ending| ending.len() == 5)
 }

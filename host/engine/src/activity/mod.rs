@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use reeve_contract::{Question, Review};
 use reeve_sandbox::Hook;
 
+pub(crate) use self::denial::is_generated;
 use self::{counts::Counts, recent::Recent};
 pub use self::{
     denial::{Denial, DenialOutcome},

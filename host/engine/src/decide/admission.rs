@@ -133,13 +133,29 @@ impl PolicyChain {
         decision
     }
 
-    /// Tells the versions in shadow of a write that no serving plugin is asked about.
-    pub fn mirror(&self, review: &Review, resource: &Resource) {
+    /// Tells the versions in shadow of a write that no serving plugin is asked about. False if one is.
+    pub fn mirror(&self, review: &Review, resource: &Resource) -> bool {
         let write = self.write(Phase::Validate, review, resource, Delivery::default());
-        if !self.deciders().any(|(decider, _)| write.is_put_to(decider, Phase::Validate))
-            && !skips_admission(review, resource)
-        {
+        let is_only_theirs = !self.deciders().any(|(decider, _)| write.is_put_to(decider, Phase::Validate))
+            && !skips_admission(review, resource);
+        if is_only_theirs {
             self.shadows().for_each(|shadow| self.tell(shadow, &write, &Decision::default(), &[]));
+        }
+        is_only_theirs
+    }
+
+    /// One phase of a write may come through several webhooks. This is true of one of them.
+    pub fn is_first_delivery(&self, phase: Phase, review: &Review, resource: &Resource, by: Delivery) -> bool {
+        let (group, namespace_labels) = (by.group.and_then(|key| self.groups.find(key)), by.namespace_labels);
+        let once = by.mutations == Mutations::Repeatable;
+        let write =
+            Write { phase, once, review, resource, group, namespace_labels, coverage: Coverage::default(), now_ms: 0 };
+        let first_asked = || self.deciders().map(|(decider, _)| decider).find(|it| write.is_put_to(it, phase));
+        match (phase, by.mutations) {
+            // The review for the rules that say `once` comes before this one, if there is any.
+            (Phase::Mutate, Mutations::Repeatable) => first_asked().is_none(),
+            (Phase::Mutate, _) => true,
+            (Phase::Validate, _) => group.is_none() || first_asked().is_none_or(|it| write.is_delivered_to(it)),
         }
     }
 

@@ -120,6 +120,16 @@ impl PolicyChain {
         Cow::Owned(fields)
     }
 
+    /// With the marks of the plugins that are not enforced, for what is shown to people.
+    pub(crate) fn all_marked_fields(&self) -> SecretFields {
+        let mut fields = SecretFields::clone(&self.secret_fields);
+        let deciders = self.deciders().map(|(decider, _)| decider);
+        for decider in deciders.chain(self.shadows().map(|shadow| &*shadow.decider)) {
+            fields.merge(&decider.rights.marked_fields());
+        }
+        fields
+    }
+
     /// Whether some plugin's `match` goes by the labels of namespaces.
     pub fn selects_namespaces(&self) -> bool {
         let deciders = self.deciders().map(|(decider, _)| decider);

@@ -125,8 +125,8 @@ impl Decisions {
     }
 
     /// See [`PolicyChain::mirror`].
-    pub fn mirror(&self, review: &Review, resource: &Resource) {
-        self.chain.load().mirror(review, resource);
+    pub fn mirror(&self, review: &Review, resource: &Resource) -> bool {
+        self.chain.load().mirror(review, resource)
     }
 
     pub(crate) fn set_entry(&self, name: &str, entry: Option<ChainEntry>) {

@@ -26,7 +26,8 @@ pub use self::{
     why::{OwnedObject, PluginFinding, WhyReport},
 };
 use crate::{
-    Activity, Archive, CallHistory, Decisions, Environment, Leadership, LoadStatus, PluginSource, StartError, Status,
+    Activity, Archive, CallHistory, Decisions, Environment, Leadership, LoadStatus, PluginSource, RequestSampler,
+    SamplerOptions, StartError, Status,
     clock::unix_ms,
     plugins::{load::VersionBuilder, source::PluginSources, supervisor::Supervisor},
     record::RecordingThread,
@@ -38,6 +39,7 @@ pub struct Engine {
     builder: Arc<VersionBuilder>,
     supervisor: Arc<Supervisor>,
     activity: Activity,
+    sampler: RequestSampler,
     held: watch::Sender<Option<String>>,
     withdrawn: watch::Sender<Option<String>>,
     is_leaving: AtomicBool,
@@ -53,9 +55,13 @@ impl Engine {
         sources: Vec<Box<dyn PluginSource>>,
         state: &StateDirectory,
         archive: Option<Box<dyn Archive>>,
+        sampler: SamplerOptions,
     ) -> Result<Self, StartError> {
         let recordings = archive.map(RecordingThread::start).transpose().map_err(StartError::Thread)?;
         let builder = environment.into_builder(Some(state), recordings);
+        let marking = builder.clone();
+        let sampler = RequestSampler::start(sampler, move || marking.serving.decisions.chain().all_marked_fields());
+        let sampler = sampler.map_err(StartError::Thread)?;
         let mut plugins = PluginSources::new(sources);
         let supervisor = Arc::new(Supervisor::start(builder.clone(), state, &mut plugins)?);
         let polled = supervisor.clone();
@@ -74,6 +80,7 @@ impl Engine {
             activity: Activity::new(builder.serving.decisions.exemptions().clone()),
             builder,
             supervisor,
+            sampler,
             held: watch::Sender::default(),
             withdrawn: watch::Sender::default(),
             has_had_a_review: AtomicBool::default(),
@@ -88,6 +95,11 @@ impl Engine {
 
     pub fn activity(&self) -> &Activity {
         &self.activity
+    }
+
+    /// Keeps the history of requests.
+    pub fn sampler(&self) -> &RequestSampler {
+        &self.sampler
     }
 
     pub fn leadership(&self) -> &Leadership {
@@ -190,6 +202,6 @@ impl Engine {
 
     /// Turns unready, makes no more calls, and waits for the writes that are under way.
     pub async fn stop(&self) {
-        self.supervisor.stop().await;
+        tokio::join!(self.supervisor.stop(), self.sampler.save());
     }
 }

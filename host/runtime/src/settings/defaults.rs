@@ -11,7 +11,7 @@ use std::{
 use reeve_cases::RecordingStore;
 use reeve_contract::Kind;
 use reeve_core::SecretFields;
-use reeve_engine::{Archive, Directory, Environment, Leadership, Loader, Sources};
+use reeve_engine::{Archive, Directory, Environment, Leadership, Loader, SamplerOptions, Sources};
 use reeve_object_api::store::USERS;
 use reeve_sandbox::{CompileLimits, Sandbox, StartError};
 use reeve_sources::{DEFAULT_KEY_NAMESPACE, OpenedFactory};
@@ -132,6 +132,11 @@ impl Settings {
     pub fn archive(&self) -> Option<Box<dyn Archive>> {
         let max_bytes = self.max_recordings.map_or(32 << 20, |size| size.0);
         (max_bytes > 0).then(|| Box::new(RecordingStore::new(self.state(), max_bytes)) as _)
+    }
+
+    pub fn sampler(&self) -> SamplerOptions {
+        let max_bytes = self.max_request_history.map_or(8 << 20, |size| size.0);
+        SamplerOptions { file: self.state().join("requests.json"), max_bytes }
     }
 
     /// A plugin directory, over the bases that the settings name.

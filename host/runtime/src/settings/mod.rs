@@ -89,6 +89,10 @@ pub struct Settings {
     #[arg(long, env = "REEVE_MAX_RECORDINGS", value_name = "SIZE", value_parser = by_name::<Size>)]
     #[serde(alias = "max-recordings")]
     pub max_recordings: Option<Size>,
+    /// The most memory that the history of requests takes, which backtests use; 0 keeps none [default: 8MiB]
+    #[arg(long, env = "REEVE_MAX_REQUEST_HISTORY", value_name = "SIZE", value_parser = by_name::<Size>)]
+    #[serde(alias = "max-request-history")]
+    pub max_request_history: Option<Size>,
     /// The lowest level that is logged [default: info]
     #[arg(long, env = "REEVE_LOG_LEVEL", value_name = "LEVEL")]
     #[serde(alias = "log-level")]
