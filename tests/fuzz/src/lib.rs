@@ -1,5 +1,6 @@
 //! Each target takes any bytes, and panics if they show a fault. Inputs that once did are kept in `seeds/`.
 
+mod audit_log;
 mod cel;
 mod files;
 mod jmespath;
@@ -26,4 +27,5 @@ mod yaml;
 
 type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 3] = [("files", files::run), ("syntax", syntax::run), ("output", output::run)];
+pub const TARGETS: [(&str, Target); 4] =
+    [("audit-log", audit_log::run), ("files", files::run), ("syntax", syntax::run), ("output", output::run)];
