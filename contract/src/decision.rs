@@ -101,11 +101,11 @@ impl Review {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
-        self.object.as_deref().map(serde_json::from_str).transpose()
+        self.object.as_deref().map(crate::parse_object).transpose()
     }
 
     pub fn parse_old<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
-        self.old_object.as_deref().map(serde_json::from_str).transpose()
+        self.old_object.as_deref().map(crate::parse_object).transpose()
     }
 }
 

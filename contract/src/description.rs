@@ -193,6 +193,18 @@ pub struct Access {
     /// output. Marking them needs `reveal`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_fields: Vec<String>,
+    /// A label selector. Only the objects that match are watched. A read that could concern any other is denied.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub labels: String,
+    /// JSON pointers to the only [fields](crate::Fields) that are held and shown. If none, objects are whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<String>>,
+    /// The host holds only names, and fetches the objects that `reconcile` reads.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub on_demand: bool,
+    /// With `on_demand`, the labels by which a list may select. The host holds these beside each name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub label_keys: Vec<String>,
 }
 
 impl Access {
@@ -252,6 +264,30 @@ impl Access {
     #[must_use]
     pub fn prefixes(mut self, prefixes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.prefixes = Some(prefixes.into_iter().map(Into::into).collect());
+        self
+    }
+
+    #[must_use]
+    pub fn labels(mut self, selector: impl Into<String>) -> Self {
+        self.labels = selector.into();
+        self
+    }
+
+    #[must_use]
+    pub fn fields(mut self, pointers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.fields = Some(pointers.into_iter().map(Into::into).collect());
+        self
+    }
+
+    #[must_use]
+    pub fn on_demand(mut self) -> Self {
+        self.on_demand = true;
+        self
+    }
+
+    #[must_use]
+    pub fn label_keys(mut self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.label_keys = keys.into_iter().map(Into::into).collect();
         self
     }
 

@@ -2,7 +2,10 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 
-use crate::{Kind, ObjectRef, Packed, Unit};
+use crate::{Kind, ObjectRef, Packed, Unit, parse_object};
+
+/// The index key under which the host gives the namespace that the engine runs in, as a JSON string, if it runs in one.
+pub const OWN_NAMESPACE_KEY: &str = "reeve.dev/own-namespace";
 
 /// The reads of `wit/host.wit`: what the engine offers a call, and what the SDK builds on.
 pub trait Host {
@@ -34,7 +37,7 @@ pub struct Object {
 
 impl Object {
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_str(&self.body)
+        parse_object(&self.body)
     }
 }
 

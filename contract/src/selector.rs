@@ -67,6 +67,11 @@ impl<Bytes: AsRef<[u8]>> Selector<Bytes> {
         self.requirements().all(|requirement| requirement.key != key || requirement.is_met_by(Some(value.as_bytes())))
     }
 
+    /// Whether all that this matches, the other matches too. Each requirement of the other must follow from one of these.
+    pub fn implies(&self, other: &Selector<impl AsRef<[u8]>>) -> bool {
+        other.requirements().all(|wanted| self.requirements().any(|ours| ours.implies(&wanted)))
+    }
+
     /// The label keys that it looks at.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.requirements().map(|requirement| requirement.key)
@@ -99,6 +104,16 @@ impl Requirement<'_> {
             b"Exists" => value.is_some(),
             _ => value.is_none(),
         }
+    }
+
+    fn implies(&self, other: &Self) -> bool {
+        self.key == other.key
+            && match self.operator {
+                b"In" => self.values.clone().all(|value| other.is_met_by(Some(value))),
+                b"NotIn" => other.operator == b"NotIn" && other.values.clone().all(|it| !self.is_met_by(Some(it))),
+                b"Exists" => other.operator == b"Exists",
+                _ => other.is_met_by(None),
+            }
     }
 }
 
@@ -180,6 +195,22 @@ impl<Bytes: AsRef<[u8]>> fmt::Debug for Selector<Bytes> {
     }
 }
 
+/// As kubectl spells it.
+impl<Bytes: AsRef<[u8]>> fmt::Display for Selector<Bytes> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let term =
+            |Requirement { key, operator, values }: Requirement| match (operator, &Vec::from_iter(texts(values))[..]) {
+                (b"In", [value]) => format!("{key}={value}"),
+                (b"In", values) => format!("{key} in ({})", values.join(",")),
+                (b"NotIn", [value]) => format!("{key}!={value}"),
+                (b"NotIn", values) => format!("{key} notin ({})", values.join(",")),
+                (b"Exists", _) => key.to_owned(),
+                _ => format!("!{key}"),
+            };
+        f.write_str(&Vec::from_iter(self.requirements().map(term)).join(","))
+    }
+}
+
 impl fmt::Display for SelectorError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -225,6 +256,27 @@ mod tests {
         assert_eq!(["prod", "dev"].map(|value| selector.permits("env", value)), [true, false]);
         let (key, values) = selector.required_label().unwrap();
         assert_eq!((key, Vec::from_iter(values)), ("tier", vec!["web", "db"]));
+    }
+
+    #[test]
+    fn a_selector_is_spelt_as_it_was_parsed() {
+        let text = "a=1,b=,c in (1,2),d!=1,e notin (1,2),f,!g";
+        assert_eq!(text.parse::<Selector>().unwrap().to_string(), text);
+    }
+
+    #[test]
+    fn a_term_implies_another_exactly_if_no_label_meets_it_alone() {
+        let terms = ["", "a", "!a", "a=1", "a=2", "a!=1", "a in (1,2)", "a notin (1,2)", "b=1"];
+        let terms = terms.map(|term| term.parse::<Selector>().unwrap());
+        let values = [None, Some("1"), Some("2"), Some("3")];
+        for (ours, theirs) in terms.iter().flat_map(|ours| terms.iter().map(move |theirs| (ours, theirs))) {
+            let follows = |a, b| {
+                let label = |key: &str| -> Option<&str> { if key == "a" { a } else { b } };
+                !ours.matches_with(label) || theirs.matches_with(label)
+            };
+            let expected = values.iter().all(|a| values.iter().all(|b| follows(*a, *b)));
+            assert_eq!(ours.implies(theirs), expected, "{ours} implies {theirs}");
+        }
     }
 
     #[test]

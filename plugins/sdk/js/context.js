@@ -23,15 +23,16 @@ export function contextOf(host, settings) {
   /** @type {(kind: string, filter: Filter, detail: string) => Json[]} */
   function list(kind, { source, namespace = "", namePrefix = "", labels = "" }, detail) {
     const filter = { namespace, namePrefix, labels: String(labels) };
-    return read(() => host.list(toKind(kind, source), filter, detail)).map((/** @type {Json} */ it) => parse(it.body));
+    return read(() => host.list(toKind(kind, source), filter, detail));
   }
 
   return {
     settings,
     get: (ref) => get(ref, "whole"),
     metadata: (ref) => get(ref, "metadata")?.metadata,
-    list: (kind, filter = {}) => list(kind, filter, "whole"),
-    listMetadata: (kind, filter = {}) => list(kind, filter, "metadata").map(({ metadata }) => metadata),
+    list: (kind, filter = {}) => list(kind, filter, "whole").map(({ body }) => parse(body)),
+    listMetadata: (kind, filter = {}) => list(kind, filter, "metadata").map(({ body }) => parse(body).metadata),
+    names: (kind, filter = {}) => list(kind, filter, "metadata").map(({ reference }) => fromRef(reference)),
     lookup: (key) => unpack(unpack(read(() => host.lookup(pack(text(key, "an index key")))))[0]).map(decode),
     changes(kind, { source } = {}) {
       const { reset, changed, removed } = read(() => host.changes(toKind(kind, source)));

@@ -32,6 +32,10 @@ import { isMap } from "./json.js";
  * @property {string[]} [secretFields]
  * @property {boolean} [isolated] For a watched kind that `extend` adds. While it can't be listed, only its reads fail.
  * @property {boolean} [lazy] For a watched kind that `extend` adds. Once the plugin serves, nothing awaits its list.
+ * @property {string} [labels] A label selector. Only matches are watched, and a read of any other object throws.
+ * @property {string[]} [fields] JSON pointers to the only fields that are held. Reading another throws.
+ * @property {boolean} [onDemand] The host holds only names, and fetches the objects that `reconcile` reads.
+ * @property {string[]} [labelKeys] With `onDemand`, the labels by which a list may select.
  */
 
 /**
@@ -100,6 +104,7 @@ import { isMap } from "./json.js";
  * @property {(ref: Ref) => Metadata | undefined} metadata Cheaper than `get`, above all for a Secret.
  * @property {(kind: string, filter?: Filter) => Json[]} list In the order of namespace and name.
  * @property {(kind: string, filter?: Filter) => Metadata[]} listMetadata
+ * @property {(kind: string, filter?: Filter) => Required<Ref>[]} names Unlike `list`, it fetches nothing on demand.
  * @property {(kind: string, where?: {source?: string}) => Changes} changes For `prepare` and `admit`, to keep a copy.
  * @property {(key: string) => Json[]} lookup The values that `observe` stored under the key.
  * @property {() => Child[]} children How the children that this unit has named last ended.

@@ -2,9 +2,10 @@
 
 /** @import { Action, Assessment, Edge, Ref, Unit } from "./contract.js" */
 /** @import { Json } from "./json.js" */
+import { parseObject } from "./declared-fields.js";
 
 export const encode = (/** @type {Json} */ value) => new TextEncoder().encode(JSON.stringify(value) ?? "");
-export const parse = (/** @type {string | undefined} */ text) => (text ? JSON.parse(text) : undefined);
+export const parse = (/** @type {string | undefined} */ text) => (text ? parseObject(text) : undefined);
 // By default a leading U+FEFF would be dropped, and one user could pass for another.
 export const toText = (/** @type {Uint8Array} */ bytes) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
 export const decode = (/** @type {Uint8Array} */ bytes) => parse(toText(bytes));

@@ -29,9 +29,8 @@ def list_objects(
     name_prefix: str = "",
     labels: str | Selector = "",
     source: str = "kubernetes",
-) -> list[Json]:
-    objects = read(host.list, to_kind(kind, source), host.Filter(namespace, name_prefix, str(labels)), detail)
-    return [parse(found.body) for found in objects]
+) -> Any:
+    return read(host.list, to_kind(kind, source), host.Filter(namespace, name_prefix, str(labels)), detail)
 
 
 class Context:
@@ -43,10 +42,13 @@ class Context:
         return None if head is None else head["metadata"]
 
     def list(self, kind: str, **choices: Any) -> Sequence[Json]:
-        return list_objects(host.Detail.WHOLE, kind, **choices)
+        return [parse(found.body) for found in list_objects(host.Detail.WHOLE, kind, **choices)]
 
     def list_metadata(self, kind: str, **choices: Any) -> Sequence[Json]:
-        return [head["metadata"] for head in list_objects(host.Detail.METADATA, kind, **choices)]
+        return [parse(found.body)["metadata"] for found in list_objects(host.Detail.METADATA, kind, **choices)]
+
+    def names(self, kind: str, **choices: Any) -> Sequence[reeve.Ref]:
+        return [from_ref(found.reference) for found in list_objects(host.Detail.METADATA, kind, **choices)]
 
     def lookup(self, key: str) -> Sequence[Json]:
         (values,) = unpack(read(host.lookup, pack(checked(key, str, "an index key").encode())))

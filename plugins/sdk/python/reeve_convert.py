@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from wit_world.imports import types
 
 import reeve
-from reeve import Json
+from reeve import Json, declared_fields
 
 T = TypeVar("T")
 
 
 def parse(text: str | bytes | None) -> Json:
-    return json.loads(text) if text else None
+    return declared_fields.parse(text) if text else None
 
 
 def dump(value: Json) -> str:

@@ -40,6 +40,12 @@ impl<'a> Context<'a> {
         Ok(self.list_as::<Head>(kind, filter, Detail::Metadata)?.into_iter().map(|head| head.metadata).collect())
     }
 
+    /// The objects that [`Context::list`] would give. It fetches none of a kind that is held
+    /// [on demand](crate::Access::on_demand).
+    pub fn names(&self, kind: &Kind, filter: &Filter) -> Result<Vec<ObjectRef>, ReadError> {
+        Ok(self.host.list(kind, filter, Detail::Metadata)?.into_iter().map(|object| object.reference).collect())
+    }
+
     /// What has changed since this instance last asked, for a plugin that keeps the objects of a kind parsed.
     /// Apply all of it before anything can fail. It counts as a list, except in [`Prepare`](crate::Prepare),
     /// where it only warms the instance up. So ask again in `admit`.
@@ -76,7 +82,7 @@ impl<'a> Context<'a> {
 
     fn get_as<T: DeserializeOwned>(&self, target: &ObjectRef, detail: Detail) -> Result<Option<T>, ReadError> {
         let body = self.host.get(target, detail)?;
-        body.map(|body| serde_json::from_str(&body).map_err(|error| unreadable(target, &error))).transpose()
+        body.map(|body| crate::parse_object(&body).map_err(|error| unreadable(target, &error))).transpose()
     }
 
     fn list_as<T: DeserializeOwned>(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<T>, ReadError> {

@@ -88,8 +88,8 @@ pub use reeve_contract::{
 };
 pub use reeve_contract::{
     AdmissionPhase, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host, MASK, Metric,
-    OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra, Sample,
-    UNGRANTED_KEY,
+    OWN_NAMESPACE_KEY, OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra,
+    Sample, UNGRANTED_KEY, parse_object,
 };
 pub use value::ValueExt;
 #[cfg(target_arch = "wasm32")]

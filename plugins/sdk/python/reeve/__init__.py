@@ -23,6 +23,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, Protocol, TypeAlias
 
+from reeve.declared_fields import UndeclaredFieldError as UndeclaredFieldError
 from reeve.image import Image as Image
 from reeve.isolation import Policy as Policy
 from reeve.isolation import PolicyAction as PolicyAction
@@ -74,6 +75,14 @@ class Access:
     """For a watched kind that `extend` adds. While it can't be listed, only its own reads fail."""
     lazy: bool = False
     """For a watched kind that `extend` adds. Once the plugin serves, nothing waits for its first list."""
+    labels: str = ""
+    """A label selector. Only the objects that match are watched. A read that could concern any other is denied."""
+    fields: Sequence[str] | None = None
+    """JSON pointers to the only fields that are held. Reading another raises `UndeclaredFieldError`."""
+    on_demand: bool = False
+    """The host holds only names, and fetches the objects that `reconcile` reads."""
+    label_keys: Sequence[str] = ()
+    """With `on_demand`, the labels by which a list may select."""
 
 
 @dataclass
@@ -453,6 +462,17 @@ class Context(Protocol):
         labels: str | Selector = "",
         source: str = "kubernetes",
     ) -> Sequence[k8s.V1ObjectMetaDict]: ...
+
+    def names(
+        self,
+        kind: str,
+        *,
+        namespace: str = "",
+        name_prefix: str = "",
+        labels: str | Selector = "",
+        source: str = "kubernetes",
+    ) -> Sequence[Ref]:
+        """The objects that `list` would give. It fetches none of a kind that is held on demand."""
 
     def changes(self, kind: str, *, source: str = "kubernetes") -> Changes:
         """For `prepare` and `admit`, to keep a copy of a kind in the instance."""

@@ -3,6 +3,7 @@
 /** @import { Action, Json, Outcome } from "../../js/reeve.js" */
 import { json } from "node:stream/consumers";
 
+import { parseObject } from "../../js/declared-fields.js";
 import { Image, Once, Quantity, Selector, Status } from "../../js/reeve.js";
 import { admitsKind, create, diff, finalizer, patch, workload } from "../../js/reeve.js";
 
@@ -33,6 +34,11 @@ const helpers = {
     return [workload.podSpec(object) !== undefined, names];
   },
   admits: (kind) => (kind ? admitsKind(kind[0], kind[1]) : workload.admits()).map((it) => [it.group, it.resources]),
+  field([text, path]) {
+    let found = parseObject(text);
+    for (const step of path) found = found?.[step];
+    return JSON.parse(JSON.stringify(found ?? null));
+  },
   diff: ([before, after]) => diff(before, after),
   finalizer: (metadata) => [
     finalizer.add(widget(), metadata, "ours")?.body,

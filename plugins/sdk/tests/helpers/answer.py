@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import cast
 
 from reeve import Action, Context, Image, Json, Outcome, Quantity, Ref, Selector, Unit, Work, diff, finalizer, workload
+from reeve.declared_fields import UndeclaredFieldError, parse
 from reeve.kind_rules import admits_kind
 from reeve.once import Once
 from reeve.status import Condition, Status
@@ -77,6 +78,13 @@ def create_once(given: Json) -> Json:
     return [is_reclaimed, once.refusal, [[it.body, it.options.get("after", [])] for it in actions]]
 
 
+def field(given: Json) -> Json:
+    found = parse(given[0])
+    for step in given[1]:
+        found = found[step] if isinstance(step, int) else (found or {}).get(step)
+    return json.loads(json.dumps(found))
+
+
 HELPERS: dict[str, Callable[[Json], Json]] = {
     "quantity": Quantity.parse,
     "rounding": rounding,
@@ -88,6 +96,7 @@ HELPERS: dict[str, Callable[[Json], Json]] = {
     "workload": find_containers,
     "admits": lambda kind: [[it.group, it.resources] for it in (admits_kind(*kind) if kind else workload.admits())],
     "diff": lambda given: diff(*given),
+    "field": field,
     "finalizer": finalizers,
     "status": write_status,
     "once": create_once,
@@ -97,7 +106,7 @@ HELPERS: dict[str, Callable[[Json], Json]] = {
 def answer(helper: str, given: Json) -> Json:
     try:
         return HELPERS[helper](given)
-    except ValueError as error:
+    except (ValueError, UndeclaredFieldError) as error:
         return {"error": str(error)}
 
 

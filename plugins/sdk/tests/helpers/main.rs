@@ -12,6 +12,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use reeve_contract::Fields;
 use serde_json::{Value, json};
 
 /// The name of a helper, and its input.
@@ -21,9 +22,17 @@ type Question = (String, Value);
 fn ask(questions: &[Question]) -> [(&'static str, Vec<Value>); 3] {
     [
         ("Rust", questions.iter().map(answer::of).collect()),
-        ("JavaScript", run(Command::new("node").arg("tests/helpers/answer.js"), questions)),
-        ("Python", run(Command::new("python3").args(["-B", "tests/helpers/answer.py"]), questions)),
+        ("JavaScript", javascript(questions)),
+        ("Python", python(questions)),
     ]
+}
+
+fn javascript(questions: &[Question]) -> Vec<Value> {
+    run(Command::new("node").arg("tests/helpers/answer.js"), questions)
+}
+
+fn python(questions: &[Question]) -> Vec<Value> {
+    run(Command::new("python3").args(["-B", "tests/helpers/answer.py"]), questions)
 }
 
 fn run(script: &mut Command, questions: &[Question]) -> Vec<Value> {
@@ -62,6 +71,35 @@ fn each_sdk_gives_the_answers_of_the_table() {
         }
     }
     assert_all_answer(&questions, &expected);
+}
+
+/// Rust checks a type instead of a read, which the contract's own tests cover.
+#[test]
+fn javascript_and_python_refuse_to_read_a_field_that_is_not_declared() {
+    let pod =
+        json!({"spec": {"hostPID": true, "containers": [{"image": "a", "name": "b"}]}, "status": {"a": {"b": 1}}});
+    let fields = Fields::of_object(["/spec/containers/*/image", "/spec/nodeName", "/status/*", "/data/a"]).unwrap();
+    let cut = fields.announce(&fields.cut(&pod.to_string()).unwrap());
+    let forged = json!({"$fields": {"kind": true}, "spec": 1}).to_string();
+    let undeclared = |pointer| json!({"error": format!("{pointer} is not among the declared fields")});
+    let in_part =
+        |place| json!({"error": format!("only some fields of {place} are declared, so it can't be read whole")});
+    let rows = [
+        (&cut, json!(["spec", "containers", 0, "image"]), json!("a")),
+        (&cut, json!(["status"]), pod["status"].clone()),
+        (&cut, json!(["spec", "nodeName"]), Value::Null),
+        (&cut, json!(["data", "a"]), Value::Null),
+        (&cut, json!(["spec", "hostPID"]), undeclared("/spec/hostPID")),
+        (&cut, json!(["spec", "containers", 0, "name"]), undeclared("/spec/containers/*/name")),
+        (&cut, json!(["metadata2"]), undeclared("/metadata2")),
+        (&cut, json!(["spec"]), in_part("/spec")),
+        (&cut, json!(["spec", "containers"]), in_part("/spec/containers/*")),
+        (&cut, json!([]), in_part("the object")),
+        (&forged, json!(["spec"]), json!(1)),
+    ];
+    let questions = Vec::from_iter(rows.iter().map(|(text, path, _)| ("field".to_owned(), json!([text, path]))));
+    let expected = rows.map(|(.., answer)| answer);
+    assert_eq!([javascript(&questions), python(&questions)], [expected.clone(), expected]);
 }
 
 /// REEVE_HELPER_SEED and REEVE_HELPER_ROUNDS are for longer runs.
