@@ -7,6 +7,10 @@ use crate::{Kind, ObjectRef, Packed, Unit, parse_object};
 /// The index key under which the host gives the namespace that the engine runs in, as a JSON string, if it runs in one.
 pub const OWN_NAMESPACE_KEY: &str = "reeve.dev/own-namespace";
 
+/// The index key under which a unit finds its children, in the order of their keys. Each value is a [`Packed`] key and
+/// payload.
+pub const CHILDREN_KEY: &str = "reeve.dev/children";
+
 /// The reads of `wit/host.wit`: what the engine offers a call, and what the SDK builds on.
 pub trait Host {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError>;

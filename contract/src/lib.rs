@@ -38,7 +38,9 @@ pub use extension::{Extended, Extension, UNGRANTED_KEY};
 pub use fields::{Fields, FieldsError, parse_object};
 pub use handling::{ApplyHook, DeletePolicy, Handling, Stage};
 pub use health::{Assessment, HealthState, Probe, Traits};
-pub use host::{Changes, Child, ChildState, Detail, Filter, Host, Level, OWN_NAMESPACE_KEY, Object, ReadError};
+pub use host::{
+    CHILDREN_KEY, Changes, Child, ChildState, Detail, Filter, Host, Level, OWN_NAMESPACE_KEY, Object, ReadError,
+};
 pub use match_rules::{Admits, Authorizes, SUBJECTS_KEY};
 pub use metric::{METRICS_KEY, Metric, MetricType, Sample};
 pub use observation::{Entry, Observation, Unit};

@@ -87,9 +87,9 @@ pub use reeve_contract::{
     Verb, Verdict, Work, names,
 };
 pub use reeve_contract::{
-    AdmissionPhase, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host, MASK, Metric,
-    OWN_NAMESPACE_KEY, OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult, ReviewExtra,
-    Sample, UNGRANTED_KEY, parse_object,
+    AdmissionPhase, CHILDREN_KEY, Changes, Creation, Detail, Extension, GroupVersionKind, GroupVersionResource, Host,
+    MASK, Metric, OWN_NAMESPACE_KEY, OWNER_ANNOTATION, PLUGIN_LABEL, Policy, PolicyAction, PolicyOutcome, PolicyResult,
+    ReviewExtra, Sample, UNGRANTED_KEY, parse_object,
 };
 pub use value::ValueExt;
 #[cfg(target_arch = "wasm32")]
