@@ -28,3 +28,4 @@ mod replication;
 mod reports;
 mod roll_out;
 mod seeded;
+mod upgrade;

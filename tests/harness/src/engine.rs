@@ -77,6 +77,12 @@ impl Engine {
         Ok(engine)
     }
 
+    /// For every command from now on, as after an upgrade.
+    pub fn use_binary(&mut self, binary: &Path) -> Result<()> {
+        self.binary = binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+        Ok(())
+    }
+
     /// Uses the cluster and its etcd from the next start on.
     pub fn connect_to(&mut self, cluster: &Cluster) {
         self.kubeconfig = Some(cluster.plane.reeve_kubeconfig().to_owned());

@@ -1,7 +1,7 @@
 //! `reeve` and `kubectl` as a person runs them, able to reach one cluster and no other.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use reeve_local::find_program;
@@ -59,6 +59,15 @@ impl Shell {
 
     pub fn helm(&self, arguments: &str) -> Result<Command> {
         Ok(self.command(&find_tool("helm")?, arguments))
+    }
+
+    /// The script finds `reeve` and `kubectl`, and stops at the first command that fails.
+    pub fn bash(&self, script: &str) -> Result<Command> {
+        let (kubectl, inherited) = (find_program("kubectl")?, env::var_os("PATH").unwrap_or_default());
+        let folders = [&self.reeve, &kubectl].into_iter().filter_map(|program| Some(program.parent()?.to_owned()));
+        let mut command = self.command(Path::new("bash"), "-e -o pipefail -c");
+        command.arg(script).env("PATH", env::join_paths(folders.chain(env::split_paths(&inherited)))?);
+        Ok(command)
     }
 
     fn command(&self, program: &Path, arguments: &str) -> Command {

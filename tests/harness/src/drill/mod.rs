@@ -22,6 +22,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use tokio::time::timeout;
 
+pub use self::page::Section;
 use crate::report::{Figure, Target, Unit};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

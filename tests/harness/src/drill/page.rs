@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::real_cluster::RealCluster;
 
-pub(super) struct Section {
+pub struct Section {
     heading: String,
     text: String,
 }
@@ -20,7 +20,7 @@ impl Section {
     }
 
     /// The text from this heading to the next.
-    pub(super) fn of(page: &str, heading: &str) -> Result<Self> {
+    pub fn of(page: &str, heading: &str) -> Result<Self> {
         let whole = Self::whole(page)?.text;
         let (_, text) =
             whole.split_once(&format!("# {heading}\n")).with_context(|| format!("{page} lacks {heading:?}"))?;
@@ -34,7 +34,7 @@ impl Section {
     }
 
     /// The fenced blocks in this language, without the indent that they have in a list.
-    pub(super) fn blocks(&self, language: &str) -> Vec<String> {
+    pub fn blocks(&self, language: &str) -> Vec<String> {
         let fenced = self.text.split("```").skip(1).step_by(2);
         let unindented = |block: &str| {
             let (lines, indent) = block.strip_prefix(language)?.strip_prefix('\n')?.rsplit_once('\n')?;
