@@ -16,7 +16,7 @@ use reeve_engine::{RequestHistory, RequestHistoryPage};
 use reeve_http::client::{Client, SendError};
 use serde::de::DeserializeOwned;
 
-use crate::{request::AdminRequest, socket::AdminSocket, status::Status};
+use crate::{request::AdminRequest, setup::Setup, socket::AdminSocket, status::Status};
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_STATUS_BYTES: usize = 16 << 20;
@@ -78,6 +78,10 @@ pub async fn ask<T: DeserializeOwned>(state: &Path, request: &AdminRequest) -> R
 /// The status, through the socket in a state directory.
 pub(crate) async fn ask_status(state: &Path) -> Result<Status, Error> {
     exchange(state, Request::get("/status").body(Full::default())?, STATUS_TIMEOUT).await
+}
+
+pub async fn setup(state: &Path) -> Result<Setup, Error> {
+    exchange(state, Request::get("/setup").body(Full::default())?, STATUS_TIMEOUT).await
 }
 
 async fn exchange<T: DeserializeOwned>(

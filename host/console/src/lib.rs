@@ -7,9 +7,11 @@ mod notes;
 pub mod remote;
 mod request;
 mod running;
+mod setup;
 mod socket;
 mod starting;
 mod status;
+mod why;
 
 use std::{
     fmt::Write,
@@ -35,9 +37,11 @@ pub use self::{
     notes::{Note, Topic, explain_hold},
     request::AdminRequest,
     running::RunningEngine,
+    setup::Setup,
     socket::AdminSocket,
     starting::serve_starting,
     status::Status,
+    why::WhyAnswer,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -21,7 +21,7 @@ use reeve_engine::Engine;
 use reeve_webhooks::registration::Statuses;
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::{request::AdminRequest, status::Status};
+use crate::{request::AdminRequest, setup::Setup, status::Status};
 
 const FILE_NAME: &str = "admin.sock";
 /// What fits in a socket's address on every Unix.
@@ -31,7 +31,7 @@ const MAX_PATH_BYTES: usize = 103;
 pub struct AdminSocket(PathBuf);
 
 impl AdminSocket {
-    pub async fn start(state: &Path, engine: Arc<Engine>, webhooks: Statuses) -> io::Result<Self> {
+    pub async fn start(state: &Path, engine: Arc<Engine>, webhooks: Statuses, setup: Setup) -> io::Result<Self> {
         let path = state.join(FILE_NAME);
         let listener = listen(state)
             .await
@@ -40,7 +40,11 @@ impl AdminSocket {
             request.carry_out(&engine).await
         };
         let status = async move |State(engine): State<Arc<Engine>>| Json(Status::of(&engine, &webhooks));
-        let routes = Router::new().route("/", post(handle)).route("/status", get(status)).with_state(engine);
+        let routes = Router::new()
+            .route("/", post(handle))
+            .route("/status", get(status))
+            .route("/setup", get(Json(setup)))
+            .with_state(engine);
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(Self(path))
     }

@@ -118,7 +118,8 @@ async fn serve(
     let engine = Arc::new(Engine::start(environment, plugins, &state, settings.archive(), settings.sampler())?);
     log.clone().listen_to_shadows(engine.decisions());
     let (requests, statuses) = (Requests::default(), Statuses::default());
-    let socket = AdminSocket::start(settings.state(), engine.clone(), statuses.clone()).await;
+    let setup = settings.setup(plane.map(ControlPlane::kubeconfig));
+    let socket = AdminSocket::start(settings.state(), engine.clone(), statuses.clone(), setup).await;
     let socket = socket.inspect_err(|error| warn!("{error}; `reeve why` and `reeve plugin release` need it"));
     crate::remote::serve(settings, &engine, cluster.clone(), &statuses).await?;
     if webhooks.is_some() || api.is_some() {

@@ -18,6 +18,7 @@ mod replay;
 mod run;
 mod status;
 mod test;
+mod ui;
 mod who_can;
 mod why;
 
@@ -41,6 +42,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Show what a running engine's plugins and sources are doing
     Status(status::ShowStatus),
+    /// Serve a web page on this machine that shows what a running engine is doing
+    Ui(ui::ServeUi),
     /// List the requests that policies have recently refused or warned about
     Denials(denials::Denials),
     /// Show why an object was refused, or which plugin and unit own it, what the unit read, and how it ended
@@ -100,6 +103,7 @@ impl Command {
             Self::Init(command) => command.run()?,
             Self::Run(command) => command.run().await?,
             Self::Status(command) => return command.run().await,
+            Self::Ui(command) => command.run().await?,
             Self::Denials(command) => return command.run().await,
             Self::Why(command) => return command.run().await,
             Self::Plan(command) => return command.run().await,

@@ -1,16 +1,14 @@
 use std::{
-    collections::BTreeMap,
     fmt::Write,
     process::ExitCode,
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Result, bail};
-use reeve_console::AdminRequest;
+use reeve_console::WhyAnswer;
 use reeve_core::{Explanation, Relation, Waking};
-use reeve_engine::{Denial, DenialQuery, ObjectQuery, PluginFinding, WhyReport};
+use reeve_engine::{ObjectQuery, PluginFinding, WhyReport};
 use reeve_formats::Escaped;
-use reeve_sources::Resources;
 
 use crate::{
     exit::{UsageError, exit_code},
@@ -45,24 +43,13 @@ impl Why {
             (None, Some((kind, name))) if !name.is_empty() => (kind, name),
             _ => bail!(UsageError("name one object, as in `reeve why secret/db -n shop`".into())),
         };
-        let built_in = Resources::built_in();
-        let is_short = |known: &&reeve_sources::ResourceType| !known.kind.eq_ignore_ascii_case(kind);
-        let kind = built_in.named(kind).filter(is_short).map_or(kind.into(), |known| known.to_kind().qualified());
-        let query = ObjectQuery { source: self.source, kind, namespace: self.namespace, name: name.into() };
-        let engine = self.engine.find().await?;
-        let report = engine.ask::<WhyReport>(&AdminRequest::Why(query.clone())).await;
-        // The report has the kind in full, also for a CRD's short name.
-        let kind = report.as_ref().map_or(query.kind.clone(), |report| report.object.kind.clone());
-        let about = DenialQuery { object: Some(ObjectQuery { kind, ..query }), ..DenialQuery::default() };
-        let (denials, silent) = match engine.denials(&about, &mut BTreeMap::new()).await {
-            Ok(answer) => answer,
-            Err(error) => (Vec::new(), vec![format!("can't ask for its refusals: {error:#}")]),
-        };
-        // An object that was refused may be of a kind that no plugin watches, and any replica can tell of it.
-        let report = if denials.is_empty() { Some(report?) } else { report.ok() };
-        silent.iter().for_each(note);
+        let query =
+            ObjectQuery { source: self.source, kind: kind.into(), namespace: self.namespace, name: name.into() };
+        let answer = self.engine.find().await?.why(query).await?;
+        let WhyAnswer { report, denials, gaps } = &answer;
+        gaps.iter().for_each(note);
 
-        let mut text = match &report {
+        let mut text = match report {
             Some(report) if denials.is_empty() || report.whose.is_some() || !report.findings.is_empty() => {
                 render(report)?
             }
@@ -70,19 +57,12 @@ impl Why {
         };
         if !denials.is_empty() {
             let gap = if text.is_empty() { "" } else { "\n" };
-            write!(text, "{gap}Recent refusals and warnings:\n\n{}", denials::table(&denials))?;
+            write!(text, "{gap}Recent refusals and warnings:\n\n{}", denials::table(denials))?;
         }
         let is_found = !denials.is_empty() || report.as_ref().is_some_and(|report| !report.findings.is_empty());
-        self.output.print(&Answer { report, denials }, &text)?;
+        self.output.print(&answer, &text)?;
         Ok(exit_code(is_found))
     }
-}
-
-#[derive(serde::Serialize)]
-struct Answer {
-    #[serde(flatten)]
-    report: Option<WhyReport>,
-    denials: Vec<Denial>,
 }
 
 fn render(WhyReport { object, whose, findings }: &WhyReport) -> Result<String> {

@@ -17,10 +17,10 @@ pub(crate) const IN_CLUSTER: &str = "in_cluster";
 pub(crate) struct ClusterFlags {
     /// The cluster [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
-    context: Option<String>,
+    pub context: Option<String>,
     /// The namespace of Reeve's pods [default: found in the cluster]
     #[arg(long, value_name = "NS", value_parser = name, help_heading = HEADING)]
     reeve_namespace: Option<String>,

@@ -15,7 +15,7 @@ pub(crate) struct EngineFlags {
     #[arg(long, env = "REEVE_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
     #[command(flatten)]
-    file: ConfigFile,
+    pub file: ConfigFile,
     #[command(flatten)]
     pub cluster: ClusterFlags,
 }

@@ -20,6 +20,11 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// None if no file is read.
+    pub fn path(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new(FILE_NAME)).filter(|usual| usual.exists()))
+    }
+
     /// Merges the settings. A command's flags override the variables, which override the file.
     pub fn under(&self, mut flags: Settings) -> Result<Settings, SettingsError> {
         let variables = Settings::from_variables()?;

@@ -4,6 +4,7 @@ mod check;
 mod defaults;
 mod error;
 mod layers;
+mod setup;
 
 use std::{collections::BTreeMap, num::NonZeroU16, path::PathBuf, time::Duration};
 
