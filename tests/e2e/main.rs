@@ -28,4 +28,5 @@ mod replication;
 mod reports;
 mod roll_out;
 mod seeded;
+mod ui_server;
 mod upgrade;

@@ -20,7 +20,7 @@ use crate::{
 /// That of the engines' kubeconfig, and of the users'.
 pub(super) const NAMESPACE: &str = "default";
 pub(super) const API_AUDIENCE: &str = "https://127.0.0.1";
-const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role", "roles");
+pub(super) const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role", "roles");
 
 pub(super) struct Replica {
     pub engine: Engine,

@@ -1,6 +1,7 @@
 //! The commands that reach an installation through the API server. The cluster drill runs them under a real kubelet.
 
 mod access;
+mod browsing;
 mod fixture;
 mod promoting;
 
@@ -29,6 +30,7 @@ async fn a_kubeconfig_is_all_that_the_commands_need_and_rbac_says_who_may_run_wh
     releasing(&fixture).await?;
     recording(&fixture).await?;
     seeing_denials(&fixture).await?;
+    browsing::check(&fixture).await?;
     promoting::from_a_config_map(&fixture).await?;
     promoting::an_object(&fixture).await?;
     in_an_outage(&mut fixture).await
@@ -192,5 +194,5 @@ async fn in_an_outage(fixture: &mut Fixture) -> Result<()> {
     fixture.run("viewer", "denials", 1).await.says(&["refused…deny…judge…as ordered", "lacks those of reeve-a"]);
     fixture.run("operator", "plugin record judge --timeout 1s", 1).await.says(&["not recording on reeve-a"]);
     fixture.run("admin", "plugin promote judge", 1).await.says(&["reeve-a does not answer"]);
-    Ok(())
+    browsing::in_an_outage(fixture).await
 }

@@ -134,8 +134,8 @@ impl Engine {
 
     /// Runs another subcommand to its end, in the installation's directory.
     pub async fn cli(&self, arguments: &[&str]) -> Result<Output> {
-        self.share_code_of(&self.home().join(compiled::USER_CACHE))?;
-        let output = tokio::process::Command::from(self.command()).args(arguments).kill_on_drop(true).output().await;
+        let output =
+            tokio::process::Command::from(self.user_command()?).args(arguments).kill_on_drop(true).output().await;
         output.with_context(|| format!("cannot run {}", self.binary.display()))
     }
 
@@ -250,7 +250,13 @@ impl Engine {
         self.shared_code.as_ref().map_or(Ok(()), |shared| compiled::share(folder, shared))
     }
 
-    fn home(&self) -> PathBuf {
+    /// For another subcommand than `run`.
+    pub(crate) fn user_command(&self) -> io::Result<Command> {
+        self.share_code_of(&self.home().join(compiled::USER_CACHE))?;
+        Ok(self.command())
+    }
+
+    pub fn home(&self) -> PathBuf {
         self.root.path().join("home")
     }
 
