@@ -5,7 +5,7 @@
 
 mod capture;
 
-use std::{collections::BTreeMap, env, path::Path};
+use std::{collections::BTreeMap, env, fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use reeve_harness::{Cluster, Engine, Kind, chaos, drill::Section, secret};
@@ -38,7 +38,7 @@ async fn nothing_is_lost_replaced_or_run_again() -> Result<()> {
     follow_the_changelog(&cluster, &engine).await?;
     engine.start().await?;
     for name in PLUGINS {
-        engine.until_active(name).await?;
+        engine.until_serving(name, &fs::read(engine.plugin_path(name))?).await?;
     }
     the_old_objects_are_followed(&cluster, &engine, &before).await.map_err(|error| engine.explain(error))?;
     cluster.settle().await?;
@@ -47,7 +47,7 @@ async fn nothing_is_lost_replaced_or_run_again() -> Result<()> {
         assert_eq!(after.get(key).map(identity), Some(identity(object)), "{key}");
     }
     assert_eq!(cluster.writes_since(&writes).await?.with_verb("pods", "POST"), 0);
-    Printed::of(engine.cli(&["status"]).await?, 0, "status");
+    Printed::of(engine.cli(&["status", "--admin-listen", engine.admin_address()]).await?, 0, "status");
     the_old_objects_are_owned(&cluster, &engine).await.map_err(|error| engine.explain(error))
 }
 
