@@ -1,4 +1,7 @@
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +25,9 @@ pub struct Description {
     pub authorizes: Vec<Authorizes>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub admits: Vec<Admits>,
+    /// By kind, the only fields that `admit` is shown, as in [`Access::fields`]. Objects of other kinds are whole.
+    #[serde(default, rename = "admitFields", skip_serializing_if = "BTreeMap::is_empty")]
+    pub admit_fields: BTreeMap<String, Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<Orders>,
     /// The numbers that `observe` may report about an object.
@@ -61,6 +67,12 @@ impl Description {
     #[must_use]
     pub fn admits(mut self, rule: Admits) -> Self {
         self.admits.push(rule);
+        self
+    }
+
+    #[must_use]
+    pub fn admit_fields(mut self, kind: &Kind, pointers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.admit_fields.insert(kind.qualified(), pointers.into_iter().map(Into::into).collect());
         self
     }
 

@@ -13,6 +13,7 @@ mod handling;
 mod health;
 mod host;
 mod kind_rules;
+mod linked;
 mod match_rules;
 mod metric;
 pub mod names;
@@ -41,6 +42,7 @@ pub use health::{Assessment, HealthState, Probe, Traits};
 pub use host::{
     CHILDREN_KEY, Changes, Child, ChildState, Detail, Filter, Host, Level, OWN_NAMESPACE_KEY, Object, ReadError,
 };
+pub use linked::Linked;
 pub use match_rules::{Admits, Authorizes, SUBJECTS_KEY};
 pub use metric::{METRICS_KEY, Metric, MetricType, Sample};
 pub use observation::{Entry, Observation, Unit};

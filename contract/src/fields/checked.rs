@@ -2,7 +2,7 @@
 //!
 //! The refusal depends on the type, and not on whether the object had that field. So the first test finds it.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, cell::RefCell, fmt, rc::Rc};
 
 use serde::{
     Deserialize, Deserializer,
@@ -22,10 +22,26 @@ const RAW_VALUE: &str = "$serde_json::private::RawValue";
 /// Then it needs a struct for each map of which only a part is declared.
 pub fn parse_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
     let Some(announced) = json.strip_prefix(ANNOUNCEMENT) else { return serde_json::from_str(json) };
-    let tree = Node::deserialize(&mut serde_json::Deserializer::from_str(announced))?;
+    let tree = tree_at(announced)?;
     let mut input = serde_json::Deserializer::from_str(json);
     let parsed = T::deserialize(Checked { inner: &mut input, place: Place { node: &tree, key: "", parent: None } })?;
     input.end().map(|()| parsed)
+}
+
+/// A warm instance gets the same announcement with each review, so it keeps the last one parsed.
+fn tree_at(announced: &str) -> serde_json::Result<Rc<Node>> {
+    thread_local! {
+        static LAST: RefCell<Option<(String, Rc<Node>)>> = const { RefCell::new(None) };
+    }
+    LAST.with_borrow_mut(|last| {
+        if let Some((_, tree)) = last.as_ref().filter(|(text, _)| announced.starts_with(text)) {
+            return Ok(tree.clone());
+        }
+        let mut values = serde_json::Deserializer::from_str(announced).into_iter::<Node>();
+        let tree = Rc::new(values.next().ok_or_else(|| Error::custom("it is cut short")).flatten()?);
+        *last = Some((announced[..values.byte_offset()].to_owned(), tree.clone()));
+        Ok(tree)
+    })
 }
 
 /// A field of which only a part is declared.

@@ -1,103 +1,119 @@
 //! Copies the declared fields of a JSON text, in one pass and without building its values.
+//!
+//! Every text that comes here has been through a parser, so this checks only that it is not cut short. A parser
+//! would take several times as long to step over the rest, and a request may be waiting.
 
-use std::fmt;
+use serde::de::Error;
 
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
-
-use super::{Key, Node};
+use super::Node;
 
 pub(super) fn cut(tree: &Node, json: &str) -> serde_json::Result<String> {
-    let (mut kept, mut input) = (Vec::new(), serde_json::Deserializer::from_str(json));
-    Cutter { node: tree, kept: &mut kept }.deserialize(&mut input)?;
-    input.end()?;
-    String::from_utf8(kept).map_err(Error::custom)
+    let mut cutter = Cutter { json, at: 0, kept: String::new() };
+    match cutter.value(tree).map(|()| cutter.peek()) {
+        Some(None) => Ok(cutter.kept),
+        _ => Err(Error::custom(format_args!("it is not JSON, at byte {}", cutter.at))),
+    }
 }
 
+/// Each method gives none if the text is not JSON.
 struct Cutter<'a> {
-    node: &'a Node,
-    kept: &'a mut Vec<u8>,
+    json: &'a str,
+    at: usize,
+    kept: String,
 }
 
-impl Cutter<'_> {
-    fn write<E: Error>(&mut self, scalar: impl Serialize) -> Result<(), E> {
-        serde_json::to_writer(&mut *self.kept, &scalar).map_err(E::custom)
+impl<'a> Cutter<'a> {
+    /// It recurses no deeper than the tree is.
+    fn value(&mut self, node: &Node) -> Option<()> {
+        match (node, self.peek()?) {
+            (Node::Part(_), b'{') => self.members(b'}', |cutter| cutter.entry(node)),
+            (Node::Part(_), b'[') => self.members(b']', |cutter| cutter.value(node.item()).map(|()| true)),
+            _ => self.skip().map(|text| self.kept.push_str(text)),
+        }
     }
 
-    /// Each entry is followed by a comma, which the last one must not have.
-    fn close(self, bracket: u8) {
-        self.kept.pop_if(|last| *last == b',');
-        self.kept.push(bracket);
+    /// `member` says whether it has kept anything.
+    fn members(&mut self, closing: u8, member: impl Fn(&mut Self) -> Option<bool>) -> Option<()> {
+        let opening = self.next()?;
+        self.kept.push(opening.into());
+        while self.peek()? != closing {
+            if member(self)? {
+                self.kept.push(',');
+            }
+            if self.peek()? != closing && self.next()? != b',' {
+                return None;
+            }
+        }
+        self.at += 1;
+        self.kept.truncate(self.kept.trim_end_matches(',').len());
+        self.kept.push(closing.into());
+        Some(())
     }
-}
 
-impl<'de> DeserializeSeed<'de> for Cutter<'_> {
-    type Value = ();
+    fn entry(&mut self, parent: &Node) -> Option<bool> {
+        let quoted = self.skip()?;
+        let key = quoted.strip_prefix('"')?.strip_suffix('"')?;
+        let node = if key.contains('\\') {
+            parent.child(&serde_json::from_str::<String>(quoted).ok()?)
+        } else {
+            parent.child(key)
+        };
+        self.next().filter(|next| *next == b':')?;
+        let Some(node) = node else { return self.skip().map(|_| false) };
+        self.kept.push_str(quoted);
+        self.kept.push(':');
+        self.value(node).map(|()| true)
+    }
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        match self.node {
-            Node::Whole(_) => <&RawValue>::deserialize(input).map(|raw| self.kept.extend(raw.get().as_bytes())),
-            Node::Part(_) => input.deserialize_any(self),
+    /// Steps over one value, and returns its text.
+    fn skip(&mut self) -> Option<&'a str> {
+        let first = self.peek()?;
+        let (bytes, start) = (self.json.as_bytes(), self.at);
+        self.at = match first {
+            b'"' => end_of_string(bytes, start + 1)?,
+            b'{' | b'[' => end_of_nested(bytes, start + 1)?,
+            _ => start + bytes[start..].iter().take_while(|c| c.is_ascii_alphanumeric() || b"+-.".contains(c)).count(),
+        };
+        self.json.get(start..self.at).filter(|text| !text.is_empty())
+    }
+
+    fn next(&mut self) -> Option<u8> {
+        self.peek().inspect(|_| self.at += 1)
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.json.as_bytes().get(self.at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                other => return Some(other),
+            }
         }
     }
 }
 
-impl<'de> Visitor<'de> for Cutter<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        self.kept.push(b'{');
-        while let Some(Key(key)) = map.next_key()? {
-            let Some(node) = self.node.child(&key) else {
-                map.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            self.write::<A::Error>(&key)?;
-            self.kept.push(b':');
-            map.next_value_seed(Cutter { node, kept: self.kept })?;
-            self.kept.push(b',');
+/// From after its opening quote.
+fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        match bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
         }
-        self.close(b'}');
-        Ok(())
     }
+}
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.kept.push(b'[');
-        while items.next_element_seed(Cutter { node: self.node.item(), kept: self.kept })?.is_some() {
-            self.kept.push(b',');
+/// From after its opening bracket.
+fn end_of_nested(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 1_usize;
+    while depth > 0 {
+        at += 1;
+        match bytes.get(at - 1)? {
+            b'"' => at = end_of_string(bytes, at)?,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
         }
-        self.close(b']');
-        Ok(())
     }
-
-    fn visit_unit<E: Error>(mut self) -> Result<(), E> {
-        self.write(())
-    }
-
-    fn visit_bool<E: Error>(mut self, value: bool) -> Result<(), E> {
-        self.write(value)
-    }
-
-    fn visit_i64<E: Error>(mut self, value: i64) -> Result<(), E> {
-        self.write(value)
-    }
-
-    fn visit_u64<E: Error>(mut self, value: u64) -> Result<(), E> {
-        self.write(value)
-    }
-
-    fn visit_f64<E: Error>(mut self, value: f64) -> Result<(), E> {
-        self.write(value)
-    }
-
-    fn visit_str<E: Error>(mut self, value: &str) -> Result<(), E> {
-        self.write(value)
-    }
+    Some(at)
 }

@@ -91,7 +91,8 @@ impl Fields {
         matches!(path.iter().try_fold(&*self.tree, |node, step| node.child(step)), Some(Node::Whole(_)))
     }
 
-    /// The object with only these fields. The maps above them stay, even if that leaves them empty.
+    /// The object with only these fields. The maps above them stay, even if that leaves them empty. The text must
+    /// be JSON, which is not checked in full.
     pub fn cut(&self, json: &str) -> serde_json::Result<String> {
         cut::cut(&self.tree, json)
     }

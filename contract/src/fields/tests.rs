@@ -138,3 +138,17 @@ fn the_announcement_has_a_fixed_form_and_outlasts_a_recording() {
         assert_eq!(Fields::restore(&serde_json::from_str(text).unwrap()), text);
     }
 }
+
+#[test]
+fn keys_and_strings_may_hold_escapes_and_brackets() {
+    let fields = Fields::of_object(["/spec/hostPID", "/spec/list/*/a"]).unwrap();
+    let text = r#" { "x" : [ "\\" , "\"]}" , {"é" : "{"} ] , "sp\u0065c" : { "hostPID\\" : 1, "\"hostPID" : -1.5e+3,
+        "\u0068ostPID" : true , "list" : [ { "b" : null , "a" : "}\"," } , { } , 2 ] , "y" : "é" } } "#;
+    let expected = json!({"spec": {"hostPID": true, "list": [{"a": "}\","}, {}, 2]}});
+    assert_eq!(serde_json::from_str::<Value>(&fields.cut(text).unwrap()).unwrap(), expected);
+    for (end, _) in text.trim_end().char_indices() {
+        assert!(fields.cut(&text[..end]).is_err(), "{}", &text[..end]);
+    }
+    let deep = format!(r#"{{"spec":{{"list":{}{}}}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    assert_eq!(fields.cut(&deep).unwrap(), deep);
+}

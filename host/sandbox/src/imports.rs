@@ -1,6 +1,6 @@
 //! The `host` interface, as a guest calls it.
 
-use reeve_contract::{Items, Kind, ObjectRef, Packed};
+use reeve_contract::{Items, Kind, Linked, ObjectRef, Packed};
 use reeve_core::{Cursors, SharedHost};
 use wasmtime::{
     Result, bail,
@@ -23,6 +23,12 @@ const REPLY_CAPACITY: usize = 1024;
 
 /// The outer error ends the call; the inner one is for the guest to handle.
 type Read<T> = Result<Result<T, ReadError>>;
+
+enum LookupError {
+    Malformed,
+    Read(ReadError),
+    Limit(wasmtime::Error),
+}
 
 pub(crate) fn define(linker: &mut Linker<State>) -> Result<()> {
     host::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
@@ -47,6 +53,30 @@ impl State {
 
     fn check_reply(&self, bytes: usize) -> Result<(), CallError> {
         self.reply_budget().spend(bytes)
+    }
+
+    fn look_up(
+        &mut self,
+        keys: &[u8],
+        gather: impl FnOnce(&mut Self, &mut Items) -> Result<types::Packed, LookupError>,
+    ) -> Read<types::Packed> {
+        self.call.used_index = true;
+        let mut keys = Items::new(keys);
+        match gather(self, &mut keys) {
+            Ok(reply) if keys.is_empty() => Ok(Ok(reply)),
+            // A trap, since the host never hears of this read, and so could not hold back pruning for it.
+            Ok(_) | Err(LookupError::Malformed) => bail!("a key of its lookup is cut short or is not UTF-8"),
+            Err(LookupError::Read(error)) => Ok(Err(error)),
+            Err(LookupError::Limit(error)) => Err(error),
+        }
+    }
+
+    fn add_values(&mut self, key: &[u8], values: &mut Packed) -> Result<(), LookupError> {
+        let key = str::from_utf8(key).map_err(|_| LookupError::Malformed)?;
+        let read = self.read(key.len(), |host, _| host.lookup(key, values));
+        read.map_err(LookupError::Limit)?.map_err(LookupError::Read)?;
+        // After each key, or a guest that repeats one would have its values copied without bound.
+        self.check_reply(values.as_ref().len()).map_err(|error| LookupError::Limit(error.into()))
     }
 }
 
@@ -73,20 +103,17 @@ impl host::Host for State {
     }
 
     fn lookup(&mut self, keys: types::Packed) -> Read<types::Packed> {
-        let (mut keys, mut found) = (Items::new(&keys), Packed::with_capacity(REPLY_CAPACITY));
-        self.call.used_index = true;
-        while !keys.is_empty() {
-            // A trap, since the host never hears of this read, and so could not hold back pruning for it.
-            let Some(Ok(key)) = keys.next().map(str::from_utf8) else {
-                bail!("a key of its lookup is cut short or is not UTF-8")
-            };
-            if let Err(error) = self.read(key.len(), |host, _| found.nest(|values| host.lookup(key, values)))? {
-                return Ok(Err(error));
-            }
-            // After each, or a guest that repeats a key would have its values copied without bound.
-            self.check_reply(found.as_ref().len())?;
-        }
-        Ok(Ok(found.into()))
+        self.look_up(&keys, |state, keys| {
+            let mut found = Packed::with_capacity(REPLY_CAPACITY);
+            keys.try_for_each(|key| found.nest(|values| state.add_values(key, values)))?;
+            Ok(found.into())
+        })
+    }
+
+    fn lookup_linked(&mut self, keys: types::Packed, link: u32) -> Read<types::Packed> {
+        self.look_up(&keys, |state, keys| {
+            Linked::gather(keys, link as usize, |key, values| state.add_values(key, values)).map(Into::into)
+        })
     }
 
     fn children(&mut self) -> Result<Vec<Child>> {

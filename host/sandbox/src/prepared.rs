@@ -21,12 +21,12 @@ use crate::{
     bindings::admit,
     context::Context,
     plugin::Version,
-    warm::{MAX_IDLE, Pool, Warm},
+    warm::{Idle, MAX_IDLE, Warm},
 };
 
 pub(crate) struct PreparedPool {
     version: Arc<Version>,
-    idle: Arc<Pool>,
+    idle: Arc<IdleList>,
     in_use: AtomicUsize,
     /// The most instances that have been in use at once.
     peak: AtomicUsize,
@@ -35,6 +35,30 @@ pub(crate) struct PreparedPool {
     target: Mutex<Option<(u64, SharedHost)>>,
     /// The policies that failed in the last preparation. Its other instances skip them, and so come out alike.
     failed: Mutex<(Option<u64>, Vec<FailedPolicy>)>,
+}
+
+/// The longest idle first. The lock is held only to add or take one.
+#[derive(Default)]
+struct IdleList(Mutex<Vec<Warm>>);
+
+impl IdleList {
+    fn keep(&self, warm: Warm) {
+        let mut idle = self.0.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(warm);
+        }
+    }
+}
+
+impl Idle for IdleList {
+    fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    fn take_one(&self) -> Option<Warm> {
+        let mut idle = self.0.lock();
+        (!idle.is_empty()).then(|| idle.remove(0))
+    }
 }
 
 impl PreparedPool {

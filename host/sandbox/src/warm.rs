@@ -32,27 +32,34 @@ pub(crate) const MAX_IDLE: usize = 8;
 type Function<Params, Output> = Option<TypedFunc<Params, (HookResult<Output>,)>>;
 type Returned<Output> = wasmtime::Result<HookResult<Output>>;
 
-/// The idle instances of one version, the longest idle first. The lock is held only to add or take one.
+/// The instances of one version. A call holds one place for as long as it runs, so it takes one lock, and never waits
+/// for it.
 #[derive(Default)]
-pub(crate) struct Pool(pub(crate) Mutex<Vec<Warm>>);
+pub(crate) struct Pool([Mutex<Option<Warm>>; MAX_IDLE]);
 
-/// The pools of all versions, whose instances hold slots that any call may need.
+/// Instances that hold slots which any call may need.
+pub(crate) trait Idle: Send + Sync {
+    fn count(&self) -> usize;
+    /// The one that is least likely to be wanted.
+    fn take_one(&self) -> Option<Warm>;
+}
+
+/// The pools of all versions.
 #[derive(Default)]
-pub(crate) struct Pools(Mutex<Vec<Weak<Pool>>>);
+pub(crate) struct Pools(Mutex<Vec<Weak<dyn Idle>>>);
 
 impl Pools {
-    pub(crate) fn add(&self) -> Arc<Pool> {
-        let (pool, mut pools) = (Arc::default(), self.0.lock());
+    pub(crate) fn add<P: Idle + Default + 'static>(&self) -> Arc<P> {
+        let (pool, mut pools) = (Arc::<P>::default(), self.0.lock());
         pools.retain(|pool| pool.strong_count() > 0);
-        pools.push(Arc::downgrade(&pool));
+        pools.push(Arc::<P>::downgrade(&pool));
         pool
     }
 
     /// Drops an idle instance of the version that has the most. False if none has any.
     pub(crate) fn free_a_slot(&self) -> bool {
         let pools: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
-        let fullest = pools.iter().max_by_key(|pool| pool.0.lock().len());
-        fullest.and_then(|pool| pool.take_longest_idle()).is_some()
+        pools.iter().max_by_key(|pool| pool.count()).and_then(|pool| pool.take_one()).is_some()
     }
 }
 
@@ -72,19 +79,17 @@ struct Functions {
     prepare: Function<(), ()>,
 }
 
+impl Idle for Pool {
+    fn count(&self) -> usize {
+        self.0.iter().filter(|place| place.try_lock().is_some_and(|warm| warm.is_some())).count()
+    }
+
+    fn take_one(&self) -> Option<Warm> {
+        self.0.iter().rev().find_map(|place| place.try_lock()?.take())
+    }
+}
+
 impl Pool {
-    fn take_longest_idle(&self) -> Option<Warm> {
-        let mut idle = self.0.lock();
-        (!idle.is_empty()).then(|| idle.remove(0))
-    }
-
-    pub(crate) fn keep(&self, warm: Warm) {
-        let mut idle = self.0.lock();
-        if idle.len() < MAX_IDLE {
-            idle.push(warm);
-        }
-    }
-
     pub(crate) fn call<Output>(
         &self,
         version: &Arc<Version>,
@@ -94,19 +99,19 @@ impl Pool {
     ) -> Call<Output> {
         // A large input gets more memory, in an instance of its own that gives it back.
         let is_usual = input_bytes < INPUT_STEP;
+        let mut place = is_usual.then(|| self.0.iter().find_map(Mutex::try_lock)).flatten();
         loop {
-            let idle = is_usual.then(|| self.0.lock().pop()).flatten();
+            let idle = place.as_mut().and_then(|place| place.take());
             let idle = idle.filter(|warm| context.call_started().duration_since(warm.born) < MAX_AGE);
             let mut warm = Warm::for_call(idle, version, context);
             let returned = hook(&mut warm);
 
             warm.calls += 1;
             // A leak should end in a new instance, not in a call that fails for want of memory.
-            let is_reusable =
-                is_usual && returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
+            let is_reusable = returned.is_ok() && warm.calls < MAX_CALLS && warm.store.data().has_memory_to_spare();
             let attempt = warm.store.data_mut().finish(returned);
-            if is_reusable {
-                self.keep(warm);
+            if let Some(place) = place.as_mut().filter(|_| is_reusable) {
+                **place = Some(warm);
             }
             match attempt {
                 ControlFlow::Break(call) => return call,

@@ -23,22 +23,23 @@ pub(crate) struct BindingEntry<'a> {
     pub effect: Effect,
     /// The binding or AccessRule is in the cluster, and not in a file or in etcd.
     pub is_in_cluster: bool,
-    /// The key of the role or AccessRule.
-    pub target: &'a [u8],
     /// It stays packed, since most entries never need it.
     reason: Items<'a>,
 }
 
 impl<'a> BindingEntry<'a> {
+    /// The position of the key of its role or AccessRule.
+    pub(crate) const TARGET: u32 = 1;
+
     pub(crate) fn unpack(entry: &'a [u8]) -> Self {
         let mut fields = Items::new(entry);
-        let tags = fields.field();
+        let (tags, _target) = (fields.field(), fields.field());
         let effect = match *tags {
             [tag, _] if tag == Effect::Bind as u8 => Effect::Bind,
             [tag, _] if tag == Effect::Allow as u8 => Effect::Allow,
             _ => Effect::Deny,
         };
-        Self { effect, is_in_cluster: tags.ends_with(&[1]), target: fields.field(), reason: fields }
+        Self { effect, is_in_cluster: tags.ends_with(&[1]), reason: fields }
     }
 
     pub(crate) fn reason(&self) -> &'a str {

@@ -20,38 +20,27 @@ const MAX_MISSING_ROLES_LISTED: usize = 5;
 pub(crate) fn decide(cx: &Context, question: &Question) -> Result<Verdict> {
     // The cluster-wide binding entries, then those of the request's namespace. A URL is in none.
     let namespace = Some(&*question.namespace).filter(|namespace| !namespace.is_empty() && question.path.is_empty());
-    let found = keys::lookup(cx, once("").chain(namespace).flat_map(|scope| caller_keys(question, scope)))?;
-    let bindings: Vec<_> = found.lists().flatten().map(BindingEntry::unpack).collect();
-    if bindings.is_empty() {
-        return Ok(Verdict::NoOpinion(NO_MATCH.into()));
-    }
+    let keys = keys::pack(once("").chain(namespace).flat_map(|scope| caller_keys(question, scope)));
+    // Each entry comes with the roles or AccessRules that it points to.
+    let found = cx.lookup_linked(&keys, BindingEntry::TARGET)?;
+    let bindings = || found.iter().map(|(entry, targets)| (BindingEntry::unpack(entry), targets));
 
-    // The roles and AccessRules that the entries point to. Each is fetched once.
-    let mut targets: Vec<_> = bindings.iter().map(|binding| binding.target).collect();
-    targets.sort_unstable();
-    targets.dedup();
-    let found = cx.lookup_packed(&targets.iter().collect())?;
-    let found: Vec<_> = found.lists().collect();
-    let targets_of = |binding: &BindingEntry| found[targets.partition_point(|target| *target < binding.target)].clone();
-
-    for binding in bindings.iter().filter(|binding| binding.effect == Effect::Deny) {
-        if holds(cx, binding, targets_of(binding), question)?
-            && !(binding.is_in_cluster && is_for_removal(cx, question)?)
-        {
+    for (binding, targets) in bindings().filter(|(binding, _)| binding.effect == Effect::Deny) {
+        if holds(cx, &binding, targets, question)? && !(binding.is_in_cluster && is_for_removal(cx, question)?) {
             return Ok(Verdict::Deny(binding.reason().into()));
         }
     }
-    for binding in bindings.iter().filter(|binding| binding.effect != Effect::Deny) {
-        if holds(cx, binding, targets_of(binding), question)? {
+    for (binding, targets) in bindings().filter(|(binding, _)| binding.effect != Effect::Deny) {
+        if holds(cx, &binding, targets, question)? {
             return Ok(Verdict::Allow(binding.reason().into()));
         }
     }
 
     let mut reason = String::from(NO_MATCH);
-    let lacks_role = |binding: &&BindingEntry| {
-        binding.effect == Effect::Bind && Role::bound(targets_of(binding), binding.is_in_cluster).next().is_none()
+    let lacks_role = |(binding, targets): &(BindingEntry, Items)| {
+        binding.effect == Effect::Bind && Role::bound(targets.clone(), binding.is_in_cluster).next().is_none()
     };
-    for binding in bindings.iter().filter(lacks_role).take(MAX_MISSING_ROLES_LISTED) {
+    for (binding, _) in bindings().filter(lacks_role).take(MAX_MISSING_ROLES_LISTED) {
         reason.extend(["; ", binding.reason(), ", which does not exist"]);
     }
     Ok(Verdict::NoOpinion(reason))

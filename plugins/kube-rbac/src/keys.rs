@@ -44,9 +44,13 @@ pub(crate) fn cluster_roles() -> Key<'static> {
 
 /// For each key, the list of its entries.
 pub(crate) fn lookup<'a>(cx: &Context, keys: impl IntoIterator<Item = Key<'a>>) -> Result<Packed, ReadError> {
+    cx.lookup_packed(&pack(keys))
+}
+
+pub(crate) fn pack<'a>(keys: impl IntoIterator<Item = Key<'a>>) -> Packed {
     let mut packed = Packed::with_capacity(KEYS_CAPACITY);
     keys.into_iter().for_each(|key| key.push_to(&mut packed));
-    cx.lookup_packed(&packed)
+    packed
 }
 
 impl Key<'_> {

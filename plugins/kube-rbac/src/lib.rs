@@ -1,8 +1,8 @@
 //! Decides requests by Kubernetes RBAC, and by AccessRules, which can deny, expire and select namespaces.
 //!
 //! `observe` indexes each role and AccessRule under its own key. It also puts a [`binding_entry`] under each
-//! subject that is named. So a [`decision`] is two lookups whatever the cluster's size: the caller's binding
-//! entries, then the roles and AccessRules that they point to.
+//! subject that is named. So a [`decision`] is one call to the host whatever the cluster's size: it gets the caller's
+//! binding entries, with the roles and AccessRules that they point to.
 
 mod access_rule;
 mod binding;

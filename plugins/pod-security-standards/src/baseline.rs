@@ -159,7 +159,11 @@ fn selinux(spec: &Spec, version: Version, mut findings: Findings) {
     for (at, context) in spec.security_contexts() {
         let options = &context.se_linux_options;
         if !is_listed(&SELINUX_TYPES, &options.r#type, version) {
-            findings.add(at, "securityContext.seLinuxOptions.type", format!("must not be {:?}", *options.r#type));
+            findings.add(
+                at,
+                "securityContext.seLinuxOptions.type",
+                format!("must not be {:?}", options.r#type.as_str()),
+            );
         }
         if !options.user.is_empty() {
             findings.add(at, "securityContext.seLinuxOptions.user", "must not be set");
@@ -172,7 +176,7 @@ fn selinux(spec: &Spec, version: Version, mut findings: Findings) {
 
 pub(crate) fn proc_mount(spec: &Spec, mut findings: Findings) {
     for (at, container) in spec.containers() {
-        if container.security_context.proc_mount.as_ref().is_some_and(|mount| mount != "Default") {
+        if container.security_context.proc_mount.as_ref().is_some_and(|mount| mount.as_str() != "Default") {
             findings.add(at, "securityContext.procMount", "must be Default");
         }
     }
@@ -188,11 +192,11 @@ pub(crate) fn seccomp(spec: &Spec, mut findings: Findings) {
 
 fn seccomp_annotations(pod: &Pod, mut findings: Findings) {
     let of_containers =
-        pod.spec.containers().map(|(_, container)| format!("{CONTAINER_SECCOMP_ANNOTATION}{}", *container.name));
+        pod.spec.containers().map(|(_, container)| format!("{CONTAINER_SECCOMP_ANNOTATION}{}", container.name));
     let confines =
         |profile: &str| matches!(profile, "runtime/default" | "docker/default") || profile.starts_with("localhost/");
     for key in [POD_SECCOMP_ANNOTATION.to_owned()].into_iter().chain(of_containers) {
-        if pod.metadata.annotations.get(&key).is_some_and(|profile| !confines(profile)) {
+        if pod.metadata.annotations.get(key.as_str()).is_some_and(|profile| !confines(profile)) {
             findings.add(Place::Metadata, format!("annotations[{key}]"), "must be runtime/default or localhost/*");
         }
     }

@@ -5,6 +5,7 @@
 mod baseline;
 mod pod;
 mod restricted;
+mod text;
 mod version;
 mod violations;
 

@@ -1,13 +1,13 @@
-//! The fields of a pod that the standards name. The rest is skipped unread, which keeps a check fast.
+//! The fields of a pod that the standards name. The rest is skipped unread and texts are borrowed, which keeps a check fast.
 
 use std::{collections::BTreeMap, fmt, ops::Deref};
 
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use crate::version::Version;
+use crate::{text::Text, version::Version};
 
 /// Reads `null` as the empty value, as the API server does. A manifest has one wherever a key has nothing after it.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct OrEmpty<T>(pub T);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
@@ -24,48 +24,68 @@ impl<T> Deref for OrEmpty<T> {
     }
 }
 
-type Text = OrEmpty<String>;
 type List<T> = OrEmpty<Vec<T>>;
 
 /// A Pod, or a template of one.
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    pub(crate) metadata: OrEmpty<Metadata>,
-    pub(crate) spec: OrEmpty<Spec>,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Pod<'a> {
+    pub(crate) metadata: OrEmpty<Metadata<'a>>,
+    pub(crate) spec: OrEmpty<Spec<'a>>,
+}
+
+impl Pod<'_> {
+    /// JSON pointers to all that it reads, and to each container's image, for a plugin to declare.
+    pub fn fields() -> impl Iterator<Item = String> {
+        let of_spec = ["hostNetwork", "hostPID", "hostIPC", "hostUsers", "os", "securityContext", "volumes"];
+        let of_container = [
+            "name",
+            "image",
+            "ports",
+            "securityContext",
+            "livenessProbe",
+            "readinessProbe",
+            "startupProbe",
+            "lifecycle",
+        ];
+        let of_containers = ["initContainers", "containers", "ephemeralContainers"]
+            .into_iter()
+            .flat_map(move |list| of_container.map(|field| format!("/spec/{list}/*/{field}")));
+        of_containers.chain(of_spec.map(|field| format!("/spec/{field}"))).chain(["/metadata/annotations".into()])
+    }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Metadata {
-    pub annotations: OrEmpty<BTreeMap<String, Text>>,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Metadata<'a> {
+    pub annotations: OrEmpty<BTreeMap<Text<'a>, Text<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(crate) struct Spec<'a> {
     pub host_network: OrEmpty<bool>,
     #[serde(rename = "hostPID")]
     pub host_pid: OrEmpty<bool>,
     #[serde(rename = "hostIPC")]
     pub host_ipc: OrEmpty<bool>,
     host_users: Option<bool>,
-    pub os: OrEmpty<Named>,
-    pub security_context: OrEmpty<SecurityContext>,
-    volumes: List<BTreeMap<String, Option<IgnoredAny>>>,
-    init_containers: List<Container>,
-    containers: List<Container>,
-    ephemeral_containers: List<Container>,
+    pub os: OrEmpty<Named<'a>>,
+    pub security_context: OrEmpty<SecurityContext<'a>>,
+    volumes: List<BTreeMap<Text<'a>, Option<IgnoredAny>>>,
+    init_containers: List<Container<'a>>,
+    containers: List<Container<'a>>,
+    ephemeral_containers: List<Container<'a>>,
 }
 
-impl Spec {
+impl<'a> Spec<'a> {
     /// Root in a user namespace is not root on the node, which the standards allow for since 1.35.
     pub(crate) fn is_excused_by_user_namespace(&self, version: Version) -> bool {
         version.is_at_least(35) && self.host_users == Some(false)
     }
 
     /// The init, regular and ephemeral containers.
-    pub(crate) fn containers(&self) -> impl Iterator<Item = (Place, &Container)> {
+    pub(crate) fn containers(&self) -> impl Iterator<Item = (Place, &Container<'a>)> {
         let lists = [
             ("initContainers", &self.init_containers),
             ("containers", &self.containers),
@@ -77,7 +97,7 @@ impl Spec {
     }
 
     /// The pod's own, then each container's.
-    pub(crate) fn security_contexts(&self) -> impl Iterator<Item = (Place, &SecurityContext)> {
+    pub(crate) fn security_contexts(&self) -> impl Iterator<Item = (Place, &SecurityContext<'a>)> {
         let containers = self.containers().map(|(at, container)| (at, &*container.security_context));
         [(Place::Spec, &*self.security_context)].into_iter().chain(containers)
     }
@@ -85,7 +105,7 @@ impl Spec {
     /// The type of each volume, such as `hostPath`. A volume that names none becomes an `emptyDir`, which no level forbids.
     pub(crate) fn volume_sources(&self) -> impl Iterator<Item = (Place, &str)> {
         self.volumes.iter().enumerate().flat_map(|(index, volume)| {
-            let sources = volume.iter().filter(|(field, value)| *field != "name" && value.is_some());
+            let sources = volume.iter().filter(|(field, value)| field.as_str() != "name" && value.is_some());
             sources.map(move |(source, _)| (Place::Item("volumes", index), source.as_str()))
         })
     }
@@ -110,20 +130,20 @@ impl fmt::Display for Place {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Container {
-    pub name: Text,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(crate) struct Container<'a> {
+    pub name: Text<'a>,
     pub ports: List<Port>,
-    pub security_context: OrEmpty<SecurityContext>,
-    liveness_probe: OrEmpty<Handler>,
-    readiness_probe: OrEmpty<Handler>,
-    startup_probe: OrEmpty<Handler>,
-    lifecycle: OrEmpty<Lifecycle>,
+    pub security_context: OrEmpty<SecurityContext<'a>>,
+    liveness_probe: OrEmpty<Handler<'a>>,
+    readiness_probe: OrEmpty<Handler<'a>>,
+    startup_probe: OrEmpty<Handler<'a>>,
+    lifecycle: OrEmpty<Lifecycle<'a>>,
 }
 
-impl Container {
+impl<'a> Container<'a> {
     /// What the kubelet does on the container's behalf, by field.
-    pub(crate) fn handlers(&self) -> [(&'static str, &Handler); 5] {
+    pub(crate) fn handlers(&self) -> [(&'static str, &Handler<'a>); 5] {
         [
             ("livenessProbe", &self.liveness_probe),
             ("readinessProbe", &self.readiness_probe),
@@ -141,58 +161,58 @@ pub(crate) struct Port {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Lifecycle {
-    post_start: OrEmpty<Handler>,
-    pre_stop: OrEmpty<Handler>,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Lifecycle<'a> {
+    post_start: OrEmpty<Handler<'a>>,
+    pre_stop: OrEmpty<Handler<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Handler {
-    pub http_get: OrEmpty<Connection>,
-    pub tcp_socket: OrEmpty<Connection>,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(crate) struct Handler<'a> {
+    pub http_get: OrEmpty<Connection<'a>>,
+    pub tcp_socket: OrEmpty<Connection<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Connection {
-    pub host: Text,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Connection<'a> {
+    pub host: Text<'a>,
 }
 
 /// A pod's or a container's. An `Option` is for a field whose absence differs from its empty value.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct SecurityContext {
-    pub app_armor_profile: Option<Profile>,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(crate) struct SecurityContext<'a> {
+    pub app_armor_profile: Option<Profile<'a>>,
     pub run_as_non_root: Option<bool>,
     pub run_as_user: Option<i64>,
-    pub se_linux_options: OrEmpty<SeLinuxOptions>,
-    pub seccomp_profile: Option<Profile>,
+    pub se_linux_options: OrEmpty<SeLinuxOptions<'a>>,
+    pub seccomp_profile: Option<Profile<'a>>,
     pub windows_options: OrEmpty<WindowsOptions>,
 
     // Only a pod has this.
-    pub sysctls: List<Named>,
+    pub sysctls: List<Named<'a>>,
 
     // Only a container has these.
     pub allow_privilege_escalation: Option<bool>,
-    pub capabilities: OrEmpty<Capabilities>,
+    pub capabilities: OrEmpty<Capabilities<'a>>,
     pub privileged: OrEmpty<bool>,
-    pub proc_mount: Option<String>,
+    pub proc_mount: Option<Text<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Profile {
-    pub r#type: Text,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Profile<'a> {
+    pub r#type: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct SeLinuxOptions {
-    pub r#type: Text,
-    pub user: Text,
-    pub role: Text,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct SeLinuxOptions<'a> {
+    pub r#type: Text<'a>,
+    pub user: Text<'a>,
+    pub role: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -202,14 +222,14 @@ pub(crate) struct WindowsOptions {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Capabilities {
-    pub add: List<Text>,
-    pub drop: List<Text>,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Capabilities<'a> {
+    pub add: List<Text<'a>>,
+    pub drop: List<Text<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Named {
-    pub name: Text,
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Named<'a> {
+    pub name: Text<'a>,
 }

@@ -32,7 +32,7 @@ pub(crate) fn check(spec: &Spec, version: Version, violations: &mut Violations) 
         }
     }
     // The API server refuses a Windows pod that sets the fields which the rest demand.
-    if version.is_at_least(25) && *spec.os.name == "windows" {
+    if version.is_at_least(25) && spec.os.name.as_str() == "windows" {
         return;
     }
     if version.is_at_least(8) {

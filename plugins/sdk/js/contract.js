@@ -79,6 +79,7 @@ import { isMap } from "./json.js";
  * @property {{name: string, help: string, type?: "gauge" | "counter", labels?: Record<string, string[]>}[]} [metrics]
  * @property {{domain?: string, allows?: boolean}[]} [authorizes]
  * @property {Admits[]} [admits]
+ * @property {Record<string, string[]>} [admitFields] By kind, JSON pointers to the only fields that `admit` is shown.
  * @property {{source: string}[]} [orders] `order` and `health` are asked about the objects of these sources.
  * @property {{kinds?: ServedKind[], routes?: Route[], firstObjects?: Json[]}} [api] What it adds to the object API.
  * @property {("admits" | "objects")[]} [extends] What `extend` may add to.

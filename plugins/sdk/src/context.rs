@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, PolicyResult, ReadError};
+use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, Linked, ObjectRef, Packed, PolicyResult, ReadError};
 use serde::de::DeserializeOwned;
 
 use crate::{Metadata, imports, metadata::Head};
@@ -68,6 +68,12 @@ impl<'a> Context<'a> {
     /// For each key, the list of its raw values, in one call to the host.
     pub fn lookup_packed(&self, keys: &Packed) -> Result<Packed, ReadError> {
         self.host.lookup_each(keys)
+    }
+
+    /// Looks up the keys, and then the keys that their values name, in one call to the host. Each value must be
+    /// [`Packed`], with a key at the position `link`.
+    pub fn lookup_linked(&self, keys: &Packed, link: u32) -> Result<Linked, ReadError> {
+        imports::lookup_linked(keys, link)
     }
 
     /// How the children that this unit has named last ended, in the order of their keys.

@@ -81,8 +81,8 @@ pub use reeve_contract::{
     API, AUTH_NAME, Access, Action, ActionId, Admits, Answer, ApplyHook, Assessment, Authorizes,
     CERTIFICATES_ANNOTATION, CertificateInfo, CertificateRequest, CertificateUsage, Certificates, Child, ChildState,
     Code, DeletePolicy, Description, Edge, Entry, FIRST_USER, Filter, Gate, Handling, HealthState, Items, KUBERNETES,
-    KeyPairRef, Kind, Level, Member, OPENED, Object, ObjectRef, Observation, Options, Orders, Origin, Outcome, Packed,
-    Parameters, Placeholder, Probe, Purpose, Question, ReadError, Reply, Request, Review, Right, Route, Ruling,
+    KeyPairRef, Kind, Level, Linked, Member, OPENED, Object, ObjectRef, Observation, Options, Orders, Origin, Outcome,
+    Packed, Parameters, Placeholder, Probe, Purpose, Question, ReadError, Reply, Request, Review, Right, Route, Ruling,
     SUBJECTS_KEY, SecretRef, Selector, SelectorError, ServedKind, Serves, Set, Stage, Strength, Subject, Traits, Unit,
     Verb, Verdict, Work, names,
 };

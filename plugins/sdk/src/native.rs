@@ -6,7 +6,7 @@ use std::{
 };
 
 use reeve_contract::{
-    Changes, Child, Detail, Filter, Host, Kind, Object, ObjectRef, Packed, Policy, PolicyResult, ReadError,
+    Changes, Child, Detail, Filter, Host, Kind, Linked, Object, ObjectRef, Packed, Policy, PolicyResult, ReadError,
 };
 use reeve_core::{Cursors, PolicyLog, SharedHost};
 
@@ -44,6 +44,14 @@ pub(crate) fn changes(kind: &Kind) -> Result<Changes, ReadError> {
     noted(CALL.with_borrow_mut(|Call { host, cursors, .. }| match host {
         Some(host) => host.changes(kind, cursors),
         None => Err(ReadError::Denied("this hook may not read".into())),
+    }))
+}
+
+pub(crate) fn lookup_linked(keys: &Packed, link: u32) -> Result<Linked, ReadError> {
+    let host = CALL.with_borrow(|call| call.host.clone());
+    noted(Linked::gather(&mut keys.items(), link as usize, |key, values| {
+        let key = str::from_utf8(key).map_err(|_| ReadError::Invalid("an index key must be UTF-8".into()))?;
+        host.as_ref().ok_or_else(|| ReadError::Denied("this hook may not read".into()))?.lookup(key, values)
     }))
 }
 

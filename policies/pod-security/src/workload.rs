@@ -1,8 +1,7 @@
 //! Where each kind keeps its pod, and which updates leave that pod as it was.
 
 use reeve_pod_security::{OrEmpty, Pod};
-use reeve_sdk::prelude::*;
-use serde::de::DeserializeOwned;
+use reeve_sdk::{parse_object, prelude::*};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
@@ -32,7 +31,7 @@ impl Shape {
         }
     }
 
-    pub(crate) fn pod(self, review: &Review) -> Result<Pod> {
+    pub(crate) fn pod(self, review: &Review) -> Result<Pod<'_>> {
         self.pod_in(review.object.as_deref())
     }
 
@@ -43,26 +42,37 @@ impl Shape {
         if review.old_object.is_none() {
             return Ok(false);
         }
-        let old: Value = self.pod_in(review.old_object.as_deref())?;
-        let new: Value = self.pod_in(review.object.as_deref())?;
-        Ok(if self == Self::Pod { images(&old) == images(&new) } else { old == new })
+        let (old, new) = (review.old_object.as_deref(), review.object.as_deref());
+        Ok(if self == Self::Pod {
+            *self.pod_in::<Spec<Images>>(old)?.spec == *self.pod_in::<Spec<Images>>(new)?.spec
+        } else {
+            self.pod_in::<Value>(old)? == self.pod_in::<Value>(new)?
+        })
     }
 
-    fn pod_in<P: DeserializeOwned + Default>(self, object: Option<&str>) -> Result<P> {
-        use serde_json::from_str;
+    fn pod_in<'a, P: Deserialize<'a> + Default>(self, object: Option<&'a str>) -> Result<P> {
         let object = object.ok_or("the review has no object")?;
         Ok(match self {
-            Self::Pod => from_str(object)?,
-            Self::PodTemplate => from_str::<Template<P>>(object)?.template.0,
-            Self::CronJob => from_str::<Spec<JobTemplate<P>>>(object)?.spec.0.job_template.0.spec.0.template.0,
-            Self::Controller => from_str::<Spec<Template<P>>>(object)?.spec.0.template.0,
+            Self::Pod => parse_object(object)?,
+            Self::PodTemplate => parse_object::<Template<P>>(object)?.template.0,
+            Self::CronJob => parse_object::<Spec<JobTemplate<P>>>(object)?.spec.0.job_template.0.spec.0.template.0,
+            Self::Controller => parse_object::<Spec<Template<P>>>(object)?.spec.0.template.0,
         })
     }
 }
 
-fn images(pod: &Value) -> [Vec<&Value>; 3] {
-    ["initContainers", "containers", "ephemeralContainers"]
-        .map(|list| pod["spec"][list].as_array().into_iter().flatten().map(|container| &container["image"]).collect())
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Images {
+    init_containers: OrEmpty<Vec<Image>>,
+    containers: OrEmpty<Vec<Image>>,
+    ephemeral_containers: OrEmpty<Vec<Image>>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Image {
+    image: Value,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,6 +1,6 @@
 //! The small grammars inside objects, requests and replies.
 
-use reeve_contract::{Items, Kind, Selector};
+use reeve_contract::{Fields, Items, Kind, Selector};
 use reeve_object_api::store::Path;
 use reeve_sdk::{Image, Quantity};
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ pub(crate) fn run(bytes: &[u8]) {
         "violation",
     ));
     reads_back_what_it_shows(text);
+    a_cut_keeps_the_declared_fields(text);
     a_name_reaches_no_other_key(text);
     no_argument_becomes_code(text);
     crate::cel::run(text);
@@ -38,6 +39,18 @@ fn splits_alike_in_any_chunks(bytes: &[u8]) {
         assert_eq!(split(1), (items.clone(), envelope), "of {list}");
         assert!(items.iter().all(|item| serde_json::from_slice::<Value>(item).is_ok()));
     }
+}
+
+fn a_cut_keeps_the_declared_fields(text: &str) {
+    let fields = Fields::of_object(["/spec/a", "/items/*/b"]).expect("these are pointers");
+    let cut = fields.cut(text);
+    let Ok(whole) = serde_json::from_str::<Value>(text) else { return };
+    let parse = |cut: serde_json::Result<String>| {
+        serde_json::from_str::<Value>(&cut.expect("JSON should be cut")).expect("what is kept should be JSON")
+    };
+    let kept = parse(cut);
+    assert_eq!(kept.pointer("/spec/a"), whole.pointer("/spec/a"));
+    assert_eq!(kept.pointer("/items/0/b"), whole.pointer("/items/0/b"));
 }
 
 fn reads_back_what_it_shows(text: &str) {

@@ -1,6 +1,8 @@
 //! Which decisions a plugin is asked for, and whether it may allow.
 
-use reeve_contract::{API, Admits, Authorizes, Description, Extended, KUBERNETES, Kind, Review, Serves};
+use std::fmt::Display;
+
+use reeve_contract::{API, Admits, Authorizes, Description, Extended, Fields, KUBERNETES, Kind, Review, Serves};
 
 use super::{Grant, RightsError};
 
@@ -39,6 +41,7 @@ impl Resource {
 pub struct DecisionRights {
     authorizes: Vec<Authorizes>,
     admits: Vec<Admits>,
+    admit_fields: Vec<(Kind, Fields)>,
     serves: Serves,
     /// Its `extend` hook may add rules for Kubernetes.
     pub(super) is_extensible: bool,
@@ -50,6 +53,7 @@ impl DecisionRights {
         Self {
             authorizes: description.authorizes.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
             admits: description.admits.iter().filter(|one| is_granted(&one.domain)).cloned().collect(),
+            admit_fields: admit_fields(description).unwrap_or_default(),
             serves: if is_granted(API) { description.api.clone() } else { Serves::default() },
             is_extensible: description.extends.contains(&Extended::Admits) && is_granted(KUBERNETES),
         }
@@ -81,9 +85,25 @@ impl DecisionRights {
         self.admits.iter().filter(move |rule| rule.domain == domain)
     }
 
+    /// None if `admit` gets objects of this kind whole.
+    pub(crate) fn admit_fields(&self, kind: &Kind) -> Option<&Fields> {
+        self.admit_fields.iter().find(|(declared, _)| declared.is(kind)).map(|(_, fields)| fields)
+    }
+
     pub fn admits(&self, review: &Review, resource: &Resource) -> bool {
         self.admission_rules(&review.domain).any(|rule| resource.is_reviewed_by(rule, review))
     }
+}
+
+fn admit_fields(description: &Description) -> Result<Vec<(Kind, Fields)>, RightsError> {
+    let parse = |(kind, pointers): (&String, &Vec<String>)| {
+        let fault = |why: &dyn Display| RightsError::Description(format!("admitFields: {kind:?} {why}"));
+        if !kind.starts_with(|c: char| c.is_ascii_uppercase()) {
+            return Err(fault(&"is no kind like Pod or Deployment.apps"));
+        }
+        Ok((Kind::parse("", kind), Fields::of_object(pointers).map_err(|error| fault(&error))?))
+    };
+    description.admit_fields.iter().map(parse).collect()
 }
 
 /// A rule that the API server would refuse must not get as far as the shared webhook configuration.
@@ -91,6 +111,7 @@ pub(super) fn check(description: &Description) -> Result<(), RightsError> {
     let domains =
         description.authorizes.iter().map(|one| &one.domain).chain(description.admits.iter().map(|one| &one.domain));
     check_domains(domains).map_err(|error| RightsError::Description(error.to_string()))?;
+    admit_fields(description)?;
     if description.admits.iter().map(|rule| rule.resources.len()).sum::<usize>() > MAX_RESOURCES {
         return Err(RightsError::Description(format!("admits: more than {MAX_RESOURCES} resources")));
     }

@@ -17,8 +17,8 @@ use std::{
 };
 
 use reeve_contract::{
-    API, Detail, KUBERNETES, Kind, Level, ObjectRef, Policy, PolicyOutcome, PolicyResult, Question, Reply, Review,
-    Right, Ruling, SUBJECTS_KEY, Verdict,
+    API, Detail, Fields, KUBERNETES, Kind, Level, ObjectRef, Policy, PolicyOutcome, PolicyResult, Question, Reply,
+    Review, Right, Ruling, SUBJECTS_KEY, Verdict,
 };
 use serde_json::Value;
 
@@ -239,6 +239,10 @@ impl Snapshot {
             }
         }
 
+        if let Some(declared) = self.rights().decisions().admit_fields(&review.target.kind) {
+            shown = Cow::Owned(with_only(declared, &shown)?);
+        }
+
         reader.inherit_lookups();
         let mut ruling = hook(reader.clone(), &shown, logs).and_then(|ruling| {
             let ruling = after_reads(ruling, reader.failed_read())?;
@@ -358,6 +362,25 @@ impl Snapshot {
         }
         text
     }
+}
+
+/// The review with its objects cut down to the declared fields. The rest of them is never copied.
+fn with_only(declared: &Fields, review: &Review) -> Result<Review, HookError> {
+    let Review { domain, subject, operation, target, subresource, object, old_object, extra } = review;
+    let cut = |body: &Option<String>| {
+        let cut = body.as_deref().map(|json| declared.cut(json).map(|cut| declared.announce(&cut)));
+        cut.transpose().map_err(|error| HookError::NotCalled(format!("the object can't be cut: {error}")))
+    };
+    Ok(Review {
+        domain: domain.clone(),
+        subject: subject.clone(),
+        operation: operation.clone(),
+        target: target.clone(),
+        subresource: subresource.clone(),
+        object: cut(object)?,
+        old_object: cut(old_object)?,
+        extra: extra.clone(),
+    })
 }
 
 /// A policy whose name is redacted matches no exemption by name, which errs towards refusing.

@@ -193,3 +193,34 @@ fn a_backlog_in_one_namespace_is_that_namespaces_lag() {
     world.deliver_all();
     assert!(!world.controller().lags_only_in_namespaces());
 }
+
+#[test]
+fn admit_is_shown_only_the_fields_that_were_declared_for_the_kind_and_no_secret_among_them() {
+    let description = Description::new("1").admit_fields(&Kind::SECRET, ["/data/a", "/type"]);
+    let snapshot = Snapshot::empty(Rights::new(&description, &Grant::default()).unwrap());
+    let object = json!({"data": {"a": "c2VjcmV0", "b": "c2VjcmV0"}, "type": "Opaque", "immutable": true});
+    let shown = |kind: Kind| {
+        let review = Review { old_object: Some(object.to_string()), ..Review::create(kind.at("shop", "db"), &object) };
+        let mut seen = None;
+        let hook = |_, shown: &Review, _: &mut _| {
+            seen = Some(shown.clone());
+            Ok(Ruling::allow())
+        };
+        snapshot.admit(0, &review, &SecretFields::default(), &mut Vec::new(), hook, |_| Ok(())).unwrap();
+        seen.unwrap()
+    };
+    assert_eq!(shown(Kind::CONFIG_MAP).object, Some(object.to_string()));
+    let secret = shown(Kind::SECRET);
+    assert!(secret.object.as_ref().unwrap().ends_with(r#"},"data":{"a":"***"},"type":"Opaque"}"#));
+    assert_eq!(secret.old_object, secret.object);
+    assert!(secret.parse::<serde_json::Value>().unwrap_err().to_string().contains("only some fields"));
+}
+
+#[test]
+fn a_description_with_a_wrong_field_or_kind_for_admit_is_refused() {
+    for (kind, pointer, why) in [("Pod", "spec", "no JSON pointer"), ("pods", "/spec", "no kind")] {
+        let description = Description::new("1").admit_fields(&Kind::parse("", kind), [pointer]);
+        let error = Rights::new(&description, &Grant::default()).err().unwrap().to_string();
+        assert!(error.contains(&format!("admitFields: {kind:?}")) && error.contains(why), "{error}");
+    }
+}

@@ -1,11 +1,11 @@
 //! One policy's refusal of a request or warning about it.
 
-use std::time::SystemTime;
+use std::{sync::LazyLock, time::SystemTime};
 
-use reeve_contract::{Question, Review};
+use reeve_contract::{Fields, Question, Review};
 use reeve_core::workload;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Finding, FindingVerdict, Mode};
 
@@ -69,14 +69,12 @@ fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(bytes)]) }
 }
 
-/// Parses only the metadata of a body that may be megabytes long.
+/// Parses only what says who made the object, since its body may be megabytes long.
 fn head_of(object: Option<&str>) -> Value {
-    #[derive(Default, Deserialize)]
-    struct Head {
-        metadata: Value,
-    }
-    let head: Head = object.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    json!({"metadata": head.metadata})
+    static HEAD: LazyLock<Option<Fields>> =
+        LazyLock::new(|| Fields::of_object(["/metadata/generateName", "/metadata/ownerReferences"]).ok());
+    let head = object.zip(HEAD.as_ref()).and_then(|(json, fields)| fields.cut(json).ok());
+    head.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
 }
 
 impl Denial {

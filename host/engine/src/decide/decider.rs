@@ -137,8 +137,8 @@ impl Decider {
         let (caller, snapshot) = (Caller::of(review), self.published.snapshot.load());
         self.check_callable(caller, self.lag(&snapshot, &review.domain, caller.namespace))?;
         let (mut logs, mut patched, mut failed_policy) = (Vec::new(), None, None);
-        let hook = |host, review: &Review, logs: &mut _| {
-            let call = self.call_admit(&snapshot, host, review);
+        let hook = |host, shown: &Review, logs: &mut _| {
+            let call = self.call_admit(&snapshot, host, shown);
             failed_policy = call.failed_policies.first().map(ToString::to_string);
             self.note_cost(caller, &call);
             self.check_ruling(&snapshot, phase, review, call, logs)
@@ -176,8 +176,8 @@ impl Decider {
             return (Err(stale), asked);
         }
         let (mut logs, mut patched) = (Vec::new(), None);
-        let hook = |host, review: &Review, logs: &mut _| {
-            self.check_ruling(&snapshot, phase, review, self.call_for_audit(host, review, &mut asked)?, logs)
+        let hook = |host, shown: &Review, logs: &mut _| {
+            self.check_ruling(&snapshot, phase, review, self.call_for_audit(host, shown, &mut asked)?, logs)
         };
         let try_patch = |ruling: &Ruling| try_patch(phase, review, ruling).map(|object| patched = object);
         let (ruling, reads) = snapshot.admit_reading(now_ms, review, fields, &mut logs, hook, try_patch);

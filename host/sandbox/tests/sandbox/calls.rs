@@ -75,6 +75,20 @@ fn an_unavailable_source_never_reads_as_empty() {
 }
 
 #[test]
+fn a_linked_lookup_follows_each_value_and_fails_as_a_plain_one_does() {
+    let linking = |keys: &[u8]| misbehaving(json!({"do": {"lookupLinked": keys}}));
+    // This world gives a key as its own value, so the key here is a list that names `a`.
+    let keys = b"\x05\0\0\0\x01\0\0\0a";
+    let reply = b"\x09\0\0\0\x05\0\0\0\x01\0\0\0a\x09\0\0\0\x04\0\0\0\x01\0\0\0a";
+    let call = reconcile(&linking(keys));
+    assert_eq!((&call.logs[0].1, call.used_index), (&format!("Ok({reply:?})"), true));
+
+    let unavailable = reconcile_in(Arc::new(World { unavailable: true, ..World::default() }), &linking(keys));
+    assert_eq!(unavailable.logs[0].1, r#"Err(ReadError::Unavailable("not synced"))"#);
+    assert_eq!(failure(reconcile(&linking(b"\x01"))), "trapped: a key of its lookup is cut short or is not UTF-8");
+}
+
+#[test]
 fn a_lookup_of_malformed_keys_fails_the_call() {
     let lookup = |keys: &[u8]| reconcile(&misbehaving(json!({"do": {"lookupBytes": keys}})));
     assert!(lookup(b"").result.is_ok());

@@ -166,6 +166,8 @@ class Description:
     api: Serves = field(default_factory=Serves)
     extends: Sequence[Literal["admits", "objects"]] = ()
     """What `extend` may add to."""
+    admit_fields: dict[str, list[str]] = field(default_factory=dict)
+    """By kind, JSON pointers to the only fields that `admit` is shown."""
 
 
 @dataclass

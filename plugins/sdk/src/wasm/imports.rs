@@ -1,8 +1,8 @@
 //! The host, as a module reaches it.
 
 use reeve_contract::{
-    Changes, Child, ChildState, Detail, Filter, Host, Kind, Level, Object, ObjectRef, Packed, Policy, PolicyAction,
-    PolicyResult, ReadError, Unit,
+    Changes, Child, ChildState, Detail, Filter, Host, Kind, Level, Linked, Object, ObjectRef, Packed, Policy,
+    PolicyAction, PolicyResult, ReadError, Unit,
 };
 
 use super::host;
@@ -52,6 +52,10 @@ pub(crate) fn changes(kind: &Kind) -> Result<Changes, ReadError> {
     let host::Delta { reset, changed, removed } = host::changes(&kind.clone().into())?;
     let (changed, removed) = (changed.into_iter().map(Into::into), removed.into_iter().map(Into::into));
     Ok(Changes { reset, changed: changed.collect(), removed: removed.collect() })
+}
+
+pub(crate) fn lookup_linked(keys: &Packed, link: u32) -> Result<Linked, ReadError> {
+    Ok(host::lookup_linked(keys.as_ref(), link)?.into())
 }
 
 pub(crate) fn report(result: PolicyResult) {

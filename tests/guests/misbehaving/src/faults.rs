@@ -32,6 +32,8 @@ pub(crate) enum Fault {
     List,
     /// Looks one key up, repeated this often in one call.
     Lookup(usize),
+    /// Looks up these packed keys, and those that their values name first, and logs the reply.
+    LookupLinked(Vec<u8>),
     /// Passes these bytes as the keys of a lookup.
     LookupBytes(Vec<u8>),
     /// Gets an object with a very long name, this many times.
@@ -69,6 +71,7 @@ impl Fault {
             }
             Self::List => _ = host::list(&target.kind, &filter, Detail::Whole),
             Self::Lookup(times) => _ = host::lookup(&b"\x01\0\0\0a".repeat(times)),
+            Self::LookupLinked(keys) => say(format!("{:?}", host::lookup_linked(&keys, 0))),
             Self::LookupBytes(keys) => _ = host::lookup(&keys),
             Self::GetLongNames(times) => {
                 let target = config_map(&"n".repeat(1_000_000));

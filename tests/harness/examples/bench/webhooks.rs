@@ -21,6 +21,8 @@ const ROUNDS: usize = 5;
 
 struct Load {
     path: &'static str,
+    /// The least share of the rate with no plugin.
+    target: f64,
     /// Where a reply has its verdict.
     verdict: &'static str,
     /// Each with the plugin's verdict on it.
@@ -37,10 +39,10 @@ pub(crate) async fn run(reeve: &Path) -> Result<Report> {
     let body = |review: Value| Bytes::from(review.to_string());
     let questions = roles::requests(ROLES, REQUESTS).into_iter();
     let requests = questions.map(|(question, allowed)| (body(roles::access_review(&question)), allowed)).collect();
-    let authorize = Load { path: "/authorize", verdict: "/status/allowed", requests };
+    let authorize = Load { path: "/authorize", target: 0.85, verdict: "/status/allowed", requests };
     let pods = [true, false].map(|allowed| (body(pod_review(!allowed)), allowed));
     let requests = pods.into_iter().cycle().take(REQUESTS).collect();
-    let validate = Load { path: "/validate", verdict: "/response/allowed", requests };
+    let validate = Load { path: "/validate", target: 0.75, verdict: "/response/allowed", requests };
 
     let mut figures = authorize.compare(&sides, ["authorize", "bare_authorize", "authorize_share"]).await?;
     figures.extend(validate.compare(&sides, ["validate", "bare_validate", "validate_share"]).await?);
@@ -65,7 +67,8 @@ impl Load {
         Ok(vec![
             Figure::median(ids[0], format!("`{}`, requests a second", self.path), Count, column(|round| round.0)),
             Figure::median(ids[1], "The same with no plugin", Count, column(|round| round.1)),
-            Figure::median(ids[2], "Their ratio", Ratio, column(|round| round.0 / round.1)).with_target(AtLeast(0.7)),
+            Figure::median(ids[2], "Their ratio", Ratio, column(|round| round.0 / round.1))
+                .with_target(AtLeast(self.target)),
         ])
     }
 }
