@@ -39,6 +39,7 @@ pub use leader::{Campaign, Leadership};
 pub use metrics::{CallHistory, Calls};
 pub use offline::{Admitter, ExtraGrant, OfflineEngine, Plan};
 pub use plugins::{
+    history::{History, Revision, Revisions, StoredRevision},
     load::{Artifact, Builtin, Described, FetchError, Loaded, Loader, Registries, Retry},
     load_status::{LoadStatus, Needs},
     refusal::{LoadPhase, Refusal},
@@ -47,6 +48,7 @@ pub use plugins::{
         Promotion,
     },
     spec::{Origin, PluginSpec},
+    supervisor::HistoryStore,
 };
 pub use reconcile::{
     executor::{End, Progress, Rollout},
@@ -60,7 +62,7 @@ pub use running::{
     ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations, WhyReport, namespace_choice, policy_choice,
 };
 pub use status::{
-    ElectionStatus, ExemptionState, ExemptionStatus, PluginStatus, ReportsStatus, ShadowStatus, SourceStatus, State,
-    Status, VerdictCounts, Verdicts, WatchStatus,
+    ElectionStatus, ExemptionState, ExemptionStatus, OutOfService, PluginStatus, ReportsStatus, ShadowStatus,
+    SourceStatus, State, Status, VerdictCounts, Verdicts, WatchStatus,
 };
 pub use threads::plugin_thread;

@@ -1,6 +1,6 @@
 //! What `/status` says. Scripts read these fields, so they are only ever added to.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::SystemTime};
 
 use reeve_core::{Hold, Tally};
 use serde::{Deserialize, Serialize};
@@ -91,6 +91,20 @@ pub struct PluginStatus {
     pub held: Option<Hold>,
     /// For a version in shadow, how far it differs from the one that serves, or from no plugin at all.
     pub shadow: Option<ShadowStatus>,
+    /// The number that the serving version has in the plugin's history.
+    pub revision: Option<u64>,
+    /// A newer version that failed calls, and in whose place this one serves.
+    #[serde(rename = "outOfService")]
+    pub out_of_service: Option<OutOfService>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutOfService {
+    pub revision: u64,
+    pub version: Option<String>,
+    pub digest: String,
+    #[serde(default, with = "humantime_serde")]
+    pub since: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

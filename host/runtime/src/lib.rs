@@ -5,6 +5,7 @@ pub mod certificate;
 mod cluster_state;
 mod election;
 mod error;
+mod events;
 mod exemptions;
 pub mod logging;
 mod object_api;

@@ -115,7 +115,11 @@ async fn serve(
     }
     let mut plugins: Vec<Box<dyn PluginSource>> = vec![Box::new(settings.directory(settings.plugins()))];
     plugins.extend(objects.as_ref().map(PluginObjects::source));
-    let engine = Arc::new(Engine::start(environment, plugins, &state, settings.archive(), settings.sampler())?);
+    let (archive, tenant_label) = (settings.archive(), settings.tenant_label.clone());
+    let engine = Arc::new(Engine::start(environment, plugins, &state, archive, settings.sampler(), tenant_label)?);
+    if let Some(cluster) = cluster.clone().filter(|_| settings.writes_events()) {
+        tokio::spawn(crate::events::report_removals(cluster, engine.clone(), settings.installation().to_owned()));
+    }
     log.clone().listen_to_shadows(engine.decisions());
     let (requests, statuses) = (Requests::default(), Statuses::default());
     let setup = settings.setup(plane.map(ControlPlane::kubeconfig));

@@ -361,7 +361,7 @@ impl StateFile {
     }
 
     /// Writes what `edit` makes of the content, unless that is none. No other change comes between.
-    pub(crate) fn update(&self, edit: impl Fn(Option<Vec<u8>>) -> Option<Vec<u8>>) -> io::Result<()> {
+    pub fn update(&self, mut edit: impl FnMut(Option<Vec<u8>>) -> Option<Vec<u8>>) -> io::Result<()> {
         loop {
             let generation = self.in_slot(|slot| slot.generation);
             let Some(bytes) = edit(self.read()?) else { return Ok(()) };

@@ -13,6 +13,7 @@ mod modes;
 mod registration;
 mod replicas;
 mod reviews;
+mod rollback;
 mod scope;
 mod secrecy;
 mod shadow;

@@ -42,15 +42,20 @@ pub(super) struct Fixture {
 
 impl Fixture {
     pub(super) async fn start() -> Result<Self> {
+        Self::start_with("", &judge::obedient()).await
+    }
+
+    /// With more flags for the engines, and this config for their plugin `judge`.
+    pub(super) async fn start_with(flags: &str, judge: &Value) -> Result<Self> {
         let (laptop, authority) = (bare_engine(), Authority::new("users"));
         laptop.write("ca.crt", authority.pem())?;
         let api_server_flags = vec![format!("--client-ca-file={}", laptop.directory().join("ca.crt").display())];
         let cluster = Cluster::start_with(Options { controller_manager: false, api_server_flags }).await?;
         let config = KubernetesConfig { kubeconfig: Some(cluster.plane.kubeconfig().into()), context: None };
         let admin = Kubernetes::connect(config).await?.context("there is no cluster")?;
-        let leader = replica(&cluster).await?;
+        let leader = replica(&cluster, flags, judge).await?;
         leader.engine.until("it to lead", async || Ok(leader.engine.status().await?.leader)).await?;
-        let (follower, _kubelet) = (replica(&cluster).await?, Kubelet::start(&cluster).await?);
+        let (follower, _kubelet) = (replica(&cluster, flags, judge).await?, Kubelet::start(&cluster).await?);
         let fixture = Self { follower, leader, laptop, admin, cluster, _kubelet };
         fixture.add_roles().await?;
         fixture.add_users(&authority).await?;
@@ -143,18 +148,18 @@ impl Fixture {
 }
 
 /// Nothing listens where the API server is told to find its webhooks.
-async fn replica(cluster: &Cluster) -> Result<Replica> {
+async fn replica(cluster: &Cluster, more_flags: &str, config: &Value) -> Result<Replica> {
     let (mut engine, port) = (binary::engine()?, free_port()?);
     engine.connect_to(cluster);
     let flags = format!(
         "--leader-elect --lease-duration=1m --remote-port={port} --plugin-objects --manage-webhooks \
-         --webhook-url=https://127.0.0.1:1 --exempt-namespaces={NAMESPACE}"
+         --webhook-url=https://127.0.0.1:1 --exempt-namespaces={NAMESPACE} {more_flags}"
     );
-    engine.flags = flags.split(' ').map(String::from).collect();
+    engine.flags = flags.split_whitespace().map(String::from).collect();
     let address = Webhook::enable(&mut engine)?;
     engine.write("plugins/copier.yaml", copier::config("out"))?;
     engine.drop_plugin("copier", &copier::module('1'))?;
-    engine.write("plugins/judge.yaml", judge::obedient().to_string())?;
+    engine.write("plugins/judge.yaml", config.to_string())?;
     engine.drop_plugin("judge", &judge::module('1'))?;
     engine.start().await?;
     Ok(Replica { webhook: Webhook::of(&engine, &address)?, engine, port })

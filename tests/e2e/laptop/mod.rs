@@ -4,6 +4,7 @@ mod access;
 mod browsing;
 mod fixture;
 mod promoting;
+mod rolling_back;
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
 

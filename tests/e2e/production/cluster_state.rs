@@ -94,7 +94,7 @@ async fn a_new_pod_enforces_the_last_good_of_whatever_is_broken_or_stays_unready
     let mut etcd = cluster.etcd().await?;
     etcd.put("/rules/a", r#"{"good":1}"#, None).await?;
     engine.start().await?;
-    until_saved(&cluster, &engine, 6).await?;
+    until_saved(&cluster, &engine, 8).await?;
 
     let (record, stored) = (records.get("reeve").await?, chunks.list().await?);
     assert_eq!(record["metadata"]["ownerReferences"][0]["uid"], account["metadata"]["uid"]);
@@ -145,7 +145,7 @@ async fn a_new_pod_enforces_the_last_good_of_whatever_is_broken_or_stays_unready
     until_unready(&engine, "judge.wasm").await?;
     engine.drop_plugin("judge", &large)?;
     engine.until_serving("judge", &large).await?;
-    until_saved(&cluster, &engine, 6).await?;
+    until_saved(&cluster, &engine, 8).await?;
     assert_ne!(saved_files(&cluster).await?["plugins/judge.last-good"]["parts"][1]["blob"]["id"], blob);
 
     // A plugin that is removed takes its state along.
@@ -187,7 +187,7 @@ async fn the_deletion_guard_neither_forgets_a_hold_nor_invents_one_when_pods_are
         engine.write("plugins/copier.yaml", &one_key)?;
         engine.drop_plugin("copier", &copier::module('1'))?;
         engine.start().await?;
-        until_saved(&cluster, engine, 2).await?;
+        until_saved(&cluster, engine, 3).await?;
     }
 
     // The follower never sees the version that makes 20 copies. When it started, its own was the accepted one.

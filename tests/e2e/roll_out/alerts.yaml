@@ -13,6 +13,11 @@ tests:
       - {series: 'reeve_verdicts_total{plugin="p",policy="broken",hook="admit",verdict="error"}', values: 0+1x60}
       - {series: 'reeve_verdicts_total{plugin="p",policy="mended",hook="admit",verdict="error"}', values: 5x60}
 
+      - {series: 'reeve_plugin_out_of_service{plugin="p",instance="leader"}', values: 1x60}
+      - {series: 'reeve_plugin_out_of_service{plugin="p",instance="follower"}', values: 1x60}
+      - {series: 'reeve_plugin_refused{plugin="p",instance="leader"}', values: 1x60}
+      - {series: 'reeve_plugin_out_of_service{plugin="q",instance="leader"}', values: 0x60}
+
       - {series: 'reeve_reports_problems{instance="leader"}', values: 1x60}
       - {series: 'reeve_reports_problems{instance="follower"}', values: 0x60}
 
@@ -26,6 +31,13 @@ tests:
       - {series: 'reeve_exemption_expiry_timestamp_seconds{exemption="distant"}', values: 9000000x60}
       - {series: 'reeve_exemption_objects{exemption="distant"}', values: 2x60}
     alert_rule_test:
+      - eval_time: 1m
+        alertname: ReevePluginOutOfService
+        exp_alerts:
+          - exp_labels: {severity: critical, plugin: p}
+            exp_annotations:
+              summary: A version of p failed calls, and an earlier one serves in its place. `reeve status` says why.
+      - {eval_time: 30m, alertname: ReevePluginRefused, exp_alerts: []}
       - eval_time: 30m
         alertname: ReevePolicyRefusesMuch
         exp_alerts:

@@ -44,11 +44,17 @@ groups:
         annotations:
           summary: A webhook configuration has a warning, such as namespaces that something else exempted. See `reeve status`.
       - alert: ReevePluginRefused
-        expr: reeve_plugin_refused == 1
+        expr: reeve_plugin_refused == 1 unless reeve_plugin_out_of_service == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The newest files of {{ $labels.plugin }} are not serving. `reeve status` says why."
+      - alert: ReevePluginOutOfService
+        expr: max by (namespace, plugin) (reeve_plugin_out_of_service) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A version of {{ $labels.plugin }} failed calls, and an earlier one serves in its place. `reeve status` says why.
       - alert: ReevePluginTrapping
         expr: sum by (namespace, plugin, cause) (rate(reeve_plugin_traps_total[5m])) > 0
         for: 10m

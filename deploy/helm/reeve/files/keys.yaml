@@ -73,6 +73,7 @@ settings:
   - staleAfter
   - state
   - stateOwner
+  - tenantLabel
   - tlsCa
   - tlsCert
   - tlsClientCa

@@ -57,11 +57,11 @@
 {{- include "reeve.addRule" (list $rules "" "" "namespaces replicationcontrollers" "list watch") }}
 {{- include "reeve.addRule" (list $rules "" "apps" "daemonsets deployments replicasets statefulsets" "list watch") }}
 {{- include "reeve.addRule" (list $rules "" "batch" "cronjobs jobs" "list watch") }}
+{{- include "reeve.addRule" (list $rules "" "" "events" "create") }}
 {{- if .Values.plugins.objects }}
 {{- include "reeve.addRule" (list $rules "" "apiextensions.k8s.io" "customresourcedefinitions" "create get patch" "plugins.reeve.dev") }}
 {{- include "reeve.addRule" (list $rules "" "reeve.dev" "plugins" "list watch") }}
 {{- include "reeve.addRule" (list $rules "" "reeve.dev" "plugins/status" "patch") }}
-{{- include "reeve.addRule" (list $rules "" "" "events" "create") }}
 {{- /* Each replica says what it serves in a Lease of its own. */}}
 {{- include "reeve.addRule" (list $rules $own "coordination.k8s.io" "leases" "create delete list patch watch") }}
 {{- end }}

@@ -1,5 +1,6 @@
 //! How commands reach the replicas in a cluster, with nothing but a kubeconfig. The other end is [`crate::remote`].
 
+mod any_replica;
 mod connection;
 mod error;
 mod pod;

@@ -81,6 +81,8 @@ async fn carry_out(
         }
         AdminRequest::Requests { .. } => log(&caller, &headers, "", "read the history of requests"),
         AdminRequest::Record { plugin, .. } => log(&caller, &headers, plugin, "record calls"),
+        AdminRequest::Revisions { plugin } => log(&caller, &headers, plugin, "read the configs of its revisions"),
+        AdminRequest::History { .. } | AdminRequest::Module { .. } => {}
         AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => {}
         AdminRequest::Denials(_) | AdminRequest::Differences | AdminRequest::Held { .. } | AdminRequest::Why(_) => {}
     }

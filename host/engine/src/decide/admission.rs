@@ -121,6 +121,7 @@ impl PolicyChain {
                 && write.concerns(decider, phase, round.review());
             let Some(shown) = is_asked.then(|| round.review_for(decider)).flatten() else { continue };
             let ruled = decider.admit(now_ms, phase, &shown, &self.secret_fields_for(decider));
+            decider.failures.note_review(phase, &shown, resource, &ruled);
             if round.add(decider, on_error, ruled) && has_shadows {
                 patches.extend(round.review().object.clone().map(|patched| (&decider.name, patched)));
             }

@@ -86,7 +86,9 @@ impl PolicyChain {
         self.check(Some(Hook::Authorize))?;
         let (mut decision, now_ms) = (Decision::default(), unix_ms());
         for (decider, on_error) in self.deciders().filter(|(decider, _)| is_put_to(decider, question)) {
-            decision.add(decider, on_error, Outcome::of(decider.authorize(now_ms, question)));
+            let verdict = decider.authorize(now_ms, question);
+            decider.failures.note_question(question, &verdict);
+            decision.add(decider, on_error, Outcome::of(verdict));
         }
         for shadow in self.shadows().filter(|shadow| shadow.decider.rights.decisions().authorizes(&question.domain)) {
             let is_asked = is_put_to(&shadow.decider, question);

@@ -19,6 +19,7 @@ use super::{
     audit_backoff::{AuditBackoff, BACKED_OFF, WHOLE_PLUGIN},
     backoff::{Caller, CallerBackoff, PolicyBackoff},
     decision::SEE_THE_LOG,
+    failures::Failures,
     patch,
 };
 use crate::{Mode, metered::MeteredPlugin, plugin_log::PluginLog};
@@ -43,6 +44,7 @@ pub(crate) struct Decider {
     pub rights: Rights,
     /// None unless it is enforced in a running engine.
     pub create: Option<Create>,
+    pub(super) failures: Failures,
     metered: Arc<MeteredPlugin>,
     published: Arc<Published>,
     stale_after: Duration,
@@ -71,6 +73,7 @@ impl Decider {
             costly_in_audits: AuditBackoff::default(),
             log: Mutex::new(PluginLog::new(metered.label.clone())),
             create: None,
+            failures: Failures::default(),
             revision,
             mode,
             scope,

@@ -115,7 +115,7 @@ impl RecentRequests {
 }
 
 /// The results of the policies that failed. None if the version would not be asked.
-fn ask(
+pub(super) fn ask(
     decider: &Decider,
     request: &MirroredRequest,
     fields: &SecretFields,
@@ -136,7 +136,7 @@ fn ask(
 }
 
 /// Plain, valid requests, for a replica that has had none. A policy may deny them, but must not fail on them.
-fn samples() -> Vec<MirroredRequest> {
+pub(super) fn samples() -> Vec<MirroredRequest> {
     let subject = Subject { user: SAMPLE_NAME.into(), groups: vec!["system:authenticated".into()] };
     let question = |domain: &str| Question {
         domain: domain.into(),

@@ -46,6 +46,9 @@ fn register_plugins(registry: &mut Registry, plugins: &[PluginStatus]) {
         registry.register(name, help, series);
     };
     each("plugin_refused", "Whether its newest files are not serving", |plugin| plugin.error.is_some().into());
+    each("plugin_out_of_service", "Whether a version was taken out of service for failing calls", |plugin| {
+        plugin.out_of_service.is_some().into()
+    });
     each("plugin_units", "Units of work", |plugin| plugin.units);
     each("plugin_pending", "Calls and writes that are due or under way", |plugin| plugin.pending);
     each("plugin_failing", "Units, observations and prunes whose last try failed", |plugin| plugin.failing);

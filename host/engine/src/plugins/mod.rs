@@ -4,6 +4,7 @@
 //! feeds events to its [`lifecycle`] and carries out the effects that come back. Two effects take time: to
 //! fetch a module from a registry, and to [`load`] a version.
 
+pub(crate) mod history;
 mod lifecycle;
 pub(crate) mod load;
 pub(crate) mod load_status;

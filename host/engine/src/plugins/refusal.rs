@@ -30,6 +30,8 @@ pub enum LoadPhase {
     Index,
     /// Trying it on requests that the serving version answers.
     Trial,
+    /// Answering requests, once it has been swapped in.
+    Serve,
 }
 
 impl Refusal {

@@ -1,6 +1,7 @@
 //! The engine of `reeve run`, and what an operator can ask of it.
 
 mod filter;
+mod history;
 mod operations;
 mod reports;
 mod violations;
@@ -56,6 +57,7 @@ impl Engine {
         state: &StateDirectory,
         archive: Option<Box<dyn Archive>>,
         sampler: SamplerOptions,
+        tenant_label: Option<String>,
     ) -> Result<Self, StartError> {
         let recordings = archive.map(RecordingThread::start).transpose().map_err(StartError::Thread)?;
         let builder = environment.into_builder(Some(state), recordings);
@@ -63,7 +65,7 @@ impl Engine {
         let sampler = RequestSampler::start(sampler, move || marking.serving.decisions.chain().all_marked_fields());
         let sampler = sampler.map_err(StartError::Thread)?;
         let mut plugins = PluginSources::new(sources);
-        let supervisor = Arc::new(Supervisor::start(builder.clone(), state, &mut plugins)?);
+        let supervisor = Arc::new(Supervisor::start(builder.clone(), state, &mut plugins, tenant_label)?);
         let polled = supervisor.clone();
         let (leadership, metrics) = (builder.workers.leadership.clone(), builder.workers.metrics.clone());
         let runtime = tokio::runtime::Handle::current();

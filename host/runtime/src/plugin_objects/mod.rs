@@ -22,6 +22,7 @@ use reeve_sources::Kubernetes;
 use reeve_webhooks::{ReplicaLeases, registration::Statuses};
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 
+pub(crate) use self::object::LAST_APPLIED;
 use self::{
     listing::Listing,
     replicas::{Peers, Replicas},

@@ -10,7 +10,7 @@ use super::status::ObjectStatus;
 
 /// With this label, an object is served only by the installation that it names.
 const INSTALLATION_LABEL: &str = "reeve.dev/installation";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const TOP_LEVEL_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 #[derive(Clone, Debug, PartialEq)]

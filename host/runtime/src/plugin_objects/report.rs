@@ -38,6 +38,9 @@ pub(super) struct VersionReport {
     /// The refusal may pass without an edit.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_retried: bool,
+    /// It is refused because it failed calls once it served.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_out_of_service: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -106,7 +109,7 @@ mod tests {
 
     const STORED: &str = concat!(
         r#"{"version":1,"isStarting":true,"objects":{"a":{"uid":"u","generation":2,"plugin":{"state":"needs-grant","#,
-        r#""message":"why","isRetried":true,"mode":"enforce","version":"1.0","module":"builtin:a","#,
+        r#""message":"why","isRetried":true,"isOutOfService":true,"mode":"enforce","version":"1.0","module":"builtin:a","#,
         r#""digest":"sha256:00","configHash":"11"},"candidate":{"state":"loading"}}}}"#,
     );
 

@@ -98,7 +98,12 @@ impl Reporter {
         }
         if let Some(refusal) = &load.refusal {
             let state = if refusal.phase == LoadPhase::Grant { State::NeedsGrant } else { State::Refused };
-            return VersionReport { is_retried: refusal.is_transient, ..with(state, Some(refusal.to_string())) };
+            let is_out_of_service = refusal.phase == LoadPhase::Serve;
+            return VersionReport {
+                is_retried: refusal.is_transient,
+                is_out_of_service,
+                ..with(state, Some(refusal.to_string()))
+            };
         }
         let state = match load.plugin.state {
             reeve_engine::State::Off => return with(State::Off, None),

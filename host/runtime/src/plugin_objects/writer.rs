@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use reeve_contract::{Code, KUBERNETES, Kind};
+use reeve_contract::{Code, KUBERNETES};
 use reeve_core::{Failure, Guard, Operation, Write};
 use reeve_engine::{CANDIDATE, Engine, Needs};
 use reeve_sources::{Kubernetes, Resources, own_kinds::PLUGIN};
@@ -27,7 +27,10 @@ use super::{
     rights::Answers,
     status::{Condition, ObjectStatus, Observed},
 };
-use crate::rbac::{self, Permission};
+use crate::{
+    events::Warning,
+    rbac::{self, Permission},
+};
 
 /// A write that failed is tried again after this long.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -196,23 +199,15 @@ impl StatusWriter {
 
     /// Status has the same words, so an Event that is refused or slow is let go.
     fn emit_event(&self, object: &PluginObject, refusal: &Condition) {
-        let now = SystemTime::now();
-        let time = humantime::format_rfc3339_seconds(now).to_string();
-        let body = json!({
-            "involvedObject": {"apiVersion": "reeve.dev/v1", "kind": "Plugin", "name": object.name, "uid": object.uid},
-            "type": "Warning",
-            "reason": refusal.reason,
-            "message": refusal.message,
-            "source": {"component": self.installation},
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-            "count": 1,
-        });
-        let nanoseconds = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        // That is where the Events of an object in no namespace go.
-        let target = Kind::EVENT.at("default", format!("{}.{nanoseconds:x}", object.name));
-        let write = Write { target, version: None, guard: Guard::Absent, operation: Operation::Create { body } };
-        let cluster = self.cluster.clone();
+        let warning = Warning {
+            installation: &self.installation,
+            plugin: &object.name,
+            uid: Some(&object.uid),
+            reason: &refusal.reason,
+            message: &refusal.message,
+            time: SystemTime::now(),
+        };
+        let (cluster, write) = (self.cluster.clone(), warning.write());
         tokio::spawn(async move { cluster.write_unrestricted(&write).await });
     }
 }

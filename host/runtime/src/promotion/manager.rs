@@ -1,4 +1,4 @@
-//! The tool that applies an object from somewhere else, and so will undo a promotion.
+//! The tool that applies an object from somewhere else, and so will undo a promotion or a rollback.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -31,7 +31,7 @@ impl Manager {
         }
     }
 
-    /// What the user must do for the promotion to last.
+    /// What the user must do for the change to last.
     pub fn warning(self) -> &'static str {
         match self {
             Self::ArgoCd => "Argo CD manages it, and will undo this at its next sync. Make the same change in Git.",

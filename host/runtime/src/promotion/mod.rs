@@ -1,9 +1,11 @@
-//! Promotes a plugin in a cluster, with one guarded update of its `Plugin` object or its ConfigMap.
+//! Promotes a plugin in a cluster, with one guarded update of its `Plugin` object or its ConfigMap. A [`Rollback`]
+//! promotes an earlier revision, there or in a directory.
 
 mod config_map;
 mod error;
 mod manager;
 mod object;
+mod rollback;
 mod text;
 mod trial;
 mod update;
@@ -18,6 +20,7 @@ use self::update::Update;
 pub use self::{
     error::Error,
     manager::Manager,
+    rollback::{Rollback, RolledBack, config_text, local_history, roll_back_in_cluster, roll_back_in_directory},
     text::{check_mode_is_chosen, promoted_text},
 };
 
@@ -63,12 +66,15 @@ async fn plan(installation: &Installation, replicas: &Replicas, name: &str, load
         let body = cluster.get_for_update(&PLUGIN.named(name), VERSION).await?;
         return object::plan(body.ok_or_else(|| Error::Unknown(name.to_owned()))?, replicas);
     }
-    let (accounts, mut maps) = (installation.accounts(), Vec::new());
+    plugin_files(installation, name).await?.plan(replicas, |files| loader.config(files))
+}
+
+async fn plugin_files<'a>(installation: &'a Installation, name: &'a str) -> Result<config_map::Files<'a>, Error> {
+    let (cluster, accounts, mut maps) = (installation.cluster(), installation.accounts(), Vec::new());
     for map in installation.plugin_config_maps() {
         maps.extend(
             cluster.get_for_update(&Kind::kubernetes("", "ConfigMap").at(&accounts.namespace, &map), VERSION).await?,
         );
     }
-    let files = config_map::Files { plugin: name, installation: &accounts.installation, maps };
-    files.plan(replicas, |files| loader.config(files))
+    Ok(config_map::Files { plugin: name, installation: &accounts.installation, maps })
 }

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use super::{Error, trial, update::Update};
 use crate::plugin_objects::PluginObject;
 
-/// The spec that the last promotion replaced, as JSON.
-const PREVIOUS: &str = "reeve.dev/previous";
+/// The spec that the last promotion or rollback replaced, as JSON.
+pub(super) const PREVIOUS: &str = "reeve.dev/previous";
 
 pub(super) fn plan(mut body: Value, replicas: &Replicas) -> Result<Update, Error> {
     let object = PluginObject::new(&body);

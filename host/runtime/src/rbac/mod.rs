@@ -161,6 +161,8 @@ pub fn of_engine(settings: &Settings, namespace: &str) -> Rules {
         rules.allow(None, crds().named(own_kinds::PLUGIN_CRD), &["create", "get", "patch"]);
         rules.allow(None, Target::new(own_kinds::GROUP, own_kinds::PLUGINS), &["list", "watch"]);
         rules.allow(None, Target::new(own_kinds::GROUP, "plugins/status"), &["patch"]);
+    }
+    if settings.writes_events() {
         rules.allow(None, Target::new("", "events"), &["create"]);
     }
     if settings.serves_plugin_objects() && settings.elects_leader() {

@@ -26,6 +26,11 @@ impl Settings {
         if !(Duration::from_secs(3)..=Duration::from_hours(1)).contains(&self.lease_duration()) {
             return Err(SettingsError::invalid("leaseDuration", "it must be from 3s to 1h"));
         }
+        let is_key =
+            |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        if self.tenant_label.as_deref().is_some_and(|key| !is_key(key)) {
+            return Err(SettingsError::invalid("tenantLabel", "expected a label's key, such as example.com/team"));
+        }
         if self.shutdown_delay > Some(Duration::from_hours(1)) {
             return Err(SettingsError::invalid("shutdownDelay", "it must be at most 1h"));
         }

@@ -70,6 +70,11 @@ impl Settings {
         self.cluster_state == Some(true)
     }
 
+    /// Either setting says that Reeve is installed in the cluster, with rights of its own there.
+    pub(crate) fn writes_events(&self) -> bool {
+        self.serves_plugin_objects() || self.keeps_cluster_state()
+    }
+
     pub fn max_cluster_state_bytes(&self) -> u64 {
         self.max_cluster_state.map_or(256 << 20, |size| size.0 as u64)
     }

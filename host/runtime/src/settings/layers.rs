@@ -80,7 +80,7 @@ impl Settings {
             };
         }
         first_of! {
-            remote_port max_request_history
+            remote_port max_request_history tenant_label
             max_compile_time max_compile_memory
             trust registry_credentials registry_ca plain_http_registries registry_timeout
             plugin_objects reports reports_owner

@@ -94,6 +94,10 @@ pub struct Settings {
     #[arg(long, env = "REEVE_MAX_REQUEST_HISTORY", value_name = "SIZE", value_parser = by_name::<Size>)]
     #[serde(alias = "max-request-history")]
     pub max_request_history: Option<Size>,
+    /// A label of namespaces that names their tenant, and that no tenant can set [default: tenants are users]
+    #[arg(long, env = "REEVE_TENANT_LABEL", value_name = "KEY")]
+    #[serde(alias = "tenant-label")]
+    pub tenant_label: Option<String>,
     /// The lowest level that is logged [default: info]
     #[arg(long, env = "REEVE_LOG_LEVEL", value_name = "LEVEL")]
     #[serde(alias = "log-level")]

@@ -3,6 +3,7 @@ pub(super) mod cases;
 pub(super) mod files;
 mod grant;
 mod grant_manifest;
+mod history;
 mod inspect;
 mod new;
 mod project;
@@ -12,6 +13,7 @@ mod push;
 mod record;
 mod release;
 mod rights;
+mod rollback;
 mod test;
 
 use std::process::ExitCode;
@@ -38,6 +40,10 @@ pub(crate) enum Command {
     Grant(grant::GrantRights),
     /// Swap in a plugin's candidate, or take a plugin out of shadow
     Promote(promote::Promote),
+    /// List the versions and configs that have served, and when
+    History(history::History),
+    /// Go back to an earlier version and config
+    Rollback(rollback::Rollback),
     /// Show the deletions that the guard holds for a plugin, and let them go
     Release(release::Release),
     /// Record a running plugin's next calls, for `reeve replay`
@@ -56,6 +62,8 @@ impl Command {
             Self::Pull(command) => command.run().await?,
             Self::Grant(command) => tokio::task::block_in_place(|| command.run())?,
             Self::Promote(command) => command.run().await?,
+            Self::History(command) => command.run().await?,
+            Self::Rollback(command) => command.run().await?,
             Self::Release(command) => command.run().await?,
             Self::Record(command) => command.run().await?,
         }

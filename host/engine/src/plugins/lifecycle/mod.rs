@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use reeve_core::SecretFields;
 
-pub(crate) use self::state::{Desired, Effect, Event, Fetch, Load, LoadOrder, Purpose, Running, State, Timer};
-use crate::{LoadPhase, Mode, Origin, PluginConfig, PluginSpec, Refusal, Retry};
+pub(crate) use self::state::{Desired, Effect, Event, Fetch, Load, LoadOrder, Purpose, Removal, Running, State, Timer};
+use crate::{LoadPhase, Mode, Origin, PluginConfig, PluginSpec, Refusal, Retry, StoredRevision};
 
 /// A refusal that may pass by itself is tried again after this long, doubling up to the second.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
@@ -46,6 +46,7 @@ pub(crate) struct Lifecycle {
     desired: Option<Desired>,
     /// What to go back to when the newest files are refused, in this run or the next.
     last_good: Option<PluginSpec>,
+    removal: Option<Box<Removal>>,
     /// What the operator says now, as far as that is known. It binds every version.
     config: PluginConfig,
     secret_fields: SecretFields,
@@ -64,6 +65,7 @@ impl Lifecycle {
             state: State::Absent,
             desired: None,
             last_good,
+            removal: None,
             config: PluginConfig::default(),
             secret_fields: SecretFields::default(),
             is_starting: role == Role::FromStart,
@@ -104,6 +106,19 @@ impl Lifecycle {
 
     pub(crate) fn last_good(&self) -> Option<&PluginSpec> {
         self.last_good.as_ref()
+    }
+
+    /// The newest files, if they are what serves.
+    pub(crate) fn accepted(&self) -> Option<(&PluginSpec, &Running)> {
+        let State::Serving { running, refusal: None } = &self.state else { return None };
+        Some((self.desired.as_ref()?.spec.as_ref()?.as_ref().ok()?, running))
+    }
+
+    /// A version that has been taken out of service, once it no longer runs and until newer files serve.
+    pub(crate) fn out_of_service(&self) -> Option<&StoredRevision> {
+        let failed = &self.removal.as_ref()?.failed;
+        let is_running = self.state.running().is_some_and(|it| failed.has_code(&it.spec.digest, &it.spec.config));
+        (self.state.refusal().is_some() && !is_running).then_some(failed)
     }
 
     /// Where the serving version's module is from, unless it is a file.
@@ -165,6 +180,14 @@ impl Lifecycle {
             (Event::LastGoodChanged(spec), _) if step.plugin.desired.is_some() => {
                 step.plugin.last_good = Some(*spec);
                 step.evaluate()
+            }
+            (Event::TakenOutOfService(removal), _) => {
+                step.plugin.removal = Some(removal);
+                if step.plugin.desired.is_some() { step.evaluate() } else { before }
+            }
+            (Event::BackInService, _) => {
+                let was_out = step.plugin.removal.take().is_some();
+                if was_out && step.plugin.desired.is_some() { step.evaluate() } else { before }
             }
             (Event::OnlyReconciles, _) => {
                 step.plugin.history = History::Unknown;
@@ -236,6 +259,7 @@ impl Step<'_> {
         self.stop();
         self.effects.push(Effect::Forget);
         self.plugin.last_good = None;
+        self.plugin.removal = None;
         self.plugin.history = History::Unknown;
         self.plugin.desired = None;
         self.plugin.config = PluginConfig::default();
@@ -245,6 +269,7 @@ impl Step<'_> {
 
     /// Starts over from the newest files. First the config binds what is serving, whatever becomes of the module.
     fn evaluate(&mut self) -> State {
+        self.replace_failed_version();
         let Some((config, newest)) = self.read_files() else { return State::Absent };
         if let Some(last_good) = &self.plugin.last_good {
             self.remember(last_good.with_config(self.plugin.config.clone()));
@@ -271,6 +296,17 @@ impl Step<'_> {
         }
     }
 
+    /// A version that is out of service is no longer the last good one. The one before it keeps only its own code.
+    fn replace_failed_version(&mut self) {
+        let Some((removal, last_good)) = self.plugin.removal.as_ref().zip(self.plugin.last_good.as_ref()) else {
+            return;
+        };
+        if removal.failed.has_code(&last_good.digest, &last_good.config) {
+            let previous = &removal.previous;
+            self.remember(previous.with_config(previous.config.under(&last_good.config)));
+        }
+    }
+
     /// Sets the config that is in force, and returns the newest config and spec.
     fn read_files(&mut self) -> Option<(Result<PluginConfig, Refusal>, Option<Newest>)> {
         let desired = self.plugin.desired.clone()?;
@@ -285,6 +321,10 @@ impl Step<'_> {
             (Err(_), None) => PluginConfig { required: desired.seems_required, ..PluginConfig::default() },
         };
         let newest = config.clone().map_or_else(|refusal| Some(Err(refusal)), |_| desired.spec);
+        let newest = newest.map(|newest| match (newest, &self.plugin.removal) {
+            (Ok(spec), Some(removal)) if removal.failed.has_files_of(&spec) => Err(removal.refusal.clone()),
+            (newest, _) => newest,
+        });
         Some((config, newest))
     }
 
@@ -393,6 +433,10 @@ impl Step<'_> {
             Purpose::Newest => self.fall_back(refusal),
             Purpose::Resume => self.load_newest(),
             Purpose::Fallback => {
+                // Its files will never load by themselves, so only this can be tried again.
+                if let Some(out_of_service) = self.refusal.as_mut().filter(|it| it.phase == LoadPhase::Serve) {
+                    out_of_service.is_transient = refusal.is_transient;
+                }
                 self.effects.push(Effect::ReportFallbackFailure(refusal));
                 self.come_to_rest()
             }
@@ -407,6 +451,7 @@ impl Step<'_> {
     /// The newest files are what is serving.
     fn accept(&mut self, newest: PluginSpec) -> State {
         self.plugin.config = newest.config.clone();
+        self.plugin.removal.take_if(|removal| removal.failed.has_code(&newest.digest, &newest.config));
         // The same module may now go by another reference.
         if let Some(serving) = &mut self.serving {
             serving.spec.origin = newest.origin.clone();

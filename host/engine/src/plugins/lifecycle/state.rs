@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use reeve_contract::Description;
 use reeve_core::{Rights, SecretFields};
 
-use crate::{PluginConfig, PluginSpec, Refusal, Retry};
+use crate::{PluginConfig, PluginSpec, Refusal, Retry, StoredRevision};
 
 #[derive(Clone)]
 pub(crate) enum State {
@@ -72,6 +72,16 @@ pub(crate) struct Desired {
     pub if_emptied: Option<Refusal>,
 }
 
+/// A version that fails calls which an earlier one answers.
+#[derive(Clone)]
+pub(crate) struct Removal {
+    pub failed: StoredRevision,
+    /// What its files get, for as long as they stay as they are.
+    pub refusal: Refusal,
+    /// It becomes the last good version again.
+    pub previous: PluginSpec,
+}
+
 #[derive(Clone)]
 pub(crate) enum Event {
     FilesChanged(Box<Desired>),
@@ -80,6 +90,10 @@ pub(crate) enum Event {
     SecretFieldsChanged(SecretFields),
     /// This replica has missed a version, and now has that as its last good one.
     LastGoodChanged(Box<PluginSpec>),
+    /// By this replica or another, in this run or an earlier one.
+    TakenOutOfService(Box<Removal>),
+    /// Another replica serves that version again.
+    BackInService,
     /// The version that is loading has turned out to decide no requests.
     OnlyReconciles,
     Fetched(Box<PluginSpec>),

@@ -88,6 +88,11 @@ impl Remote {
         })
     }
 
+    /// Whether [`Remote::reuse`] might take a module that came from there.
+    pub(crate) fn may_reuse(&self, pinned: Option<&str>, earlier: &Origin) -> bool {
+        self.registries.resolve_from(&self.reference, pinned, earlier).is_some()
+    }
+
     pub(crate) async fn resolve(&self, pinned: Option<&str>) -> Result<Artifact, FetchError> {
         let artifact = self.registries.resolve(&self.reference, pinned).await?;
         let Artifact { origin: Origin { reference, .. }, manifest_digest, module_digest, .. } = &artifact;

@@ -2,8 +2,10 @@
 //! replicas and restarts.
 
 use reeve_state::{Pins, Unsaved};
+use tokio::task::spawn_blocking;
 
-use crate::{CANDIDATE, FetchError, Paths, PluginSpec, Retry, plugins::load::Remote};
+use super::HistoryStore;
+use crate::{CANDIDATE, FetchError, Paths, PluginSpec, Retry, StoredRevision, plugins::load::Remote};
 
 pub(super) struct Fetch {
     pub remote: Remote,
@@ -11,6 +13,8 @@ pub(super) struct Fetch {
     pub pins: Pins,
     /// Versions whose modules need not be downloaded again.
     pub known: Vec<PluginSpec>,
+    /// Nor need those of earlier revisions be, so a rollback needs no registry.
+    pub history: HistoryStore,
 }
 
 impl Fetch {
@@ -41,10 +45,23 @@ impl Fetch {
     }
 
     async fn pull(&self, pinned: Option<&str>) -> Result<PluginSpec, FetchError> {
-        match self.remote.reuse(pinned, &self.known) {
+        if let Some(spec) = self.remote.reuse(pinned, &self.known) {
+            return Ok(spec);
+        }
+        match self.reuse_a_revision(pinned).await {
             Some(spec) => Ok(spec),
             None => self.remote.download(self.remote.resolve(pinned).await?, &self.known).await,
         }
+    }
+
+    async fn reuse_a_revision(&self, pinned: Option<&str>) -> Option<PluginSpec> {
+        let (history, remote, pinned) = (self.history.clone(), self.remote.clone(), pinned.map(str::to_owned));
+        let find = move || {
+            let (revisions, pinned) = (history.revisions(), pinned.as_deref());
+            let is_named = |it: &&StoredRevision| it.origin.as_ref().is_some_and(|it| remote.may_reuse(pinned, it));
+            remote.reuse(pinned, &[history.spec(revisions.all().iter().rfind(is_named)?)?])
+        };
+        spawn_blocking(find).await.ok()?
     }
 }
 
@@ -95,7 +112,8 @@ mod tests {
         let (files, config) =
             (PluginFiles::of_config(paths.clone(), CONFIG), PluginConfig::parse("", CONFIG, &[]).unwrap());
         let remote = Remote::new(Arc::new(Overtaken(pins.clone())), config.module.clone().unwrap(), &files, config);
-        let spec = Fetch { remote, paths, pins, known: Vec::new() }.run().await.unwrap();
+        let history = HistoryStore::new(&StateDirectory::new(state.path()), "a");
+        let spec = Fetch { remote, paths, pins, known: Vec::new(), history }.run().await.unwrap();
         assert_eq!(&*spec.module, b"first");
     }
 }

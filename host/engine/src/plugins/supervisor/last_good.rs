@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
+use super::HistoryStore;
 use crate::{
-    Origin, PluginConfig, PluginSpec,
+    Origin, PluginConfig, PluginSpec, StoredRevision,
     plugins::source::OfferedBy,
     reconcile::worker::{AcceptedRevision, SavedPolicies},
 };
@@ -68,8 +69,25 @@ impl LastGood {
         &self.pins
     }
 
+    pub(super) fn folder(&self) -> StateDirectory {
+        self.state.folder("plugins")
+    }
+
+    /// The stored version, without its module.
+    pub(super) fn revision(&self, name: &str) -> Option<StoredRevision> {
+        let header = self.header(name).filter(|header| header.version == FORMAT_VERSION)?;
+        Some(StoredRevision::new(&header.digest, &header.config, header.origin))
+    }
+
+    /// The stored version's module, if it has this digest.
+    pub(super) fn module(&self, name: &str, digest: &str) -> Option<Arc<[u8]>> {
+        self.header(name).filter(|header| header.digest == digest)?;
+        let spec = decode(&self.open(name).read().ok()??).ok()?;
+        (spec.digest == digest).then_some(spec.module)
+    }
+
     pub(super) fn names(&self) -> Vec<String> {
-        let files = self.state.folder("plugins").names();
+        let files = self.folder().names();
         files.iter().filter_map(|file| Some(file.strip_suffix(SUFFIX)?.to_owned())).collect()
     }
 
@@ -121,6 +139,7 @@ impl LastGood {
             AcceptedRevision::new(&self.state, name).remove();
             SavedPolicies::new(&self.state, name).remove();
             self.pins.remove(name);
+            HistoryStore::beside(self, name).forget();
         }
     }
 
@@ -187,7 +206,7 @@ impl LastGood {
     }
 
     fn open(&self, name: &str) -> StateFile {
-        self.state.folder("plugins").file(&format!("{name}{SUFFIX}"))
+        self.folder().file(&format!("{name}{SUFFIX}"))
     }
 
     fn file(&self, name: &str) -> Arc<StateFile> {

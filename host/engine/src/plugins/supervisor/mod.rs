@@ -1,10 +1,13 @@
 //! Keeps an instance running for each plugin and candidate that the sources offer.
 
 mod fetch;
+mod history_keeper;
+mod history_store;
 mod instance;
 mod last_good;
 mod status;
 mod takeover;
+mod watchdog;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -14,6 +17,7 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 use tracing::warn;
 
+pub use self::history_store::HistoryStore;
 pub(crate) use self::status::Serving;
 use self::{instance::Instance, last_good::LastGood, status::InstanceStatus};
 use super::{lifecycle::Role, load::VersionBuilder, source::PluginSources};
@@ -28,6 +32,8 @@ const UNKNOWN_PLUGINS: &str = "";
 pub(crate) struct Supervisor {
     builder: Arc<VersionBuilder>,
     store: LastGood,
+    /// The label by which namespaces say whose they are.
+    tenant_label: Option<String>,
     tasks: TaskTracker,
     state: Mutex<State>,
 }
@@ -55,13 +61,14 @@ impl Supervisor {
         builder: Arc<VersionBuilder>,
         state: &StateDirectory,
         sources: &mut PluginSources,
+        tenant_label: Option<String>,
     ) -> Result<Self, PluginSourceError> {
         let store = LastGood::new(state);
         let last_served: Vec<_> = store.names().into_iter().map(|name| (name.clone(), store.source(&name))).collect();
         let events = sources.start(&last_served)?;
         let unoffered = last_served.into_iter().map(|(name, _)| name).filter(|name| !sources.has(name)).collect();
-        let supervisor =
-            Self { builder, store, tasks: TaskTracker::new(), state: State { unoffered, ..State::default() }.into() };
+        let state = State { unoffered, ..State::default() }.into();
+        let supervisor = Self { builder, store, tenant_label, tasks: TaskTracker::new(), state };
         events.into_iter().for_each(|event| supervisor.apply(event, Role::FromStart));
         supervisor.builder.serving.describing.close();
         supervisor.note(sources);
@@ -116,7 +123,8 @@ impl Supervisor {
         }
         let Some(files) = files.filter(|_| !state.stopped) else { return };
         let role = if files.paths.is_candidate() { Role::Candidate } else { role };
-        let instance = Instance::new(self.builder.clone(), self.store.clone(), files.paths.clone(), role);
+        let (builder, tenant_label) = (self.builder.clone(), self.tenant_label.clone());
+        let instance = Instance::new(builder, self.store.clone(), files.paths.clone(), role, tenant_label);
         let (files, receiver) = watch::channel(Some(files));
         state.instances.insert(label, Entry { files, status: instance.status() });
         self.tasks.spawn(instance.run(receiver));
@@ -135,6 +143,11 @@ impl Supervisor {
         let status = self.state.lock().instances.get(label)?.status.clone();
         let status = status.borrow();
         (!status.is_removed()).then(|| status.load_status(label, &self.store))
+    }
+
+    /// None if there is no such plugin.
+    pub(crate) fn history(&self, name: &str) -> Option<HistoryStore> {
+        self.state.lock().instances.contains_key(name).then(|| HistoryStore::beside(&self.store, name))
     }
 
     pub(crate) fn knows_its_plugins(&self) -> bool {

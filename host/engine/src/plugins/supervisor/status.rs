@@ -9,7 +9,8 @@ use tokio::sync::watch;
 
 use super::last_good::LastGood;
 use crate::{
-    LoadPhase, LoadStatus, Loaded, Mode, Needs, ObjectVersion, PluginStatus, Refusal, ShadowStatus, State,
+    LoadPhase, LoadStatus, Loaded, Mode, Needs, ObjectVersion, OutOfService, PluginStatus, Refusal, Revisions,
+    ShadowStatus, State,
     decide::{ChainEntry, Decider, NotReady, Shadow},
     metered::MeteredPlugin,
     metrics::ObjectMetrics,
@@ -26,6 +27,7 @@ pub(super) struct InstanceStatus {
     capabilities: Option<Capabilities>,
     /// What the lifecycle was last told of, if that is a `Plugin` object.
     pub object: Option<ObjectVersion>,
+    pub revisions: Arc<Revisions>,
 }
 
 /// What the last version to describe itself can do.
@@ -98,7 +100,7 @@ pub(super) fn why_match_is_idle(scope: &Match, hooks: &[Hook]) -> Option<&'stati
 
 impl InstanceStatus {
     pub(super) fn new(lifecycle: &Lifecycle, serving: Option<Serving>, capabilities: Option<Capabilities>) -> Self {
-        Self { lifecycle: lifecycle.clone(), serving, capabilities, object: None }
+        Self { lifecycle: lifecycle.clone(), serving, capabilities, object: None, revisions: Arc::default() }
     }
 
     pub(super) fn is_removed(&self) -> bool {
@@ -230,6 +232,15 @@ impl InstanceStatus {
         let planned = planned.filter(|_| serving.is_some_and(Serving::is_shadow));
         let scope = &self.lifecycle.config().scope;
         let idle_match = serving.and_then(|it| why_match_is_idle(scope, it.plugin.plugin.hooks())).map(str::to_owned);
+        let revision = lifecycle.running().and_then(|Running { spec, .. }| {
+            self.revisions.running(&spec.digest, &spec.config.under(self.lifecycle.config()))
+        });
+        let out_of_service = self.lifecycle.out_of_service().map(|failed| OutOfService {
+            revision: failed.revision,
+            version: failed.version.clone(),
+            digest: failed.digest.clone(),
+            since: failed.until,
+        });
         PluginStatus {
             name: name.to_owned(),
             state,
@@ -250,6 +261,8 @@ impl InstanceStatus {
             problems: outdated_crds.into_values().chain(idle_match).chain(progress.problems).collect(),
             shadow: planned.map(|actions| ShadowStatus { verdicts: verdicts.unwrap_or_default(), actions }),
             held,
+            revision: revision.map(|it| it.revision),
+            out_of_service,
         }
     }
 }

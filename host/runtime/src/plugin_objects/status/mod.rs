@@ -9,6 +9,7 @@ use reeve_engine::Mode;
 use serde::{Deserialize, Serialize};
 
 use super::report::{ObjectReport, Report, State, VersionReport};
+use crate::events::OUT_OF_SERVICE;
 
 /// A condition names this many missing rights. `missingRights` has them all.
 const RIGHTS_IN_A_MESSAGE: usize = 3;
@@ -252,13 +253,14 @@ impl Progress {
     }
 
     fn summary(&self) -> Summary {
-        let (replica, VersionReport { state, message, is_retried, digest, .. }) = self.worst();
+        let (replica, VersionReport { state, message, is_retried, is_out_of_service, digest, .. }) = self.worst();
         let (reason, otherwise) = match state {
             State::Active => ("Serving", "every replica serves this generation"),
             State::Shadow => ("Shadow", "every replica runs this generation in shadow"),
             State::Off => ("Off", "every replica has stopped it"),
             State::Loading => ("Loading", "it is loading"),
             State::Waiting | State::NeedsRbac => ("Waiting", "it is waiting"),
+            State::Refused if is_out_of_service => (OUT_OF_SERVICE, "it was taken out of service"),
             State::Refused => ("Refused", "it is refused"),
             State::NeedsGrant => ("NeedsGrant", "it needs a grant"),
             State::NameTaken => ("NameTaken", "its name is taken"),

@@ -59,6 +59,7 @@ fn it_is_ready_only_when_every_replica_that_takes_requests_serves_this_generatio
         (replica(State::Waiting), "waiting 1/2 Reconciling Waiting"),
         (retried, "refused 1/2 Reconciling Refused"),
         (replica(State::Refused), "refused 1/2 Stalled Refused"),
+        (changed(replica(State::Refused), |it| it.plugin.is_out_of_service = true), "refused 1/2 Stalled OutOfService"),
         (replica(State::NeedsGrant), "needs-grant 1/2 Stalled NeedsGrant"),
         (replica(State::NameTaken), "name-taken 1/2 Stalled NameTaken"),
         (starting(replica(State::Loading)), "active 1/1 Ready Serving"),

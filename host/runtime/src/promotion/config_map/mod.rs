@@ -1,10 +1,12 @@
 //! The update that promotes a plugin whose files are in a ConfigMap.
 
+mod rollback;
+
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reeve_console::installation::Replicas;
-use reeve_contract::Kind;
+use reeve_contract::{Kind, ObjectRef};
 use reeve_engine::{CANDIDATE, Mode, Paths, PluginConfig, PluginFiles, PluginStatus, Refusal};
 use reeve_sandbox::digest;
 use serde_json::Value;
@@ -13,6 +15,7 @@ use super::{Error, check_mode_is_chosen, promoted_text, trial, update::Update};
 
 const TEXT: &str = "data";
 const BINARY: &str = "binaryData";
+const DELAY_NOTE: &str = "The kubelets pass it on to the replicas, usually within a minute.";
 
 // A plugin's files, by what follows its name and a dot.
 const MODULE: &str = "wasm";
@@ -199,10 +202,13 @@ fn runs_under(tried: &PluginStatus, config: &PluginConfig) -> bool {
 }
 
 fn update(tried: PluginStatus, body: Value, mut notes: Vec<String>) -> Update {
-    let text = |key: &str| body["metadata"][key].as_str().unwrap_or_default();
-    let target = Kind::kubernetes("", "ConfigMap").at(text("namespace"), text("name"));
-    notes.push("The kubelets pass it on to the replicas, usually within a minute.".into());
-    Update { tried, target, body, notes }
+    notes.push(DELAY_NOTE.into());
+    Update { tried, target: reference(&body), body, notes }
+}
+
+pub(super) fn reference(map: &Value) -> ObjectRef {
+    let text = |key: &str| map["metadata"][key].as_str().unwrap_or_default();
+    Kind::kubernetes("", "ConfigMap").at(text("namespace"), text("name"))
 }
 
 fn take(map: &mut Value, key: &str) -> Option<(&'static str, Value)> {

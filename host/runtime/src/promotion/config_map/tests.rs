@@ -1,6 +1,12 @@
 use serde_json::json;
 
-use super::{super::trial::tests::replicas, *};
+use super::{
+    super::{
+        rollback::fixture::{history, parse, to},
+        trial::tests::replicas,
+    },
+    *,
+};
 
 const TAGGED: &str = "module: oci://registry.example/a:1\n";
 
@@ -94,4 +100,46 @@ fn what_was_not_tried_or_takes_two_updates_is_refused() {
     }
     let enforcing = planned(&[("own", &[("a.yaml", "")])], &[running("a", "1", "")]);
     assert!(matches!(enforcing, Err(Error::NothingOnTrial(_))));
+}
+
+/// `all` are the revisions, of which the first is gone back to.
+fn rolled_back(maps: &[Map], all: &[(&str, &str)]) -> Result<Value, Error> {
+    let files = Files { plugin: "a", installation: "blue", maps: maps.iter().map(config_map).collect() };
+    let history = history(all);
+    let target = files.choose(&to(None), &history, |files| parse(&files.config.clone().unwrap()?))?;
+    assert_eq!(target.revision.revision, 1);
+    Ok(files.roll_back(&target, &history, target.needs_module.then_some(all[0].0.as_bytes()))?.0)
+}
+
+#[test]
+fn a_rollback_puts_both_files_back_in_one_update_and_leaves_the_candidate() {
+    let (old, new, candidate) = ("onError: ignore # why", "required: true", ("a.candidate.wasm", "3"));
+    let body = rolled_back(&[("own", &[("a.wasm", "2"), ("a.yaml", new), candidate])], &[("1", old), ("2", new)]);
+    let after = [("a.wasm.previous", "2"), ("a.yaml.previous", new), ("a.wasm", "1"), ("a.yaml", old), candidate];
+    assert_eq!(body.unwrap(), config_map(&("own", &after)));
+}
+
+#[test]
+fn a_rollback_writes_no_file_that_the_image_has_right() {
+    let (old, new) = ("onError: ignore", "required: true");
+    let body = rolled_back(&[("own", &[("a.yaml", new)])], &[("1", old), ("1", new)]);
+    assert_eq!(body.unwrap(), config_map(&("own", &[("a.yaml.previous", new), ("a.yaml", old)])));
+    let body = rolled_back(&[("own", &[("a.wasm", "2")])], &[("1", old), ("2", old)]);
+    assert_eq!(body.unwrap(), config_map(&("own", &[("a.wasm.previous", "2"), ("a.wasm", "1")])));
+}
+
+#[test]
+fn a_rollback_to_a_registry_removes_the_module_file_and_one_that_no_update_can_make_says_how() {
+    let all = [("1", TAGGED), ("2", "{}")];
+    let body = rolled_back(&[("own", &[("a.wasm", "2"), ("a.yaml", "{}")])], &all).unwrap();
+    assert_eq!(body[BINARY], json!({"a.wasm.previous": BASE64_STANDARD.encode("2")}));
+    let cases: [(&[Map], _); 3] = [
+        (&[("own", &[("a.yaml", "{}")])], "a.wasm must go"),
+        (&[("blue-sidecars", &[("a.yaml", "{}")])], "In that value, put back the config that `reeve plugin history a"),
+        (&[], "a.yaml is in no ConfigMap"),
+    ];
+    for (maps, expected) in cases {
+        let error = rolled_back(maps, &all).unwrap_err().to_string();
+        assert!(error.contains(expected), "{maps:?}: {error}");
+    }
 }

@@ -21,7 +21,8 @@ pub(super) async fn promote(settings: &Settings, name: &str, output: &Output) ->
     Paths::new(directory, name).check_name().map_err(UsageError::of)?;
     let unchangeable = || format!("can't change {}; run this again", directory.display());
     let promotion = Promotion::new(directory, name);
-    let was_interrupted = promotion.recover().with_context(unchangeable)?;
+    let was_interrupted = promotion.recover().with_context(unchangeable)?
+        && promotion.unfinished_rollback().with_context(unchangeable)?.is_none();
     let is_own = |extension: &str| directory.join(format!("{name}{CANDIDATE}.{extension}")).exists();
     let paths = Paths::of_candidate(directory, name, is_own);
     let leaves_shadow = !is_own("wasm") && !is_own("yaml") && !was_interrupted;

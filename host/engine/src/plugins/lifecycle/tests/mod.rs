@@ -33,6 +33,13 @@ fn files(module: &str, config: &str) -> Event {
     Event::FilesChanged(Box::new(desired(module, config)))
 }
 
+/// Takes the files of one module out of service, in favour of another that had [`GRANT`] and no settings.
+fn removal(failed: &str, config: &str, previous: &str) -> Event {
+    let spec = |module, config| desired(module, config).spec.unwrap().unwrap();
+    let (failed, previous) = (StoredRevision::of(&spec(failed, config)), spec(previous, GRANT));
+    Event::TakenOutOfService(Removal { failed, refusal: Refusal::new(LoadPhase::Serve, "it fails"), previous }.into())
+}
+
 fn module_of(spec: &PluginSpec) -> &str {
     str::from_utf8(&spec.module).unwrap()
 }

@@ -12,6 +12,8 @@ struct Operator {
     relies_on_it: bool,
     /// Every whole version that was ever on disk: a module with its own settings.
     written: Vec<(&'static str, u32)>,
+    /// What the history says is out of service.
+    removal: Option<Event>,
 }
 
 fn mark_of(spec: &PluginSpec) -> u32 {
@@ -56,6 +58,15 @@ fn check(fixture: &Fixture, operator: &mut Operator, seed: u64) {
         let is_whole = operator.written.iter().any(|written| *written == (module_of(spec), mark_of(spec)));
         assert!(is_whole, "seed {seed}: a module is paired with another version's settings");
     }
+    if let Some(Event::TakenOutOfService(removal)) = &operator.removal {
+        let Removal { failed, .. } = &**removal;
+        let accepted = lifecycle.accepted().map(|(spec, _)| spec);
+        assert!(accepted.is_none_or(|spec| !failed.has_files_of(spec)), "seed {seed}: a failed version is accepted");
+        // As in the history, it ends once other files have served.
+        if accepted.is_some() || operator.files.is_none() {
+            operator.removal = None;
+        }
+    }
     let is_restricting = lifecycle.timer() == Some(Timer::Deadline);
     if let Some(running) = lifecycle.state().running().filter(|_| !is_restricting) {
         let is_granted = running.rights_under(lifecycle.config(), &fixture.secret_fields).is_some();
@@ -70,15 +81,15 @@ fn check(fixture: &Fixture, operator: &mut Operator, seed: u64) {
 
 #[test]
 fn no_request_is_decided_without_a_policy_that_was_not_removed_nor_by_half_of_two_versions() {
-    let mut steps_relied_on = 0;
+    let (mut steps_relied_on, mut removals) = (0, 0);
     for seed in 0..400 {
         // A required plugin holds through anything. Any other holds while its last good version can load.
         let is_required = seed % 2 == 0;
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut operator = Operator { files: None, relies_on_it: false, written: Vec::new() };
+        let mut operator = Operator { files: None, relies_on_it: false, written: vec![("v0", 0)], removal: None };
         let mut fixture = Fixture::new(Role::Added, None);
         for _ in 0..60 {
-            match random.u8(0..10) {
+            match random.u8(0..11) {
                 0..3 => {
                     operator.edit(&mut random, is_required, !is_required);
                     fixture.send(operator.event());
@@ -88,6 +99,7 @@ fn no_request_is_decided_without_a_policy_that_was_not_removed_nor_by_half_of_tw
                     if random.bool() {
                         operator.edit(&mut random, is_required, !is_required);
                     }
+                    operator.removal.iter().for_each(|removal| drop(fixture.send(removal.clone())));
                     check(&fixture, &mut operator, seed);
                     fixture.send(operator.event());
                 }
@@ -100,6 +112,13 @@ fn no_request_is_decided_without_a_policy_that_was_not_removed_nor_by_half_of_tw
                     drop(fixture.send(Event::TimerFired))
                 }
                 7 => drop(fixture.send(Event::Waiting("for etcd".into()))),
+                8 if let Some((module, config)) = &operator.files
+                    && ["v1", "v2"].contains(module)
+                    && fixture.lifecycle.accepted().is_some() =>
+                {
+                    fixture.send(operator.removal.insert(removal(module, config, "v0")).clone());
+                    removals += 1;
+                }
                 _ if fixture.is_busy() => drop(fixture.end_load()),
                 _ => {}
             }
@@ -110,4 +129,5 @@ fn no_request_is_decided_without_a_policy_that_was_not_removed_nor_by_half_of_tw
         check(&fixture, &mut operator, seed);
     }
     assert!(steps_relied_on > 2000, "too few steps had a policy to lose: {steps_relied_on}");
+    assert!(removals > 20, "too few versions were taken out of service: {removals}");
 }

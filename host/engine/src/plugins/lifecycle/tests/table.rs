@@ -143,6 +143,24 @@ const FETCH_TABLE: [[&str; 4]; 12] = [
     ],
 ];
 
+const SERVICE_EVENTS: [&str; 2] = ["v1 is out of service", "back in service"];
+
+/// The same for each of [`SERVICE_EVENTS`]. Before `v1` there was `v0`.
+const SERVICE_TABLE: [[&str; 3]; 12] = [
+    ["absent", "=", "="],
+    ["off", "off: remember v0", "="],
+    ["refused", "newest (refusal): load slow", "="],
+    ["serving v1", "fallback v1 (refusal): remember v0, report, load v0", "="],
+    ["serving v1 (refusal)", "newest v1 (refusal): remember v0, load slow", "="],
+    ["newest v1", "newest v1: remember v0, load v2", "="],
+    ["resume", "resume: remember v0, load v0", "="],
+    ["fallback (refusal)", "fallback (refusal): remember v0, load v0", "="],
+    ["restrict v1", "restrict v1: remember v0, load v0", "="],
+    ["fetch v1", "fetch v1: remember v0, fetch", "="],
+    ["fetch", "fetch: fetch", "="],
+    ["restricting fetch v1", "restricting fetch v1: remember v0, fetch", "="],
+];
+
 fn serving(module: &str, config: &str) -> Fixture {
     let mut fixture = Fixture::new(Role::Added, None);
     fixture.send(files(module, config));
@@ -184,6 +202,8 @@ fn event(name: &str, fixture: &Fixture) -> Event {
         "named module" => files("@v3", GRANT),
         "fetched" => fetch_outcome(fixture.fetching.clone().unwrap_or_else(|| desired("@v9", GRANT).config.unwrap())),
         "fetch failed" => fetch_outcome(desired("@down", GRANT).config.unwrap()),
+        "v1 is out of service" => removal("v1", GRANT, "v0"),
+        "back in service" => Event::BackInService,
         "bad config" => files("v1", "mode: ["),
         "off" => files("v1", &with("mode: off")),
         "gone" => Event::FilesGone,
@@ -201,9 +221,11 @@ fn event(name: &str, fixture: &Fixture) -> Event {
 #[test]
 fn each_state_answers_each_event_as_the_table_says() {
     let mut wrong = Vec::new();
-    for ([state, row @ ..], [same_state, more @ ..]) in TABLE.into_iter().zip(FETCH_TABLE) {
-        assert_eq!(state, same_state);
-        for (name, expected) in EVENTS.into_iter().zip(row).chain(FETCH_EVENTS.into_iter().zip(more)) {
+    let rows = TABLE.into_iter().zip(FETCH_TABLE).zip(SERVICE_TABLE);
+    for (([state, row @ ..], [fetch_state, fetches @ ..]), [service_state, services @ ..]) in rows {
+        assert_eq!([fetch_state, service_state], [state; 2]);
+        let more = FETCH_EVENTS.into_iter().zip(fetches).chain(SERVICE_EVENTS.into_iter().zip(services));
+        for (name, expected) in EVENTS.into_iter().zip(row).chain(more) {
             let mut fixture = in_state(state);
             assert_eq!(fixture.state(), state);
             let effects = fixture.send(event(name, &fixture));
@@ -355,4 +377,46 @@ fn a_new_required_plugin_fails_requests_only_once_its_pulls_have_failed_for_half
     assert!(!fixture.lifecycle.is_awaited());
     fixture.end_all_loads();
     assert!(fixture.lifecycle.is_awaited());
+}
+
+#[test]
+fn a_version_serves_until_the_one_before_it_is_ready_and_stays_out_until_its_files_change() {
+    let mut fixture = serving("v2", GRANT);
+    fixture.send(removal("v2", GRANT, "v1"));
+    assert!(fixture.lifecycle.out_of_service().is_none());
+    assert_eq!(fixture.end_load(), "swap, write");
+    assert!(fixture.lifecycle.out_of_service().is_some() && fixture.lifecycle.timer().is_none());
+    assert_eq!(fixture.send(files("v2", GRANT)), "");
+    assert_eq!(fixture.clone().send(Event::BackInService), "load v2");
+
+    fixture.send(files("v2", &with("onError: ignore")));
+    fixture.end_all_loads();
+    assert_eq!(fixture.state(), "serving v2");
+    assert!(fixture.lifecycle.out_of_service().is_none() && fixture.lifecycle.accepted().is_some());
+}
+
+#[test]
+fn a_restart_never_serves_a_version_that_is_out_of_service_even_if_that_is_stored_as_the_last_good_one() {
+    let mut fixture = Fixture::new(Role::FromStart, serving("v2", GRANT).stored);
+    assert_eq!(fixture.send(removal("v2", GRANT, "v1")), "");
+    assert_eq!(fixture.send(files("v2", GRANT)), "remember v1, report, load v1");
+}
+
+#[test]
+fn the_version_before_gets_back_no_right_and_no_laxer_mode() {
+    let mut fixture = serving("modest", "mode: warn");
+    fixture.send(removal("modest", "mode: warn", "v1"));
+    let loading = &fixture.loading.as_ref().unwrap().config;
+    assert!(loading.grant.is_empty() && loading.mode == Mode::Warn);
+    assert_eq!(fixture.end_load(), "report");
+    assert_eq!(fixture.state(), "serving modest (refusal)");
+    assert!(fixture.lifecycle.out_of_service().is_none());
+}
+
+#[test]
+fn the_version_before_is_tried_again_if_it_may_load_another_time() {
+    let mut fixture = serving("v2", GRANT);
+    fixture.send(removal("v2", GRANT, "slow"));
+    fixture.end_all_loads();
+    assert_eq!(fixture.send(Event::TimerFired), "report, load slow");
 }

@@ -5,6 +5,8 @@
 //! directory takes the staged file as `NAME.yaml`. The last rename uses that file up, so nothing
 //! that is left behind can promote another candidate. The record `NAME.promotion` names the files by
 //! their digests, and tells the next run what was under way.
+//!
+//! A rollback takes the same steps with the files of an earlier revision, and leaves a candidate where it is.
 
 use std::{
     fs::{self, File},
@@ -35,6 +37,9 @@ struct Record {
     digests: Vec<String>,
     /// The digest of the config that is replaced, if there is one. Version 1 does not have it.
     replaces: Option<String>,
+    /// The revision that a rollback goes to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    revision: Option<u64>,
 }
 
 impl Record {
@@ -61,6 +66,12 @@ enum Step {
     Copy {
         from: String,
         to: String,
+    },
+    /// With the mode of the file `like`, if there is one.
+    Write {
+        bytes: Vec<u8>,
+        to: &'static str,
+        like: &'static str,
     },
     Record(Record),
     Rename {
@@ -125,6 +136,28 @@ impl<'a> Promotion<'a> {
         self.plan(files).iter().try_for_each(|step| self.take(step))
     }
 
+    /// The revision that a killed rollback went to. Call it after [`Self::recover`].
+    pub fn unfinished_rollback(&self) -> io::Result<Option<u64>> {
+        Ok(self.record()?.and_then(|record| record.revision))
+    }
+
+    /// Call it after [`Self::recover`]. With no module, the plugin keeps the one that it has.
+    pub fn roll_back(&self, revision: u64, module: Option<&[u8]>, config: &[u8]) -> io::Result<()> {
+        self.plan_rollback(revision, module, config).iter().try_for_each(|step| self.take(step))
+    }
+
+    fn plan_rollback(&self, revision: u64, module: Option<&[u8]>, config: &[u8]) -> Vec<Step> {
+        let mut steps = Vec::from([MODULE, CONFIG].map(|file| Step::copy(file, &format!("{file}.previous"))));
+        let (digests, replaces) = (module.into_iter().chain([config]).map(digest).collect(), self.digest_of(CONFIG));
+        steps.push(Step::Record(Record { version: FORMAT_VERSION, digests, replaces, revision: Some(revision) }));
+        steps.push(Step::Write { bytes: config.into(), to: STAGED_CONFIG, like: CONFIG });
+        steps.extend(module.map(|module| Step::Write { bytes: module.into(), to: MODULE, like: MODULE }));
+        steps.push(Step::rename(STAGED_CONFIG, CONFIG));
+        steps.extend(self.removes_module.then_some(Step::Remove(MODULE)));
+        steps.push(Step::Remove(EXTENSION));
+        steps
+    }
+
     fn recovery(&self) -> io::Result<Vec<Step>> {
         let pending = self.record()?.and_then(|record| record.pending_config(|file| self.digest_of(file)));
         Ok(match pending {
@@ -148,7 +181,8 @@ impl<'a> Promotion<'a> {
         }
         if !files.is_empty() {
             let digests = files.iter().map(|(_, bytes)| digest(bytes)).collect();
-            steps.push(Step::Record(Record { version: FORMAT_VERSION, digests, replaces: self.digest_of(CONFIG) }));
+            let replaces = self.digest_of(CONFIG);
+            steps.push(Step::Record(Record { version: FORMAT_VERSION, digests, replaces, revision: None }));
         }
         if changes == 2 {
             steps.extend([
@@ -175,6 +209,10 @@ impl<'a> Promotion<'a> {
                 }
                 None => self.remove(to)?,
             },
+            Step::Write { bytes, to, like } => {
+                let mode = fs::metadata(self.path(like)).map_or(0o644, |file| file.permissions().mode() & 0o777);
+                write_atomically(&self.path(to), bytes, mode)?;
+            }
             Step::Record(record) => write_atomically(&self.path(EXTENSION), &serde_json::to_vec(record)?, 0o644)?,
             Step::Rename { from, to } => fs::rename(self.path(from), self.path(to))?,
             // No step follows from a removal, so it need not reach the disk first.

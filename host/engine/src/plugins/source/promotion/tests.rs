@@ -204,3 +204,42 @@ fn a_config_that_names_its_module_replaces_the_module_file_whenever_the_first_ru
         assert_eq!(fixture.on_disk(), listing(&finished), "killed after {kill} steps");
     }
 }
+
+/// As a rollback to `abc` and an empty config leaves it.
+const ROLLBACK: &str = concat!(
+    r#"{"version":2,"digests":["sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad","#,
+    r#""sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"],"replaces":null,"revision":7}"#,
+);
+
+#[test]
+fn the_record_of_a_rollback_is_written_as_stored() {
+    let fixture = Fixture::new(&[("a.wasm", "old")]);
+    let promotion = Promotion::new(fixture.0.path(), "a");
+    promotion.plan_rollback(7, Some(b"abc"), b"")[..5].iter().for_each(|step| promotion.take(step).unwrap());
+    assert_eq!(fixture.on_disk()["a.promotion"], ROLLBACK);
+    assert_eq!(fixture.enforced(), ["abc", ""]);
+}
+
+#[test]
+fn a_rollback_that_is_killed_leaves_one_whole_version_and_the_candidate_and_can_be_finished() {
+    for (module, config) in
+        [(Some("first module"), "first config"), (Some("first module"), "old config"), (None, "first config")]
+    {
+        let first = [module.unwrap_or("old module"), config];
+        let (module, config) = (module.map(str::as_bytes), config.as_bytes());
+        for kill in 0..6 + usize::from(module.is_some()) {
+            let fixture = Fixture::new(&[&OLD, CANDIDATES[0]].concat());
+            let promotion = Promotion::new(fixture.0.path(), "a");
+            promotion.plan_rollback(7, module, config)[..kill].iter().for_each(|step| promotion.take(step).unwrap());
+            let is_committed = fixture.enforced() == first;
+            assert!(is_committed || fixture.enforced() == ["old module", "old config"], "{:?}", fixture.on_disk());
+
+            assert_eq!(promotion.recover().unwrap(), is_committed, "killed after {kill} steps");
+            assert_eq!(promotion.unfinished_rollback().unwrap(), is_committed.then_some(7));
+            if is_committed { promotion.carry_out(&[]) } else { promotion.roll_back(7, module, config) }.unwrap();
+            let kept = [("a.wasm.previous", "old module"), ("a.yaml.previous", "old config")];
+            let finished = [&[("a.wasm", first[0]), ("a.yaml", first[1])], &kept, CANDIDATES[0]].concat();
+            assert_eq!(fixture.on_disk(), listing(&finished), "killed after {kill} steps");
+        }
+    }
+}

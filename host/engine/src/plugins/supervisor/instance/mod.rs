@@ -1,5 +1,7 @@
 //! Runs one plugin's lifecycle: turns what happens into events, and carries out their effects.
 
+mod history;
+
 use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::{
@@ -11,13 +13,15 @@ use reeve_state::Currency;
 use tokio::{
     sync::{mpsc, watch},
     task::{JoinHandle, block_in_place, spawn_blocking},
-    time::{Instant, sleep_until},
+    time::{Instant, interval, sleep_until},
 };
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{error, info};
 
+use self::history::Watch;
 use super::{
     fetch::Fetch,
+    history_keeper::HistoryKeeper,
     last_good::LastGood,
     status::{Capabilities, InstanceStatus, Serving},
     takeover::{LoadProgress, Takeover},
@@ -32,6 +36,8 @@ use crate::{
 
 /// A required plugin that waits fails every request. So a new one gets this long, as for its RBAC to be applied too.
 const NEW_PLUGIN_PATIENCE: Duration = Duration::from_secs(10);
+/// Other plugins may need the room in the saved state that this one's earlier modules take.
+const TRIM_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Instance {
     builder: Arc<VersionBuilder>,
@@ -40,6 +46,14 @@ pub(super) struct Instance {
     store: LastGood,
     /// Changes when the last good version is replaced by one that another replica has saved.
     replacements: Option<watch::Receiver<()>>,
+    /// None for a candidate, and while the plugin has no files.
+    history: Option<HistoryKeeper>,
+    /// Changes when the history is replaced by one that another replica has saved.
+    history_replacements: Option<watch::Receiver<()>>,
+    /// The revision that the lifecycle was last told to keep out of service.
+    removed: Option<u64>,
+    watch: Option<Watch>,
+    tenant_label: Option<String>,
     lifecycle: Lifecycle,
     status: watch::Sender<InstanceStatus>,
     serving: Option<Version>,
@@ -71,7 +85,13 @@ struct Loading {
 }
 
 impl Instance {
-    pub(super) fn new(builder: Arc<VersionBuilder>, store: LastGood, paths: Paths, role: Role) -> Self {
+    pub(super) fn new(
+        builder: Arc<VersionBuilder>,
+        store: LastGood,
+        paths: Paths,
+        role: Role,
+        tenant_label: Option<String>,
+    ) -> Self {
         let lifecycle = Lifecycle::new(role, None);
         let instance = Self {
             describing: (role == Role::FromStart).then(|| builder.serving.describing.token()),
@@ -80,6 +100,11 @@ impl Instance {
             paths,
             store,
             replacements: None,
+            history: None,
+            history_replacements: None,
+            removed: None,
+            watch: None,
+            tenant_label,
             lifecycle,
             serving: None,
             remote: None,
@@ -106,12 +131,13 @@ impl Instance {
             self.replacements = Some(self.store.replacements(&self.paths.name));
             self.lifecycle = Lifecycle::new(role, self.last_good().await);
             if role == Role::FromStart {
-                self.lifecycle.set_history(self.history());
+                self.lifecycle.set_history(self.earlier_replicas());
             }
         }
         let mut secret_fields = self.builder.serving.secret_fields();
         secret_fields.mark_changed();
         files.mark_changed();
+        let mut trims = interval(TRIM_INTERVAL);
         loop {
             let due = self.timer.map(|(_, due)| sleep_until(due));
             let replacements = self.replacements.as_mut().filter(|_| self.lifecycle.state().is_at_rest());
@@ -128,7 +154,18 @@ impl Instance {
                 Some(Ok(())) = OptionFuture::from(replacements.map(|it| it.changed())) => {
                     self.last_good().await.map(|spec| Event::LastGoodChanged(spec.into()))
                 }
+                Some(Ok(())) = OptionFuture::from(self.history_replacements.as_mut().map(|it| it.changed())) => {
+                    self.edit_history(HistoryKeeper::catch_up)
+                }
+                Some(evidence) = OptionFuture::from(self.watch.as_mut().map(|it| it.evidence.as_mut())) => {
+                    self.watch = None;
+                    self.edit_history(|history| history.take_out_of_service(evidence))
+                }
                 progress = Loading::next(&mut self.load) => self.note(progress),
+                _ = trims.tick() => {
+                    block_in_place(|| self.history.iter().for_each(HistoryKeeper::trim));
+                    None
+                }
             };
             if secret_fields.has_changed().unwrap_or(false) && matches!(event, Some(Event::Loaded(_))) {
                 self.handle(changed_fields(&mut secret_fields));
@@ -138,12 +175,13 @@ impl Instance {
         // It stays in the policy chain: until the process ends, a request must not find the plugin simply gone.
         self.fetch = None;
         self.load = None;
+        self.watch = None;
         self.retire(None);
         OptionFuture::from(self.handover).await;
     }
 
     /// With nothing at all in the cluster, its state may have been deleted, which says nothing of earlier replicas.
-    fn history(&self) -> History {
+    fn earlier_replicas(&self) -> History {
         if self.store.is_in_cluster(&self.paths.name) {
             History::Served
         } else if block_in_place(|| self.store.names()).iter().any(|other| self.store.is_in_cluster(other)) {
@@ -164,6 +202,7 @@ impl Instance {
             self.capabilities = None;
             self.fetched = None;
             self.replacements = None;
+            (self.history, self.history_replacements, self.removed) = (None, None, None);
             return Event::FilesGone;
         };
         let mut config = self.builder.loader.config(&files);
@@ -171,8 +210,9 @@ impl Instance {
             let in_shadow =
                 |it: PluginConfig| if it.mode == Mode::Off { it } else { PluginConfig { mode: Mode::Shadow, ..it } };
             config = config.map(in_shadow);
-        } else if self.replacements.is_none() {
-            self.replacements = Some(self.store.replacements(&self.paths.name));
+        } else if self.history.is_none() {
+            self.replacements.get_or_insert_with(|| self.store.replacements(&self.paths.name));
+            self.open_history();
         }
         let is_empty = matches!(&files.config, Some(Ok(bytes)) if bytes.is_empty());
         let why = "it is empty, as if still being written; for the defaults, remove it or write {}";
@@ -197,7 +237,8 @@ impl Instance {
     fn start_fetch(&self) -> Option<BoxFuture<'static, Event>> {
         let remote = self.remote.clone()?;
         let known = self.fetched.iter().chain(self.lifecycle.last_good()).cloned().collect();
-        let fetch = Fetch { remote: remote.clone(), paths: self.paths.clone(), pins: self.store.pins().clone(), known };
+        let (paths, pins, history) = (self.paths.clone(), self.store.pins().clone(), self.history_store());
+        let fetch = Fetch { remote: remote.clone(), paths, pins, known, history };
         Some(Box::pin(async move {
             match fetch.run().await {
                 Ok(spec) => Event::Fetched(spec.into()),
@@ -237,7 +278,9 @@ impl Instance {
     }
 
     fn handle(&mut self, event: Event) {
+        let last_good = self.lifecycle.last_good().cloned();
         let mut effects = self.lifecycle.step(event);
+        self.update_history(last_good);
         // A version is stored before it serves, so that a kill never loses one that has served.
         if effects.iter().any(|effect| matches!(effect, Effect::Swap)) {
             let saves = effects.extract_if(.., |effect| matches!(effect, Effect::Remember(_)));
@@ -265,6 +308,12 @@ impl Instance {
                 Timer::Deadline => self.builder.stale_after,
             };
             self.timer = timer.map(|timer| (timer, Instant::now() + delay(timer)));
+        }
+        self.watch_for_failures();
+        if self.removed.is_some()
+            && let Some(event) = self.change_of_service()
+        {
+            self.handle(event);
         }
     }
 
@@ -318,6 +367,7 @@ impl Instance {
         let version = version.filter(|_| self.lifecycle.state().running().is_some());
         let mut status = InstanceStatus::new(&self.lifecycle, version.map(Serving::of), self.capabilities.clone());
         status.object = self.paths.object.clone();
+        status.revisions = self.history.as_ref().map(|history| history.revisions().clone()).unwrap_or_default();
         let orderer = version.and_then(|version| version.orderer.clone());
         self.builder.serving.set(&self.paths.label, status.chain_entry(&self.paths.label), orderer);
         self.status.send_replace(status);
