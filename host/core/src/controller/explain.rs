@@ -181,6 +181,10 @@ impl Controller {
     fn graph(&self, id: UnitId, unit: &Unit, subject: &ObjectRef) -> UnitGraph {
         let read = |read: &Read| {
             let address = if let Read::Object(address) = read { Some(address) } else { None };
+            // A unit is subscribed to all that it applies, which would crowd out what it works from.
+            if address.is_some_and(|address| self.claims.get(address) == Some(&id)) {
+                return None;
+            }
             let object = address.map(|address| self.view.reference(address));
             Some(ReadNode {
                 text: self.read_in_words(read)?,
