@@ -31,7 +31,7 @@ pub use actions::{
 pub use call::{CallError, FailedPolicy, Hook, HookError, InvalidAnswer, OneLine, PolicyId, PolicyLog, Size};
 pub use controller::{
     Controller, DeletionLimits, Explanation, Guest, Handover, Hold, ListedRule, Progress, ReadNode, Readiness,
-    Relation, Time, UnitGraph, Waking, WriteNode,
+    Relation, Time, UnitGraph, Waking, WriteNode, summarize_secret,
 };
 pub use exemptions::{Changed, Coverage, Exemption, ExemptionError, ExemptionSet, Occasion};
 pub use labels::LabelSelector;
@@ -46,10 +46,12 @@ pub use replay::{
 pub use secrets::{placeholders::placeholders, redact::RedactionPatterns};
 pub use snapshot::{Overlay, Snapshot, SnapshotChanges};
 pub use store::{
+    collection::{Collection, Selection, Shape},
     compare::pointer,
     object::{Meta, Name, Object, Unnamed},
     reference::Reference,
-    table::{Collection, Event, SyncState, Table},
+    table::{Event, SyncState, Table},
+    union::Union,
     write::{Failure, Guard, Operation, Write},
 };
 pub use view::{

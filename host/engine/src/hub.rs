@@ -1,5 +1,7 @@
 //! The named sources, and the one watch per collection that all plugins share.
 //!
+//! A collection of several namespaces is the [`Union`] of a watch in each.
+//!
 //! A [`SourceFactory`] gives each plugin a private source instead, which the hub knows as `FACTORY/PLUGIN`.
 
 use std::{
@@ -8,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use reeve_contract::{Code, Kind};
-use reeve_core::{Collection, Event, Failure, Rights, SyncState, Table};
-use reeve_sources::{Source, SourceFactory, Sources, Summarize};
+use reeve_core::{Collection, Event, Failure, Rights, SyncState, Table, Union};
+use reeve_sources::{Projection, Source, SourceFactory, Sources, Summarize};
 use tokio::{sync::watch, time::Instant};
 use tracing::{info, warn};
 
@@ -20,6 +22,8 @@ use crate::status::{SourceStatus, WatchStatus};
 
 /// Events that have already arrived are published together, up to this many.
 const EVENTS_AT_ONCE: usize = 1024;
+/// How long a union waits for a namespace that can't be listed, while others can.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Hub {
     sources: Sources,
@@ -36,6 +40,12 @@ pub(crate) struct Hub {
 struct WatchKey {
     collection: Collection,
     holds_summaries: bool,
+}
+
+impl WatchKey {
+    fn is_union(&self) -> bool {
+        self.collection.selection.watched_namespaces().is_some_and(|namespaces| namespaces.len() != 1)
+    }
 }
 
 struct SharedWatch {
@@ -91,7 +101,10 @@ impl Hub {
             private.retain(|_, source| source.strong_count() > 0);
             let source = private.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
                 let hub = self.clone();
-                factory.create(&self.sources, Box::new(move |collection| hub.subscribe(collection)))
+                factory.create(
+                    &self.sources,
+                    Box::new(move |collection, summarize| hub.subscribe_to_summaries(collection, summarize)),
+                )
             });
             private.insert(name.clone(), Arc::downgrade(&source));
             source
@@ -126,7 +139,11 @@ impl Hub {
         }
         let (sender, receiver) = watch::channel(Table::default());
         watches.insert(key.clone(), SharedWatch { table: sender.clone(), lost: None });
-        tokio::spawn(self.clone().follow(source, key, summarize, sender));
+        if key.is_union() {
+            tokio::spawn(self.clone().unite(source, key, summarize, sender));
+        } else {
+            tokio::spawn(self.clone().follow(source, key, summarize, sender));
+        }
         receiver
     }
 
@@ -139,10 +156,11 @@ impl Hub {
     ) {
         let collection = &key.collection;
         // This task keeps a private source alive, whether or not its stream does.
-        let events = match (&source, summarize) {
-            (Some(source), None) => source.clone().watch(collection.clone()),
-            (Some(source), Some(summarize)) => source.clone().watch_summaries(collection.clone(), summarize),
-            (None, _) => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
+        let published = sender.clone();
+        let projection = Projection::new(collection, summarize).onto(move || published.borrow().clone());
+        let events = match &source {
+            Some(source) => source.clone().watch_projected(collection.clone(), projection),
+            None => futures::stream::iter([Event::Absent]).chain(futures::stream::pending()).boxed(),
         };
         let count = |events: &Vec<_>| {
             *self.events.lock().entry(collection.kind.source.to_string()).or_default() += events.len() as u64
@@ -174,17 +192,50 @@ impl Hub {
                 () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                     stale_at.take().into_iter().for_each(|(_, why)| table.apply(Event::Lost(why)));
                 }
-                () = sender.closed() => {
-                    let mut watches = self.watches.lock();
-                    // Someone may have subscribed since.
-                    if sender.is_closed() {
-                        watches.remove(&key);
-                        return;
-                    }
-                }
+                () = sender.closed() => if self.end_if_unused(&key, &sender) {
+                    return;
+                },
             }
             sender.send_replace(table.clone());
         }
+    }
+
+    async fn unite(
+        self: Arc<Self>,
+        source: Option<Arc<dyn Source>>,
+        key: WatchKey,
+        summarize: Option<Summarize>,
+        sender: watch::Sender<Table>,
+    ) {
+        let namespaces = Vec::from_iter(key.collection.selection.namespaces.iter().flatten().map(String::as_str));
+        let watch =
+            |namespace: &&str| self.watch(source.clone(), &key.collection.clone().in_namespace(namespace), summarize);
+        let (mut parts, mut union) = (Vec::from_iter(namespaces.iter().map(watch)), Union::default());
+        let mut first_listed = None;
+        loop {
+            let tables = parts.iter_mut().map(|part| part.borrow_and_update().clone());
+            let tables = Vec::from_iter(namespaces.iter().copied().zip(tables));
+            if tables.iter().any(|(_, table)| *table.sync() == SyncState::Synced) {
+                first_listed.get_or_insert_with(Instant::now);
+            }
+            let patient_until = first_listed.unwrap_or_else(Instant::now) + PATIENCE;
+            let is_patient = Instant::now() < patient_until;
+            sender.send_replace(union.update(&tables, is_patient).clone());
+            let mut changes: FuturesUnordered<_> = parts.iter_mut().map(watch::Receiver::changed).collect();
+            tokio::select! {
+                Some(Ok(())) = changes.next() => {}
+                () = tokio::time::sleep_until(patient_until), if is_patient => {}
+                () = sender.closed() => if self.end_if_unused(&key, &sender) {
+                    return;
+                },
+            }
+        }
+    }
+
+    /// Returns false if someone has subscribed since the last receiver went.
+    fn end_if_unused(&self, key: &WatchKey, sender: &watch::Sender<Table>) -> bool {
+        let mut watches = self.watches.lock();
+        sender.is_closed() && watches.remove(key).is_some()
     }
 
     fn note_reach(&self, key: &WatchKey, event: &Event) {
@@ -263,8 +314,8 @@ fn private_name(factory: &str, plugin: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use reeve_contract::Detail;
-    use reeve_core::Object;
+    use reeve_contract::{Detail, ObjectRef};
+    use reeve_core::{Name, Object};
     use reeve_sources::{StaticSource, Subscribe};
     use serde_json::json;
 
@@ -287,7 +338,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn each_plugin_has_its_own_source_from_a_factory_while_any_of_its_versions_watches() {
         let hub = Arc::new(Hub::new(Sources::new(), vec![Box::new(Scratch)], Duration::ZERO));
-        let notes = Collection { kind: NOTE, version: None, prefix: String::new(), detail: Detail::Whole };
+        let notes = Collection::of(NOTE);
         let source = |plugin| hub.source_for(plugin, &NOTE).map(|source| Arc::downgrade(&source));
         let names = || Vec::from_iter(hub.status().into_iter().map(|source| source.name));
         // The paused clock advances only once every task is idle.
@@ -310,12 +361,53 @@ mod tests {
         assert_eq!(names(), ["scratch/b"]);
     }
 
+    /// It serves a note in each namespace, but may not list `closed`.
+    struct Namespaced;
+
+    #[async_trait::async_trait]
+    impl Source for Namespaced {
+        fn watch(self: Arc<Self>, collection: Collection) -> futures::stream::BoxStream<'static, Event> {
+            let event = match collection.selection.only_namespace().unwrap() {
+                "closed" => Event::Lost("forbidden".into()),
+                namespace => Event::Reset { objects: vec![Object::named(Name::new(namespace, "a"), 1)], revision: 1 },
+            };
+            futures::stream::iter([event]).chain(futures::stream::pending()).boxed()
+        }
+
+        async fn get(&self, _: &ObjectRef, _: Option<&str>) -> Result<Option<Object>, Failure> {
+            unreachable!("it is only watched")
+        }
+
+        async fn write(&self, _: &reeve_core::Write) -> Result<Option<Object>, Failure> {
+            unreachable!("it is only watched")
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn several_namespaces_are_watched_one_by_one_and_one_that_refuses_holds_up_the_others_only_briefly() {
+        let source: Arc<dyn Source> = Arc::new(Namespaced);
+        let hub = Arc::new(Hub::new([("scratch".into(), source)].into(), Vec::new(), Duration::ZERO));
+        let mut notes = Collection::of(NOTE);
+        notes.selection.namespaces = Some(["a", "b", "closed"].map(String::from).into());
+        let table = hub.subscribe(&notes);
+        tokio::time::sleep(PATIENCE / 2).await;
+        assert_eq!(*table.borrow().sync(), SyncState::Unavailable("forbidden".into()));
+        tokio::time::sleep(PATIENCE).await;
+        assert_eq!((table.borrow().sync(), table.borrow().count()), (&SyncState::Synced, 2));
+        let [watch] = &hub.status().remove(0).watches[..] else { panic!("a kind has one status") };
+        assert_eq!((watch.synced, watch.objects, watch.error.as_deref()), (false, 2, Some("forbidden")));
+
+        drop(table);
+        tokio::time::sleep(PATIENCE).await;
+        assert!(hub.status()[0].watches.is_empty());
+    }
+
     #[tokio::test(start_paused = true)]
     async fn summaries_are_held_apart_from_whole_objects_and_status_lists_their_kind_once() {
         let note = |text: &str| Object::new(json!({"metadata": {"name": "a"}, "text": text})).unwrap();
         let source: Arc<dyn Source> = Arc::new(StaticSource([(NOTE.named("a"), note("long"))].into()));
         let hub = Arc::new(Hub::new([("scratch".into(), source)].into(), Vec::new(), Duration::ZERO));
-        let notes = Collection { kind: NOTE, version: None, prefix: String::new(), detail: Detail::Whole };
+        let notes = Collection::of(NOTE);
         let tables = [hub.subscribe(&notes), hub.subscribe_to_summaries(&notes, |_, it| it.cut(Detail::Metadata))];
         tokio::time::sleep(Duration::from_secs(1)).await;
         let held = tables.each_ref().map(|table| table.borrow().objects().next().unwrap().value()["text"].take());

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use reeve_core::{Collection, Table};
 use tokio::sync::watch;
 
-use crate::Source;
+use crate::{Source, Summarize};
 
 /// The sources that all plugins share, by name.
 pub type Sources = BTreeMap<String, Arc<dyn Source>>;
 
-/// Joins the shared watch of a collection. The watch runs for as long as any receiver lives.
-pub type Subscribe = Box<dyn Fn(&Collection) -> watch::Receiver<Table> + Send + Sync>;
+/// Joins the shared watch of a collection's summaries. The watch runs for as long as any receiver lives.
+pub type Subscribe = Box<dyn Fn(&Collection, Summarize) -> watch::Receiver<Table> + Send + Sync>;
 
 /// Creates a private source for each plugin that uses its name.
 pub trait SourceFactory: Send + Sync {

@@ -11,16 +11,16 @@ mod held;
 mod key_store;
 mod kubernetes;
 mod lease;
+mod projection;
 mod rotating;
 mod secrets;
 mod static_source;
-mod summary;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
-use reeve_contract::{Kind, ObjectRef, Traits};
+use reeve_contract::{ObjectRef, Traits};
 use reeve_core::{Collection, Event, Failure, Object, Rights, Write};
 
 pub use etcd::{
@@ -38,23 +38,20 @@ pub use kubernetes::{
     own_kinds, ownership_key_name,
 };
 pub use lease::{Holder, Lease};
+pub use projection::{Projection, Summarize};
 pub use secrets::{Secrets, write_filled};
 pub use static_source::StaticSource;
-
-/// Makes what a watch holds in place of an object. It keeps the name.
-pub type Summarize = fn(&Kind, &Object) -> Object;
 
 /// Somewhere that objects live.
 #[async_trait]
 pub trait Source: Send + Sync + 'static {
     /// Follows a collection until the stream is dropped. It starts with a `Reset`, `Absent` or
-    /// `Lost`, retries by itself, and never ends.
+    /// `Lost`, retries by itself, and never ends. It may ignore the collection's `selection`.
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event>;
 
-    /// Like [`Source::watch`], for a reader that needs little of each object.
-    fn watch_summaries(self: Arc<Self>, collection: Collection, summarize: Summarize) -> BoxStream<'static, Event> {
-        let kind = collection.kind.clone();
-        self.watch(collection).map(move |event| summary::of_event(event, &kind, summarize)).boxed()
+    /// Like [`Source::watch`], with only what the collection's table is to hold.
+    fn watch_projected(self: Arc<Self>, collection: Collection, projection: Projection) -> BoxStream<'static, Event> {
+        self.watch(collection).map(move |event| projection.of_event(event)).boxed()
     }
 
     /// The whole object as it is now.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
-use reeve_contract::{Detail, Kind};
+use reeve_contract::Kind;
 use reeve_core::{Collection, Event, Failure, Name, SyncState, Table};
 use reeve_sources::{Kubernetes, Source};
 use serde_json::Value;
@@ -47,7 +47,7 @@ struct Examined {
 impl NetworkSearch {
     pub fn new(cluster: Arc<Kubernetes>) -> Self {
         let kind = Kind::kubernetes("apps", "DaemonSet");
-        let all = Collection { kind, version: Some("v1".into()), prefix: String::new(), detail: Detail::Whole };
+        let all = Collection::of(kind).in_version("v1");
         Self { events: cluster.clone().watch(all), cluster, daemon_sets: Table::default(), examined: BTreeMap::new() }
     }
 

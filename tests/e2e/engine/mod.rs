@@ -10,6 +10,7 @@ mod fixture;
 mod kubeconfig;
 mod local;
 mod mischief;
+mod narrowed;
 mod promoting;
 mod recordings;
 mod reloading;

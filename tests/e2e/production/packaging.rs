@@ -59,9 +59,9 @@ async fn rbac_holds_what_is_both_asked_for_and_granted_and_no_more() -> Result<(
     own_lease["resourceNames"] = json!(["east"]);
     let maps = |verbs| json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}]);
     let expected = json!([
-        ["east", "", maps(json!(["list", "watch"]))],
+        ["east", "", []],
         ["east", "ops", [leases(json!(["create"])), own_lease]],
-        ["east", "shop", maps(json!(["get"]))],
+        ["east", "shop", maps(json!(["get", "list", "watch"]))],
     ]);
     assert_eq!(roles, expected);
     assert_eq!(

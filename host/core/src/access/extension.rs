@@ -12,6 +12,7 @@ use reeve_contract::{Access, Admits, Description, Extended, Extension, KUBERNETE
 
 use super::{
     decisions,
+    narrowing::Narrowing,
     rights::{KindRights, MAX_KINDS, Rights, TableId, fault_of},
 };
 use crate::{DecisionRights, Grant, InvalidAnswer, Rule, SecretFields};
@@ -87,7 +88,11 @@ impl Base {
         let kind = access.kind();
         let is_only_described = !access.secret_fields.is_empty() || kind.parent().is_some();
         let only_described = "secret fields, and objects inside another object, belong in the description";
-        if let Some(fault) = fault_of(access).or(is_only_described.then_some(only_described)) {
+        let described = self.objects.iter().filter(|described| described.kind() == kind);
+        let is_narrowed = described.chain([access]).any(Narrowing::is_asked_for);
+        let narrowed = "a kind with `labels`, `fields` or `onDemand` belongs in the description alone";
+        let fault = fault_of(access).or(is_only_described.then_some(only_described));
+        if let Some(fault) = fault.or(is_narrowed.then_some(narrowed)) {
             problems.insert(format!("it can't use {:?}: {fault}", access.kind));
             return None;
         }
@@ -95,7 +100,7 @@ impl Base {
         // `crds` in the grant is for managing one group's CRDs. A policy that only reads CRDs needs them all.
         let only_reads_crds = kind == Kind::CRD && !access.verbs.contains(&Right::Apply);
         let without_crds = only_reads_crds.then(|| Grant { crds: Vec::new(), ..self.grant.clone() });
-        if let Some(missing) = KindRights::new(&access, without_crds.as_ref().unwrap_or(&self.grant)).missing() {
+        if let Some(missing) = KindRights::new(&access, without_crds.as_ref().unwrap_or(&self.grant), true).missing() {
             problems.insert(format!("its policies need a grant to {missing}"));
             access.verbs.retain(|verb| !missing.verbs.contains(verb));
             if !ungranted.contains(&missing) {
@@ -108,9 +113,9 @@ impl Base {
     }
 
     fn kind_rights(&self, access: &Access) -> KindRights {
-        let mut rights = KindRights::new(access, &self.grant);
+        let mut rights = KindRights::new(access, &self.grant, self.extends_objects);
         let described = self.objects.iter().find(|described| described.kind() == rights.kind);
-        rights.is_added = described.is_none_or(|it| KindRights::new(it, &self.grant).collections().is_empty());
+        rights.is_added = described.is_none_or(|it| KindRights::new(it, &self.grant, true).collections().is_empty());
         rights.access.optional |= rights.is_added;
         rights.secret_fields = self.secret_fields.of(&rights.kind);
         rights

@@ -3,6 +3,7 @@
 mod decisions;
 mod extension;
 mod grant;
+mod narrowing;
 mod rights;
 mod scope;
 mod secret_fields;

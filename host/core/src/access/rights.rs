@@ -5,12 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use reeve_contract::{Access, Description, Detail, Kind, Metric, ObjectRef, ReadError, Right};
+use reeve_contract::{Access, Description, Detail, Extended, Kind, Metric, ObjectRef, ReadError, Right};
 
 use super::{
     DecisionRights, Grant, Rule, SecretFields, decisions,
     extension::Base,
     grant::{covers, is_wildcard},
+    narrowing::{self, Narrowing},
     scope::Scope,
     secret_fields::SecretField,
     serves,
@@ -39,6 +40,7 @@ pub(crate) struct KindRights {
     pub kind: Kind,
     pub access: Access,
     asked: Scope,
+    pub narrowing: Narrowing,
     pub(super) granted: BTreeMap<Right, Vec<Scope>>,
     pub(super) secret_fields: Vec<SecretField>,
     /// Only the extension has it watched.
@@ -84,7 +86,9 @@ impl Rights {
         decisions::check(description)?;
         serves::check(description)?;
         metrics::check(&description.metrics).map_err(RightsError::Description)?;
-        let kinds: Vec<_> = description.objects.iter().map(|access| KindRights::new(access, grant)).collect();
+        let is_extensible = description.extends.contains(&Extended::Objects);
+        let kinds =
+            Vec::from_iter(description.objects.iter().map(|access| KindRights::new(access, grant, is_extensible)));
         let crds = description.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(str::to_owned);
         let decisions = DecisionRights::new(description, grant);
         let ordered = description.orders.iter().map(|orders| orders.source.clone());
@@ -254,13 +258,19 @@ impl Rights {
     }
 
     pub(crate) fn table_for(&self, target: &ObjectRef) -> Option<TableId> {
-        self.tables_of(&target.kind).find(|table| target.name.starts_with(&self.collection(*table).prefix))
+        self.tables_of(&target.kind).find(|table| {
+            let Collection { prefix, selection, .. } = self.collection(*table);
+            target.name.starts_with(prefix) && selection.has_namespace(&target.namespace)
+        })
     }
 }
 
 impl KindRights {
-    pub(super) fn new(access: &Access, grant: &Grant) -> Self {
+    /// The entry must have been checked. `is_extensible` is for a plugin whose `extend` adds kinds.
+    pub(super) fn new(access: &Access, grant: &Grant, is_extensible: bool) -> Self {
         let kind = access.kind();
+        let mut narrowing = Narrowing::new(access).unwrap_or_default();
+        narrowing.selection.namespaces = narrowing::namespaces(access, grant, is_extensible);
         let mutable = grant.objects.iter().filter(|rule| is_wildcard(&kind) && rule.verbs.contains(&Right::Mutate));
         let mutable = mutable.flat_map(|rule| rule.kinds().map(|granted| (granted, rule.scope())));
         let overlaps: Vec<_> =
@@ -279,6 +289,7 @@ impl KindRights {
             secret_fields: Vec::new(),
             is_added: false,
             access: access.clone(),
+            narrowing,
             overlaps,
             kind,
         }
@@ -331,10 +342,16 @@ impl KindRights {
             return Vec::new();
         }
         // A cluster's Secrets are many, large and mostly never read.
-        let detail = if self.kind.is(&Kind::SECRET) { Detail::Metadata } else { Detail::Whole };
+        let is_metadata = self.kind.is(&Kind::SECRET) || self.narrowing.needs_only_metadata;
+        let detail = if is_metadata { Detail::Metadata } else { Detail::Whole };
         let prefixes = if self.kind.is(&Kind::KEY) { self.key_prefixes() } else { vec![String::new()] };
-        let collection =
-            |prefix| Collection { kind: self.kind.clone(), version: self.access.version.clone(), prefix, detail };
+        let collection = |prefix| Collection {
+            kind: self.kind.clone(),
+            version: self.access.version.clone(),
+            prefix,
+            detail,
+            selection: self.narrowing.selection.clone(),
+        };
         prefixes.into_iter().map(collection).collect()
     }
 
@@ -357,6 +374,7 @@ fn check(description: &Description) -> Result<(), RightsError> {
         if let Some(fault) = fault_of(access).or((!seen.insert(access.kind())).then_some("its kind is listed twice")) {
             return Err(RightsError::Description(format!("objects[{position}]: {fault}")));
         }
+        Narrowing::new(access).map_err(|fault| RightsError::Description(format!("objects[{position}]: {fault}")))?;
     }
     match description.crds.iter().position(|crd| !crd["metadata"]["name"].is_string()) {
         Some(position) => Err(RightsError::Description(format!("crds[{position}] has no metadata.name"))),

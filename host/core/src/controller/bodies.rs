@@ -1,6 +1,8 @@
-//! Fetches the few Secret bodies that are wanted, and keeps each only while a unit reads it.
+//! Fetches the few bodies that are wanted and that no table holds, and keeps each only while a unit reads it.
 
 use std::time::Duration;
+
+use reeve_contract::Code;
 
 use super::Controller;
 use crate::{
@@ -9,6 +11,8 @@ use crate::{
 };
 
 const REFETCH_AFTER: Duration = Duration::from_secs(2);
+/// What a plugin may hold on demand of one namespace. Past it, only the units that read more of that namespace fail.
+const MAX_MIB_ON_DEMAND: usize = 32;
 
 impl Controller {
     /// Takes the result of an [`Effect::Fetch`].
@@ -17,7 +21,8 @@ impl Controller {
         self.fetches -= 1;
         let Some(Body::Fetching(asked)) = self.view_mut().bodies.remove(&address) else { return };
         let readers: Vec<_> = self.subscriptions.readers(Read::Body(address.clone())).collect();
-        let listed = self.view.object(&address).map(Object::revision).filter(|_| !readers.is_empty());
+        let listed = self.listed_revision(&address).filter(|_| !readers.is_empty());
+        let result = result.and_then(|found| if self.is_full(&address) { Err(too_much()) } else { Ok(found) });
         let body = listed.and_then(|listed| match result {
             Ok(Some(object)) => (object.revision() >= listed || listed == asked).then_some(Body::Held(object)),
             Ok(None) => (listed == asked).then_some(Body::Gone),
@@ -27,6 +32,9 @@ impl Controller {
             }
         });
         if let Some(body) = body {
+            if let Some(bytes) = self.size_on_demand(&address, &body) {
+                *self.bytes_on_demand.entry(address.name.namespace().to_owned()).or_default() += bytes;
+            }
             self.view_mut().bodies.insert(address, body);
         }
         readers.into_iter().for_each(|unit| self.queue.resume(unit));
@@ -35,7 +43,7 @@ impl Controller {
     /// Starts to fetch the body unless something is known of it. Returns whether it is being fetched.
     pub(super) fn fetch(&mut self, address: &Address) -> bool {
         if !self.view.bodies.contains_key(address)
-            && let Some(revision) = self.view.object(address).map(Object::revision)
+            && let Some(revision) = self.listed_revision(address)
         {
             self.view_mut().bodies.insert(address.clone(), Body::Fetching(revision));
             self.fetches += 1;
@@ -50,9 +58,34 @@ impl Controller {
     }
 
     pub(super) fn drop_body(&mut self, address: &Address) {
-        if !matches!(self.view.bodies.get(address), None | Some(Body::Fetching(_))) {
-            self.view_mut().bodies.remove(address);
+        if matches!(self.view.bodies.get(address), None | Some(Body::Fetching(_))) {
+            return;
         }
+        let body = self.view_mut().bodies.remove(address);
+        if let Some(bytes) = body.and_then(|body| self.size_on_demand(address, &body))
+            && let Some((namespace, held)) = self.bytes_on_demand.remove_entry(address.name.namespace())
+            && held > bytes
+        {
+            self.bytes_on_demand.insert(namespace, held - bytes);
+        }
+    }
+
+    /// None if the object is known to be absent. One that a watch of labels lacks may exist all the same.
+    fn listed_revision(&self, address: &Address) -> Option<u64> {
+        let may_be_unseen = !self.view.selection(address.table).labels.is_empty();
+        self.view.object(address).map(Object::revision).or(may_be_unseen.then_some(0))
+    }
+
+    fn size_on_demand(&self, address: &Address, body: &Body) -> Option<usize> {
+        match body {
+            Body::Held(object) if self.view.selection(address.table).is_on_demand() => Some(object.body().len()),
+            _ => None,
+        }
+    }
+
+    fn is_full(&self, address: &Address) -> bool {
+        self.view.selection(address.table).is_on_demand()
+            && self.bytes_on_demand.get(address.name.namespace()).is_some_and(|held| *held >= MAX_MIB_ON_DEMAND << 20)
     }
 
     /// Drops what is known of an object that has changed or gone since.
@@ -69,10 +102,22 @@ impl Controller {
     pub(super) fn expire_failed_fetches(&mut self) {
         let now = self.queue.now();
         while let Some((_, address)) = self.refetch.pop_front_if(|(due, _)| *due <= now) {
-            if matches!(self.view.bodies.get(&address), Some(Body::Failed(_))) {
+            if !matches!(self.view.bodies.get(&address), Some(Body::Failed(_))) {
+                continue;
+            }
+            if self.is_full(&address) {
+                self.refetch.push_back((now + REFETCH_AFTER, address));
+            } else {
                 self.drop_body(&address);
                 self.wake_readers(Read::Body(address));
             }
         }
     }
+}
+
+fn too_much() -> Failure {
+    Failure::new(
+        Code::Refused,
+        format!("the plugin already reads {MAX_MIB_ON_DEMAND} MiB of objects in that namespace"),
+    )
 }

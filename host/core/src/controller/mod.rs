@@ -5,6 +5,7 @@
 
 mod bodies;
 mod conclude;
+mod contents;
 mod dry_run;
 mod due;
 mod edits;
@@ -35,6 +36,7 @@ use reeve_contract::Right;
 
 use self::{
     conclude::{Fenced, UnitRun},
+    contents::Contents,
     dry_run::DryRun,
     edits::Edits,
     guard::PendingDeletions,
@@ -47,6 +49,7 @@ use self::{
     undone::RecentWrites,
 };
 pub use self::{
+    contents::summarize_secret,
     explain::{Explanation, ReadNode, Relation, UnitGraph, Waking, WriteNode},
     guard::{DeletionLimits, Hold},
     guest::Guest,
@@ -136,6 +139,9 @@ pub struct Controller {
     fetches: usize,
     /// Bodies that could not be fetched, with when to try again.
     refetch: VecDeque<(Duration, Address)>,
+    /// By namespace, the size of the bodies that are held on demand.
+    bytes_on_demand: HashMap<String, usize>,
+    contents: Contents,
     fenced: Vec<Fenced>,
     failing: BTreeMap<UnitId, String>,
     /// The secret values of each table, gathered when first needed.
@@ -172,6 +178,8 @@ impl Controller {
             batches_sent: 0,
             fetches: 0,
             refetch: VecDeque::new(),
+            bytes_on_demand: HashMap::new(),
+            contents: Contents::default(),
             fenced: Vec::new(),
             failing: BTreeMap::new(),
             effects: Vec::new(),
@@ -243,7 +251,10 @@ impl Controller {
         for namespace in old.partitions_changed_in(new) {
             self.wake(self.subscriptions.readers_of_namespace(table, namespace).collect(), &Cause::Watch(table));
         }
-        if old.sync() != new.sync() {
+        let is_of_namespaces = self.rights().collection(table).kind.parent().is_none();
+        let has_changed_reach = is_of_namespaces && old.partitions_changed_in(new).next().is_some();
+        self.view_mut().has_partitions |= has_changed_reach;
+        if old.sync() != new.sync() || has_changed_reach {
             self.wake(self.subscriptions.readers_of_table(table).collect(), &Cause::Watch(table));
             self.setup.wake(Vec::from_iter(self.setup.subscriptions.readers_of_table(table)));
             if watched {
@@ -284,8 +295,11 @@ impl Controller {
             }
             // Pruning comes last, after the units that wait for a body too, so that an object which
             // moves between units is kept.
-            if self.fetches == 0 && (self.prune() || self.review_guard()) {
-                return true;
+            if self.fetches == 0 {
+                self.drop_secret_summaries();
+                if self.prune() || self.review_guard() {
+                    return true;
+                }
             }
         }
         self.observations.retry_one(now.elapsed)
@@ -323,6 +337,7 @@ impl Controller {
     pub fn progress(&self) -> Progress {
         let units = self.failing.values().map(String::as_str);
         let mut of_policies = self.setup_problems();
+        of_policies.extend(self.view.namespace_problems());
         of_policies.extend(self.policy_problems().map(|(object, why)| format!("{object}: {why}")));
         let warnings = Vec::from_iter(self.policy_warnings().iter().map(|(object, why)| format!("{object}: {why}")));
         let problems = || {
@@ -341,7 +356,7 @@ impl Controller {
                 + self.fetches
                 + self.fenced.len()
                 + usize::from(self.setup_is_pending())
-                + usize::from(self.awaits_a_key()),
+                + usize::from(self.awaits_a_key() || self.awaits_secret_summaries()),
             failing: problems().count(),
             problems: problems().take(MAX_PROBLEMS_SHOWN).map(str::to_owned).collect(),
         }
@@ -371,6 +386,7 @@ impl Controller {
         self.active
             && has_room
             && !self.awaits_a_key()
+            && !self.awaits_secret_summaries()
             && !self.setup_holds_up_units()
             && self.readiness() == Readiness::Ready
     }

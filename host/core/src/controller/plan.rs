@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use reeve_contract::{Action, Code, OWNER_ANNOTATION, ObjectRef, Outcome, Verb};
+use reeve_contract::{Action, Code, Kind, OWNER_ANNOTATION, ObjectRef, Outcome, Verb};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,14 +11,14 @@ use super::{
     undone::{ActionKey, Attempt, RecentWrites},
 };
 use crate::{
-    Failure, Guard, Name, Object, Operation, Step, SyncState, Write,
+    Failure, Guard, Name, Object, Operation, Shape, Step, SyncState, Write,
     access::REVIEW,
     actions::{planned::Draft, validate::ValidAction},
     controller::units::Unit,
     ownership::{Ownership, Proof, Revisions, Signing, Subject, complete_mark, strip_mark},
     secrets::redact::RedactionPatterns,
     store::compare::{self, Digest},
-    view::{Address, Unready, children::UnitId, reader::CallReads, reads::Read},
+    view::{Address, Body, Unready, children::UnitId, reader::CallReads, reads::Read},
 };
 
 /// An applied object is known to be as its unit wants it, for as long as it keeps this revision.
@@ -156,10 +156,13 @@ impl<'a> Planner<'a> {
     fn try_to_send(&mut self, ValidAction { mut action, version }: ValidAction) -> Result<(), Unsent> {
         let view = &self.controller.view;
         let address = view.address(&action.target);
-        let live = address.as_ref().and_then(|address| view.object(address));
+        let live = match &address {
+            Some(address) => self.live(address, action.verb)?,
+            None => None,
+        };
         let mut wanted = None;
         let operation = match &address {
-            // Only a kind that the plugin can do no more than create has no table.
+            // There is no table where the plugin can do no more than create.
             None => Ok(Operation::Create { body: action.body.take() }),
             Some(address) => self.decide(&mut action, address, live, &mut wanted),
         };
@@ -195,6 +198,43 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// The object that a write would meet. Where a narrowed table can't say enough of it, it is fetched.
+    fn live(&mut self, address: &Address, verb: Verb) -> Result<Option<&'a Object>, Unsent> {
+        let view = &self.controller.view;
+        let (selection, listed) = (view.selection(address.table), view.object(address));
+        let is_known = match listed {
+            Some(listed) => !selection.is_on_demand() || listed.body().contains(OWNER_ANNOTATION),
+            None => selection.labels.is_empty(),
+        };
+        if is_known || verb == Verb::Create {
+            return Ok(listed);
+        }
+        self.record.reads.insert(Read::Object(address.clone()));
+        view.table_at(address.table, address.name.namespace())?;
+        if listed.is_none() && matches!(view.bodies.get(address), Some(Body::Gone)) {
+            self.compared.push(address.clone());
+            return Ok(None);
+        }
+        let fetched = self.fetched(address)?;
+        match listed {
+            // The plugin has not seen this version, and the table is about to bring it.
+            Some(listed) if listed.revision() < fetched.revision() => Err(Unsent::Waiting),
+            None if verb != Verb::Apply => {
+                Err(failed(Code::Refused, format!("it is not among the objects with the labels {}", selection.labels)))
+            }
+            _ => Ok(Some(fetched)),
+        }
+    }
+
+    /// An object without the watched labels would never be seen again, or pruned.
+    fn check_labels(&self, address: &Address, body: &Value) -> Result<(), Unsent> {
+        let labels = &self.controller.view.selection(address.table).labels;
+        match labels.matches_with(|key| body["metadata"]["labels"][key].as_str()) {
+            true => Ok(()),
+            false => Err(failed(Code::Refused, format!("it lacks the labels {labels}, which the plugin watches"))),
+        }
+    }
+
     /// Fails while a write that keeps being undone is backed off.
     fn attempt(
         &self,
@@ -205,13 +245,13 @@ impl<'a> Planner<'a> {
     ) -> Result<Attempt, Unsent> {
         let Controller { view, recent_writes, queue, .. } = self.controller;
         let key = ActionKey::new(self.id, &write.target, self.plan.repeats[self.plan.outcomes.len()]);
-        let live = address.and_then(|address| view.object(address));
+        let live = address.and_then(|address| view.body(address).ok().or(view.object(address)));
         let is_redo = recent_writes.was_undone(key, content, live, queue.now());
         if is_redo && recent_writes.held_until(key, queue.now()).is_some() {
             return Err(Unsent::Failed(RecentWrites::failure()));
         }
         // A patch of a Secret is not kept, and its table has nothing to compare it with.
-        let is_comparable = verb == Verb::Patch && address.is_some_and(|address| view.holds_bodies(address.table));
+        let is_comparable = verb == Verb::Patch && address.is_some() && !write.target.kind.is(&Kind::SECRET);
         let patch = write.operation.body().filter(|_| is_comparable).cloned();
         Ok(Attempt { key, verb, content, patch, is_redo })
     }
@@ -256,7 +296,9 @@ impl<'a> Planner<'a> {
                 Err(failed(Code::Missing, format!("the source or the CRD of {} is absent", action.target.kind)))
             }
             (Verb::Create, Some(_)) => Err(failed(Code::Exists, "it already exists")),
-            (Verb::Create, None) => Ok(Operation::Create { body: action.body.take() }),
+            (Verb::Create, None) => {
+                self.check_labels(address, &action.body).map(|()| Operation::Create { body: action.body.take() })
+            }
             (Verb::Patch, None) => Err(failed(Code::Missing, "it does not exist")),
             (Verb::Patch, Some(live)) => self.patch(action.body.take(), address, live),
             (Verb::Apply, _) => {
@@ -265,6 +307,7 @@ impl<'a> Planner<'a> {
                     action.options.exact.clear();
                 }
                 self.controller.owner.stamp(&mut action.body, &action.target, &self.unit.path, &action.options);
+                self.check_labels(address, &action.body)?;
                 let fixed: Vec<_> =
                     action.options.recreate.iter().map(|path| (path, action.body.pointer(path))).collect();
                 let body = compare::digest(&(&action.body, &action.options.exact));
@@ -321,20 +364,34 @@ impl<'a> Planner<'a> {
             return Ok(Operation::Apply { body: self.signed(body, target, None)?, supersede });
         };
         let is_dry_run = self.controller.dry_run.is_some();
+        let is_as_wanted = |live: &Object, current: &Value| {
+            compare::holds(current, &body)
+                && compare::surplus(current, &body, &options.exact).is_none()
+                && compare::additions(current, &body, live.overwritten()).is_empty()
+        };
+        let needs_recreating =
+            |current: &Value| options.recreate.iter().any(|it| compare::differs_at(current, &body, it));
+        let agrees = |summary: Object| {
+            let mut current = summary.value();
+            strip_mark(&mut current);
+            !needs_recreating(&current) && is_as_wanted(&summary, &current)
+        };
         let is_unchanged = match self.controller.last_applied.get(address).filter(|it| it.revision == live.revision()) {
             Some(last_applied) if last_applied.wanted == wanted => true,
             // A dry run needs the live body, to show what would change.
             Some(last_applied) if last_applied.wanted.fixed == wanted.fixed && !is_dry_run => false,
+            _ if claim != Claim::Adoption && self.controller.summarized(address, live, &body).is_some_and(agrees) => {
+                self.plan.last_applied.push((address.clone(), LastApplied { revision: live.revision(), wanted }));
+                true
+            }
             _ => {
                 let whole = self.whole(address, live)?;
                 let mut current = whole.value();
                 strip_mark(&mut current);
-                if options.recreate.iter().any(|path| compare::differs_at(&current, &body, path)) {
+                if needs_recreating(&current) {
                     return self.unless_in_doubt(Operation::Recreate { body: self.signed(body, target, None)? });
                 }
-                let is_as_wanted = compare::holds(&current, &body)
-                    && compare::surplus(&current, &body, &options.exact).is_none()
-                    && compare::additions(&current, &body, whole.overwritten()).is_empty();
+                let is_as_wanted = is_as_wanted(whole, &current);
                 if is_as_wanted && claim != Claim::Adoption {
                     self.plan.last_applied.push((address.clone(), LastApplied { revision: whole.revision(), wanted }));
                 }
@@ -380,17 +437,18 @@ impl<'a> Planner<'a> {
 
     fn patch(&mut self, patch: Value, address: &Address, live: &'a Object) -> Result<Operation, Unsent> {
         let is_of_metadata = patch.as_object().is_some_and(|fields| fields.keys().all(|field| field == "metadata"));
-        let current = if is_of_metadata { live } else { self.whole(address, live)? }.value();
+        let holds_metadata = self.controller.view.selection(address.table).shape == Shape::Uncut;
+        let current = if is_of_metadata && holds_metadata { live } else { self.whole(address, live)? }.value();
         if compare::changes(&current, &patch) { Ok(Operation::Patch { patch }) } else { Err(Unsent::Unchanged) }
     }
 
     fn whole(&mut self, address: &Address, live: &'a Object) -> Result<&'a Object, Unready> {
-        let view = &self.controller.view;
-        if view.holds_bodies(address.table) {
-            return Ok(live);
-        }
+        if self.controller.view.holds_bodies(address.table) { Ok(live) } else { self.fetched(address) }
+    }
+
+    fn fetched(&mut self, address: &Address) -> Result<&'a Object, Unready> {
         self.compared.push(address.clone());
-        view.body(address).inspect_err(|_| {
+        self.controller.view.body(address).inspect_err(|_| {
             // So that the unit runs again when the fetch is next tried.
             self.record.reads.insert(Read::Body(address.clone()));
         })

@@ -51,6 +51,9 @@ impl Controller {
         if record.waiting {
             return self.suspend(id, record);
         }
+        if let Some(why) = record.failed_fetch.clone() {
+            return self.fail_call(id, &payload, why, record, guest.last_took());
+        }
         let result = result.map_err(HookError::Call).and_then(|answer| Ok(self.check(answer, depth)?));
         let result = result.map_err(|error| error.redacted(|text| self.redact(text)));
         if let Some(unit) = self.units.get(id) {
@@ -116,7 +119,12 @@ impl Controller {
 
     /// Drops the answer, and runs the unit again when what it lacked has come. So a plugin never
     /// reports as unavailable what is merely on its way.
-    fn suspend(&mut self, id: UnitId, record: CallReads) {
+    fn suspend(&mut self, id: UnitId, mut record: CallReads) {
+        // The call stopped early, and would otherwise fetch again each object that it reads after that point.
+        let earlier = self.units.get(id).into_iter().flat_map(|unit| &unit.reads);
+        let is_on_demand =
+            |read: &&Read| matches!(read, Read::Body(it) if self.view.selection(it.table).is_on_demand());
+        record.reads.extend(earlier.filter(is_on_demand).cloned());
         let bodies =
             record.reads.iter().filter_map(|read| if let Read::Body(address) = read { Some(address) } else { None });
         let awaited = bodies.filter(|address| self.fetch(address)).cloned().collect();

@@ -163,10 +163,9 @@ impl<G: Guest> Simulation<G> {
         for (target, event) in self.store.history()[feed.seen..].iter().take(changes) {
             feed.seen += 1;
             if target.kind == collection.kind && target.name.starts_with(&collection.prefix) {
-                feed.table.apply(if let Event::Put(object) = event {
-                    Event::Put(object.cut(collection.detail))
-                } else {
-                    event.clone()
+                feed.table.apply(match event {
+                    Event::Put(object) => collection.held(object).map_or_else(|| Event::gone(object), Event::Put),
+                    event => event.clone(),
                 });
             }
         }
@@ -175,9 +174,7 @@ impl<G: Guest> Simulation<G> {
 
     pub fn relist(&mut self, table: usize) {
         let collection = self.controller.rights().collection(table);
-        let objects =
-            self.store.list(&collection.kind).filter(|object| object.name().name().starts_with(&collection.prefix));
-        let objects: Vec<_> = objects.map(|object| object.cut(collection.detail)).collect();
+        let objects = Vec::from_iter(self.store.list(&collection.kind).filter_map(|object| collection.held(object)));
         self.feeds[table].seen = self.store.history().len();
         if let Some(parent) = collection.kind.parent() {
             return self.announce(table, self.store.partition(&parent, &objects));

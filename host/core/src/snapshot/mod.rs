@@ -175,7 +175,7 @@ impl Snapshot {
         if collection.version.as_ref().is_some_and(|watched| watched != version) {
             return None;
         }
-        let object = Object::new(body).ok()?.cut(collection.detail);
+        let object = collection.held(&Object::new(body).ok()?)?;
         let body = self.view.present(address.table, &object, Detail::Whole);
         Some(reeve_contract::Object { reference: target.clone(), body })
     }

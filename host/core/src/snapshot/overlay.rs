@@ -31,7 +31,7 @@ impl Overlay {
         observe: impl Fn(reeve_contract::Object) -> Result<Observation, CallError>,
     ) -> Result<(), HookError> {
         let Some(address) = self.view.address(target) else { return Ok(()) };
-        let object = object.map(|object| object.cut(self.view.rights.collection(address.table).detail));
+        let object = object.and_then(|object| self.view.rights.collection(address.table).held(object));
         if self.view.rights.of_table(address.table).access.watch && self.view.allows(Right::Read, &address) {
             let old = match self.entries.remove(&address) {
                 Some(entries) => entries,

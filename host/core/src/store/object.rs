@@ -1,6 +1,11 @@
 //! Objects as the host holds them: a name, a revision and compact JSON.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, LazyLock},
+    time::SystemTime,
+};
 
 use reeve_contract::{Detail, Kind, ObjectRef};
 use serde::{Deserialize, Serialize};
@@ -93,6 +98,18 @@ impl Object {
         Ok(Self { name, revision, body: body.to_string().into(), overwritten: None })
     }
 
+    /// An object of which nothing else is known. All such share one empty body.
+    pub fn named(name: Name, revision: u64) -> Self {
+        static EMPTY: LazyLock<Arc<str>> = LazyLock::new(|| "{}".into());
+        Self { name, revision, body: EMPTY.clone(), overwritten: None }
+    }
+
+    /// The same name and revision, with other JSON.
+    #[must_use]
+    pub fn with_body(&self, json: &str) -> Self {
+        Self { body: json.into(), ..self.clone() }
+    }
+
     /// Takes the JSON pointers of the atomic fields that someone other than Reeve wrote last. An apply
     /// replaces such a field whole, so what it has beyond the applied value is a change, and no default.
     #[must_use]
@@ -161,7 +178,9 @@ impl Object {
 
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.body, &other.body) || self.body == other.body
+        self.revision == other.revision
+            && (Arc::ptr_eq(&self.body, &other.body) || self.body == other.body)
+            && self.name == other.name
     }
 }
 

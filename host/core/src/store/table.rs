@@ -7,29 +7,8 @@ use std::sync::{
 };
 
 use imbl::{OrdMap, ordmap::DiffItem};
-use reeve_contract::{Detail, Kind};
 
 use crate::{Name, Object};
-
-/// What one watch covers. Plugins that want the same collection share the watch.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Collection {
-    pub kind: Kind,
-    /// The API version; the server's preferred one if none.
-    pub version: Option<String>,
-    /// The etcd keys to watch; empty for every other kind.
-    pub prefix: String,
-    /// With `Metadata`, bodies hold `apiVersion`, `kind` and `metadata` alone, less any annotation
-    /// that repeats the rest of the object.
-    pub detail: Detail,
-}
-
-impl Collection {
-    /// As plugins watch them, so that there is only one such watch.
-    pub fn namespaces() -> Self {
-        Self { kind: Kind::NAMESPACE, version: None, prefix: String::new(), detail: Detail::Whole }
-    }
-}
 
 /// What a source says of a collection.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +37,13 @@ pub enum Event {
     Partition(String, Box<Event>),
 }
 
+impl Event {
+    /// The object has left the collection with this version.
+    pub fn gone(last: &Object) -> Self {
+        Self::Delete { name: last.name().clone(), revision: last.revision() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum SyncState {
     /// The first list has neither arrived nor failed.
@@ -77,7 +63,8 @@ pub struct Table {
     /// Counts its events, since not every source has revisions.
     generation: u64,
     sync: SyncState,
-    /// By namespace. Only a kind with a parent has partitions, one for each object of the parent kind.
+    /// By namespace. A kind with a parent has one for each object of the parent kind, and a [`Union`](crate::Union) has
+    /// one for each of its watches.
     partitions: OrdMap<String, Partition>,
     was_listed: bool,
     /// How often the watch has been lost. All clones share it, so that a snapshot learns at once that it is outdated.
@@ -114,9 +101,7 @@ impl Table {
             }
             Event::Together(events) => events.into_iter().for_each(|event| self.apply(event)),
             Event::Reset { objects, revision } => {
-                // Unchanged objects keep their bodies, which readers' snapshots share.
-                let kept = |new: Object| self.get(new.name()).filter(|old| **old == new).cloned().unwrap_or(new);
-                let objects = objects.into_iter().map(kept).map(|object| (object.name().clone(), object)).collect();
+                let objects = relisted(std::mem::take(&mut self.objects), objects);
                 self.replace(objects, revision, SyncState::Synced);
             }
             Event::Era(era) => self.era = era,
@@ -188,6 +173,25 @@ impl Table {
         }
     }
 
+    /// Follows a namespace's own table from one snapshot to a newer one.
+    pub(crate) fn set_partition(&mut self, namespace: &str, old: &Self, new: &Self) {
+        for change in old.changes_to(new) {
+            match change.new {
+                Some(object) => self.objects.insert(change.name.clone(), object.clone()),
+                None => self.objects.remove(change.name),
+            };
+        }
+        self.partitions.insert(namespace.to_owned(), Partition { revision: new.revision, sync: new.sync.clone() });
+    }
+
+    /// The namespaces that are out of reach by themselves, each with the reason.
+    pub(crate) fn lost_partitions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.partitions.iter().filter_map(|(namespace, partition)| match &partition.sync {
+            SyncState::Unavailable(why) => Some((namespace.as_str(), why.as_str())),
+            _ => None,
+        })
+    }
+
     pub(crate) fn partition(&self, namespace: &str) -> Option<&Partition> {
         self.partitions.get(namespace)
     }
@@ -236,6 +240,11 @@ impl Table {
         self.objects.get(name)
     }
 
+    /// The table's own copy of the object, if that is the same. A relist that keeps those holds nothing twice.
+    pub fn shared(&self, object: Object) -> Object {
+        self.get(object.name()).filter(|held| **held == object).cloned().unwrap_or(object)
+    }
+
     pub fn objects(&self) -> impl DoubleEndedIterator<Item = &Object> {
         self.objects.values()
     }
@@ -255,4 +264,19 @@ impl Table {
             DiffItem::Update { old: (name, old), new: (_, new) } => Difference { name, old: Some(old), new: Some(new) },
         })
     }
+}
+
+/// Edits only what differs, so that readers' snapshots share the rest, and compare in no time.
+fn relisted(mut held: OrdMap<Name, Object>, mut listed: Vec<Object>) -> OrdMap<Name, Object> {
+    listed.sort_by(|a, b| a.name().cmp(b.name()));
+    let is_gone = |name: &&Name| listed.binary_search_by(|object| object.name().cmp(name)).is_err();
+    for name in Vec::from_iter(held.keys().filter(is_gone).cloned()) {
+        held.remove(&name);
+    }
+    for object in listed {
+        if held.get(object.name()) != Some(&object) {
+            held.insert(object.name().clone(), object);
+        }
+    }
+    held
 }

@@ -13,7 +13,7 @@ use imbl::OrdSet;
 use reeve_contract::{Detail, KUBERNETES, ObjectRef, Right};
 
 use crate::{
-    Name, Object, Rights, SyncState, Table,
+    Name, Object, Rights, Selection, Shape, SyncState, Table,
     access::TableId,
     secrets::redact::{self, RedactionPatterns},
     view::{index::Index, reads::Reads},
@@ -83,6 +83,8 @@ pub(crate) struct View {
     pub ungranted: Arc<[Vec<u8>]>,
     /// The hooks `extend` and `prepare` have at some time ended well on all the kinds that they asked for.
     pub has_loaded_policies: bool,
+    /// Some table has had partitions. It spares each decision a look at every table.
+    pub has_partitions: bool,
     pub prepared: Prepared,
 }
 
@@ -98,6 +100,7 @@ impl View {
             lacks_a_watch: false,
             ungranted: Arc::default(),
             has_loaded_policies: false,
+            has_partitions: false,
             prepared: Prepared::default(),
         }
     }
@@ -138,10 +141,16 @@ impl View {
             && self.rights.decisions().authorizes(KUBERNETES)
     }
 
-    /// Like [`View::table`], for one namespace. In a partitioned table, each namespace is available or not by itself.
+    /// Like [`View::table`], for one namespace, or for all if it is empty. In a partitioned table, each namespace is available or not by itself.
     pub(crate) fn table_at(&self, id: TableId, namespace: &str) -> Result<&Table, Unready> {
         let table = self.table(id)?;
-        let Some(parent) = self.rights.collection(id).kind.parent() else { return Ok(table) };
+        let kind = &self.rights.collection(id).kind;
+        let Some(parent) = kind.parent() else {
+            let lost = table.lost_partitions().find(|(lost, _)| namespace.is_empty() || *lost == namespace);
+            return lost.map_or(Ok(table), |(lost, why)| {
+                Err(Unready::Unavailable(format!("{kind} is unavailable in the namespace {lost}: {why}")))
+            });
+        };
         let parent_exists = || {
             let address = namespace.split_once('/').and_then(|(home, name)| self.address(&parent.at(home, name)));
             address.is_some_and(|address| self.object(&address).is_some())
@@ -183,11 +192,15 @@ impl View {
     /// Whether every watched object has been observed, so that what is not implied does not exist.
     pub(crate) fn index_is_whole(&self) -> bool {
         let mut watched = (0..self.tables.len()).filter(|table| self.rights.of_table(*table).access.watch);
-        self.unobserved.is_empty() && !self.lacks_a_watch && watched.all(|table| self.table(table).is_ok())
+        !self.has_gaps() && !self.lacks_a_watch && watched.all(|table| self.table(table).is_ok())
     }
 
     pub(crate) fn holds_bodies(&self, table: TableId) -> bool {
-        self.rights.collection(table).detail == Detail::Whole
+        self.rights.collection(table).detail == Detail::Whole && self.selection(table).shape == Shape::Uncut
+    }
+
+    pub(crate) fn selection(&self, table: TableId) -> &Selection {
+        &self.rights.collection(table).selection
     }
 
     /// The fetched body of an object in a table of metadata.
@@ -203,7 +216,8 @@ impl View {
 
     /// The secret values in a table.
     pub(crate) fn patterns(&self, table: TableId) -> RedactionPatterns {
-        let objects = self.tables[table].objects().take_while(|_| self.holds_bodies(table));
+        let objects =
+            self.tables[table].objects().take_while(|_| self.rights.collection(table).detail == Detail::Whole);
         self.patterns_in(objects.map(|object| (table, object)))
     }
 
@@ -235,10 +249,10 @@ impl View {
         let rights = self.rights.of_table(table);
         let mut paths = rights.secret_paths(object.name()).peekable();
         if paths.peek().is_none() || rights.allows(Right::Reveal, object.name()) {
-            return text;
+            return rights.narrowing.announce(text);
         }
         let mut body = serde_json::from_str(&text).unwrap_or_default();
         redact::mask(&mut body, paths);
-        body.to_string()
+        rights.narrowing.announce(body.to_string())
     }
 }

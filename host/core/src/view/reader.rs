@@ -11,7 +11,7 @@ use std::{
 use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right, UNGRANTED_KEY};
 
 use crate::{
-    CallHost, Cursors, Object, SharedHost,
+    CallHost, Cursors, Object, Shape, SharedHost,
     access::TableId,
     view::{
         Address, Unready, View,
@@ -64,6 +64,8 @@ pub(crate) struct CallReads {
     pub waiting: bool,
     /// The call did not see everything, for this reason, so its answer removes nothing.
     pub failed_read: Option<String>,
+    /// An object that is held on demand could not be fetched. The call fails, as the plugin expects no such error.
+    pub failed_fetch: Option<String>,
     /// The tables whose changes `prepare` asked for. It does not subscribe to them.
     pub followed: BTreeSet<TableId>,
 }
@@ -75,7 +77,7 @@ impl Reader {
 
     /// It records its reads, since the reply's writes rest on them.
     pub(crate) fn for_request(view: Arc<View>, now_ms: u64) -> Self {
-        let has_gap = !view.unobserved.is_empty();
+        let has_gap = view.has_gaps();
         Self { purpose: Purpose::Writes, ..Self::for_decision(view, now_ms, has_gap, false).recording() }
     }
 
@@ -190,18 +192,40 @@ impl Reader {
         self.note(|| Read::IndexHealth)?;
         self.view.index_sources().map_err(|unready| self.unavailable(unready))?;
         if self.has_gap {
-            self.record().failed_read = Some("`observe` failed on an object, so the index may lack entries".into());
+            let cause = if self.view.unobserved.is_empty() {
+                "a namespace can't be watched"
+            } else {
+                "`observe` failed on an object"
+            };
+            self.record().failed_read = Some(format!("{cause}, so the index may lack entries"));
         }
         self.index_checked.store(true, Relaxed);
         Ok(())
     }
 
     fn present(&self, address: Address, object: &Object, detail: Detail) -> Result<String, ReadError> {
-        if detail == Detail::Metadata || self.view.holds_bodies(address.table) {
+        let selection = self.view.selection(address.table);
+        let is_held = match selection.shape {
+            Shape::Uncut => detail == Detail::Metadata || self.view.holds_bodies(address.table),
+            Shape::Fields(_) => true,
+            Shape::Name { .. } if self.answers_a_caller => {
+                let kind = &self.view.rights.collection(address.table).kind;
+                return Err(ReadError::Denied(format!(
+                    "{kind} is `onDemand`, so only `reconcile` can read more than names"
+                )));
+            }
+            Shape::Name { .. } => false,
+        };
+        if is_held {
             return Ok(self.view.present(address.table, object, detail));
         }
         self.note(|| Read::Body(address.clone()))?;
-        let whole = self.view.body(&address).map_err(|unready| self.unavailable(unready))?;
+        let whole = self.view.body(&address).map_err(|unready| {
+            if let (Unready::Unavailable(why), true) = (&unready, selection.is_on_demand()) {
+                self.record().failed_fetch = Some(why.clone());
+            }
+            self.unavailable(unready)
+        })?;
         Ok(self.view.present(address.table, whole, detail))
     }
 }
@@ -250,13 +274,16 @@ impl CallHost for Reader {
 impl Host for Reader {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
         self.read(&[&target.namespace, &target.name], || {
-            self.view.rights.check(target, Right::Read)?;
+            let rights = self.view.rights.check(target, Right::Read)?;
             let address =
                 self.view.address(target).ok_or_else(|| ReadError::Denied(format!("{target} is not watched")))?;
             self.note(|| Read::Object(address.clone()))?;
             let table =
                 self.view.table_at(address.table, &target.namespace).map_err(|unready| self.unavailable(unready))?;
-            table.get(&address.name).map(|object| self.present(address, object, detail)).transpose()
+            match table.get(&address.name) {
+                Some(object) => self.present(address, object, detail).map(Some),
+                None => rights.narrowing.absence(target).map(|()| None),
+            }
         })
     }
 
@@ -270,6 +297,7 @@ impl Host for Reader {
                 return Err(ReadError::Denied(format!("the plugin is not granted `read` on all of {kind} {place}")));
             }
             let query = Arc::new(Query::new(filter).map_err(|error| ReadError::Invalid(error.to_string()))?);
+            rights.narrowing.check_list(kind, &query.labels)?;
             let mut found = Vec::new();
             for id in self.view.rights.tables_of(kind).filter(|id| query.overlaps(self.view.rights.collection(*id))) {
                 self.note(|| Read::List(id, query.clone()))?;
@@ -277,7 +305,10 @@ impl Host for Reader {
                 // Goes on past a body that is not here, so that all of them are fetched at once.
                 found.extend(query.select(table).filter(|object| rights.allows(Right::Read, object.name())).map(
                     |object| {
-                        let body = self.present(Address { table: id, name: object.name().clone() }, object, detail)?;
+                        let body = match rights.narrowing.name_only(object, detail) {
+                            Some(name) => name,
+                            None => self.present(Address { table: id, name: object.name().clone() }, object, detail)?,
+                        };
                         Ok(reeve_contract::Object { reference: object.name().reference(kind), body })
                     },
                 ));

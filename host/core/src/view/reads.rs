@@ -52,7 +52,7 @@ impl Read {
 pub(crate) struct Query {
     namespace: String,
     prefix: String,
-    labels: Selector,
+    pub labels: Selector,
     /// The labels, as the plugin spelt them.
     selector: String,
 }

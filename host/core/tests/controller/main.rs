@@ -6,6 +6,7 @@ mod dry_run;
 mod edits;
 mod grants;
 mod guard;
+mod narrowing;
 mod opened;
 mod ownership;
 mod reading;

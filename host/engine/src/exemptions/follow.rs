@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use reeve_contract::{Detail, KUBERNETES, Kind};
+use reeve_contract::{KUBERNETES, Kind};
 use reeve_core::{Collection, ExemptionSet, SyncState, Table};
 use reeve_sources::own_kinds::EXEMPTION;
 use tokio::{sync::watch, time::sleep};
@@ -27,7 +27,7 @@ pub(super) struct Follower {
 }
 
 pub(super) fn collection(kind: Kind) -> Collection {
-    Collection { kind, version: Some("v1".into()), prefix: String::new(), detail: Detail::Whole }
+    Collection::of(kind).in_version("v1")
 }
 
 fn subscribe_to_needed(hub: &Arc<Hub>, kind: Kind) -> watch::Receiver<Table> {

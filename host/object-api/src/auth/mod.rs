@@ -5,7 +5,7 @@ pub(crate) mod tokens;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use reeve_contract::{Detail, Kind};
+use reeve_contract::Kind;
 use reeve_core::{Collection, Name, Object, Table};
 use reeve_engine::Engine;
 use serde_json::json;
@@ -46,7 +46,7 @@ impl Caller {
 
 impl Authenticator {
     pub(crate) fn new(engine: &Engine, store: Arc<Store>, given_secret: Option<String>) -> Self {
-        let users = Collection { kind: Kind::api("User"), version: None, prefix: String::new(), detail: Detail::Whole };
+        let users = Collection::of(Kind::api("User"));
         Self { store, given_secret, tokens: OnceCell::new(), users: engine.subscribe(&users) }
     }
 

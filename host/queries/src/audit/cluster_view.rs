@@ -58,7 +58,8 @@ impl ClusterView {
     }
 
     async fn list(&self, collection: &Collection) -> Event {
-        let listed = match self.cluster.list_once(collection, None).await {
+        let only_namespace = collection.selection.only_namespace();
+        let listed = match self.cluster.list_once(collection, only_namespace).await {
             Err(failure) if failure.code == Code::Refused && self.dispensable.contains(&collection.kind) => {
                 self.unlisted.lock().insert(collection.kind.clone());
                 Ok(Some(Vec::new()))

@@ -1,14 +1,14 @@
 //! Judges the objects that a cluster holds, and lists each violation once, as the reports do.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
-use reeve_contract::{Code, Detail, Kind, ObjectRef};
+use reeve_contract::{Code, Kind, ObjectRef};
 use reeve_core::{
-    Collection,
+    Failure, Object,
     workload::{self, ControllerRef},
 };
 use reeve_engine::{
-    Finding, Judged, JudgedAs,
+    Finding, Judged, JudgedAs, PolicyChain,
     audit::{audited_types, is_history, listed_once, resource_of},
 };
 use reeve_sources::{Kubernetes, ResourceType, Source};
@@ -49,8 +49,8 @@ pub(super) async fn check(
     let (mut records, mut forbidden) = (Records::new(), Vec::new());
     for found in &types {
         let kind = found.to_kind();
-        let objects = match cluster.list_once(&collection(found), namespace).await {
-            Ok(objects) => objects.unwrap_or_default(),
+        match judge_all(cluster, found, namespace, chain, &mut records).await? {
+            Ok(()) => {}
             // Even a namespace's administrator may not list every kind in it.
             Err(failure)
                 if failure.code == Code::Refused && namespace.is_some() && forbidden.len() + 1 < types.len() =>
@@ -60,22 +60,8 @@ pub(super) async fn check(
                 if kind != workload::POD_TEMPLATE {
                     report.add_unlisted_kind(&kind, namespace.unwrap_or_default(), "its objects were not checked");
                 }
-                continue;
             }
             Err(failure) => return Err(Error::List { kind: kind.to_string(), why: failure.message }),
-        };
-        for object in objects {
-            let (target, value) = (object.name().reference(&kind), object.value());
-            let judged = Judged {
-                target: &target,
-                resource: &resource_of(found),
-                object: object.body(),
-                origin: JudgedAs::Stored,
-                only: None,
-            };
-            let findings = if is_history(&kind, &value) { None } else { Some(chain.judge(&judged)?.findings) };
-            let (uid, controller) = (object.meta().uid, workload::controller_of(&kind, &value));
-            records.insert(target, Record { uid, controller, findings });
         }
     }
     if !forbidden.is_empty() {
@@ -85,13 +71,51 @@ pub(super) async fn check(
     Ok(())
 }
 
-fn collection(found: &ResourceType) -> Collection {
-    Collection {
-        kind: found.to_kind(),
-        version: Some(found.version.clone()),
-        prefix: String::new(),
-        detail: Detail::Whole,
+/// Judges each object as it arrives, and keeps no body. The inner error is the list's.
+async fn judge_all(
+    cluster: &Kubernetes,
+    found: &ResourceType,
+    namespace: Option<&str>,
+    chain: &PolicyChain,
+    records: &mut Records,
+) -> Result<Result<(), Failure>, Error> {
+    let kind = found.to_kind();
+    loop {
+        let judged_before = records.len();
+        let mut scan = match cluster.scan(&kind, &found.version, namespace.unwrap_or_default(), None).await {
+            Ok(scan) => scan,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let failure = loop {
+            let unparsed = match scan.next().await {
+                Ok(Some(unparsed)) => unparsed,
+                Ok(None) => return Ok(Ok(())),
+                Err(failure) => break failure,
+            };
+            let Entry::Vacant(unjudged) = records.entry(unparsed.name().reference(&kind)) else { continue };
+            match unparsed.parse() {
+                Ok(object) => _ = unjudged.insert(judge(chain, found, &object)?),
+                Err(failure) => break failure,
+            }
+        };
+        // The server ends a list after some minutes, which slow policies may need. The next one skips what is judged.
+        if records.len() == judged_before {
+            return Ok(Err(failure));
+        }
     }
+}
+
+fn judge(chain: &PolicyChain, found: &ResourceType, object: &Object) -> Result<Record, Error> {
+    let (kind, value) = (found.to_kind(), object.value());
+    let judged = Judged {
+        target: &object.name().reference(&kind),
+        resource: &resource_of(found),
+        object: object.body(),
+        origin: JudgedAs::Stored,
+        only: None,
+    };
+    let findings = if is_history(&kind, &value) { None } else { Some(chain.judge(&judged)?.findings) };
+    Ok(Record { uid: object.meta().uid, controller: workload::controller_of(&kind, &value), findings })
 }
 
 /// The top-level workload above an object, and how many levels up that is.

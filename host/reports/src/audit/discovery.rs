@@ -41,7 +41,7 @@ pub(super) async fn follow(
     cluster: &Kubernetes,
     tell: impl Fn(Result<Served, Failure>),
 ) -> Infallible {
-    let crds = Collection { kind: Kind::CRD, version: None, prefix: String::new(), detail: Detail::Metadata };
+    let crds = Collection { detail: Detail::Metadata, ..Collection::of(Kind::CRD) };
     let (mut crds, mut served, mut pause) = (engine.subscribe(&crds), Served::default(), FIRST_PAUSE);
     loop {
         crds.mark_unchanged();

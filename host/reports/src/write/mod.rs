@@ -17,6 +17,7 @@ use futures::{
     future::BoxFuture,
     stream::{self, FuturesUnordered},
 };
+use reeve_contract::Kind;
 use reeve_core::{Event, Failure, Name, Object, SyncState};
 use reeve_engine::{Engine, ReportsStatus};
 use reeve_sources::Kubernetes;
@@ -72,8 +73,9 @@ pub(crate) async fn run(engine: &Engine, cluster: &Arc<Kubernetes>, options: &Op
     let client = Client::new(cluster.clone(), engine.leadership().clone(), options.clone());
     let mut writer = Writer::new(&client, &options.installation);
     let labels = format!("{}={}", format::LABEL, options.installation);
-    let watch =
-        |index: usize| cluster.clone().watch_labelled(KINDS[index].clone(), "", &labels).map(move |it| (index, it));
+    let watch = |index: usize| {
+        cluster.clone().watch_summaries(KINDS[index].clone(), &labels, summarize).map(move |it| (index, it))
+    };
     let (mut events, mut ticks, mut logged) = (stream::select(watch(0), watch(1)), interval(TICK), Vec::new());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -93,6 +95,11 @@ pub(crate) async fn run(engine: &Engine, cluster: &Arc<Kubernetes>, options: &Op
             }
         }
     }
+}
+
+/// Its body is the report's digest, so that a list of all reports holds no result.
+fn summarize(_: &Kind, report: &Object) -> Object {
+    report.with_body(&digest(&report.value()).to_string())
 }
 
 impl<'a> Writer<'a> {
@@ -118,7 +125,7 @@ impl<'a> Writer<'a> {
             _ => SyncState::Synced,
         };
         match event {
-            Event::Put(report) => self.observe(report.name().clone(), Some(digest(&report.value()))),
+            Event::Put(summary) => self.observe(summary.name().clone(), summary.body().parse().ok()),
             Event::Delete { name, .. } => self.observe(name, None),
             Event::Reset { objects, .. } => self.observe_all(index, objects),
             Event::Absent => self.observe_all(index, Vec::new()),
@@ -126,11 +133,11 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn observe_all(&mut self, index: usize, reports: Vec<Object>) {
+    fn observe_all(&mut self, index: usize, summaries: Vec<Object>) {
         let of_kind = self.stored.iter().filter(|(scope, _)| crds::index_for(scope) == index);
         let known = of_kind.flat_map(|(scope, parts)| parts.keys().map(|name| (Name::new(scope, name), None)));
         let mut all: BTreeMap<_, _> = known.collect();
-        all.extend(reports.into_iter().map(|report| (report.name().clone(), Some(digest(&report.value())))));
+        all.extend(summaries.into_iter().map(|summary| (summary.name().clone(), summary.body().parse().ok())));
         all.into_iter().for_each(|(name, digest)| self.observe(name, digest));
     }
 

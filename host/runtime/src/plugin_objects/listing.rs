@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use reeve_contract::Detail;
 use reeve_core::{Collection, Event, Failure};
 use reeve_sources::{
     Kubernetes, Source,
@@ -50,7 +49,7 @@ async fn follow_one_crd(
     listing: &watch::Sender<Listing>,
 ) -> Result<Infallible, Failure> {
     let crd = crd::install(cluster).await?;
-    let all = Collection { kind: PLUGIN, version: Some("v1".into()), prefix: String::new(), detail: Detail::Whole };
+    let all = Collection::of(PLUGIN).in_version("v1");
     let mut batches = cluster.clone().watch(all).ready_chunks(EVENTS_AT_ONCE);
     let mut objects = BTreeMap::new();
     let mut is_listed = false;

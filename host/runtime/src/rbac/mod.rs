@@ -7,7 +7,7 @@ mod rules;
 use std::collections::BTreeSet;
 
 use reeve_contract::{KUBERNETES, Kind, Right};
-use reeve_core::{Rule, workload};
+use reeve_core::{Collection, Rule, Selection, Shape, workload};
 use reeve_engine::{Mode, Needs};
 use reeve_sources::{ResourceType, Resources, own_kinds, ownership_key_name};
 
@@ -54,16 +54,18 @@ fn rbac_verb(kind: &Kind, right: Right) -> Option<(&'static str, &'static str)> 
 pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: &Resources) -> Rules {
     let (mut rules, is_writing) = (Rules::default(), *mode == Mode::Enforce);
     let resource = |kind: &Kind| resources.of_kind(kind);
-    // A watch is shared by all plugins, and so spans all namespaces.
-    for collection in rights.collections().filter(|collection| collection.kind.source == KUBERNETES) {
-        rules.allow(None, Target::of(&resource(&collection.kind), ""), &["list", "watch"]);
+    for Collection { kind, selection, .. } in rights.collections().filter(|it| it.kind.source == KUBERNETES) {
+        // What a narrowed table can't say of an object is fetched.
+        let is_narrowed = selection.shape != Shape::Uncut || !selection.labels.is_empty();
+        let verbs: &[_] = if is_narrowed { &["get", "list", "watch"] } else { &["list", "watch"] };
+        allow_in(&mut rules, &resource(kind), selection.watched_namespaces(), verbs);
     }
     if scope.selects_namespaces() {
         rules.allow(None, Target::new("", "namespaces"), &["list", "watch"]);
     }
     for (kind, right, namespaces) in rights.each().filter(|(_, right, _)| is_writing || *right == Right::Read) {
         if *kind == Kind::SOURCE && right == Right::Apply {
-            rules.allow(None, Target::new("", "pods"), &["list", "watch"]);
+            allow_in(&mut rules, &resource(&Kind::POD), namespaces.as_ref(), &["list", "watch"]);
         }
         if kind.source == KUBERNETES {
             allow_right(&mut rules, &resource(kind), right, namespaces);
@@ -81,17 +83,35 @@ pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: 
     rules
 }
 
+/// With no namespaces, or for a resource that is in none, the one place is the whole cluster.
+fn places(
+    resource: &ResourceType,
+    namespaces: Option<impl IntoIterator<Item = impl AsRef<str>>>,
+) -> Vec<Option<String>> {
+    match namespaces.filter(|_| resource.namespaced) {
+        Some(namespaces) => namespaces.into_iter().map(|namespace| Some(namespace.as_ref().to_owned())).collect(),
+        None => vec![None],
+    }
+}
+
+fn allow_in(
+    rules: &mut Rules,
+    resource: &ResourceType,
+    namespaces: Option<impl IntoIterator<Item = impl AsRef<str>>>,
+    verbs: &[&'static str],
+) {
+    places(resource, namespaces)
+        .iter()
+        .for_each(|place| rules.allow(place.as_deref(), Target::of(resource, ""), verbs));
+}
+
 fn allow_right(
     rules: &mut Rules,
     resource: &ResourceType,
     right: Right,
     namespaces: Option<impl IntoIterator<Item = impl AsRef<str>>>,
 ) {
-    let places = match namespaces.filter(|_| resource.namespaced) {
-        Some(namespaces) => namespaces.into_iter().map(Some).collect(),
-        None => vec![None],
-    };
-    for place in places.iter().map(|place| place.as_ref().map(AsRef::as_ref)) {
+    for place in places(resource, namespaces).iter().map(Option::as_deref) {
         for (subresource, verb) in requests(right) {
             rules.allow(place, Target::of(resource, subresource), &[verb]);
         }
@@ -104,6 +124,9 @@ fn allow_right(
 /// A plugin's policies decide later which kinds it uses, so Reeve needs all that its grant leaves room for.
 fn of_extensible(grant: &[Rule], is_writing: bool, resources: &Resources) -> Rules {
     let mut rules = Rules::default();
+    // One watch of the cluster stands in for those of too many namespaces, which may be spread over several rules.
+    let named = grant.iter().filter_map(|rule| rule.namespaces.clone()).flatten().collect();
+    let is_by_namespace = Selection { namespaces: Some(named), ..Selection::default() }.watched_namespaces().is_some();
     for rule in grant.iter().chain([&Rule::readable_by_default()]).filter(|rule| rule.source == KUBERNETES) {
         for kind in rule.kinds() {
             let mut resource = resources.of_kind(&kind);
@@ -113,7 +136,12 @@ fn of_extensible(grant: &[Rule], is_writing: bool, resources: &Resources) -> Rul
             }
             if rule.verbs.iter().any(|right| matches!(right, Right::Read | Right::Apply | Right::Patch | Right::Delete))
             {
-                rules.allow(None, Target::of(&resource, ""), &["list", "watch"]);
+                allow_in(
+                    &mut rules,
+                    &resource,
+                    rule.namespaces.as_ref().filter(|_| is_by_namespace),
+                    &["list", "watch"],
+                );
             }
             for right in rule.verbs.iter().filter(|right| is_writing || **right == Right::Read) {
                 allow_right(&mut rules, &resource, *right, rule.namespaces.as_ref());
@@ -235,8 +263,8 @@ mod tests {
         let added =
             |is_writing| Vec::from_iter(listed(&grant, is_writing).into_iter().filter(|it| !by_default.contains(it)));
         assert!(by_default.contains(&"get, list, watch ingresses.networking.k8s.io".into()), "{by_default:?}");
-        let (watch, get) = ("list, watch configmaps", "get configmaps in the namespace params");
-        assert_eq!(added(true), [watch, "get, list, patch, watch *.example.com", "patch *.example.com/status", get]);
-        assert_eq!(added(false), [watch, "get, list, watch *.example.com", get]);
+        let params = "get, list, watch configmaps in the namespace params";
+        assert_eq!(added(true), ["get, list, patch, watch *.example.com", "patch *.example.com/status", params]);
+        assert_eq!(added(false), ["get, list, watch *.example.com", params]);
     }
 }

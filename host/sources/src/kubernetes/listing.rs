@@ -6,13 +6,14 @@ use reeve_core::{Collection, Failure, Object};
 use super::{Kubernetes, object, ownership_key::is_key_name, reserved::refuse_reading};
 
 impl Kubernetes {
-    /// None if the cluster has no such kind. A kind that is in no namespace ignores `namespace`.
+    /// None if the cluster has no such kind. A kind that is in no namespace ignores `namespace`. It selects by the
+    /// collection's labels, and leaves the rest of its `selection` to the caller.
     pub async fn list_once(
         &self,
         collection: &Collection,
         namespace: Option<&str>,
     ) -> Result<Option<Vec<Object>>, Failure> {
-        let Collection { kind, version, detail, .. } = collection;
+        let Collection { kind, version, detail, selection, .. } = collection;
         refuse_reading(kind)?;
         let Some(resource) = self.discovery.resolve(kind, version.as_deref()).await? else { return Ok(None) };
         let path = match namespace.filter(|_| resource.namespaced) {
@@ -22,7 +23,7 @@ impl Kubernetes {
         let read = if *detail == Detail::Metadata { object::head } else { object::whole };
         let mut objects = Vec::new();
         let take = |json: &[u8]| read(json, &resource).map(|object| objects.push(object));
-        self.api.list(&path, "", *detail, take).await?;
+        self.api.list(&path, &selection.labels.to_string(), *detail, take).await?;
         objects.retain(|object| !(resource.is_secret() && is_key_name(object.name().name())));
         Ok(Some(objects))
     }

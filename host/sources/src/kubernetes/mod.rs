@@ -66,7 +66,7 @@ pub use self::{
     string_data::fold_string_data,
     tokens::TokenHolder,
 };
-use crate::{KeyStore, ObjectEvent, Source, failure::refused, feed::Feed};
+use crate::{KeyStore, ObjectEvent, Projection, Source, failure::refused, feed::Feed};
 
 pub struct Kubernetes {
     api: Api,
@@ -162,24 +162,18 @@ impl Kubernetes {
 #[async_trait]
 impl Source for Kubernetes {
     fn watch(self: Arc<Self>, collection: Collection) -> BoxStream<'static, Event> {
-        if collection.kind.is(&reviews::KIND) {
-            return Feed::stream(|feed| reviews::follow(self, feed));
-        }
-        if let Err(failure) = refuse_reading(&collection.kind) {
-            return stream::iter([Event::Lost(failure.message)]).chain(stream::pending()).boxed();
-        }
-        Feed::stream(|feed| watch::follow(self, collection, watch::Selection::default(), feed))
+        let projection = Projection::new(&collection, None);
+        self.watch_projected(collection, projection)
     }
 
-    fn watch_summaries(
-        self: Arc<Self>,
-        collection: Collection,
-        summarize: crate::Summarize,
-    ) -> BoxStream<'static, Event> {
+    fn watch_projected(self: Arc<Self>, collection: Collection, projection: Projection) -> BoxStream<'static, Event> {
+        if collection.kind.is(&reviews::KIND) {
+            return Feed::stream(|feed| reviews::follow(self, feed)).map(move |it| projection.of_event(it)).boxed();
+        }
         if let Err(failure) = refuse_reading(&collection.kind) {
             return stream::iter([Event::Lost(failure.message)]).chain(stream::pending()).boxed();
         }
-        Feed::stream(|feed| watch::follow(self, collection, watch::Selection::of_summaries(summarize), feed))
+        Feed::stream(|feed| watch::follow(self, watch::Wanted::of(collection, projection), feed))
     }
 
     fn follow(

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use reeve_contract::OWNER_ANNOTATION;
-use reeve_core::{Failure, Object};
-use serde::{Deserialize, Serialize};
+use reeve_core::{Failure, Name, Object};
+use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{api::parse, discovery::Resource, managed_fields};
@@ -79,18 +79,19 @@ pub(super) fn head(json: &[u8], resource: &Resource) -> Result<Object, Failure> 
 
 /// An object with only its name, its namespace and its resourceVersion.
 pub(super) fn stub(json: &[u8]) -> Result<Object, Failure> {
-    #[derive(Deserialize, Serialize)]
+    #[derive(Deserialize)]
     struct Stub {
         metadata: Identity,
     }
-    #[derive(Default, Deserialize, Serialize)]
+    #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Identity {
         name: String,
         namespace: String,
         resource_version: String,
     }
-    Object::new(json!(parse::<Stub>(json)?)).map_err(|error| unavailable(error.to_string()))
+    let Identity { name, namespace, resource_version } = parse::<Stub>(json)?.metadata;
+    Ok(Object::named(Name::new(&namespace, &name), resource_version.parse().unwrap_or(0)))
 }
 
 fn small_annotations(raw: &RawValue) -> Result<Map<String, Value>, Failure> {

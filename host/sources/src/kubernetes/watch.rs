@@ -23,7 +23,7 @@ use super::{
     object_stream::ObjectStream,
     ownership_key::is_key_name,
 };
-use crate::{Summarize, failure::with_timeout, feed::Feed};
+use crate::{Projection, Summarize, failure::with_timeout, feed::Feed};
 
 /// A plugin may ask for a kind just before it creates the CRD. So an absent kind is looked for again soon, then less often.
 const FIRST_ABSENT_POLL: Duration = Duration::from_millis(50);
@@ -34,48 +34,62 @@ pub(super) const MAX_WATCH_TIME: Duration = Duration::from_secs(30);
 /// How late the server may be in opening or ending one.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// What a watch leaves out of its collection. By default, nothing.
-#[derive(Default)]
-pub(super) struct Selection {
+/// What a watch asks the server for, and what it keeps of that.
+pub(super) struct Wanted {
+    collection: Collection,
     /// Empty for all of them.
     namespace: String,
     labels: String,
     /// A list gives only each object's name and revision.
     lists_names: bool,
     /// It is applied to each object as it arrives, so that a list never holds them all.
-    summarize: Option<Summarize>,
+    projection: Projection,
 }
 
-impl Selection {
-    pub(super) fn of_summaries(summarize: Summarize) -> Self {
-        Self { summarize: Some(summarize), ..Self::default() }
+impl Wanted {
+    pub(super) fn of(collection: Collection, projection: Projection) -> Self {
+        let namespace = collection.selection.only_namespace().unwrap_or_default().to_owned();
+        let labels = collection.selection.labels.to_string();
+        Self { collection, namespace, labels, lists_names: false, projection }
+    }
+
+    fn all_of(collection: Collection) -> Self {
+        let projection = Projection::new(&collection, None);
+        Self::of(collection, projection)
     }
 }
 
 impl Kubernetes {
     /// Like [`Source::watch`](crate::Source::watch), but it needs rights only in this namespace, if one is given.
     pub fn watch_labelled(self: Arc<Self>, kind: Kind, namespace: &str, labels: &str) -> BoxStream<'static, Event> {
-        let collection = Collection { kind, version: None, prefix: String::new(), detail: Detail::Whole };
-        let selection =
-            Selection { namespace: namespace.to_owned(), labels: labels.to_owned(), ..Selection::default() };
-        Feed::stream(|feed| follow(self, collection, selection, feed))
+        let wanted =
+            Wanted { namespace: namespace.into(), labels: labels.into(), ..Wanted::all_of(Collection::of(kind)) };
+        Feed::stream(|feed| follow(self, wanted, feed))
+    }
+
+    /// Like [`Kubernetes::watch_labelled`] in all namespaces, with a summary in place of each object.
+    pub fn watch_summaries(
+        self: Arc<Self>,
+        kind: Kind,
+        labels: &str,
+        summarize: Summarize,
+    ) -> BoxStream<'static, Event> {
+        let collection = Collection::of(kind);
+        let projection = Projection::new(&collection, Some(summarize));
+        let wanted = Wanted { labels: labels.into(), ..Wanted::of(collection, projection) };
+        Feed::stream(|feed| follow(self, wanted, feed))
     }
 
     /// A watch for a reader that keeps no bodies. Each `Put` has the whole object, but the objects of a `Reset` have
     /// only their names and revisions. [`Kubernetes::scan`] gets the rest.
     pub fn watch_changes(self: Arc<Self>, kind: Kind, version: String) -> BoxStream<'static, Event> {
-        let collection = Collection { kind, version: Some(version), prefix: String::new(), detail: Detail::Whole };
-        let selection = Selection { lists_names: true, ..Selection::default() };
-        Feed::stream(|feed| follow(self, collection, selection, feed))
+        let wanted = Wanted { lists_names: true, ..Wanted::all_of(Collection::of(kind).in_version(&version)) };
+        Feed::stream(|feed| follow(self, wanted, feed))
     }
 }
 
-pub(super) async fn follow(
-    cluster: Arc<Kubernetes>,
-    collection: Collection,
-    selection: Selection,
-    mut feed: Feed,
-) -> Infallible {
+pub(super) async fn follow(cluster: Arc<Kubernetes>, wanted: Wanted, mut feed: Feed) -> Infallible {
+    let collection = &wanted.collection;
     let (kind, version) = (&collection.kind, collection.version.as_deref());
     let mut absent_poll = FIRST_ABSENT_POLL;
     loop {
@@ -87,11 +101,15 @@ pub(super) async fn follow(
             cluster.discovery.resolve(kind, version).await
         };
         let error = match found {
+            // None of its objects is in a namespace, and Reeve may have no right to list them.
+            Ok(Some(resource)) if !resource.namespaced && !wanted.namespace.is_empty() => {
+                feed.send(Event::Reset { objects: Vec::new(), revision: 0 }).await;
+                return std::future::pending().await;
+            }
             Ok(Some(resource)) => {
                 let watch = Watch {
-                    path: resource.list_path(&selection.namespace),
-                    kind,
-                    selection: &selection,
+                    path: resource.list_path(&wanted.namespace),
+                    wanted: &wanted,
                     api: &cluster.api,
                     resource: &resource,
                     detail: collection.detail,
@@ -116,10 +134,9 @@ pub(super) async fn follow(
 
 struct Watch<'a> {
     api: &'a Api,
-    kind: &'a Kind,
     resource: &'a Resource,
     path: String,
-    selection: &'a Selection,
+    wanted: &'a Wanted,
     detail: Detail,
     time: Duration,
 }
@@ -173,10 +190,12 @@ impl Watch<'_> {
 
     async fn list(&self) -> Result<(Vec<Object>, String), ApiError> {
         let mut objects = Vec::new();
-        let Selection { labels, lists_names, .. } = self.selection;
+        let Wanted { labels, lists_names, projection, .. } = self.wanted;
+        let table = projection.table();
         let detail = if *lists_names { Detail::Metadata } else { self.detail };
         let take = |json: &[u8]| {
-            objects.extend(if *lists_names { self.kept(object::stub(json)) } else { self.held(json) });
+            let object = if *lists_names { self.kept(object::stub(json)) } else { self.object(json, detail) };
+            objects.extend(object.and_then(|it| projection.of_object(it)).map(|it| table.shared(it)));
             Ok(())
         };
         let version = self.api.list(&self.path, labels, detail, take).await?;
@@ -187,7 +206,7 @@ impl Watch<'_> {
         let path = format!(
             "{}?watch=true&allowWatchBookmarks=true&labelSelector={}&timeoutSeconds={}&resourceVersion={}",
             self.path,
-            encode(&self.selection.labels),
+            encode(&self.wanted.labels),
             self.time.as_secs(),
             encode(version)
         );
@@ -204,10 +223,10 @@ impl Watch<'_> {
         let watch_event: WatchEvent = parse(json)?;
         let json = watch_event.object.get().as_bytes();
         let event = match watch_event.event_type {
-            WatchEventType::Added | WatchEventType::Modified => self.held(json).map(Event::Put),
-            WatchEventType::Deleted => self
-                .object(json, Detail::Metadata)
-                .map(|last| Event::Delete { name: last.name().clone(), revision: last.revision() }),
+            WatchEventType::Added | WatchEventType::Modified => {
+                self.object(json, self.detail).map(|object| self.wanted.projection.of_event(Event::Put(object)))
+            }
+            WatchEventType::Deleted => self.kept(object::stub(json)).map(|last| Event::gone(&last)),
             WatchEventType::Bookmark => None,
             WatchEventType::Error => return Err(ApiError::from_status(StatusCode::INTERNAL_SERVER_ERROR, json, None)),
         };
@@ -215,11 +234,6 @@ impl Watch<'_> {
             feed.send(event).await;
         }
         Ok(parse::<Envelope>(json)?.metadata.version)
-    }
-
-    fn held(&self, json: &[u8]) -> Option<Object> {
-        let object = self.object(json, self.detail)?;
-        Some(self.selection.summarize.map(|summarize| summarize(self.kind, &object)).unwrap_or(object))
     }
 
     fn object(&self, json: &[u8], detail: Detail) -> Option<Object> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
-use reeve_contract::{Detail, Kind};
+use reeve_contract::Kind;
 use reeve_core::{Collection, Event, Name, Object, SyncState, Table};
 use reeve_sources::Source;
 use tokio::time::{sleep, timeout};
@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn all(kind: Kind) -> Collection {
-    Collection { kind, version: None, prefix: String::new(), detail: Detail::Whole }
+    Collection::of(kind)
 }
 
 pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {

@@ -19,7 +19,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use reeve_contract::{Code, Detail, KUBERNETES, Kind, ObjectRef};
+use reeve_contract::{Code, KUBERNETES, Kind, ObjectRef};
 use reeve_core::{Collection, Event, Failure, Guard, Name, Object, Operation, SyncState, Table, Write};
 use reeve_engine::{Engine, Phase, WebhookRules};
 use reeve_http::tls::Tls;
@@ -152,7 +152,7 @@ impl<'a> Syncer<'a> {
     async fn run(mut self, mut network: watch::Receiver<Option<Network>>) {
         let Registration { engine, cluster, callers, statuses, .. } = self.registration;
         let kind = self.target.kind.clone();
-        let all = Collection { kind, version: Some("v1".into()), prefix: String::new(), detail: Detail::Whole };
+        let all = Collection::of(kind).in_version("v1");
         let mut events = cluster.clone().watch(all);
         let (mut plugins, mut lead) = (engine.decisions().changes(), engine.leadership().changes());
         let mut reported = self.registration.status(self.phase, WebhookState::Pending);

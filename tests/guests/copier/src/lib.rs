@@ -32,12 +32,34 @@ struct Copier {
     secret: bool,
     /// Injects a fault if the value names one.
     mischievous: bool,
+    labels: String,
+    /// With these declared, it copies `/data/value`.
+    fields: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct WithData {
+    data: Data,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Data {
+    value: Option<String>,
 }
 
 impl Default for Copier {
     fn default() -> Self {
         let (source, kind, field) = ("etcd".into(), "Key".into(), "/value".into());
-        Self { source, kind, field, to: "/out/".into(), secret: false, mischievous: false }
+        Self {
+            source,
+            kind,
+            field,
+            to: "/out/".into(),
+            secret: false,
+            mischievous: false,
+            labels: String::new(),
+            fields: None,
+        }
     }
 }
 
@@ -50,7 +72,8 @@ impl Copier {
 impl Plugin for Copier {
     fn describe(&self) -> Result<Description> {
         let mut description = Description::new(version());
-        let mut input = Access::watch(&self.kind());
+        let mut input = Access::watch(&self.kind()).labels(&self.labels);
+        input.fields.clone_from(&self.fields);
         if self.secret {
             input = input.secret_field(&self.field);
         }
@@ -80,7 +103,11 @@ impl Observe for Copier {
 impl Reconcile for Copier {
     fn reconcile(&self, cx: &Context, work: &Work) -> Result<Answer> {
         let (namespace, name): (String, String) = work.unit.parse()?;
-        let body: Value = cx.get(&self.kind().at(namespace, name))?.unwrap_or_default();
+        let target = self.kind().at(namespace, name);
+        let body = match self.fields {
+            Some(_) => json!(cx.get::<WithData>(&target)?),
+            None => cx.get(&target)?.unwrap_or_default(),
+        };
         let value = body.pointer(&self.field).and_then(Value::as_str).ok_or("it has no such field")?;
         log(Level::Info, &format!("copying {value}"));
         let copy = |name: &str| {

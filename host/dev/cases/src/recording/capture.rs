@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reeve_contract::{Child, Host, Object, ObjectRef, Outcome, Probe, Question, Request, Review, Unit, Work};
+use reeve_contract::{Child, Fields, Host, Object, ObjectRef, Outcome, Probe, Question, Request, Review, Unit, Work};
 use reeve_core::{CallError, HookError, Input, Reference, ReplayInput, SecretFields, SharedHost, StandIns};
 use reeve_engine::{CapturedCall, PluginConfig};
 use reeve_sandbox::Size;
@@ -166,7 +166,7 @@ impl Scrubber {
             Some(target) => self.0.in_object(target, &mut value),
             None => self.0.in_json(&mut value),
         }
-        *text = value.to_string();
+        *text = Fields::restore(&value);
     }
 
     fn target(&mut self, ObjectRef { namespace, name, .. }: &mut ObjectRef) {

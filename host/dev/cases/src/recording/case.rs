@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use reeve_contract::Fields;
 use reeve_engine::{Loaded, Loader, Refusal};
 
 use super::{
@@ -51,8 +52,12 @@ impl Recording {
             match (asked, found) {
                 (Asked::Lookup(key), Found::Values(values)) => drop(case.index.insert(key, values)),
                 (Asked::Get { whole, .. } | Asked::List { whole, .. }, Found::Objects(found)) => {
-                    let better = found.into_iter().filter(|it| whole || !objects.contains_key(&it.target));
-                    objects.extend(better.map(|given| (given.target.clone(), given)).collect::<Vec<_>>());
+                    for mut given in found {
+                        let is_cut = Fields::forget(&mut given.body);
+                        if (whole && !is_cut) || !objects.contains_key(&given.target) {
+                            objects.insert(given.target.clone(), given);
+                        }
+                    }
                 }
                 (_, Found::Denied(_) | Found::Invalid(_)) => {}
                 (asked, _) => return Err(ToCaseError::UnavailableRead(asked.to_string())),
@@ -60,7 +65,10 @@ impl Recording {
         }
         case.given = objects.into_values().collect();
         match self.call.clone() {
-            Call::Observe(object) => case.given.push(object),
+            Call::Observe(mut object) => {
+                Fields::forget(&mut object.body);
+                case.given.push(object);
+            }
             Call::Reconcile(call) => case.reconcile = Some(call),
             Call::Authorize(call) => case.authorize = Some(call),
             Call::Admit(call) => case.admit = Some(call),

@@ -1,6 +1,6 @@
 //! How a recording spells what the hook was given: as a case does, where a case can.
 
-use reeve_contract::{Child, Entry, Member, Object, Purpose, Set};
+use reeve_contract::{Child, Entry, Fields, Member, Object, Purpose, Set};
 use reeve_core::{Input, Reference};
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ impl Call {
             }
             Self::Observe(given) => Input::Observe(as_it_was(given)),
             Self::Authorize(call) => Input::Authorize(call.question("")),
-            Self::Admit(call) => Input::Admit(call.review(|given| given.body.to_string())?),
+            Self::Admit(call) => Input::Admit(call.review(|given| as_it_was(given).body)?),
             Self::Request(call) => Input::Request(call.request(), None),
             Self::Health(call) => Input::Health(call.probe(as_it_was(&call.object))),
             Self::Extend => Input::Extend,
@@ -69,5 +69,5 @@ pub(super) fn spell_entries(entries: &[Entry]) -> Vec<(String, Bytes)> {
 }
 
 pub(super) fn as_it_was(Given { target, body }: &Given) -> Object {
-    Object { reference: target.clone(), body: body.to_string() }
+    Object { reference: target.clone(), body: Fields::restore(body) }
 }

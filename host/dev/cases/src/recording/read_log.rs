@@ -182,7 +182,7 @@ impl CallHost for Playback {}
 
 impl Host for Playback {
     fn get(&self, target: &ObjectRef, detail: Detail) -> Result<Option<String>, ReadError> {
-        Ok(self.find(Asked::get(target, detail))?.0.first().map(|given| given.body.to_string()))
+        Ok(self.find(Asked::get(target, detail))?.0.first().map(|given| as_it_was(given).body))
     }
 
     fn list(&self, kind: &Kind, filter: &Filter, detail: Detail) -> Result<Vec<Object>, ReadError> {

@@ -7,7 +7,7 @@ use std::{
 
 use futures::{FutureExt, future::select_all};
 use reeve_contract::Level;
-use reeve_core::{Controller, Effect, Handover, Time};
+use reeve_core::{Controller, Effect, Handover, SyncState, Time, summarize_secret};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, watch},
@@ -146,7 +146,19 @@ impl Loop {
         }
     }
 
+    fn list_secrets(&mut self) {
+        let Some(secrets) = self.controller.secrets_to_list() else { return };
+        let _in_runtime = self.runtime.enter();
+        let (mut summaries, inbox) = (self.tables.summaries(&secrets, summarize_secret), self.inbox.clone());
+        self.runtime.spawn(async move {
+            let listed = summaries.wait_for(|table| *table.sync() != SyncState::Starting).await;
+            let table = listed.map(|table| table.clone()).unwrap_or_default();
+            drop(inbox.send(Message::Ask(Box::new(|controller| controller.set_secret_summaries(table)))));
+        });
+    }
+
     fn step(&mut self) -> bool {
+        self.list_secrets();
         let now = Time { elapsed: self.started.elapsed(), unix_ms: unix_ms() };
         let stepped = self.trace.for_call().in_scope(|| self.controller.step(&mut self.guest, now));
         for (level, message) in self.guest.logs.drain(..) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
-use reeve_core::{Rights, Table};
+use reeve_core::{Collection, Rights, Table};
+use reeve_sources::Summarize;
 use tokio::sync::watch;
 
 use crate::hub::Hub;
@@ -40,6 +41,11 @@ impl Tables {
                 receiver.insert(self.hub.subscribe_for(&self.plugin, collection)).mark_changed();
             }
         }
+    }
+
+    /// A watch beside those of the rights.
+    pub(super) fn summaries(&self, collection: &Collection, summarize: Summarize) -> watch::Receiver<Table> {
+        self.hub.subscribe_to_summaries(collection, summarize)
     }
 
     /// Each table that has changed since the last call, with its position.

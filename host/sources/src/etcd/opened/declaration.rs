@@ -9,9 +9,12 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 use tokio::sync::watch::Receiver;
 
-use super::{pods::Pods, tls::Tls};
+use super::{
+    pods::{self, Pods},
+    tls::Tls,
+};
 use crate::{
-    Secrets,
+    Secrets, Subscribe,
     etcd::resolver::{EndpointResolver, Login},
     failure::{refused, unavailable},
 };
@@ -59,7 +62,7 @@ impl PodResolver {
     pub(super) fn new(
         target: &ObjectRef,
         body: &Value,
-        pods: Receiver<Table>,
+        subscribe: &Subscribe,
         secrets: Secrets,
     ) -> Result<Self, Failure> {
         if target.namespace.is_empty() || target.namespace.contains('/') {
@@ -70,6 +73,7 @@ impl PodResolver {
         if r#type != "etcd" {
             return Err(refused("type: only `etcd` can be opened"));
         }
+        let pods = subscribe(&members.collection(&target.namespace), pods::summarize);
         Ok(Self { namespace: target.namespace.clone(), members, logins, tls, pods, secrets, found: Mutex::default() })
     }
 }

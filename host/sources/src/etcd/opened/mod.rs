@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use parking_lot::RwLock;
-use reeve_contract::{Code, Detail, KUBERNETES, Kind, OPENED, ObjectRef, Right};
+use reeve_contract::{Code, KUBERNETES, Kind, OPENED, ObjectRef, Right};
 use reeve_core::{Collection, Event, Failure, Guard, Name, Object, Operation, Rights, Table, Write};
 use serde_json::{Value, json};
 use tokio::sync::watch::Sender;
@@ -76,8 +76,7 @@ impl Opened {
             let rights = rights.read();
             secret.namespace == namespace && rights.as_ref().is_some_and(|rights| rights.allow(Right::Use, secret))
         });
-        let pods = Collection { kind: Kind::POD, version: None, prefix: String::new(), detail: Detail::Whole };
-        let etcd = Etcd::with_resolver(PodResolver::new(target, body, (self.subscribe)(&pods), secrets.clone())?);
+        let etcd = Etcd::with_resolver(PodResolver::new(target, body, &self.subscribe, secrets.clone())?);
         etcd.take_passwords_from(secrets);
         Ok(etcd)
     }
