@@ -11,7 +11,7 @@ use reeve_sdk::{Code, Outcome, ReadError, ValueExt, Verb, finalizer, prelude::*,
 use crate::{
     child::{Child, ChildKind, JOB},
     experiment::FINALIZER,
-    live_pod::{self, EXPERIMENT_LABEL, LivePod},
+    live_pod::{self, EXPERIMENT_LABEL, JOB_LABEL, LivePod},
     record::Record,
     status::{Phase, Report},
 };
@@ -36,7 +36,7 @@ impl<'a> Activity<'a> {
             cron_jobs.extend(live.filter(|live| live["spec"]["suspend"] != true).map(|_| cron_job.target()));
             for job in unfinished_jobs(cx, cron_job)? {
                 // The Pods of a CronJob that Reeve has yet to update lack its label.
-                pods.extend(LivePod::labelled(cx, &job.namespace, "job-name", &job.name)?);
+                pods.extend(LivePod::labelled(cx, &job.namespace, JOB_LABEL, &job.name)?);
                 jobs.push(job);
             }
         }

@@ -42,8 +42,10 @@ use crate::{
     child::{ChildKind, JOB},
     decide::Pass,
     experiment::{EXPERIMENT, Experiment, NamespacedName},
+    live_pod::{EXPERIMENT_LABEL, JOB_LABEL},
     record::{RECORD, Stored},
     spec::DEFAULT_NAMESPACE,
+    takeover::NAME_LABEL,
 };
 
 #[derive(Deserialize)]
@@ -86,7 +88,9 @@ impl Plugin for Chaos {
     fn describe(&self) -> Result<Description> {
         use Right::{Adopt, Apply, Create, Delete, Patch};
         self.check_settings()?;
-        let applied = |kind: ChildKind| Access::read(&kind.kind()).and([Apply, Adopt, Delete]);
+        // It takes over objects that have no label of its own, so no selector would do.
+        let read = |kind: &Kind| Access::read(kind).on_demand();
+        let applied = |kind: ChildKind| read(&kind.kind()).and([Apply, Adopt, Delete]);
         let mut description = Description::new(env!("CARGO_PKG_VERSION"))
             .uses(Access::watch(&EXPERIMENT).version("v1").and([Patch]))
             .uses(Access::watch(&RECORD).version("v1").and([Create, Patch, Delete]))
@@ -95,9 +99,9 @@ impl Plugin for Chaos {
             .uses(applied(ChildKind::Role))
             .uses(applied(ChildKind::RoleBinding))
             .uses(applied(ChildKind::ConfigMap))
-            .uses(applied(ChildKind::CronJob).and([Patch]))
-            .uses(Access::read(&ChildKind::Pod.kind()).and([Create, Patch, Delete]))
-            .uses(Access::read(&JOB).and([Delete]))
+            .uses(applied(ChildKind::CronJob).and([Patch]).label_keys([NAME_LABEL]))
+            .uses(read(&Kind::POD).and([Create, Patch, Delete]).label_keys([EXPERIMENT_LABEL, JOB_LABEL]))
+            .uses(read(&JOB).and([Delete]))
             .uses(Access::to(&Kind::EVENT, [Create]).namespaces(&self.watch_namespaces))
             .metric(metrics::runs());
         description.crds = serde_json::from_str(include_str!("crds.json"))?;

@@ -12,6 +12,8 @@ use crate::{
 
 /// Its value is the experiment's UID. By this a schedule's Pod is found, even once its Job is gone.
 pub(crate) const EXPERIMENT_LABEL: &str = "reeve.dev/experiment";
+/// Kubernetes puts it on each Pod of a Job.
+pub(crate) const JOB_LABEL: &str = "job-name";
 
 #[derive(Deserialize)]
 #[serde(from = "Value")]

@@ -31,7 +31,7 @@ impl Pass<'_> {
     pub(crate) fn refuse_twin(&self, cron_job: &Child) -> Result<(), Fault> {
         let labels = format!("{NAME_LABEL}={}", name_digest(&self.experiment.metadata));
         let filter = Filter { namespace: cron_job.namespace.clone(), labels, ..Filter::default() };
-        let found = self.cx.list_metadata(&cron_job.kind.kind(), &filter)?;
+        let found = self.cx.names(&cron_job.kind.kind(), &filter)?;
         let mut all = found.iter().map(|found| cron_job.kind.at(&found.namespace, &found.name));
         match all.find(|other| other != cron_job && !self.record.children.contains(other)) {
             Some(twin) => Err(Fault::new(
@@ -70,7 +70,7 @@ impl Pass<'_> {
                 let name_prefix =
                     if kind == ChildKind::ConfigMap { [pod::ENV, &suffix].concat() } else { String::new() };
                 let filter = Filter { namespace: namespace.into(), name_prefix, ..Filter::default() };
-                let found = match self.cx.list_metadata(&kind.kind(), &filter) {
+                let found = match self.cx.names(&kind.kind(), &filter) {
                     Err(ReadError::Denied(_)) => continue,
                     found => found?,
                 };

@@ -37,7 +37,9 @@ mod workload;
 use reeve_sdk::prelude::*;
 
 use crate::{
-    names::{AUTH, BUDGET, CLAIM, ETCD_CLUSTER, ETCD_USER, MEMBER, ROLE, STATEFUL_SET, USER, WHISKS},
+    names::{
+        AUTH, BUDGET, CLAIM, CLUSTER_LABEL, ETCD_CLUSTER, ETCD_USER, MEMBER, OWN_PODS, ROLE, STATEFUL_SET, USER, WHISKS,
+    },
     resource::Resource,
 };
 
@@ -47,18 +49,22 @@ struct EtcdClusters;
 impl Plugin for EtcdClusters {
     fn describe(&self) -> Result<Description> {
         use Right::{Adopt, Apply, Create, Delete, Patch, Use};
+        // It must know when someone else's object has the name of a part, so only its pods can be chosen by label.
+        let read = |kind: &Kind| Access::read(kind).on_demand();
+        let applied = |kind: &Kind| Access::to(kind, [Apply]).on_demand();
+        let of_runs = [backup::schedule::LABEL, backup::restore::LABEL];
         let mut description = Description::new(env!("CARGO_PKG_VERSION"))
             .uses(Access::watch(&ETCD_CLUSTER).version("v1").and([Apply, Patch]))
             .uses(Access::watch(&ETCD_USER).version("v1").and([Patch]))
-            .uses(Access::read(&STATEFUL_SET).and([Apply]))
-            .uses(Access::read(&Kind::POD))
-            .uses(Access::read(&Kind::SERVICE).and([Apply]))
-            .uses(Access::to(&BUDGET, [Apply]))
-            .uses(Access::read(&Kind::CONFIG_MAP).and([Apply]))
+            .uses(read(&STATEFUL_SET).and([Apply]))
+            .uses(read(&Kind::POD).labels(OWN_PODS).label_keys(of_runs.into_iter().chain([CLUSTER_LABEL])))
+            .uses(read(&Kind::SERVICE).and([Apply]))
+            .uses(applied(&BUDGET))
+            .uses(read(&Kind::CONFIG_MAP).and([Apply]))
             .uses(Access::read(&Kind::SECRET).and([Apply, Use]))
-            .uses(Access::read(&CLAIM).and([Create, Patch, Delete]))
-            .uses(Access::to(&backup::CRON_JOB, [Apply]))
-            .uses(Access::read(&backup::JOB).and([Apply]))
+            .uses(read(&CLAIM).and([Create, Patch, Delete]))
+            .uses(applied(&backup::CRON_JOB))
+            .uses(read(&backup::JOB).and([Apply]).label_keys(of_runs))
             .uses(Access::to(&Kind::EVENT, [Create]))
             .uses(Access::read(&Kind::SOURCE).and([Apply]))
             .uses(Access::read(&MEMBER).and([Create, Patch, Delete]))

@@ -18,6 +18,8 @@ pub(crate) const USER: Kind = Kind::of(OPENED, "", "User");
 
 /// On a cluster's pods and volumes.
 pub(crate) const CLUSTER_LABEL: &str = "reeve.dev/etcd-cluster";
+/// Selects the members of every cluster, and the pods of backups and restores. Each release has labelled them so.
+pub(crate) const OWN_PODS: &str = "app.kubernetes.io/name in (etcd,etcd-backup,etcd-restore)";
 pub(crate) const CLIENT_PORT: u16 = 2379;
 pub(crate) const PEER_PORT: u16 = 2380;
 pub(crate) const VOLUME: &str = "data";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reeve_sdk::{ReadError, ValueExt, prelude::*, status};
 
-use crate::names::{CLUSTER_LABEL, Names, Ordinal};
+use crate::names::{CLUSTER_LABEL, Names, OWN_PODS, Ordinal};
 
 const REVISION_LABEL: &str = "controller-revision-hash";
 /// What every pod waits for, in its first seconds.
@@ -24,10 +24,10 @@ pub(crate) struct Pod {
 impl Pods {
     pub(crate) fn read(cx: &Context, names: Names) -> Result<Self, ReadError> {
         let name_prefix = format!("{}-", names.cluster);
-        let filter = Filter { namespace: names.namespace.into(), name_prefix, ..Filter::default() };
-        let is_ours = |pod: &Pod| pod.metadata.labels.get(CLUSTER_LABEL).is_some_and(|it| it == names.cluster);
+        let labels = format!("{OWN_PODS},{CLUSTER_LABEL}={}", names.cluster);
+        let filter = Filter { namespace: names.namespace.into(), name_prefix, labels };
         let place = |pod: Pod| Some((names.ordinal_of_pod(&pod.metadata.name)?, pod));
-        Ok(Self(cx.list::<Pod>(&Kind::POD, &filter)?.into_iter().filter(is_ours).filter_map(place).collect()))
+        Ok(Self(cx.list::<Pod>(&Kind::POD, &filter)?.into_iter().filter_map(place).collect()))
     }
 
     pub(crate) fn get(&self, ordinal: Ordinal) -> Option<&Pod> {

@@ -3,7 +3,7 @@
 use reeve_sdk::{ReadError, ValueExt, prelude::*, status};
 
 use super::JOB;
-use crate::pods::ORDINARY_WAITS;
+use crate::{names::OWN_PODS, pods::ORDINARY_WAITS};
 
 const MAX_LOG_CHARACTERS: usize = 500;
 
@@ -24,7 +24,8 @@ pub(super) struct Failure<'a> {
 impl Runs {
     pub(super) fn read(cx: &Context, namespace: &str, label: &str, value: &str) -> Result<Self, ReadError> {
         let filter = Filter { namespace: namespace.into(), labels: format!("{label}={value}"), ..Filter::default() };
-        Ok(Self { jobs: cx.list(&JOB, &filter)?, pods: cx.list(&Kind::POD, &filter)? })
+        let pods = Filter { labels: format!("{OWN_PODS},{}", filter.labels), ..filter.clone() };
+        Ok(Self { jobs: cx.list(&JOB, &filter)?, pods: cx.list(&Kind::POD, &pods)? })
     }
 
     /// What the last step of each pod that succeeded left as its termination message.

@@ -23,7 +23,7 @@ use crate::{
 /// On the claim, until the data is in place.
 const UNFINISHED_ANNOTATION: &str = "reeve.dev/etcd-restoring";
 /// On the Job and its pods: the cluster's name.
-const LABEL: &str = "reeve.dev/etcd-restore";
+pub(crate) const LABEL: &str = "reeve.dev/etcd-restore";
 const MOUNT: &str = "/volume";
 /// A Job's name is also a label.
 const MAX_NAME_LENGTH: usize = 63;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// On the Jobs and their pods: the EtcdCluster's UID.
-pub(super) const LABEL: &str = "reeve.dev/etcd-backup";
+pub(crate) const LABEL: &str = "reeve.dev/etcd-backup";
 /// Kubernetes adds 11 characters to a CronJob's name, in a label of 63.
 const MAX_NAME_LENGTH: usize = 52;
 const AUTHORITY_MOUNT: &str = "/etcd-authority";
