@@ -14,6 +14,7 @@ mod gatekeeper;
 mod in_process;
 mod kyverno;
 mod large_set;
+mod memory;
 mod peers;
 mod plot;
 mod replicate;
@@ -65,6 +66,8 @@ enum Benchmark {
     Reports,
     /// All standard plugins together: memory, a restart and reloads
     Footprint,
+    /// The memory that unrelated pods and ConfigMaps add, and that 150,000 pods need with reports on
+    Memory,
     /// The object API beside bare etcd: a get, a create, lists, and 1,000 watchers
     Api,
     /// `reeve apply` against kubectl, and ordering 10,000 and 100,000 objects
@@ -90,6 +93,7 @@ impl Benchmark {
             Self::Kyverno => render(&kyverno::run(reeve).await?, json),
             Self::Reports => render(&reports::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
+            Self::Memory => render(&memory::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),
             Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Chaos => render(&chaos::run(reeve).await?, json),

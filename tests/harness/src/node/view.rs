@@ -31,7 +31,7 @@ impl View {
     pub(super) fn new(source: Arc<Kubernetes>) -> (Self, Events) {
         let watch = |kind: Kind| {
             let detail = if kind == Kind::CRD { Detail::Metadata } else { Detail::Whole };
-            let collection = Collection { kind: kind.clone(), version: None, prefix: String::new(), detail };
+            let collection = Collection { detail, ..Collection::of(kind.clone()) };
             source.clone().watch(collection).map(move |event| (kind.clone(), event)).boxed()
         };
         let watches = [POD.clone(), SERVICE, API_SERVICE, Kind::CRD].into_iter().chain(WEBHOOKS).map(watch);
