@@ -6,6 +6,7 @@ mod apply;
 mod audit;
 mod authoring;
 mod authority;
+mod backtest;
 mod binary;
 mod chaos;
 mod chart_rights;

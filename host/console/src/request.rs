@@ -29,6 +29,7 @@ pub enum AdminRequest {
     Release { plugin: String, id: String },
     Requests { after: String },
     Revisions { plugin: String },
+    Versions { plugin: String, known: Vec<String> },
     Violations(ViolationQuery),
     Why(ObjectQuery),
 }
@@ -54,6 +55,7 @@ impl AdminRequest {
                 reply(page.ok_or_else(off))
             }
             Self::Revisions { plugin } => reply(block_in_place(|| engine.history(plugin))),
+            Self::Versions { plugin, known } => reply(Ok(block_in_place(|| engine.versions(plugin, known)))),
             Self::Violations(query) => reply(engine.violations(query.clone()).await),
             Self::Why(query) => reply(engine.why(query).await),
         }

@@ -16,4 +16,6 @@ pub struct Setup {
     /// None for the usual one. With `--local`, it is that of the private control plane.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    /// With `kube-system`, unless that is not exempt.
+    pub exempt_namespaces: Vec<String>,
 }

@@ -30,8 +30,9 @@ pub use activity::{Activity, Denial, DenialOutcome, DenialQuery, ObjectQuery};
 pub use config::{BUILTIN, ConfigError, Mode, OCI, OnError, PluginConfig};
 pub use decide::{
     AUDIT_USER, ApiKind, Asked, Authorizers, Creations, Decision, Decisions, Delivery, Disagreement, Finding,
-    FindingVerdict, Hypothesis, Judged, JudgedAs, Judgement, MirroredRequest, Mutations, NotReady, Opinion, Overloaded,
-    Phase, PolicyChain, Strength, Tenant, VerdictAndReason, VerdictKind, WebhookGroup, WebhookRules, apply_patch,
+    FindingVerdict, Hypothesis, Judged, JudgedAs, Judgement, MirroredRequest, Mutations, NotReady, OfflineDecider,
+    Opinion, Overloaded, Phase, PolicyChain, Strength, Tenant, Unanswered, VerdictAndReason, VerdictKind, WebhookGroup,
+    WebhookRules, apply_patch,
 };
 pub use environment::{Environment, StartError};
 pub use exemptions::Exemptions;
@@ -59,7 +60,8 @@ pub use reeve_sources::{SourceFactory, Sources};
 pub use request_history::{PastRequest, RequestHistory, RequestHistoryPage, RequestSampler, SamplerOptions};
 pub use running::{
     Choice, Differences, Engine, Facets, Filter, Held, OperationError, OwnedObject, PluginFinding, Recordings,
-    ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations, WhyReport, namespace_choice, policy_choice,
+    RunningVersions, ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations, WhyReport,
+    namespace_choice, policy_choice,
 };
 pub use status::{
     ElectionStatus, ExemptionState, ExemptionStatus, OutOfService, PluginStatus, ReportsStatus, ShadowStatus,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use reeve_contract::Question;
 use serde_json::json;
 
 use crate::{bootstrap, exempt};
@@ -18,6 +19,14 @@ const EXEMPT_USERS: [&str; 5] = [
 const EXEMPT_GROUPS: [&str; 3] = ["system:masters", "system:nodes", "system:serviceaccounts:kube-system"];
 /// The kubelet probes these without credentials, and restarts an API server that refuses.
 const EXEMPT_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
+
+/// Whether Reeve has no say on a question under this configuration, whichever users it exempts besides.
+pub fn is_exempt(question: &Question, serves_plugin_objects: bool) -> bool {
+    EXEMPT_USERS.contains(&&*question.subject.user)
+        || question.subject.groups.iter().any(|group| EXEMPT_GROUPS.contains(&&**group))
+        || EXEMPT_PATHS.contains(&&*question.path)
+        || (serves_plugin_objects && exempt::is_discovery(question))
+}
 
 /// For `--authorization-config`. `exempt_users` must hold Reeve's own identity.
 pub fn configuration(kubeconfig_path: &str, exempt_users: &[String], network_namespaces: &BTreeSet<String>) -> String {

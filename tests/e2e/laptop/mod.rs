@@ -1,6 +1,7 @@
 //! The commands that reach an installation through the API server. The cluster drill runs them under a real kubelet.
 
 mod access;
+mod backtesting;
 mod browsing;
 mod fixture;
 mod promoting;

@@ -27,6 +27,7 @@ pub(super) async fn from_a_config_map(fixture: &Fixture) -> Result<()> {
     fixture.run("admin", "plugin promote judge", 1).await.says(&["judge.candidate is not on trial on reeve-a"]);
     fixture.follower.engine.write("plugins/judge.candidate.yaml", &new)?;
     fixture.until_status("both candidates", |it| is_on_trial(it, "judge.candidate")).await?;
+    super::backtesting::a_candidate_in_the_replicas(fixture).await?;
 
     fixture
         .run("viewer", "status", 0)
@@ -48,6 +49,7 @@ pub(super) async fn an_object(fixture: &Fixture) -> Result<()> {
     object["spec"]["candidate"] = json!({"limits": spec("20s")["limits"]});
     plugins.create("pods", object).await?;
     fixture.until_status("a candidate", |it| is_on_trial(it, "pods.candidate")).await?;
+    super::backtesting::a_candidate_in_an_object(fixture).await?;
     let says = ["Promoted pods", "reeve.dev/previous", "stays in shadow", "Flux manages it"];
     fixture.run("admin", "plugin promote pods", 0).await.says(&says);
     let promoted = plugins.get("pods").await?;

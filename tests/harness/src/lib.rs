@@ -4,6 +4,7 @@
 
 mod admin;
 pub mod api;
+mod audit_log;
 pub mod bundle;
 pub mod chaos;
 mod cluster;
@@ -39,6 +40,7 @@ mod writes;
 
 pub use admin::{PluginStatus, Status};
 pub use api::Api;
+pub use audit_log::AuditedCluster;
 pub use cluster::Cluster;
 pub use engine::Engine;
 pub use interrupt::unless_interrupted;

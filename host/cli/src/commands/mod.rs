@@ -4,6 +4,7 @@ mod accounts;
 mod apply;
 mod audit;
 mod authorization_config;
+mod backtest;
 mod can_i;
 mod delete;
 mod denials;
@@ -50,6 +51,8 @@ enum Command {
     Why(why::Why),
     /// Show what plugins would create, change and delete, on a cluster or on files
     Plan(plan::ShowPlan),
+    /// Put past requests to a candidate and to the serving version, and list those that would end otherwise
+    Backtest(Box<backtest::Backtest>),
     /// Make a recorded call again, or turn it into a case
     Replay(replay::Replay),
     /// Install manifests in the order that they need, and wait until they work
@@ -107,6 +110,7 @@ impl Command {
             Self::Denials(command) => return command.run().await,
             Self::Why(command) => return command.run().await,
             Self::Plan(command) => return command.run().await,
+            Self::Backtest(command) => return command.run().await,
             Self::Replay(command) => return command.run(),
             Self::Apply(command) => return command.run().await,
             Self::Delete(command) => return command.run().await,

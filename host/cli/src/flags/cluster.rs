@@ -3,7 +3,7 @@
 use std::{env, ffi::OsStr, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use reeve_console::installation::{Installation, Search};
+use reeve_console::installation::{Error, Installation, Search};
 use reeve_sources::{Kubernetes, KubernetesConfig};
 
 use crate::{exit::UsageError, terminal::note};
@@ -48,6 +48,19 @@ impl ClusterFlags {
         let why = format!("{flag} is for an engine on this machine, and can't be given with a cluster's flags");
         ensure!(!(is_given && self.are_given()), UsageError(why));
         Ok(())
+    }
+
+    pub(crate) fn kubeconfig_and_context(&self) -> (Option<PathBuf>, Option<String>) {
+        (self.kubeconfig.clone(), self.context.clone())
+    }
+
+    /// Like [`ClusterFlags::find`], but a cluster need have no Reeve unless the flags name an installation.
+    pub(crate) async fn find_if_installed(&self) -> Result<Option<Installation>> {
+        let is_named = self.reeve_namespace.is_some() || self.installation.is_some();
+        match self.find().await {
+            Err(error) if !is_named && matches!(error.downcast_ref(), Some(Error::NotInstalled { .. })) => Ok(None),
+            found => found,
+        }
     }
 
     /// None if no flag was given.

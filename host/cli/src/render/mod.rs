@@ -1,5 +1,6 @@
 //! The larger results, as text.
 
+pub(crate) mod backtest;
 pub(crate) mod denials;
 pub(crate) mod graph;
 pub(crate) mod junit;

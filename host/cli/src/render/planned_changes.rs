@@ -11,13 +11,16 @@ pub(crate) fn render(PlannedChange { change, object, fields, note, .. }: &Planne
         ChangeKind::Replace => '!',
         ChangeKind::Delete => '-',
     };
-    let field = |Field { path, before, after }: &Field| match (before, after) {
+    let lines = [format!("{sign} {change} {object}")].into_iter().chain(fields.iter().map(field));
+    let lines = lines.chain(note.iter().map(|note| format!("    # {note}")));
+    lines.map(|line| format!("{indent}{}\n", Escaped(&line))).collect()
+}
+
+pub(super) fn field(Field { path, before, after }: &Field) -> String {
+    match (before, after) {
         (Some(before), Some(after)) if before == after => format!("    ~ {path}: {after} (changed)"),
         (Some(before), Some(after)) => format!("    ~ {path}: {before} -> {after}"),
         (Some(before), None) => format!("    - {path}: {before}"),
         (None, after) => format!("    + {path}: {}", after.as_deref().unwrap_or("null")),
-    };
-    let lines = [format!("{sign} {change} {object}")].into_iter().chain(fields.iter().map(field));
-    let lines = lines.chain(note.iter().map(|note| format!("    # {note}")));
-    lines.map(|line| format!("{indent}{}\n", Escaped(&line))).collect()
+    }
 }

@@ -1,6 +1,6 @@
 //! Sends one request to one replica, with a token that proves the user's role.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     body::Bytes,
@@ -30,7 +30,7 @@ pub(super) const MAX_REPLY_BYTES: usize = 64 << 20;
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct Connector {
-    pub cluster: Kubernetes,
+    pub cluster: Arc<Kubernetes>,
     pub accounts: Accounts,
     /// Each with the time at which it was requested.
     tokens: Mutex<BTreeMap<Role, (String, Instant)>>,
@@ -39,7 +39,7 @@ pub(super) struct Connector {
 
 impl Connector {
     pub(super) fn new(cluster: Kubernetes, accounts: Accounts) -> Self {
-        Self { cluster, accounts, tokens: Mutex::default(), user: OnceCell::new() }
+        Self { cluster: cluster.into(), accounts, tokens: Mutex::default(), user: OnceCell::new() }
     }
 
     /// Fails if the user lacks the role. Call it first, so that no replica is blamed for that.

@@ -58,6 +58,10 @@ impl Installation {
         &self.connector.cluster
     }
 
+    pub fn shared_cluster(&self) -> Arc<Kubernetes> {
+        self.connector.cluster.clone()
+    }
+
     /// The ConfigMaps that hold plugins' files. If two have a file of the same name, the first wins.
     pub fn plugin_config_maps(&self) -> Vec<String> {
         self.pods.iter().find(|pod| !pod.is_terminating()).map(Pod::plugin_config_maps).unwrap_or_default()

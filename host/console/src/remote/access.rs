@@ -32,9 +32,9 @@ impl Role {
     pub(crate) fn needed_for(request: &AdminRequest) -> Self {
         match request {
             AdminRequest::Calls | AdminRequest::Owned | AdminRequest::Violations(_) => Self::Viewer,
-            AdminRequest::Requests { .. } => Self::Operator,
             AdminRequest::History { .. } => Self::Viewer,
             AdminRequest::Module { .. } | AdminRequest::Revisions { .. } => Self::Operator,
+            AdminRequest::Requests { .. } | AdminRequest::Versions { .. } => Self::Operator,
             AdminRequest::Denials(_) | AdminRequest::Held { .. } | AdminRequest::Why(_) => Self::Viewer,
             AdminRequest::Differences | AdminRequest::Record { .. } | AdminRequest::Release { .. } => Self::Operator,
         }

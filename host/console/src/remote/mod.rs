@@ -80,6 +80,7 @@ async fn carry_out(
             log(&caller, &headers, plugin, &format!("release the held deletions {id}"));
         }
         AdminRequest::Requests { .. } => log(&caller, &headers, "", "read the history of requests"),
+        AdminRequest::Versions { plugin, .. } => log(&caller, &headers, plugin, "fetch its modules and configs"),
         AdminRequest::Record { plugin, .. } => log(&caller, &headers, plugin, "record calls"),
         AdminRequest::Revisions { plugin } => log(&caller, &headers, plugin, "read the configs of its revisions"),
         AdminRequest::History { .. } | AdminRequest::Module { .. } => {}

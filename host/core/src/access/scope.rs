@@ -1,11 +1,12 @@
 //! Part of a kind, chosen by namespaces and name prefixes.
 
 use reeve_contract::Kind;
+use serde::{Deserialize, Serialize};
 
 use crate::Name;
 
 /// `None` leaves a choice open; an empty list allows nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Scope {
     pub namespaces: Option<Vec<String>>,
     pub prefixes: Option<Vec<String>>,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use reeve_contract::Kind;
 pub(crate) use reeve_contract::MASK;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::scope::Scope;
@@ -25,7 +26,7 @@ const ECHOES: [&str; 4] = [
     "/metadata/annotations/objectset.rio.cattle.io~1applied",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SecretField {
     pub path: String,
     pub scopes: Vec<Scope>,
@@ -75,6 +76,20 @@ impl SecretFields {
             fields.extend(ECHOES.map(everywhere));
         }
         fields
+    }
+}
+
+/// As an engine tells a command of them: each mark after its kind's source and name.
+impl Serialize for SecretFields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|(kind, field)| (&kind.source, kind.qualified(), field)))
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretFields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let marks = Vec::<(String, String, SecretField)>::deserialize(deserializer)?.into_iter();
+        Ok(Self::from_marks(marks.map(|(source, kind, field)| (Kind::parse(&source, &kind), field))))
     }
 }
 

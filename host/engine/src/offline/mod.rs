@@ -1,6 +1,7 @@
 //! Plugins loaded for one command. They may see their sources, and never write.
 
 mod admission;
+mod alone;
 mod plan;
 mod policy_needs;
 

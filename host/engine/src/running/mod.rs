@@ -4,6 +4,7 @@ mod filter;
 mod history;
 mod operations;
 mod reports;
+mod versions;
 mod violations;
 mod why;
 
@@ -23,6 +24,7 @@ use tokio::sync::watch;
 pub use self::{
     filter::{Choice, Facets, Filter, namespace_choice, policy_choice},
     operations::{Differences, Held, OperationError, Recordings},
+    versions::RunningVersions,
     violations::{ViolationList, ViolationPage, ViolationQuery, ViolationRow, Violations},
     why::{OwnedObject, PluginFinding, WhyReport},
 };

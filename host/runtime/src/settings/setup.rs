@@ -18,13 +18,26 @@ impl Settings {
             admin_listen: self.admin_listen().to_owned(),
             kubeconfig: kubeconfig.or(self.kubeconfig.as_deref()).map(absolute),
             context: self.context.clone(),
+            exempt_namespaces: self.exempt_namespaces().into_iter().collect(),
         }
     }
 
     /// The flags with which a command reads what that engine reads.
     pub fn of_engine(setup: &Setup) -> Self {
-        let Setup { plugins, base_plugins, policies, admin_listen, kubeconfig, context } = setup.clone();
+        let Setup { plugins, base_plugins, policies, admin_listen, kubeconfig, context, exempt_namespaces } =
+            setup.clone();
+        let (exempt_namespaces, exempt_kube_system) = (Some(exempt_namespaces), Some(false));
         let (plugins, base_plugins, admin_listen) = (Some(plugins), Some(base_plugins), Some(admin_listen));
-        Self { plugins, base_plugins, policies, admin_listen, kubeconfig, context, ..Self::default() }
+        Self {
+            plugins,
+            base_plugins,
+            policies,
+            admin_listen,
+            kubeconfig,
+            context,
+            exempt_namespaces,
+            exempt_kube_system,
+            ..Self::default()
+        }
     }
 }

@@ -120,6 +120,13 @@ impl Api {
         Self { credentials: Some(credentials), ..api }
     }
 
+    pub(super) fn server(&self) -> String {
+        let credentials = self.current.lock().credentials.clone();
+        let url = credentials.map(|credentials| credentials.settings.config.cluster_url.clone()).unwrap_or_default();
+        // A URL may hold a password.
+        format!("{}{}", url.host().unwrap_or_default(), url.port().map(|port| format!(":{port}")).unwrap_or_default())
+    }
+
     pub(super) fn default_namespace(&self) -> &str {
         &self.default_namespace
     }

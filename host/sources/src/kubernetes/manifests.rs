@@ -65,6 +65,11 @@ impl Kubernetes {
     /// The field manager of [`Kubernetes::create`] and [`Kubernetes::merge_patch`].
     pub const MERGE_MANAGER: &str = MERGE_MANAGER;
 
+    /// The API server's host and port.
+    pub fn server(&self) -> String {
+        self.api.server()
+    }
+
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
         self.api.default_namespace()

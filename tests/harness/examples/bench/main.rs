@@ -4,6 +4,7 @@ mod api;
 mod apply;
 mod arrivals;
 mod author;
+mod backtest;
 mod chaos;
 mod cluster;
 mod decide;
@@ -64,6 +65,8 @@ enum Benchmark {
     Kyverno,
     /// Reports on 10,000 workloads and 20 policies: the first audit, a change, writes at rest, and admission meanwhile
     Reports,
+    /// `reeve backtest` with pod-security on a 1 GiB audit log: requests a second, and memory
+    Backtest,
     /// All standard plugins together: memory, a restart and reloads
     Footprint,
     /// The memory that unrelated pods and ConfigMaps add, and that 150,000 pods need with reports on
@@ -92,6 +95,7 @@ impl Benchmark {
             Self::Gatekeeper => render(&gatekeeper::run(reeve).await?, json),
             Self::Kyverno => render(&kyverno::run(reeve).await?, json),
             Self::Reports => render(&reports::run(reeve).await?, json),
+            Self::Backtest => render(&backtest::run(reeve).await?, json),
             Self::Footprint => render(&footprint::run(reeve).await?, json),
             Self::Memory => render(&memory::run(reeve).await?, json),
             Self::Api => render(&api::run(reeve).await?, json),

@@ -23,7 +23,7 @@ use super::{
 use crate::Given;
 
 impl Recording {
-    pub(super) fn capture(
+    pub fn capture(
         CapturedCall { version, mut secret_fields, replay, mut failure }: CapturedCall,
     ) -> Result<Self, RecordingError> {
         let too_large = || RecordingError::TooLarge(Size(MAX_RECORDING_BYTES));

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 
 use super::last_good::LastGood;
 use crate::{
-    LoadPhase, LoadStatus, Loaded, Mode, Needs, ObjectVersion, OutOfService, PluginStatus, Refusal, Revisions,
-    ShadowStatus, State,
+    LoadPhase, LoadStatus, Loaded, Mode, Needs, ObjectVersion, OutOfService, PluginSpec, PluginStatus, Refusal,
+    Revisions, ShadowStatus, State,
     decide::{ChainEntry, Decider, NotReady, Shadow},
     metered::MeteredPlugin,
     metrics::ObjectMetrics,
@@ -51,6 +51,7 @@ impl Capabilities {
 #[derive(Clone)]
 pub(crate) struct Serving {
     pub digest: String,
+    pub spec: PluginSpec,
     pub description: Arc<Description>,
     mode: Mode,
     outdated_crds: watch::Receiver<BTreeMap<String, String>>,
@@ -65,6 +66,7 @@ impl Serving {
     pub(crate) fn of(version: &Version) -> Self {
         Self {
             digest: version.spec.digest.clone(),
+            spec: version.spec.clone(),
             description: version.description.clone(),
             mode: version.spec.config.mode,
             outdated_crds: version.outdated_crds.clone(),
