@@ -29,7 +29,7 @@ export type Health = "ok" | "warning" | "critical";
 
 export interface Overview {
   target: { kind: "cluster" | "local"; name: string };
-  version: string;
+  version: string | null;
   health: Health;
   attention: Attention[];
   replicas: Replica[];
@@ -235,6 +235,7 @@ export interface BacktestResult {
   unjudged: { reason: string; count: number }[];
   groups: BacktestGroup[];
   moreGroups: number;
+  notes: Problem[];
 }
 
 export interface BacktestGroup {
@@ -244,7 +245,7 @@ export interface BacktestGroup {
   before: string;
   after: string;
   count: number;
-  examples: { request: string; time: string | null; before: string; after: string }[];
+  examples: { request: string; time: string | null; before: string; after: string; fields: FieldChange[] }[];
 }
 
 export interface History {

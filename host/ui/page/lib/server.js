@@ -56,7 +56,8 @@ export function read(route, query = {}, filters = {}) {
   if (resource.url !== url) {
     resource.url = url;
     resource.isLoading = true;
-    void refresh(resource);
+    // The engine finishes a search even if it is aborted, so letters that are typed meanwhile wait for it.
+    if (!resource.request) void refresh(resource);
   }
   return /** @type {OrProblem<T> | undefined} */ (resource.answer);
 }
@@ -120,13 +121,16 @@ function poll() {
 /**
  * @param {Resource} resource
  * @param {string} url
+ * @returns {Promise<void>}
  */
 async function refresh(resource, url = resource.url) {
   resource.request?.abort.abort();
   const abort = new AbortController();
   resource.request = { abort, sentAt: Date.now() };
+  const askedFor = resource.url;
   const { answer, outage } = await fetchAnswer(url, abort.signal);
   if (abort.signal.aborted) return;
+  if (resource.url !== askedFor) return refresh(resource);
   resource.request = undefined;
   resource.isLoading = false;
   resource.outage = outage;

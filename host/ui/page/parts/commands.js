@@ -32,7 +32,7 @@ function command({ label, line }) {
     h(
       "div.line",
       {},
-      h("code", {}, line),
+      h("code", {}, words(line)),
       h(
         "button.copy",
         { type: "button", "aria-label": `Copy the command: ${label}`, class: outcome && "done", onclick },
@@ -41,6 +41,14 @@ function command({ label, line }) {
       ),
     ),
   );
+}
+
+/**
+ * Each word is a box, since a line would otherwise break after the dashes of a flag.
+ * @param {string} line
+ */
+function words(line) {
+  return line.split(/( +)/).map((part) => (part.trim() ? h("span", {}, part) : part));
 }
 
 /**

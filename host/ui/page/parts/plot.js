@@ -29,7 +29,7 @@ export function sparkline({ title, kind, values, stepSeconds, format }) {
     { class: peak > 0 ? kind : "flat", role: "img", "aria-label": label, title: label },
     h(
       "svg",
-      { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" },
+      { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", "aria-hidden": "true" },
       h("path.axis", { d: `M0,${SIZE}H${SIZE}` }),
       h("path.area", { d: area }),
       h("path.line", { d: line }),

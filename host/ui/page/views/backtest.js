@@ -5,7 +5,8 @@ import { count, NONE, plural } from "../lib/format.js";
 import { read, readAgain } from "../lib/server.js";
 import { card, facts, muted, verdictChange, when } from "../parts/basics.js";
 import { commands } from "../parts/commands.js";
-import { loading, notice, whenLoaded } from "../parts/states.js";
+import { fieldDiff } from "../parts/diff.js";
+import { loading, notes, notice, whenLoaded } from "../parts/states.js";
 import { table } from "../parts/table.js";
 
 /** @import { Backtest, BacktestGroup, BacktestResult, OrProblem } from "../api.js" */
@@ -39,7 +40,7 @@ function progress(plugin, { running, finishedAt }) {
 }
 
 /** @param {BacktestResult} result */
-function findings({ judged, changed, readsFrom, unjudged, groups, moreGroups }) {
+function findings({ judged, changed, readsFrom, unjudged, groups, moreGroups, notes: lacks }) {
   const headline =
     judged === 0
       ? "There is no past request to judge yet"
@@ -49,6 +50,7 @@ function findings({ judged, changed, readsFrom, unjudged, groups, moreGroups }) 
       "div.body.stack",
       {},
       h("div.finding", {}, h("strong", {}, headline), h("p", {}, `Both versions read from ${readsFrom}.`)),
+      notes(lacks),
       unjudged.length > 0 &&
         notice(
           "warning",
@@ -80,6 +82,7 @@ function groupTable(groups) {
             {},
             h("h3", {}, it.request, it.time && muted(" · ", when(it.time))),
             facts({ Serving: it.before, Candidate: it.after }),
+            it.fields.length > 0 && h("div.diff", {}, it.fields.map(fieldDiff)),
           ),
         ),
     },

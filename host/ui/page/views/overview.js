@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { count, duration, NONE, plural, rate, shortDigest } from "../lib/format.js";
-import { linkTo } from "../lib/route.js";
+import { linkTo, linkWith, route } from "../lib/route.js";
 import { connection, read } from "../lib/server.js";
 import { badge, card, facts, mono, muted, onward, twoLines } from "../parts/basics.js";
 import { commands } from "../parts/commands.js";
@@ -11,6 +11,8 @@ import { table } from "../parts/table.js";
 
 /** @import { Attention, Overview, Plugin, Replica } from "../api.js" */
 /** @import { Plot } from "../parts/plot.js" */
+
+const ATTENTION_ITEMS = 5;
 
 export function overview() {
   return whenLoaded(read("overview"), (/** @type {Overview} */ answer) => [
@@ -53,8 +55,17 @@ function summary({ health, attention, plugins, replicas }) {
         "Refused so far": count(total((it) => it.verdicts.refused)),
       }),
     ),
-    attention.length > 0 && h("ol.attention", {}, attention.map(attentionItem)),
+    attention.length > 0 && attentionList(attention),
   );
+}
+
+/** @param {Attention[]} items */
+function attentionList(items) {
+  const shown = route().query.all ? items : items.slice(0, ATTENTION_ITEMS);
+  return [
+    h("ol.attention", {}, shown.map(attentionItem)),
+    shown.length < items.length && h("footer", {}, onward(linkWith({ all: "attention" }), `Show all ${items.length}`)),
+  ];
 }
 
 /** @param {Attention} item */
@@ -78,7 +89,8 @@ function attentionItem({ severity, title, detail, plugin, replicas, view, comman
         ],
       ),
     ),
-    commands(list),
+    // What is only news calls for no action yet, and its own view has the commands.
+    (severity !== "info" || !view) && commands(list),
   );
 }
 

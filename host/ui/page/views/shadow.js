@@ -4,10 +4,11 @@ import { h } from "../lib/dom.js";
 import { count, objectName, plural } from "../lib/format.js";
 import { badge, card, facts, muted, objectLink, verdictChange } from "../parts/basics.js";
 import { commands } from "../parts/commands.js";
+import { fieldDiff } from "../parts/diff.js";
 import { notes, notice } from "../parts/states.js";
 import { table } from "../parts/table.js";
 
-/** @import { FieldChange, PlannedWrite, Shadow } from "../api.js" */
+/** @import { PlannedWrite, Shadow } from "../api.js" */
 
 /** @param {Shadow} shadow */
 export function shadowVerdicts({ compared, differing, dropped, verdicts, problem, commands: list }) {
@@ -84,18 +85,6 @@ function diff({ change, object, unit, note, fields }) {
     "article.diff",
     { key: objectName(object) },
     h("header", {}, badge(change), objectLink(object), note && muted(note), unit && h("small", {}, `for ${unit}`)),
-    fields.map(field),
+    fields.map(fieldDiff),
   );
-}
-
-/** @param {FieldChange} change */
-function field({ path, before, after }) {
-  const lines =
-    before === after
-      ? h("p.muted", {}, "A hidden value changes.")
-      : [
-          before !== null && h("del", {}, h("span.unseen", {}, "before: "), before),
-          after !== null && h("ins", {}, h("span.unseen", {}, "after: "), after),
-        ];
-  return h("div.field", { key: path }, h("code", {}, path), h("div", {}, lines));
 }
