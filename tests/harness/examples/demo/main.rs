@@ -5,6 +5,7 @@ mod install;
 mod invitation;
 mod narration;
 mod object_api;
+mod page;
 mod policy;
 mod tour;
 
@@ -19,6 +20,7 @@ use reeve_harness::{Api, Cluster, Engine, Kind, Webhook, unless_interrupted};
 
 use crate::chaos::ChaosScene;
 use crate::narration::{confirm, heading};
+use crate::page::PageScene;
 use crate::policy::PolicyScene;
 use crate::tour::{PLUGIN, Tour};
 
@@ -28,16 +30,22 @@ struct Arguments {
     /// The reeve binary to show
     #[arg(long, value_name = "FILE")]
     reeve: PathBuf,
+    /// Also start `reeve ui`, with something to see in each view, and stay up until Ctrl-C
+    #[arg(long)]
+    ui: bool,
 }
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let reeve = Arguments::parse().reeve;
+    let Arguments { reeve, ui } = Arguments::parse();
     let Some((cluster, engine)) = unless_interrupted(present(&reeve)).await? else {
         return Ok(ExitCode::FAILURE);
     };
-    if stdout().is_terminal() {
-        unless_interrupted(stay_up(&reeve, &cluster, &engine)).await?;
+    if ui {
+        unless_interrupted(stay_up_with_page(&reeve, &cluster, &engine)).await?;
+    } else if stdout().is_terminal() {
+        invitation::print(&reeve, &cluster, &engine)?;
+        unless_interrupted(stay_up(&cluster, &engine)).await?;
     }
     drop((engine, cluster));
     println!("\nThe servers are stopped and their files removed.");
@@ -71,8 +79,20 @@ async fn present(reeve: &Path) -> Result<(Cluster, Engine)> {
 }
 
 /// Returns only if something dies.
-async fn stay_up(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<()> {
+async fn stay_up_with_page(reeve: &Path, cluster: &Cluster, engine: &Engine) -> Result<()> {
+    let scene = PageScene { cluster, engine };
+    let ui = scene.run().await.map_err(|error| engine.explain(error))?;
     invitation::print(reeve, cluster, engine)?;
+    heading(&format!("Open the page: {}", ui.url));
+    tokio::select! {
+        outcome = stay_up(cluster, engine) => outcome,
+        outcome = scene.keep_busy() => outcome,
+        error = ui.process.exited() => Err(error.into()),
+    }
+}
+
+/// Returns only if something dies.
+async fn stay_up(cluster: &Cluster, engine: &Engine) -> Result<()> {
     let engine = engine.process()?;
     tokio::select! {
         error = cluster.plane.exited() => Err(error.into()),

@@ -11,12 +11,12 @@ use tokio::process::Command;
 
 use crate::narration::{act, confirm, heading, quote};
 
-const POLICY: &str = "pod-security";
+pub(crate) const POLICY: &str = "pod-security";
 pub(crate) const LABEL: &str = "pod-security=baseline";
 pub(crate) const NAMESPACE: &str = "billing";
 const POLICY_FILE: &str = "plugins/pod-security.yaml";
-const EXEMPTION: Kind = Kind::new("reeve.dev/v1", "Exemption", "exemptions");
-const EXEMPTION_NAME: &str = "legacy-billing";
+pub(crate) const EXEMPTION: Kind = Kind::new("reeve.dev/v1", "Exemption", "exemptions");
+pub(crate) const EXEMPTION_NAME: &str = "legacy-billing";
 const VIOLATION: &str = "violates the baseline";
 
 /// The arguments with which kubectl asks for a privileged pod. A dry run goes through admission, and leaves nothing.
@@ -160,6 +160,6 @@ fn new_image(version: u32) -> String {
     format!("-n {NAMESPACE} set image deployment/ledger ledger=ledger:{version}")
 }
 
-fn in_seconds(seconds: u64) -> String {
+pub(crate) fn in_seconds(seconds: u64) -> String {
     humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(seconds)).to_string()
 }
