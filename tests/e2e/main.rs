@@ -29,5 +29,6 @@ mod replication;
 mod reports;
 mod roll_out;
 mod seeded;
+mod ui;
 mod ui_server;
 mod upgrade;

@@ -5,6 +5,7 @@
 mod admin;
 pub mod api;
 mod audit_log;
+mod browser;
 pub mod bundle;
 pub mod chaos;
 mod cluster;
@@ -41,6 +42,7 @@ mod writes;
 pub use admin::{PluginStatus, Status};
 pub use api::Api;
 pub use audit_log::AuditedCluster;
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use engine::Engine;
 pub use interrupt::unless_interrupted;

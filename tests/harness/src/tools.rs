@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 /// The folders of Reeve's cache that hold them.
 const FOLDERS: &[&str] = &[
+    "chromium/bin",
     "helm/bin",
     "kustomize/bin",
     "kyverno/bin",

@@ -1,0 +1,5 @@
+//! The page of `reeve ui` in chromium, against a real engine.
+
+mod fixture;
+mod states;
+mod views;
