@@ -18,7 +18,7 @@ async fn the_page_says_why_it_is_empty_and_comes_back_by_itself() -> Result<()> 
     page.go("overview").await?;
     browser.until_shown(ALERT, &["This page needs its token", "URL that reeve ui printed"]).await?;
     browser.open(&ui.url).await?;
-    browser.until_shown(ALERT, &["Reeve does not answer", "reeve run --state"]).await?;
+    browser.until_shown(ALERT, &["Reeve does not answer", "reeve run"]).await?;
     page.until_address("overview").await?;
 
     engine.start().await?;

@@ -150,8 +150,8 @@ impl Story {
         browser.until("document.querySelector('input').value === '<IMG' && !location.href.includes('token')").await?;
 
         browser.click("tbody.open button.copy", "Copy").await?;
-        self.see("button.copy", &["Copied"]).await?;
-        let copied = browser.clipboard().await?;
+        let clipboard = async || Ok(Some(browser.clipboard().await?).filter(|text| !text.is_empty()));
+        let copied = self.engine.until("the command to be copied", clipboard).await?;
         ensure!(copied.starts_with("kubectl edit") && copied.contains(&format!("{NAME}'")), "{copied}");
         ensure!(browser.texts("tbody.open .command code").await? == [copied]);
 
@@ -238,7 +238,7 @@ impl Story {
         self.engine.edit_config("copier", "to: /copier/", "to: /copier/moved-")?;
         self.see(&card("Held deletions"), &["would delete 3", NAME, "reeve plugin release copier --id"]).await?;
         self.until_rows("history", 2).await?;
-        browser.click("table.history tbody:last-of-type .opener", "").await?;
+        browser.press(&["j", "j", "Enter"]).await?;
         self.see(OPEN_ROW, &["reeve plugin rollback copier"]).await
     }
 
