@@ -3,6 +3,8 @@
 use std::{cell::Cell, fs};
 
 use anyhow::{Result, ensure};
+use reeve_console::client::request_history;
+use reeve_engine::{MirroredRequest, PastRequest, Phase};
 use reeve_harness::{Cluster, Kind, copier, eventually};
 use reeve_local::Options;
 use serde_json::{Value, json};
@@ -105,6 +107,14 @@ impl Scoped {
         self.replica.engine.until("a reply", attempt).await.unwrap()
     }
 
+    /// Sends one write, and returns how often the history of requests has it in this phase.
+    async fn times_kept(&self, write: Write, phase: Phase) -> u64 {
+        self.send(write).await;
+        let history = request_history(&self.replica.engine.directory().join(".reeve")).await.unwrap();
+        let is_it = |past: &&PastRequest| matches!(&past.request, MirroredRequest::Review(its, review, _) if *its == phase && review.subject.user == write.user);
+        history.requests.iter().filter(is_it).map(|past| past.count).sum()
+    }
+
     /// While Reeve is down, a write fails exactly if the API server sends it to a webhook that fails closed.
     async fn sends_only_what_an_enforced_match_includes(&mut self) {
         let scope = json!({
@@ -136,6 +146,8 @@ impl Scoped {
             let reply = self.send(write).await;
             assert!(reply.code == 201 && is_warned(&reply), "{write:?}: {reply:?}");
         }
+
+        assert_eq!(self.times_kept(Write { user: "through-both", ..USUAL }, Phase::Validate).await, 1);
 
         let before = self.cluster.objects(VALIDATING).get("reeve").await.unwrap();
         self.replica.engine.kill();
@@ -304,6 +316,8 @@ impl Scoped {
         eventually("a webhook for the rule", is_apart).await.unwrap();
         self.add_a_later_webhook().await;
         self.until_signed("team-dev", "4222").await;
+        let write = Write { namespace: "team-dev", user: "four-times", ..USUAL };
+        assert_eq!(self.times_kept(write, Phase::Mutate).await, 1);
     }
 
     async fn until_signed(&self, namespace: &'static str, marks: &str) {

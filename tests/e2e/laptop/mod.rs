@@ -5,6 +5,7 @@ mod backtesting;
 mod browsing;
 mod fixture;
 mod promoting;
+mod request_history;
 mod rolling_back;
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
@@ -35,6 +36,7 @@ async fn a_kubeconfig_is_all_that_the_commands_need_and_rbac_says_who_may_run_wh
     browsing::check(&fixture).await?;
     promoting::from_a_config_map(&fixture).await?;
     promoting::an_object(&fixture).await?;
+    request_history::a_backtest_uses_those_of_all_replicas(&mut fixture).await?;
     in_an_outage(&mut fixture).await
 }
 
