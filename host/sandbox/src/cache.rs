@@ -2,9 +2,10 @@
 
 use std::{
     cmp::Reverse,
+    ffi::OsString,
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Write},
     os::{
         fd::AsRawFd,
         unix::fs::{DirBuilderExt, MetadataExt},
@@ -13,56 +14,102 @@ use std::{
     time::SystemTime,
 };
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wasmtime::{Engine, component::Component};
 
+use crate::reuse::Fingerprint;
+
 /// Room for a dozen JavaScript or Python plugins, or hundreds in Rust.
 const CAPACITY: u64 = 512 << 20;
-const EXTENSION: &str = "compiled";
+const EXTENSION: &str = ".compiled";
 
 type Checksum = [u8; 32];
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Cache {
-    directory: PathBuf,
-    engine: Engine,
+    /// Unlike a path, this can be sent to a child process whatever its bytes.
+    directory: OsString,
     /// A hash of everything but the plugin that affects the code: Reeve, wasmtime, its settings and the processor.
     compiler: u64,
 }
 
+/// The file `DIGEST-FINGERPRINT-COMPILER.compiled`. It holds one plugin's code, then a checksum.
+pub(crate) struct Entry {
+    path: PathBuf,
+}
+
 impl Cache {
-    pub(crate) fn new(directory: PathBuf, engine: Engine) -> Self {
+    pub(crate) fn new(directory: PathBuf, engine: &Engine) -> Self {
         let mut hasher = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), engine.precompile_compatibility_hash()).hash(&mut hasher);
-        Self { directory, engine, compiler: hasher.finish() }
+        Self { directory: directory.into(), compiler: hasher.finish() }
     }
 
-    pub(crate) fn entry(&self, wasm: &[u8]) -> Entry<'_> {
-        Entry { cache: self, name: format!("{}-{:016x}.{EXTENSION}", hex::encode(Sha256::digest(wasm)), self.compiler) }
+    /// Takes the module's [`digest`](crate::digest).
+    pub(crate) fn find(&self, digest: &str) -> Option<Entry> {
+        let (start, end) = (name_start(digest), self.name_end());
+        self.entries(|name| name.starts_with(&start) && name.ends_with(&end)).into_iter().next()
+    }
+
+    /// The most recently used comes first.
+    pub(crate) fn find_alike(&self, fingerprint: &Fingerprint) -> Vec<Entry> {
+        let end = format!("-{}{}", hex::encode(fingerprint), self.name_end());
+        self.entries(|name| name.ends_with(&end))
+    }
+
+    pub(crate) fn store(&self, digest: &str, fingerprint: &Fingerprint, code: &[u8]) -> Option<Entry> {
+        let name = name_start(digest) + &hex::encode(fingerprint) + &self.name_end();
+        let entry = Entry { path: self.directory().join(name) };
+        let written = self.write(&entry, code).inspect_err(|error| {
+            let directory = self.directory().display();
+            tracing::warn!("cannot cache compiled code in {directory}, so each start will compile it again: {error:#}");
+        });
+        written.ok().map(|()| entry)
+    }
+
+    /// It does not wait for the disk, since the checksum shows what a crash has left unwritten.
+    fn write(&self, entry: &Entry, code: &[u8]) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.directory())?;
+        // With this extension, a file that a crash leaves behind is evicted in its turn.
+        let mut draft = tempfile::NamedTempFile::with_suffix_in(EXTENSION, self.directory())?;
+        draft.write_all(code)?;
+        draft.write_all(&entry.hasher().chain_update(code).finalize())?;
+        draft.persist(&entry.path)?;
+        evict(self.directory(), CAPACITY)
+    }
+
+    fn entries(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
+        let found = last_used_first(self.directory(), is_wanted).unwrap_or_default();
+        found.into_iter().map(|(path, _)| Entry { path }).collect()
+    }
+
+    fn name_end(&self) -> String {
+        format!("-{:016x}{EXTENSION}", self.compiler)
+    }
+
+    fn directory(&self) -> &Path {
+        self.directory.as_ref()
     }
 }
 
-/// The place of one plugin's code. Its file is the code, then a checksum.
-pub(crate) struct Entry<'a> {
-    cache: &'a Cache,
-    name: String,
+fn name_start(digest: &str) -> String {
+    format!("{}-", digest.trim_start_matches("sha256:"))
 }
 
-impl Entry<'_> {
+impl Entry {
     /// The file is mapped and not copied, so only the code that runs takes memory.
-    pub(crate) fn read(&self) -> Option<Component> {
-        let file = File::open(self.path()).ok()?;
-        let metadata = file.metadata().ok()?;
-        let only_we_can_write = metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
-        let code_bytes = metadata.len().checked_sub(size_of::<Checksum>() as u64)?;
-        if !only_we_can_write || !self.is_undamaged(&file, code_bytes).ok()? {
+    pub(crate) fn map(&self, engine: &Engine) -> Option<Component> {
+        let (file, size) = self.open()?;
+        if !self.is_undamaged(&file, size.checked_sub(size_of::<Checksum>() as u64)?).ok()? {
             return None;
         }
         // Marks it as used. A read-only cache refuses, but it evicts nothing either.
         file.set_modified(SystemTime::now()).ok();
 
         // This names the file that was checked, even if another has taken its place.
-        let (checked, engine) = (format!("/dev/fd/{}", file.as_raw_fd()), &self.cache.engine);
-        // SAFETY: these are the bytes that `write` got from wasmtime's compiler: no other user can have written the
+        let checked = format!("/dev/fd/{}", file.as_raw_fd());
+        // SAFETY: these are the bytes that `store` got from the compiler: no other user can have written the
         // file, and the checksum shows it undamaged. Reeve replaces and removes such files, and never edits one.
         #[expect(unsafe_code)]
         unsafe {
@@ -72,27 +119,25 @@ impl Entry<'_> {
         }
     }
 
-    /// Returns whether it is stored. `code` is left as it was.
-    pub(crate) fn write(&self, code: &mut Vec<u8>) -> bool {
-        let code_bytes = code.len();
-        code.extend(self.hasher().chain_update(&code).finalize());
-        let written = self.try_write(code);
-        code.truncate(code_bytes);
-        if let Err(error) = &written {
-            let directory = self.cache.directory.display();
-            tracing::warn!("cannot cache compiled code in {directory}, so each start will compile it again: {error:#}");
-        }
-        written.is_ok()
+    /// A copy of the code, unless it is larger than this.
+    pub(crate) fn read(&self, max_bytes: usize) -> Option<Vec<u8>> {
+        let (mut file, size) = self.open()?;
+        let mut code = vec![0; usize::try_from(size).ok().filter(|size| *size <= max_bytes)?];
+        file.read_exact(&mut code).ok()?;
+        let checksum = code.split_off(code.len().checked_sub(size_of::<Checksum>())?);
+        (self.hasher().chain_update(&code).finalize()[..] == checksum[..]).then_some(code)
     }
 
     pub(crate) fn remove(&self) {
-        fs::remove_file(self.path()).ok();
+        fs::remove_file(&self.path).ok();
     }
 
-    fn try_write(&self, contents: &[u8]) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.cache.directory)?;
-        reeve_formats::write_atomically(&self.path(), contents, 0o600)?;
-        evict(&self.cache.directory, CAPACITY)
+    /// The file and its size, unless another user could have written it.
+    fn open(&self) -> Option<(File, u64)> {
+        let file = File::open(&self.path).ok()?;
+        let metadata = file.metadata().ok()?;
+        let only_we_can_write = metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
+        only_we_can_write.then_some((file, metadata.len()))
     }
 
     fn is_undamaged(&self, mut file: &File, code_bytes: u64) -> io::Result<bool> {
@@ -109,27 +154,27 @@ impl Entry<'_> {
 
     /// The checksum covers the name, so that one plugin's code is never taken for another's.
     fn hasher(&self) -> Sha256 {
-        Sha256::new().chain_update(&self.name)
+        Sha256::new().chain_update(self.path.file_name().unwrap_or_default().as_encoded_bytes())
     }
+}
 
-    fn path(&self) -> PathBuf {
-        self.cache.directory.join(&self.name)
-    }
+/// The files that are wanted by their names, each with its size.
+fn last_used_first(directory: &Path, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<(PathBuf, u64)>> {
+    let files = fs::read_dir(directory)?.filter_map(|entry| {
+        let entry = entry.ok().filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted))?;
+        let metadata = entry.metadata().ok()?;
+        Some((Reverse(metadata.modified().ok()?), entry.path(), metadata.len()))
+    });
+    let mut files: Vec<_> = files.collect();
+    files.sort();
+    Ok(files.into_iter().map(|(_, path, size)| (path, size)).collect())
 }
 
 /// Removes the least recently used entries until the rest fit. Another process may be doing the
 /// same, so an entry that has gone is no error.
 fn evict(directory: &Path, capacity: u64) -> io::Result<()> {
-    let entries = fs::read_dir(directory)?.filter_map(|entry| {
-        let path = entry.ok()?.path();
-        let metadata = path.metadata().ok()?;
-        (path.extension()? == EXTENSION).then_some((Reverse(metadata.modified().ok()?), metadata.len(), path))
-    });
-    let mut newest_first: Vec<_> = entries.collect();
-    newest_first.sort();
-
     let mut total = 0;
-    for (_, size, path) in newest_first {
+    for (path, size) in last_used_first(directory, |name| name.ends_with(EXTENSION))? {
         total += size;
         if total > capacity
             && let Err(error) = fs::remove_file(path)

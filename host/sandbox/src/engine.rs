@@ -11,7 +11,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, OptLevel, PoolingAllocationConfig};
 
-use crate::{LoadError, binary, call::excerpt, warm::Pools};
+use crate::{
+    LoadError, binary,
+    cache::Cache,
+    call::excerpt,
+    reuse::{self, Fingerprint, Parts},
+    warm::Pools,
+};
 
 /// All that 32-bit Wasm can address, so the pool never refuses what a plugin config allows.
 pub(crate) const MAX_MEMORY: usize = 4 << 30;
@@ -66,10 +72,24 @@ impl Runtime {
     }
 }
 
-/// Makes code for a [`Runtime`] of this allocation. It uses an engine made for the purpose, because
-/// an engine keeps the compiler's scratch space, 15 MiB after a 1 MB plugin, for as long as it lives.
-pub(crate) fn precompile(module: &[u8], allocation: Allocation) -> Result<Vec<u8>, LoadError> {
+pub(crate) struct Compiled {
+    pub(crate) code: Vec<u8>,
+    pub(crate) fingerprint: Fingerprint,
+}
+
+/// Makes code for a [`Runtime`] of this allocation, from that of a like module if the cache has one.
+pub(crate) fn precompile(module: &[u8], allocation: Allocation, cache: Option<&Cache>) -> Result<Compiled, LoadError> {
     let component = binary::component(module)?;
+    let parts = Parts::of(&component);
+    let reused = cache.zip(parts.as_ref()).and_then(|(cache, parts)| reuse::from_cache(cache, parts, component.len()));
+    let code = reused.map_or_else(|| compile(module, &component, allocation), Ok)?;
+    // No module has the default, so the code of one that could not be split is never reused.
+    Ok(Compiled { code, fingerprint: parts.map(|parts| parts.fingerprint).unwrap_or_default() })
+}
+
+/// It uses an engine made for the purpose, because an engine keeps the compiler's scratch space, 15 MiB after a
+/// 1 MB plugin, for as long as it lives.
+fn compile(module: &[u8], component: &[u8], allocation: Allocation) -> Result<Vec<u8>, LoadError> {
     let mut config = config(allocation);
     config.allocation_strategy(InstanceAllocationStrategy::OnDemand);
     // Such a plugin interprets policies. Its code seldom changes, and runs a tenth faster for a fifth more time here.
@@ -80,7 +100,7 @@ pub(crate) fn precompile(module: &[u8], allocation: Allocation) -> Result<Vec<u8
     let count = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_COMPILE_THREADS));
     let threads = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "reeve-compile".into()).build();
     let threads = threads.map_err(|error| LoadError::Compiler(error.to_string()))?;
-    let code = threads.install(|| Engine::new(&config)?.precompile_component(&component));
+    let code = threads.install(|| Engine::new(&config)?.precompile_component(component));
     code.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))
 }
 

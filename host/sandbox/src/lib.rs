@@ -24,6 +24,7 @@ mod ordering;
 mod output;
 mod plugin;
 mod prepared;
+mod reuse;
 mod warm;
 mod wasi;
 

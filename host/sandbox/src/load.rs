@@ -9,7 +9,7 @@ use crate::{
     cache::Cache,
     call::excerpt,
     compile::Compiler,
-    engine::{self, Runtime},
+    engine::{self, Compiled, Runtime},
     heap,
     hooks::Exports,
     imports,
@@ -31,7 +31,7 @@ impl Sandbox {
     pub fn new(cache: Option<PathBuf>) -> Result<Self, StartError> {
         heap::fix_trim_thresholds();
         let runtime = Runtime::start()?;
-        let cache = cache.map(|directory| Cache::new(directory, runtime.engine.clone()));
+        let cache = cache.map(|directory| Cache::new(directory, &runtime.engine));
         Ok(Self { runtime: Arc::new(runtime), cache, compiler: None })
     }
 
@@ -50,27 +50,30 @@ impl Sandbox {
     /// Like [`Sandbox::load`], but kills the child process as soon as the load is cancelled.
     pub fn load_unless(&self, bytes: &[u8], is_cancelled: &dyn Fn() -> bool) -> Result<Module, LoadError> {
         binary::check(bytes)?;
-        let entry = self.cache.as_ref().map(|cache| cache.entry(bytes));
-        if let Some(component) = entry.as_ref().and_then(|entry| entry.read()) {
+        let (digest, cache) = (binary::digest(bytes), self.cache.as_ref());
+        if let Some(component) = cache.and_then(|cache| cache.find(&digest)?.map(&self.runtime.engine)) {
             return self.link(&component);
         }
-        let code = match &self.compiler {
-            Some(compiler) => compiler.compile(bytes, is_cancelled),
-            None => engine::precompile(bytes, self.runtime.allocation),
+        let compiled = match &self.compiler {
+            Some(compiler) => compiler.compile(bytes, &digest, cache, is_cancelled),
+            None => engine::precompile(bytes, self.runtime.allocation, cache),
         };
-        let module = code.and_then(|mut code| {
-            if let Some(entry) = entry.filter(|entry| entry.write(&mut code))
-                && let Some(component) = entry.read()
-            {
-                return self.link(&component).inspect_err(|_| entry.remove());
-            }
-            // SAFETY: wasmtime has just produced these bytes, here or in a child that runs this very program.
-            #[expect(unsafe_code)]
-            let component = unsafe { Component::deserialize(&self.runtime.engine, &code) };
-            self.link(&component.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?)
-        });
+        let module = compiled.and_then(|compiled| self.store_and_link(&digest, &compiled));
         heap::release_freed_memory();
         module
+    }
+
+    fn store_and_link(&self, digest: &str, compiled: &Compiled) -> Result<Module, LoadError> {
+        if let Some(entry) =
+            self.cache.as_ref().and_then(|cache| cache.store(digest, &compiled.fingerprint, &compiled.code))
+            && let Some(component) = entry.map(&self.runtime.engine)
+        {
+            return self.link(&component).inspect_err(|_| entry.remove());
+        }
+        // SAFETY: `precompile` has just produced these bytes, here or in a child that runs this very program.
+        #[expect(unsafe_code)]
+        let component = unsafe { Component::deserialize(&self.runtime.engine, &compiled.code) };
+        self.link(&component.map_err(|error| LoadError::Invalid(excerpt(format!("{error:#}"))))?)
     }
 
     fn link(&self, component: &Component) -> Result<Module, LoadError> {

@@ -1,5 +1,5 @@
-//! The child's side of a compile. It reads a module from standard input, and writes the code, or
-//! the reason why there is none, to standard output.
+//! The child's side of a compile. It reads a module from standard input, and writes the code and its
+//! fingerprint, or the reason why there is none, to standard output.
 
 use std::{
     env, fs,
@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     LoadError,
+    cache::Cache,
     call::excerpt,
-    engine::{self, Allocation},
+    engine::{self, Allocation, Compiled},
     heap,
 };
 
@@ -35,6 +36,7 @@ pub(super) struct Job {
     /// The limit on processor time.
     pub seconds: u64,
     pub allocation: Allocation,
+    pub cache: Option<Cache>,
 }
 
 /// If this process was started to compile a module, does that and exits. A program that gives a
@@ -49,10 +51,13 @@ pub fn run_if_compiler() {
     let job = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes());
     let compiled = job.map_err(io::Error::from).and_then(|job: Job| {
         limit_own_resources(job.seconds)?;
-        Ok(engine::precompile(&receive(job.module_bytes)?, job.allocation))
+        Ok(engine::precompile(&receive(job.module_bytes)?, job.allocation, job.cache.as_ref()))
     });
     match compiled {
-        Ok(Ok(code)) => exit(0, &code),
+        Ok(Ok(Compiled { mut code, fingerprint })) => {
+            code.extend(fingerprint);
+            exit(0, &code)
+        }
         Ok(Err(LoadError::CoreModule(why))) => exit(CORE_MODULE, why.as_bytes()),
         Ok(Err(LoadError::Invalid(why))) => exit(INVALID, why.as_bytes()),
         Ok(Err(LoadError::Compiler(why))) => exit(FAILED, why.as_bytes()),

@@ -23,7 +23,11 @@ use self::{
     budget::{Budget, MemoryCheck, Reservation},
     child::Job,
 };
-use crate::{LoadError, Size, digest, engine::Allocation};
+use crate::{
+    LoadError, Size,
+    cache::Cache,
+    engine::{Allocation, Compiled},
+};
 
 /// How often a compile is measured, and asked whether it is still wanted.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -63,22 +67,34 @@ impl Compiler {
         Self { limits, allocation, budget: Budget::new(limits.memory.0), refused: Mutex::default() }
     }
 
-    /// Returns what `Engine::precompile_component` made of the module. Blocks.
-    pub(crate) fn compile(&self, module: &[u8], is_cancelled: &dyn Fn() -> bool) -> Result<Vec<u8>, LoadError> {
-        let digest = digest(module);
-        if let Some(error) = self.refused.lock().get(&digest) {
+    /// Has a child run [`precompile`](crate::engine::precompile). Blocks.
+    pub(crate) fn compile(
+        &self,
+        module: &[u8],
+        digest: &str,
+        cache: Option<&Cache>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Compiled, LoadError> {
+        if let Some(error) = self.refused.lock().get(digest) {
             return Err(error.clone());
         }
-        let result = self.compile_within_budget(module, is_cancelled);
+        let seconds = self.limits.time.as_secs();
+        let job = Job { module_bytes: module.len(), seconds, allocation: self.allocation, cache: cache.cloned() };
+        let result = self.compile_within_budget(module, &job, is_cancelled);
         if let Err(error) = &result
             && !error.is_transient()
         {
-            self.refused.lock().insert(digest, error.clone());
+            self.refused.lock().insert(digest.to_owned(), error.clone());
         }
         result
     }
 
-    fn compile_within_budget(&self, module: &[u8], is_cancelled: &dyn Fn() -> bool) -> Result<Vec<u8>, LoadError> {
+    fn compile_within_budget(
+        &self,
+        module: &[u8],
+        job: &Job,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Compiled, LoadError> {
         let reservation = self.budget.reserve(module.len());
         loop {
             if is_cancelled() {
@@ -89,7 +105,7 @@ impl Compiler {
                 continue;
             }
             match self
-                .run(module, &reservation, is_cancelled)
+                .run(module, job, &reservation, is_cancelled)
                 .map_err(|error| LoadError::Compiler(error.to_string()))?
             {
                 Ok((status, output)) => return self.outcome(status, output),
@@ -104,16 +120,16 @@ impl Compiler {
     fn run(
         &self,
         module: &[u8],
+        job: &Job,
         reservation: &Reservation,
         is_cancelled: &dyn Fn() -> bool,
     ) -> io::Result<Result<(ExitStatus, Vec<u8>), Stop>> {
-        let job = Job { module_bytes: module.len(), seconds: self.limits.time.as_secs(), allocation: self.allocation };
         // The child ends when its input is closed, so the input outlives all else here.
         let (child_input, input) = io::pipe()?;
         let (mut output, child_output) = io::pipe()?;
         let (done, finished) = mpsc::channel();
         thread::scope(|scope| {
-            let mut child = KillOnDrop(command(&job)?.stdin(child_input).stdout(child_output).spawn()?);
+            let mut child = KillOnDrop(command(job)?.stdin(child_input).stdout(child_output).spawn()?);
             let mut input = &input;
             thread::Builder::new().name("reeve-compile".into()).spawn_scoped(scope, move || {
                 // If the child does not take all of it, its exit status says why.
@@ -140,10 +156,15 @@ impl Compiler {
         })
     }
 
-    fn outcome(&self, status: ExitStatus, output: Vec<u8>) -> Result<Vec<u8>, LoadError> {
+    fn outcome(&self, status: ExitStatus, mut output: Vec<u8>) -> Result<Compiled, LoadError> {
         let reason = || String::from_utf8_lossy(&output).into_owned();
         match (status.code(), status.signal().and_then(Signal::from_named_raw)) {
-            (Some(0), _) => Ok(output),
+            (Some(0), _) => {
+                let cut_short = || LoadError::Compiler("its output is cut short".into());
+                let (code, &fingerprint) = output.split_last_chunk().ok_or_else(cut_short)?;
+                output.truncate(code.len());
+                Ok(Compiled { code: output, fingerprint })
+            }
             (Some(child::CORE_MODULE), _) => Err(LoadError::CoreModule(reason())),
             (Some(child::INVALID), _) => Err(LoadError::Invalid(reason())),
             (Some(child::FAILED), _) => Err(LoadError::Compiler(reason())),

@@ -2,6 +2,7 @@
 
 mod cache;
 mod calls;
+mod edits;
 mod guests;
 mod limits;
 mod loading;
