@@ -29,12 +29,9 @@ pub(super) async fn check(fixture: &Fixture) -> Result<()> {
     let of_operators = [
         ("/", json!({"do": "release", "plugin": "copier", "id": "a"})),
         ("/", json!({"do": "differences"})),
-<<<<<<< HEAD
         ("/", json!({"do": "revisions", "plugin": "judge"})),
         ("/", json!({"do": "module", "plugin": "judge", "digest": ""})),
-=======
         ("/", json!({"do": "requests", "after": ""})),
->>>>>>> 849a2e44 (Test a backtest from the history of two replicas)
         ("/", json!({"do": "record", "plugin": "judge", "wanted": wanted, "wait": {"secs": 0, "nanos": 0}})),
         ("/recordings/saved", json!({"plugin": "judge", "wanted": wanted})),
         ("/recordings", json!({"plugin": "judge", "wanted": wanted})),
