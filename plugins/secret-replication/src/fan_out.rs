@@ -1,6 +1,8 @@
 //! The parent unit: names a child for each namespace, and sums the children up in one status.
 
-use reeve_sdk::{Child, ChildState, Fault, prelude::*};
+use std::time::Duration;
+
+use reeve_sdk::{CHILDREN_KEY, Child, ChildState, Fault, Items, Packed, prelude::*};
 
 use crate::{
     Replication,
@@ -14,6 +16,9 @@ use crate::{
     targets::Targets,
     template::Template,
 };
+
+/// The parent runs again when its new children have ended. This is for one that takes its time.
+const NEWCOMERS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The namespaces that get a copy, in order, and the failures of those that match and get none.
 struct Placement {
@@ -65,6 +70,12 @@ impl Replication {
             copies.retain(is_unwanted);
             self.follow_anchors(&mut answer, &earlier, &copies)?;
         }
+        if earlier.is_empty()
+            && leftovers.is_empty()
+            && let Some(answer) = name_only_newcomers(cx, parent, &placement)?
+        {
+            return Ok(answer);
+        }
         name_children(answer, cx, parent, placement, &leftovers)
     }
 
@@ -95,6 +106,34 @@ impl Replication {
         }
         Ok(placement)
     }
+}
+
+/// A partial answer, if all that has changed is that some namespaces have yet to get a child. So their copies don't
+/// wait for thousands of others to be named again. There is no status to write until they have ended.
+fn name_only_newcomers(cx: &Context, parent: &ClusterSecret, placement: &Placement) -> Result<Option<Answer>> {
+    let payload = serde_json::to_vec(&Job::Copy(placement.revision))?;
+    let children = cx.lookup_packed(&Packed::from_iter([CHILDREN_KEY]))?;
+    let (mut wanted, mut newcomers) = (placement.namespaces.iter().peekable(), Vec::new());
+    for mut child in children.lists().flatten().map(Items::new) {
+        let key = child.text();
+        if key == anchor::UNIT || Some(key) == parent.own_source_namespace() {
+            continue;
+        }
+        while let Some(namespace) = wanted.next_if(|namespace| namespace.as_str() < key) {
+            newcomers.push(namespace);
+        }
+        if wanted.next().is_none_or(|namespace| namespace != key) || child.field() != payload {
+            return Ok(None);
+        }
+    }
+    newcomers.extend(wanted);
+    if newcomers.is_empty() || newcomers.len() == placement.namespaces.len() {
+        return Ok(None);
+    }
+    let mut answer = Answer::partial().revisit_after(NEWCOMERS_TIMEOUT);
+    answer.children.extend(newcomers.into_iter().map(|key| Unit { key: key.clone(), payload: payload.clone() }));
+    answer.children.push(anchor_unit(parent, &restrictions::set_on(parent))?);
+    Ok(Some(answer))
 }
 
 /// Status is written only once all of them have ended. So a fan-out of any size is one status write, and a

@@ -10,7 +10,7 @@ use reeve_sdk::{
 };
 
 use crate::{
-    cluster_secret::{CLUSTER_SECRET, ClusterSecret},
+    cluster_secret::{CLUSTER_SECRET, ClusterSecret, SYNCED_FIELD},
     restrictions::{self, Restrictions},
 };
 
@@ -69,7 +69,7 @@ pub(crate) fn report_results(
     };
     results.failures.truncate(MAX_FAILURES_LISTED);
     let mut status = status_of(cx, parent, restrictions, &ready);
-    status.set("create_fn", json!({"syncedns": results.synced}));
+    status.set(SYNCED_FIELD, json!({"syncedns": results.synced}));
     status.set("targets", targets);
     status.set("synced", synced);
     status.set("failed", failed);

@@ -1,7 +1,7 @@
 //! Which namespaces a ClusterSecret matches.
 
 use fancy_regex::{Assertion, Expr, Regex, RegexBuilder};
-use reeve_sdk::{Fault, Field, ReadError, Selector, prelude::*};
+use reeve_sdk::{Entry, Fault, Field, Items, Packed, ReadError, Selector, prelude::*};
 
 use crate::{
     cluster_secret::{ClusterSecret, EVERYTHING},
@@ -13,19 +13,29 @@ pub(crate) const SELECTOR: &str = "reeve.dev/namespace-selector";
 /// The pattern that matches every namespace.
 pub(crate) const EVERY_NAMESPACE: &str = ".*";
 
-/// The index key of all namespaces.
-const NAMESPACES: &str = "namespaces";
+/// A namespace is in the index under the empty prefix, and under those that end at this many of its first dashes.
+/// Thousands of namespaces share a prefix such as `team-`, and the index gives them far faster than a list does.
+const DASHES_INDEXED: usize = 2;
 
 const MAX_NAME_BYTES: usize = 63;
 /// A name is short, so a reasonable pattern needs far fewer steps.
 const MAX_BACKTRACKING: usize = 20_000;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Namespace {
     pub name: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub terminating: bool,
+}
+
+impl Namespace {
+    fn pack(&self) -> Packed {
+        Packed::from_iter([self.name.as_str(), if self.terminating { "terminating" } else { "" }])
+    }
+
+    fn unpack(packed: &[u8]) -> Self {
+        let mut fields = Items::new(packed);
+        Self { name: fields.text().to_owned(), terminating: !fields.field().is_empty() }
+    }
 }
 
 impl From<Metadata> for Namespace {
@@ -35,7 +45,19 @@ impl From<Metadata> for Namespace {
 }
 
 pub(crate) fn observe(object: &Object) -> Result<Observation> {
-    Ok(Observation::default().entry(NAMESPACES, &Namespace::from(Metadata::of(object)?))?)
+    let namespace = Namespace::from(Metadata::of(object)?);
+    let entry = |prefix| Entry { key: key(prefix), value: namespace.pack().into() };
+    Ok(Observation { entries: indexed_prefixes(&namespace.name).map(entry).collect(), ..Observation::default() })
+}
+
+/// The index key of the namespaces whose names begin so.
+fn key(prefix: &str) -> String {
+    format!("namespaces/{prefix}")
+}
+
+fn indexed_prefixes(name: &str) -> impl Iterator<Item = &str> {
+    let to_dashes = name.match_indices('-').take(DASHES_INDEXED).map(|(dash, _)| &name[..=dash]);
+    std::iter::once("").chain(to_dashes)
 }
 
 pub(crate) struct Targets {
@@ -84,11 +106,13 @@ impl Targets {
         // What is left are ranges of names, in order and apart.
         starts.sort();
         starts.dedup_by(|longer, shorter| longer.starts_with(&**shorter));
-        if starts == [""] && self.selector.is_empty() {
-            return cx.lookup(NAMESPACES);
-        }
         let mut found = Vec::new();
         for name_prefix in starts {
+            if self.selector.is_empty() && indexed_prefixes(&name_prefix).any(|prefix| prefix == name_prefix) {
+                let entries = cx.lookup_packed(&Packed::from_iter([key(&name_prefix)]))?;
+                found.extend(entries.lists().flatten().map(Namespace::unpack));
+                continue;
+            }
             let filter = Filter { name_prefix, labels: self.selector.clone(), ..Filter::default() };
             found.extend(cx.list_metadata(&Kind::NAMESPACE, &filter)?.into_iter().map(Namespace::from));
         }
@@ -101,14 +125,14 @@ struct Pattern {
     text: String,
     /// How every name that it matches begins.
     start: String,
-    /// Most patterns are plain names, and need none.
+    /// Most patterns ask for nothing but that start, and need none.
     regex: Option<Regex>,
 }
 
 fn patterns(field: &str, list: &Value) -> Result<Vec<Pattern>, Fault> {
     let pattern = |(position, text): (usize, &str)| {
         let field = format!("{field}[{position}]");
-        let regex = (!is_plain(text)).then(|| compile(text)).transpose().map_err(|error| {
+        let regex = (!is_only_a_start(text)).then(|| compile(text)).transpose().map_err(|error| {
             let unglobbed = text.replace(".*", "*").replace('*', ".*");
             let hint =
                 if compile(&unglobbed).is_ok() { format!("; did you mean `{unglobbed}`?") } else { String::new() };
@@ -136,8 +160,11 @@ fn matches_empty_prefix(pattern: &Expr) -> bool {
     }
 }
 
-fn is_plain(text: &str) -> bool {
-    text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+/// As are `team-`, `^team-` and `team-.*`.
+fn is_only_a_start(text: &str) -> bool {
+    let text = text.strip_prefix('^').unwrap_or(text);
+    let letters = text.strip_suffix(".*").unwrap_or(text);
+    letters.len() <= MAX_NAME_BYTES && letters.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
 }
 
 /// The letters with which a pattern opens, up to the first that is optional, repeated or of either case.
@@ -165,8 +192,8 @@ fn compile(text: &str) -> Result<Regex, fancy_regex::Error> {
 }
 
 fn any_matches(patterns: &[Pattern], name: &str) -> Result<bool, Fault> {
-    for Pattern { field, text, regex, .. } in patterns {
-        let matched = regex.as_ref().map_or(Ok(name.starts_with(text)), |regex| regex.is_match(name));
+    for Pattern { field, text, start, regex } in patterns {
+        let matched = regex.as_ref().map_or(Ok(name.starts_with(start)), |regex| regex.is_match(name));
         if matched
             .map_err(|_| Fault::invalid(field, format!("`{text}` takes too many steps on `{name}`; simplify it")))?
         {

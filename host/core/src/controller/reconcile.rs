@@ -23,6 +23,8 @@ use crate::{
 /// A run costs in proportion to the children that it names, so a large parent rests between runs
 /// and takes a burst of changes in one.
 const REST_PER_CHILD: Duration = Duration::from_micros(20);
+/// A run that adds a few children looks through the rest. With no rest, a burst of such runs would keep them all waiting.
+const REST_PER_EARLIER_CHILD: Duration = Duration::from_micros(1);
 /// Keeps `revisit_after` from making a busy loop.
 const SOONEST_REVISIT: Duration = Duration::from_millis(100);
 
@@ -91,7 +93,10 @@ impl Controller {
     ) {
         let Some(plan) = self.plan(id, actions, &mut record, now_ms) else { return self.suspend(id, record) };
         let (now, complete) = (self.queue.now(), answer.complete && record.failed_read.is_none());
-        self.queue.rest_until(id, now + REST_PER_CHILD * u32::try_from(answer.children.len()).unwrap_or(u32::MAX));
+        let earlier_children = self.units.get(id).map_or(0, |unit| unit.children.len());
+        for (rest, children) in [(REST_PER_CHILD, answer.children.len()), (REST_PER_EARLIER_CHILD, earlier_children)] {
+            self.queue.rest_until(id, now + rest * u32::try_from(children).unwrap_or(u32::MAX));
+        }
         if let Some(delay) = answer.revisit_after {
             self.queue.wake_at(id, now.saturating_add(delay.max(SOONEST_REVISIT)));
         }

@@ -8,7 +8,9 @@ use std::{
     },
 };
 
-use reeve_contract::{Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right, UNGRANTED_KEY};
+use reeve_contract::{
+    CHILDREN_KEY, Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right, UNGRANTED_KEY,
+};
 
 use crate::{
     CallHost, Cursors, Object, Shape, SharedHost,
@@ -324,6 +326,12 @@ impl Host for Reader {
             }
             self.note(|| Read::Index(key.into()))?;
             match key {
+                CHILDREN_KEY => {
+                    self.note(|| Read::Children)?;
+                    for (key, child) in self.children.iter().flat_map(|children| children.iter()) {
+                        values.nest(|fields| fields.extend([key.as_bytes(), &child.payload]));
+                    }
+                }
                 UNGRANTED_KEY => values.extend(self.view.ungranted.iter().map(Vec::as_slice)),
                 key => values.extend(self.view.index.lookup(key)),
             }

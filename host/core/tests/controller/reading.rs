@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reeve_contract::{Answer, ChildState, Detail, Filter, Kind, ReadError, Unit};
+use reeve_contract::{Answer, CHILDREN_KEY, ChildState, Detail, Filter, Kind, Packed, ReadError, Unit};
 use reeve_core::{Event, Readiness};
 use serde_json::json;
 
@@ -172,6 +172,24 @@ fn a_parent_hears_how_its_children_ended_and_that_one_went() {
     world.set_job("parent", json!({"b": null}));
     world.settle().unwrap();
     assert_eq!((&world.body(&map("sum"))["heard"], &*world.problems()), (&json!(["fine"]), ""));
+}
+
+#[test]
+fn a_parent_that_looks_its_children_up_can_add_to_them_and_runs_again_when_they_end() {
+    let mut world = world(|host, work| {
+        let (mut found, mut answer) = (Packed::default(), Answer::partial());
+        if work.parents.is_empty() {
+            host.lookup(CHILDREN_KEY, &mut found).unwrap();
+            let known: Vec<_> = found.lists().map(|mut child| [child.text(), child.text()]).collect();
+            answer.children.extend((known.len() < 3).then(|| Unit::with(["c", "a", "b"][known.len()], &7).unwrap()));
+            answer
+                .push(reeve_contract::Action::apply(map("sum"), json!({"known": (known.len() == 3).then_some(known)})));
+        }
+        Ok(answer)
+    });
+    world.set_job("parent", json!({}));
+    world.settle().unwrap();
+    assert_eq!(world.body(&map("sum"))["known"], json!([["a", "7"], ["b", "7"], ["c", "7"]]));
 }
 
 #[test]

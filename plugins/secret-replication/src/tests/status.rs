@@ -1,5 +1,7 @@
 //! What status says of the namespaces, and how often it is written.
 
+use std::time::Duration;
+
 use super::*;
 
 fn numbered(count: usize) -> Fixture {
@@ -56,4 +58,22 @@ fn a_fan_out_writes_status_once_and_a_rotation_not_at_all() {
     assert_eq!(status_writes(cluster.edit(json!({"data": password(OLD)}))), 1);
     assert_eq!(status_writes(cluster.edit(json!({"data": password(NEW)}))), 0);
     assert_eq!(cluster.written().len(), 200);
+}
+
+#[test]
+fn a_new_namespace_gets_its_copy_from_a_run_that_does_not_name_the_rest() {
+    let mut cluster = numbered(200);
+    cluster.edit(json!({"matchNamespace": ["team-"], "data": password(OLD)}));
+    cluster.simulation().pass_time(Duration::from_secs(1));
+    // The parent rests 20 µs for each child that it names, and 1 µs for each that it has.
+    for namespace in ["team-a", "team-b"] {
+        cluster.put(&Kind::NAMESPACE.named(namespace), json!({}));
+        let world = cluster.simulation();
+        world.pass_time(Duration::from_millis(1));
+        world.deliver_all();
+        while world.step() || world.carry_out(0) {}
+        assert_eq!(cluster.data_in(namespace), password(OLD));
+    }
+    cluster.settle();
+    assert_eq!(cluster.status()["synced"], 202);
 }

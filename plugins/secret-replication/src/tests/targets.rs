@@ -6,13 +6,17 @@ const ALL: [&str; 5] = ["kube-system", "my-test", "shop-qa", "test", "test1"];
 
 #[test]
 fn a_target_matches_some_include_and_no_exclude_from_its_start() {
-    let cases: [(Value, &[&str]); 23] = [
+    let cases: [(Value, &[&str]); 27] = [
         (json!({}), &ALL),
         (json!({"matchNamespace": []}), &[]),
         (json!({"matchNamespace": [".*"]}), &ALL),
         (json!({"matchNamespace": ["test(|1)$"]}), &["test", "test1"]),
         (json!({"avoidNamespaces": []}), &ALL),
         (json!({"matchNamespace": ["test"]}), &["test", "test1"]),
+        (json!({"matchNamespace": ["^test"]}), &["test", "test1"]),
+        (json!({"matchNamespace": ["^kube-.*", "shop-", "test-"]}), &["kube-system", "shop-qa"]),
+        (json!({"matchNamespace": ["my-", "shop", "test1.*"]}), &["my-test", "shop-qa", "test1"]),
+        (json!({"matchNamespace": ["(?:shop|my)-.*"]}), &["my-test", "shop-qa"]),
         (json!({"matchNamespace": ["te.t"]}), &["test", "test1"]),
         (json!({"matchNamespace": ["test1", "test", "shop", "test"]}), &["shop-qa", "test", "test1"]),
         (json!({"matchNamespace": ["test1?"]}), &["test", "test1"]),
@@ -38,6 +42,43 @@ fn a_target_matches_some_include_and_no_exclude_from_its_start() {
         assert_eq!(cluster.holders(), expected, "{fields}");
         assert_eq!(cluster.status()["create_fn"]["syncedns"], json!(expected), "{fields}");
     }
+}
+
+#[test]
+fn a_start_matches_the_same_however_many_dashes_it_has() {
+    let all = ["a", "a--b", "a-b", "a-b-c", "a-b-c-d", "a-bc-d", "ab-c"];
+    for start in ["a", "a-", "a--", "a-b", "a-b-", "a-b-c", "a-b-c-", "-"] {
+        let expected: Vec<_> = all.into_iter().filter(|name| name.starts_with(start)).collect();
+        assert_eq!(Fixture::new(&all).edit(json!({"matchNamespace": [start], "data": {}})).holders(), expected);
+    }
+}
+
+#[test]
+fn new_namespaces_get_their_copies_wherever_they_sort_and_whatever_else_changes_with_them() {
+    let changes = [
+        (json!({}), vec!["a", "b", "c", "d", "e"], OLD),
+        (json!({"data": password(NEW)}), vec!["a", "b", "c", "d", "e"], NEW),
+        (json!({"avoidNamespaces": ["b"]}), vec!["a", "c", "d", "e"], OLD),
+        (json!({"avoidNamespaces": ["d", "e"]}), vec!["a", "b", "c"], OLD),
+    ];
+    for (change, expected, value) in changes {
+        let mut cluster = Fixture::new(&["b", "d"]);
+        cluster.edit(json!({"data": password(OLD)}));
+        for namespace in ["a", "c", "e"] {
+            cluster.put(&Kind::NAMESPACE.named(namespace), json!({}));
+        }
+        assert_eq!(cluster.edit(change).holders(), expected);
+        assert_eq!(cluster.status()["create_fn"]["syncedns"], json!(expected));
+        assert!(expected.iter().all(|namespace| cluster.data_in(namespace) == password(value)));
+    }
+}
+
+#[test]
+fn a_new_namespace_that_refuses_its_copy_shows_in_status() {
+    let mut cluster = Fixture::new(&["fine"]);
+    cluster.edit(json!({"data": {}})).refuse(|target| target.namespace == "refusing");
+    cluster.put(&Kind::NAMESPACE.named("refusing"), json!({})).settle();
+    assert_eq!(cluster.failures(), ["refusing WriteFailed"]);
 }
 
 #[test]
