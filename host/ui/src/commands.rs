@@ -172,6 +172,21 @@ impl Commands {
         .labelled("Promote it")
     }
 
+    pub(crate) fn backtest(&self, plugin: &str) -> Option<Command> {
+        self.with_config(self.to_engine(Line::of("reeve backtest").word(plugin))).labelled("Run it in a terminal")
+    }
+
+    /// With no revision, to the last good one before the latest change.
+    pub(crate) fn roll_back(&self, plugin: &str, revision: Option<u64>) -> Option<Command> {
+        let to = revision.map(|number| number.to_string()).unwrap_or_default();
+        let line = Line::of("reeve plugin rollback").word(plugin).flag("--to", &to);
+        let line = match self {
+            Self::Local { setup, .. } => line.path("--plugins", Some(&setup.as_ref()?.plugins)),
+            Self::InCluster { .. } => line,
+        };
+        self.with_config(self.to_engine(line)).labelled("Roll back")
+    }
+
     pub(crate) fn keep_reports(&self) -> Option<Command> {
         match self {
             Self::Local { config, setup, .. } => {
@@ -204,6 +219,13 @@ impl Commands {
             return Line(None);
         }
         self.to_cluster(Line::of(start).word(&format!("{kind}/{name}")).flag("--namespace", namespace))
+    }
+
+    fn with_config(&self, line: Line) -> Line {
+        match self {
+            Self::Local { config, .. } => line.path("--config", config.as_ref()),
+            Self::InCluster { .. } => line,
+        }
     }
 
     /// For the commands that ask the running engine.

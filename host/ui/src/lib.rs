@@ -9,6 +9,7 @@ mod commands;
 mod files;
 mod guard;
 mod problem;
+mod runs;
 mod target;
 mod views;
 

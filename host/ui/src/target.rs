@@ -10,7 +10,7 @@ use reeve_console::{
     RunningEngine, Status, client,
     installation::{Error, Installation, Replicas},
 };
-use reeve_runtime::settings::ConfigFile;
+use reeve_runtime::settings::{ConfigFile, Settings, SettingsError};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,6 +26,7 @@ const LOCAL_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Target {
     engine: RunningEngine,
     commands: Commands,
+    file: ConfigFile,
     snapshot: Cached<Snapshot>,
 }
 
@@ -40,10 +41,10 @@ pub(crate) struct Snapshot {
 
 impl Target {
     /// The engine that has this state directory, now or later.
-    pub fn local(state: PathBuf, file: &ConfigFile) -> io::Result<Self> {
+    pub fn local(state: PathBuf, file: ConfigFile) -> io::Result<Self> {
         let (state, config) = (path::absolute(state)?, file.path().map(path::absolute).transpose()?);
         let commands = Commands::Local { state: state.clone(), config, setup: None };
-        Ok(Self { engine: RunningEngine::Local(state), commands, snapshot: Cached::new(LOCAL_INTERVAL) })
+        Ok(Self { engine: RunningEngine::Local(state), commands, file, snapshot: Cached::new(LOCAL_INTERVAL) })
     }
 
     /// The kubeconfig and the context are those by which the installation was found.
@@ -51,6 +52,7 @@ impl Target {
         installation: Installation,
         kubeconfig: Option<PathBuf>,
         context: Option<String>,
+        file: ConfigFile,
     ) -> io::Result<Self> {
         let commands = Commands::InCluster {
             kubeconfig: kubeconfig.map(path::absolute).transpose()?,
@@ -58,7 +60,7 @@ impl Target {
             accounts: installation.accounts().clone(),
             user: installation.cluster().identity().await.ok().map(|identity| identity.username),
         };
-        Ok(Self { engine: RunningEngine::InCluster(installation), commands, snapshot: Cached::new(CLUSTER_INTERVAL) })
+        Ok(Self { engine: RunningEngine::InCluster(installation), commands, file, snapshot: Cached::new(CLUSTER_INTERVAL) })
     }
 
     /// How long an answer of this engine is shared.
@@ -71,6 +73,21 @@ impl Target {
             Commands::Local { state, .. } => json!({"kind": "local", "name": state.display().to_string()}),
             Commands::InCluster { accounts, .. } => {
                 json!({"kind": "cluster", "name": format!("{}/{}", accounts.namespace, accounts.installation)})
+            }
+        }
+    }
+
+    /// For loading plugins in this process, to read what the engine reads.
+    pub(crate) fn settings(&self, snapshot: &Snapshot) -> Result<Settings, SettingsError> {
+        match snapshot.commands.clone() {
+            Commands::Local { state, setup, .. } => {
+                let of_engine = setup.as_ref().map(Settings::of_engine).unwrap_or_default();
+                self.file.under(Settings { state: Some(state), ..of_engine })
+            }
+            Commands::InCluster { kubeconfig, context, .. } => {
+                let settings = self.file.under(Settings { kubeconfig, context, ..Settings::default() })?;
+                // The page shows the cluster's candidate, and none in a directory of this machine.
+                Ok(Settings { plugins: None, ..settings })
             }
         }
     }

@@ -50,6 +50,7 @@ async fn as_a_viewer(fixture: &Fixture, ui: &Ui) -> Result<()> {
         |it: &Value| with(&it["plugins"], "name", "judge.candidate")["lastMinute"]["calls"].as_u64() >= Some(2);
     ui.until("overview", "the calls of both", is_summed).await?;
     assert_eq!(ui.view("violations").await?["violations"]["problem"]["kind"], "off");
+    assert_eq!(ui.view("history?plugin=judge").await?["revisions"][0]["serving"], true);
     let why = ui.view("why?kind=key&name=/out/new/k1").await?;
     assert_eq!(why["units"][0]["relation"], "owns");
     paste(&fixture.laptop, &why["commands"], "Ask why").await?.says(&["Owned by…copier"]);
@@ -58,6 +59,8 @@ async fn as_a_viewer(fixture: &Fixture, ui: &Ui) -> Result<()> {
     let shadow = &shown["plugins"][0]["shadow"];
     assert_eq!(json!([shadow["problem"]["kind"], shadow["verdicts"]]), json!(["forbidden", []]));
     assert_says(&shadow["problem"].to_string(), &["needs the Role reeve-operator in default", "--user vera"]);
+    let tested = ui.until("backtest?plugin=judge", "the backtest", |it| it["result"].is_object()).await?;
+    assert_says(&tested["result"].to_string(), &["forbidden", "needs the Role reeve-operator in default"]);
     Ok(())
 }
 
@@ -65,6 +68,9 @@ async fn as_an_operator(ui: &Ui) -> Result<()> {
     let has_examples = |it: &Value| list(&it["plugins"][0]["shadow"]["verdicts"]).len() == 2;
     let shown = ui.until("changes", "an example from each", has_examples).await?;
     assert_eq!(shown["plugins"][0]["shadow"]["verdicts"][0]["request"], "deny: get /browsed");
+    let tested = ui.until("backtest?plugin=judge", "the backtest", |it| it["result"].is_object()).await?;
+    let group = &tested["result"]["groups"][0];
+    assert_eq!(json!([group["user"], group["before"], group["after"]]), json!(["deny", "deny", "no-opinion"]), "{tested}");
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use crate::{
     printed::{Printed, assert_says},
 };
 
-const VIEWS: [&str; 5] = ["overview", "violations", "decisions", "changes", "why"];
+const VIEWS: [&str; 7] = ["overview", "violations", "decisions", "changes", "why", "backtest?plugin=a", "history?plugin=a"];
 
 #[tokio::test]
 async fn only_its_own_page_with_the_printed_token_gets_data() -> Result<()> {

@@ -88,10 +88,14 @@ impl Fixture {
     }
 
     async fn create_the_secret(&self) -> Result<()> {
+        self.create("Secret", "secrets", db()).await
+    }
+
+    async fn create(&self, kind: &str, resource: &str, object: Value) -> Result<()> {
         let request = json!({
             "uid": "1", "operation": "CREATE", "namespace": "shop", "name": "db", "userInfo": {"username": USER},
-            "kind": {"group": "", "version": "v1", "kind": "Secret"}, "object": db(),
-            "resource": {"group": "", "version": "v1", "resource": "secrets"},
+            "kind": {"group": "", "version": "v1", "kind": kind}, "object": object,
+            "resource": {"group": "", "version": "v1", "resource": resource},
         });
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
         self.webhook.post("/validate", &review).await.map(drop)
@@ -178,6 +182,7 @@ impl Fixture {
     }
 
     async fn trying_a_policy(&self) -> Result<()> {
+        self.create("ConfigMap", "configmaps", json!({"metadata": {"namespace": "shop", "name": "db"}})).await?;
         self.engine.write("plugins/judge.candidate.yaml", judging("allow", "audit"))?;
         let is_new = |it: &Value| it["plugins"][0]["shadow"]["compared"] == 0;
         self.until("changes", "the next candidate", is_new).await?;
@@ -190,8 +195,32 @@ impl Fixture {
             json!(["judge", "judge.candidate"])
         );
         assert_says(&plugin["shadow"]["verdicts"][0].to_string(), &[USER, "deny", "password", "***"]);
+
+        assert_eq!(plugin["canBacktest"], true);
+        let first = self.until("backtest?plugin=judge", "the start", |it| it["running"].is_boolean()).await?;
+        assert_eq!(json!([first["running"], first["result"]]), json!([true, null]));
+        let tested = self.until("backtest?plugin=judge", "the backtest", |it| it["running"] == false).await?;
+        let group = with(&tested["result"]["groups"], "policy", "judge");
+        let said = ["namespace", "user", "before", "count"].map(|field| &group[field]);
+        assert_eq!(json!(said), json!(["shop", USER, "deny", 1]), "{tested}");
+        // The history holds a stand-in for the password, and this plugin would have seen the real one.
+        assert_eq!(tested["result"]["unjudged"][0]["count"], 4, "{tested}");
+        assert_eq!(self.ui.view("backtest?plugin=judge").await?, tested);
+        assert_eq!(self.ui.view("backtest?plugin=judge&again=1").await?["running"], true);
+        assert_eq!(self.ui.view("backtest?plugin=copier").await?["problem"]["kind"], "not-found");
+
         paste(&self.engine, &plugin["commands"], "Promote it").await?;
-        self.until("changes", "the promotion", |it| it["plugins"][0]["pending"] == false).await.map(drop)
+        self.until("changes", "the promotion", |it| it["plugins"][0]["pending"] == false).await?;
+
+        let serves = |number: &'static str| {
+            move |it: &Value| it["revisions"][0]["revision"] == number && it["revisions"][0]["serving"] == true
+        };
+        let revisions = self.until("history?plugin=judge", "the new revision", serves("2")).await?["revisions"].take();
+        assert_eq!(json!([revisions[0]["note"], revisions[0]["commands"]]), json!(["Changed: config", []]));
+        paste(&self.engine, &revisions[1]["commands"], "Roll back").await?.says(&["back to revision 1"]);
+        let after = self.until("history?plugin=judge", "the rollback", serves("3")).await?;
+        assert_eq!(after["revisions"][0]["configHash"], revisions[1]["configHash"]);
+        Ok(())
     }
 
     async fn trying_a_reconciler(&self) -> Result<()> {

@@ -23,9 +23,9 @@ impl ServeUi {
     pub(crate) async fn run(self) -> Result<()> {
         let ui = Ui::bind(self.port.unwrap_or(0)).await.map_err(UsageError::of)?;
         let target = match self.engine.find().await? {
-            RunningEngine::Local(state) => Target::local(state, &self.engine.file)?,
+            RunningEngine::Local(state) => Target::local(state, self.engine.file)?,
             RunningEngine::InCluster(installation) => {
-                Target::in_cluster(installation, self.engine.cluster.kubeconfig, self.engine.cluster.context).await?
+                Target::in_cluster(installation, self.engine.cluster.kubeconfig, self.engine.cluster.context, self.engine.file).await?
             }
         };
         note("open this URL in a browser on this machine, and keep it to yourself; Ctrl-C stops the server");

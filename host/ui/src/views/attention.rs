@@ -147,6 +147,10 @@ fn of_plugin(topic: Topic, plugin: &PluginStatus, text: &str, commands: &Command
             let detail = "The deletion guard holds that until you put the old version or policy back, or release it.";
             Item::new(Warning, title, detail).seen_in("changes").with(commands.release(name, &hold.id))
         }
+        (Topic::Refused, _) if plugin.out_of_service.is_some() => {
+            let item = item(Warning, format!("The newest version of {name} was taken out of service"));
+            item.seen_in("changes").with(commands.roll_back(name, None))
+        }
         (Topic::Refused, _) if plugin.state == State::NeedsGrant => {
             item(broken, format!("{name} needs rights that it is not granted")).with(commands.grant(name))
         }
@@ -256,6 +260,7 @@ mod tests {
                 plugin("edited", json!({"error": "line 3"})),
                 plugin("held", json!({"held": {"id": "4f", "deletions": 40, "undecided": 0, "owned": 50}})),
                 plugin("new", json!({"state": "failed", "digest": null, "error": "not Wasm"})),
+                plugin("ousted", json!({"error": "it traps", "outOfService": {"revision": 2, "digest": "e"}})),
                 plugin("teams", json!({"failing": 2, "problems": ["unit a: no", "unit b: no"]})),
                 plugin("trapping", json!({})),
             ],
@@ -274,6 +279,7 @@ mod tests {
             (Warning, "b does not answer"),
             (Warning, "The newest files of edited are not serving"),
             (Warning, "held would delete 40 of its 50 objects"),
+            (Warning, "The newest version of ousted was taken out of service"),
             (Warning, "Some work of teams fails"),
             (Warning, "The exemption soon is about to expire"),
             (Info, "The exemption unused is about to expire"),
@@ -281,7 +287,7 @@ mod tests {
         ];
         assert_eq!(titles(&items), expected);
         assert_eq!(
-            (&*items[5].detail, health(&items), health(&items[7..])),
+            (&*items[6].detail, health(&items), health(&items[8..])),
             ("unit a: no\nunit b: no", "critical", "ok")
         );
         assert!(items.iter().all(|item| !item.commands.is_empty()), "{items:#?}");

@@ -9,7 +9,7 @@ use reeve_core::Hold;
 use reeve_engine::{CANDIDATE, Differences, Held, PluginStatus, ShadowStatus};
 use serde_json::{Value, json};
 
-use super::{Shared, View};
+use super::{Shared, View, backtest};
 use crate::{problem::Problem, target::Snapshot};
 
 const MAX_HELD_OBJECTS: usize = 200;
@@ -54,6 +54,7 @@ async fn plugin(name: &str, status: &Status, examples: &Examples, snapshot: &Sna
         "candidate": candidate.map(version),
         "shadow": on_trial.map(|(label, counts)| shadow(label, counts, examples, snapshot)),
         "held": OptionFuture::from(hold.map(|hold| held(name, hold, snapshot))).await,
+        "canBacktest": backtest::versions(status, name).is_some(),
         "commands": Vec::from_iter(promote),
     })
 }

@@ -1,9 +1,11 @@
 //! The JSON that each view of the page reads. It is for the page of the same release, and no public interface.
 
 mod attention;
+mod backtest;
 mod changes;
 mod decisions;
 mod exemptions;
+mod history;
 mod overview;
 mod plots;
 mod violations;
@@ -23,6 +25,7 @@ use serde_json::Value;
 use crate::{
     cached::Cached,
     problem::{Problem, ProblemKind},
+    runs::Runs,
     target::Target,
 };
 
@@ -34,6 +37,7 @@ struct Views {
     calls: Cached<overview::RecentCalls>,
     decisions: Cached<decisions::Recent>,
     changes: Cached<Value>,
+    backtests: Runs,
 }
 
 pub(crate) fn routes(target: Target) -> Router {
@@ -44,9 +48,11 @@ pub(crate) fn routes(target: Target) -> Router {
         .route("/violations", get(violations::show))
         .route("/decisions", get(decisions::show))
         .route("/changes", get(changes::show))
+        .route("/backtest", get(backtest::show))
+        .route("/history", get(history::show))
         .route("/why", get(why::show))
         .fallback(async || (StatusCode::NOT_FOUND, "there is no such view\n"))
-        .with_state(Arc::new(Views { target, calls, decisions, changes }))
+        .with_state(Arc::new(Views { target, calls, decisions, changes, backtests: Runs::default() }))
 }
 
 /// A URL's query. An empty parameter counts as absent, since a form sends its empty fields.
