@@ -60,7 +60,12 @@ impl Target {
             accounts: installation.accounts().clone(),
             user: installation.cluster().identity().await.ok().map(|identity| identity.username),
         };
-        Ok(Self { engine: RunningEngine::InCluster(installation), commands, file, snapshot: Cached::new(CLUSTER_INTERVAL) })
+        Ok(Self {
+            engine: RunningEngine::InCluster(installation),
+            commands,
+            file,
+            snapshot: Cached::new(CLUSTER_INTERVAL),
+        })
     }
 
     /// How long an answer of this engine is shared.

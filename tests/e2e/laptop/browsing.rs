@@ -70,7 +70,11 @@ async fn as_an_operator(ui: &Ui) -> Result<()> {
     assert_eq!(shown["plugins"][0]["shadow"]["verdicts"][0]["request"], "deny: get /browsed");
     let tested = ui.until("backtest?plugin=judge", "the backtest", |it| it["result"].is_object()).await?;
     let group = &tested["result"]["groups"][0];
-    assert_eq!(json!([group["user"], group["before"], group["after"]]), json!(["deny", "deny", "no-opinion"]), "{tested}");
+    assert_eq!(
+        json!([group["user"], group["before"], group["after"]]),
+        json!(["deny", "deny", "no-opinion"]),
+        "{tested}"
+    );
     Ok(())
 }
 

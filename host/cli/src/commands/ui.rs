@@ -25,7 +25,13 @@ impl ServeUi {
         let target = match self.engine.find().await? {
             RunningEngine::Local(state) => Target::local(state, self.engine.file)?,
             RunningEngine::InCluster(installation) => {
-                Target::in_cluster(installation, self.engine.cluster.kubeconfig, self.engine.cluster.context, self.engine.file).await?
+                Target::in_cluster(
+                    installation,
+                    self.engine.cluster.kubeconfig,
+                    self.engine.cluster.context,
+                    self.engine.file,
+                )
+                .await?
             }
         };
         note("open this URL in a browser on this machine, and keep it to yourself; Ctrl-C stops the server");

@@ -4,6 +4,7 @@ mod actions;
 mod convergence;
 mod dry_run;
 mod edits;
+mod explain;
 mod grants;
 mod guard;
 mod narrowing;

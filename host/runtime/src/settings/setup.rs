@@ -1,6 +1,9 @@
 //! What a running engine tells the commands beside it of its settings.
 
-use std::path::{self, Path};
+use std::{
+    env,
+    path::{self, Path, PathBuf},
+};
 
 use reeve_console::Setup;
 
@@ -11,12 +14,15 @@ impl Settings {
     pub(crate) fn setup(&self, kubeconfig: Option<&Path>) -> Setup {
         let absolute = |path: &Path| path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let policies = self.policies.as_deref().or(Some(Path::new("policies")).filter(|it| it.exists()));
+        // A list of several files has no flag that says the same.
+        let of_variable =
+            env::var("KUBECONFIG").ok().filter(|it| !it.is_empty() && !it.contains(':')).map(PathBuf::from);
         Setup {
             plugins: absolute(self.plugins()),
             base_plugins: self.base_plugins.iter().flatten().map(|base| absolute(base)).collect(),
             policies: policies.map(absolute),
             admin_listen: self.admin_listen().to_owned(),
-            kubeconfig: kubeconfig.or(self.kubeconfig.as_deref()).map(absolute),
+            kubeconfig: kubeconfig.or(self.kubeconfig.as_deref()).or(of_variable.as_deref()).map(absolute),
             context: self.context.clone(),
             exempt_namespaces: self.exempt_namespaces().into_iter().collect(),
         }

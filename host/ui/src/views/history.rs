@@ -28,8 +28,20 @@ pub(super) async fn show(State(views): Shared, Query(HistoryQuery { plugin }): Q
 }
 
 fn row(plugin: &str, revision: &Revision, commands: &Commands) -> Value {
-    let Revision { revision, version, digest, config_hash, mode, from, until, current, out_of_service, module_kept, changes, .. } =
-        revision;
+    let Revision {
+        revision,
+        version,
+        digest,
+        config_hash,
+        mode,
+        from,
+        until,
+        current,
+        out_of_service,
+        module_kept,
+        changes,
+        ..
+    } = revision;
     let note = match out_of_service {
         Some(why) => Some(format!("Taken out of service: {why}")),
         None if !module_kept => Some("Its module is no longer kept.".into()),
