@@ -46,6 +46,10 @@ pub(super) fn withhold(status: &mut Status) {
     messages.extend(engine.election.iter_mut().flat_map(|election| &mut election.error));
     for plugin in engine.plugins.iter_mut().chain(&mut engine.candidates) {
         messages.extend(plugin.error.iter_mut().chain(&mut plugin.waiting).chain(&mut plugin.problems));
+        if let Some(held) = &mut plugin.held {
+            held.policy = None;
+            held.parts.iter_mut().for_each(|part| part.policy = None);
+        }
     }
     for source in &mut engine.sources {
         messages.extend(source.watches.iter_mut().flat_map(|watch| &mut watch.error).chain(&mut source.problems));
@@ -95,7 +99,16 @@ mod tests {
             serde_json::from_value::<Status>(status).unwrap()
         };
         let mut shown = status("Secret team-a/db");
+        let hold = |policy: serde_json::Value| {
+            let part = json!({"id": "a", "policy": policy, "deletions": 3, "undecided": 0, "owned": 3});
+            let mut sum = part.clone();
+            sum["parts"] = json!([part]);
+            serde_json::from_value(sum).ok()
+        };
+        shown.engine.plugins[0].held = hold(json!({"source": "kubernetes", "kind": "Policy", "name": "payroll"}));
         withhold(&mut shown);
-        assert_eq!(json!(shown), json!(status(WITHHELD)));
+        let mut expected = status(WITHHELD);
+        expected.engine.plugins[0].held = hold(json!(null));
+        assert_eq!(json!(shown), json!(expected));
     }
 }

@@ -60,8 +60,18 @@ impl Edits {
         self.blocked.values().any(|edit| edit.unwanted.contains(address))
     }
 
-    pub(super) fn held(&self) -> impl Iterator<Item = &Edit> {
-        self.blocked.values().filter(|edit| !edit.is_open)
+    /// Each with its root.
+    pub(super) fn held(&self) -> impl Iterator<Item = (&Arc<str>, &Edit)> {
+        self.blocked.iter().filter(|(_, edit)| !edit.is_open)
+    }
+
+    pub(super) fn policy_of(&self, root: &str) -> Option<&Address> {
+        self.roots.get(root)?.policies.keys().next()
+    }
+
+    /// Whether only policies in namespaces name this root, so that tenants may be able to change it.
+    pub(super) fn is_namespaced(&self, root: &str) -> bool {
+        self.roots.get(root).is_some_and(|root| root.policies.keys().all(|it| !it.name.namespace().is_empty()))
     }
 
     /// The object's root, if its policy has changed since that last wanted it.
@@ -89,6 +99,9 @@ impl Controller {
             // The last policy that is deleted takes the objects with it.
             if root.policies.is_empty() {
                 self.edits.roots.remove(&key);
+                if !policy.name.namespace().is_empty() {
+                    self.count_apart(&key);
+                }
                 continue;
             }
             let mut all = Vec::from_iter(root.policies.values());
@@ -158,13 +171,14 @@ impl Controller {
     pub(super) fn release_from_edits(&mut self, released: &[Address]) {
         for address in released {
             let Some(orphan) = self.orphans.get_mut(address) else { continue };
-            let Some(root) = self.edits.edited_root(orphan).and_then(|key| self.edits.roots.get_mut(key)) else {
-                continue;
-            };
+            let Some(key) = self.edits.edited_root(orphan).cloned() else { continue };
+            let Some(root) = self.edits.roots.get_mut(&key) else { continue };
             orphan.wanted_for = Some(root.revision.clone());
             root.released += 1;
+            if self.edits.blocked.get(&key).is_some_and(|edit| !edit.is_open) {
+                self.edits.blocked.remove(&key);
+            }
         }
-        self.edits.blocked.retain(|_, edit| edit.is_open);
     }
 }
 

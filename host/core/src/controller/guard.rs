@@ -1,21 +1,20 @@
 //! The deletion guard. When a new version takes over, each object that the plugin owns is a pending deletion, until
 //! that version applies it. None is deleted until so few are pending that all could go within the limits. So the order
 //! and pace of the deletions don't matter. `edits` does the same for a new version of a stored policy.
+//!
+//! The objects of each namespaced policy are counted apart, or its tenant could have everyone's deletions held.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use reeve_contract::Right;
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, prune::OwnMark};
-use crate::{
-    Effect, Reference,
-    store::compare,
-    view::{Address, reads::Read},
+use super::{
+    Controller,
+    hold::{ByPolicy, Spared},
+    prune::OwnMark,
 };
+use crate::view::{Address, reads::Read};
 
 /// This many deletions can be a large share of a small plugin's objects, so they are not held by percentage.
 const TOO_FEW_FOR_A_SHARE: usize = 2;
@@ -46,24 +45,20 @@ impl DeletionLimits {
     }
 }
 
-/// Deletions that wait for the operator.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hold {
-    /// Identifies exactly these deletions by this version.
-    pub id: String,
-    pub deletions: usize,
-    /// Objects that the version has neither applied nor dropped, and so might yet delete.
-    pub undecided: usize,
-    /// What the plugin owned when the version took over.
-    pub owned: usize,
-}
-
 pub(super) struct PendingDeletions {
     limits: DeletionLimits,
     /// No version is on record as accepted, so the marks must say which objects this one has wanted.
     trusts_marks: bool,
     objects: BTreeMap<Address, PendingDeletion>,
     owned: usize,
+    /// One for each namespaced policy, and one for all other objects.
+    counts: ByPolicy<Count>,
+}
+
+#[derive(Default)]
+struct Count {
+    /// What a namespaced policy owns.
+    owned: Option<usize>,
     released: usize,
     /// The deletions alone have passed the limits. They stay held, even if some of them become moot.
     tripped: bool,
@@ -81,8 +76,13 @@ impl PendingDeletions {
         self.objects.iter().filter(|(_, deletion)| deletion.unwanted).map(|(address, _)| address)
     }
 
-    fn is_too_many(&self, deletions: usize) -> bool {
-        deletions > 0 && self.limits.are_passed_by(deletions + self.released, self.owned)
+    /// The key of the count that takes in the objects of this root.
+    fn count_of(&self, root: &Option<Arc<str>>) -> Option<Arc<str>> {
+        root.clone().filter(|_| self.counts.contains_key(root))
+    }
+
+    fn is_too_many(&self, count: &Count, deletions: usize) -> bool {
+        deletions > 0 && self.limits.are_passed_by(deletions + count.released, count.owned.unwrap_or(self.owned))
     }
 }
 
@@ -109,8 +109,7 @@ impl Controller {
             trusts_marks,
             objects: BTreeMap::new(),
             owned: 0,
-            released: 0,
-            tripped: false,
+            counts: ByPolicy::new(),
         });
         let view = self.view.clone();
         for (table, objects) in view.tables.iter().enumerate() {
@@ -125,36 +124,60 @@ impl Controller {
         self.pending_deletions.is_some()
     }
 
-    pub fn hold(&self) -> Option<&Hold> {
-        self.hold.as_ref()
-    }
-
-    /// The hold as it is now, and the objects that it spares.
-    pub fn held(&mut self) -> Option<(Hold, Vec<Reference>)> {
-        self.hold()?;
-        self.update_hold();
-        let objects = self.held_objects().into_iter().map(|address| (&self.view.reference(address)).into());
-        Some((self.hold()?.clone(), objects.collect()))
-    }
-
-    /// Lets the held deletions go, and no others. Returns false if they are not those of this [`Hold::id`].
-    pub fn release(&mut self, id: &str) -> bool {
-        if self.held().is_none_or(|(hold, _)| hold.id != id) {
-            return false;
+    /// The held objects that this version would delete.
+    pub(super) fn spared_from_version(&self) -> ByPolicy<Spared> {
+        let mut all = ByPolicy::<Spared>::new();
+        let Some(pending) = self.pending_deletions.as_ref().filter(|it| it.unwanted().next().is_some()) else {
+            return all;
+        };
+        for (address, PendingDeletion { root, unwanted, .. }) in &pending.objects {
+            let is_of_policy =
+                |key: &Arc<str>| self.edits.policy_of(key).is_some() || pending.counts.contains_key(root);
+            let spared = all.entry(root.clone().filter(is_of_policy)).or_default();
+            if *unwanted {
+                spared.unwanted.insert(address.clone());
+            } else {
+                spared.undecided += 1;
+            }
         }
-        let freed: Vec<_> = self.held_objects().into_iter().cloned().collect();
+        all.retain(|_, spared| !spared.unwanted.is_empty());
+        let owned = self.count_owned(all.keys().flatten());
+        for (root, spared) in &mut all {
+            let of_policy = root.as_ref().and_then(|root| owned.get(root));
+            spared.owned = of_policy.copied().unwrap_or(pending.owned);
+        }
+        all
+    }
+
+    pub(super) fn release_from_version(&mut self, released: &[Address]) {
+        let Some(pending) = &mut self.pending_deletions else { return };
+        for deletion in released.iter().filter_map(|address| pending.objects.get(address)) {
+            let key = pending.count_of(&deletion.root);
+            pending.counts.entry(key).or_default().released += 1;
+        }
+        self.cancel_pending_deletions(released.to_vec());
+    }
+
+    /// Keeps the objects of a namespaced policy in a count of their own, now that the policy has gone.
+    pub(super) fn count_apart(&mut self, root: &Arc<str>) {
         if let Some(pending) = &mut self.pending_deletions {
-            pending.released += pending.unwanted().count();
+            pending.counts.entry(Some(root.clone())).or_default();
         }
-        self.hold = None;
-        self.release_from_edits(&freed);
-        self.cancel_pending_deletions(freed);
-        true
     }
 
-    fn held_objects(&self) -> BTreeSet<&Address> {
-        let of_version = self.pending_deletions.iter().flat_map(PendingDeletions::unwanted);
-        of_version.chain(self.edits.held().flat_map(|edit| &edit.unwanted)).collect()
+    /// How many objects each of these roots has.
+    fn count_owned<'a>(&self, roots: impl Iterator<Item = &'a Arc<str>>) -> BTreeMap<Arc<str>, usize> {
+        let mut owned = BTreeMap::from_iter(roots.map(|root| (root.clone(), 0)));
+        if owned.is_empty() {
+            return owned;
+        }
+        let orphans = self.orphans.values().map(|orphan| (&orphan.unit, 1));
+        for (path, objects) in orphans.chain(self.units.iter().map(|(_, unit)| (&unit.path, unit.claims.len()))) {
+            if let Some(count) = path.0.first().and_then(|root| owned.get_mut(root)) {
+                *count += objects;
+            }
+        }
+        owned
     }
 
     pub(super) fn is_pending_deletion(&self, address: &Address) -> bool {
@@ -209,28 +232,52 @@ impl Controller {
         addresses.iter().for_each(|address| self.cancel_pending_deletion(address));
     }
 
-    /// Call it when no unit is due. Returns whether the version has just been accepted.
+    /// Call it when no unit is due. Returns whether it has let any objects go, or accepted the version.
     pub(super) fn review_guard(&mut self) -> bool {
         let Some(mut pending) = self.pending_deletions.take() else { return false };
         for (address, deletion) in pending.objects.iter_mut().filter(|(_, deletion)| !deletion.unwanted) {
             deletion.unwanted =
                 self.is_unwanted(address) || self.subscriptions.readers(Read::Held(address.clone())).next().is_some();
         }
-        let unwanted = pending.unwanted().count();
-        pending.tripped = unwanted > 0 && (pending.tripped || pending.is_too_many(unwanted));
-        let has_seen_all = !pending.tripped && self.sees_all_it_owns();
-        if has_seen_all && unwanted == 0 && self.is_drained() {
-            let is_left_behind = |address: &_| self.orphans.get(address).is_some_and(|it| self.is_left_behind(it));
-            pending.objects.retain(|address, deletion| !deletion.retained && !is_left_behind(address));
+        let (sees_all, mut has_let_go) = (self.sees_all_it_owns(), false);
+        for (key, mut objects) in self.take_by_count(&mut pending) {
+            let mut count = pending.counts.remove(&key).unwrap_or_default();
+            let unwanted = objects.values().filter(|deletion| deletion.unwanted).count();
+            count.tripped = unwanted > 0 && (count.tripped || pending.is_too_many(&count, unwanted));
+            let has_seen_all = !count.tripped && sees_all;
+            if has_seen_all && unwanted == 0 && self.is_drained() {
+                let is_left_behind = |address: &_| self.orphans.get(address).is_some_and(|it| self.is_left_behind(it));
+                objects.retain(|address, deletion| !deletion.retained && !is_left_behind(address));
+            }
+            if has_seen_all && !pending.is_too_many(&count, objects.len()) {
+                objects.retain(|_, deletion| deletion.unwanted);
+                objects.into_keys().for_each(|address| self.wake_readers(Read::Held(address)));
+                has_let_go = true;
+            } else {
+                pending.objects.extend(objects);
+                pending.counts.insert(key, count);
+            }
         }
-        if has_seen_all && !pending.is_too_many(pending.objects.len()) {
-            pending.unwanted().for_each(|address| self.wake_readers(Read::Held(address.clone())));
-            self.update_hold();
-            return true;
-        }
-        self.pending_deletions = Some(pending);
+        let is_accepted = sees_all && pending.objects.is_empty();
+        self.pending_deletions = (!is_accepted).then_some(pending);
         self.update_hold();
-        false
+        has_let_go || is_accepted
+    }
+
+    /// Takes the objects out, sorted by the count that each is in, and leaves a count for each namespaced policy.
+    fn take_by_count(&self, pending: &mut PendingDeletions) -> ByPolicy<BTreeMap<Address, PendingDeletion>> {
+        let mut by_count = ByPolicy::<BTreeMap<_, _>>::new();
+        for (address, deletion) in std::mem::take(&mut pending.objects) {
+            let namespaced = deletion.root.clone().filter(|root| self.edits.is_namespaced(root));
+            let key = namespaced.or_else(|| pending.count_of(&deletion.root));
+            by_count.entry(key).or_default().insert(address, deletion);
+        }
+        pending.counts.retain(|key, _| by_count.contains_key(key));
+        let new = by_count.keys().filter(|key| pending.counts.get(*key).is_none_or(|count| count.owned.is_none()));
+        for (root, owned) in self.count_owned(new.flatten()) {
+            pending.counts.entry(Some(root)).or_default().owned = Some(owned);
+        }
+        by_count
     }
 
     fn sees_all_it_owns(&self) -> bool {
@@ -241,29 +288,5 @@ impl Controller {
         (0..self.view.tables.len()).filter(may_hold_some).all(|table| self.view.table(table).is_ok())
             && self.key_problems().next().is_none()
             && !self.units.any_is_suspended()
-    }
-
-    pub(super) fn update_hold(&mut self) {
-        let held = self.held_objects().into_iter();
-        let held: Vec<_> = held.map(|address| (address.table, address.name.namespace(), address.name.name())).collect();
-        // A new version's count takes in the objects of every policy.
-        let (undecided, owned) = match self.pending_deletions.as_ref().filter(|it| it.unwanted().next().is_some()) {
-            Some(pending) => (pending.objects.len() - pending.unwanted().count(), pending.owned),
-            None => self.edits.held().fold((0, 0), |sum, edit| (sum.0 + edit.undecided, sum.1 + edit.owned)),
-        };
-        let hold = (!held.is_empty()).then(|| Hold {
-            id: hex::encode(&compare::digest(&(&self.plugin_revision, &held))[..6]),
-            deletions: held.len(),
-            undecided,
-            owned,
-        });
-        if let Some(Hold { deletions, owned, .. }) = hold.as_ref().filter(|_| self.hold.is_none()) {
-            let plugin = &self.owner.plugin;
-            self.effects.push(Effect::Warn(format!(
-                "the deletion guard holds {deletions} deletions, of {owned} objects that it owns; \
-                 see them with `reeve plugin release {plugin} --dry-run`"
-            )));
-        }
-        self.hold = hold;
     }
 }

@@ -1,10 +1,10 @@
 //! Stored policies that own objects: what an edit may delete unasked, and what stays when a part of one goes.
 
 use reeve_contract::{Answer, Detail, Filter, Host, Kind, Unit, Work};
-use reeve_core::DeletionLimits;
+use reeve_core::{DeletionLimits, Hold};
 use serde_json::{Value, json};
 
-use crate::scripted::{JOB, Looking, NONE, World, apply, map, spec, world};
+use crate::scripted::{JOB, Looking, NONE, Scripted, World, apply, map, spec, world};
 
 /// A policy has a child for its rule, which has one for each Namespace from `spec.from` on. Each applies a ConfigMap.
 fn policy(host: &dyn Host, work: &Work) -> Result<Answer, String> {
@@ -147,4 +147,91 @@ fn orphan_with_must_name_a_parent() {
     world.set_job("a", json!({"orphanWith": 2}));
     assert_eq!(world.settled_writes(), NONE);
     assert!(world.problems().contains("`orphanWith` must be a position"), "{}", world.problems());
+}
+
+/// Each hold, as the name of its policy and the number of its deletions.
+fn holds(world: &mut World) -> Vec<String> {
+    world.settle().unwrap();
+    let each = world.controller().hold().into_iter().flat_map(Hold::each);
+    each.map(|it| format!("{} {}", it.policy.as_ref().map_or("-", |policy| &policy.name), it.deletions)).collect()
+}
+
+fn id_of(world: &World, position: usize) -> String {
+    world.controller().hold().unwrap().each()[position].id.clone()
+}
+
+/// Beside `a`, a tenant's policy `t` has applied as many.
+fn with_a_tenant(count: usize) -> World {
+    let mut world = owning(count, json!({}));
+    set_tenants(&mut world, json!({}));
+    assert_eq!(outcome(&mut world), (count, 0));
+    world
+}
+
+fn set_tenants(world: &mut World, spec: Value) {
+    world.store.put(&JOB.at("shop", "t"), &json!({"isPolicy": true, "spec": spec}));
+}
+
+fn upgrade(world: &mut World) {
+    world.restart();
+    world.controller_mut().guard("2", Some("1"), DeletionLimits::default());
+}
+
+#[test]
+fn each_policy_has_a_hold_that_no_other_policy_voids_or_releases() {
+    for is_upgraded in [false, true] {
+        let mut world = with_a_tenant(20);
+        if is_upgraded {
+            upgrade(&mut world);
+        }
+        world.set_job("a", json!({"from": "z"}));
+        assert_eq!(holds(&mut world), ["a 20"]);
+        let shown = id_of(&world, 0);
+        set_tenants(&mut world, json!({"from": "n15"}));
+        assert_eq!(holds(&mut world), ["a 20", "t 15"]);
+        let (both, objects) = world.controller_mut().held().unwrap();
+        assert_eq!((both.deletions, &*objects[19].name, &*objects[20].name), (35, "a-n19", "t-n00"));
+        assert_eq!(world.warnings.iter().filter(|warning| warning.contains("deletion guard")).count(), 2);
+
+        assert!(world.controller_mut().release(&shown));
+        assert_eq!((outcome(&mut world), holds(&mut world)), ((20, 15), vec!["t 15".to_owned()]));
+        assert!(!world.controller_mut().release(&shown) && !world.controller_mut().release(&both.id));
+    }
+}
+
+#[test]
+fn the_id_of_several_holds_releases_them_all() {
+    let mut world = with_a_tenant(20);
+    world.set_job("a", json!({"from": "z"}));
+    set_tenants(&mut world, json!({"from": "z"}));
+    assert_eq!(outcome(&mut world), (0, 40));
+    release(&mut world);
+    assert_eq!(outcome(&mut world), (40, 0));
+}
+
+#[test]
+fn under_a_new_version_a_tenants_policy_holds_only_its_own_deletions() {
+    for (tenants, expected) in [(json!({"from": "z"}), &["t 20"][..]), (json!({"failsFrom": "n00"}), &[])] {
+        let mut world = with_a_tenant(20);
+        upgrade(&mut world);
+        set_tenants(&mut world, tenants);
+        world.set_job("a", json!({"from": "n01"}));
+        assert_eq!(world.settled_writes(), ["delete a-n00"]);
+        assert_eq!(holds(&mut world), expected);
+        assert!(world.controller().is_guarded());
+    }
+}
+
+#[test]
+fn a_new_version_that_drops_the_objects_of_several_policies_is_released_for_each() {
+    let mut world = with_a_tenant(4);
+    world.guest = Scripted::new(|_, _| Ok(Answer::complete()));
+    upgrade(&mut world);
+    assert_eq!(holds(&mut world), ["a 4", "t 4"]);
+    for (position, left) in [(1, 4), (0, 0)] {
+        let id = id_of(&world, position);
+        assert!(world.controller_mut().release(&id));
+        assert_eq!(outcome(&mut world), (4, left));
+    }
+    assert!(!world.controller().is_guarded());
 }
