@@ -45,7 +45,7 @@ fn has_every_hook(language: &str, file: &str, source: &str) {
     fixture.write(&format!("every-hook/{file}"), source);
     fixture.write("every-hook/every-hook.yaml", include_str!("every-hook/every-hook.yaml"));
     fixture.write("every-hook/cases/examples.yaml", include_str!("every-hook/cases.yaml"));
-    assert_says(&fixture.exits_with(0, "plugin test every-hook"), &["10 passed, 0 failed"]);
+    assert_says(&fixture.exits_with(0, "plugin test every-hook"), &["11 passed, 0 failed"]);
 }
 
 fn other_templates_pass(language: &str) {

@@ -167,13 +167,16 @@ pub(crate) fn actions(mut writes: Vec<Write>) -> Vec<Data> {
 
 /// As `fail POLICY/RULE (warn)`, in the order in which they were reported. The action `deny` is left out.
 pub(crate) fn results(ruling: &Ruling) -> Vec<Data> {
-    let spell = |PolicyResult { policy, rule, outcome, action, message, .. }: &PolicyResult| {
+    let spell = |PolicyResult { policy, rule, outcome, action, message, create, .. }: &PolicyResult| {
         let mut head = format!("{outcome:?}").to_lowercase();
         for (separator, name) in [(" ", policy), ("/", rule)].into_iter().filter(|(_, name)| !name.is_empty()) {
             head.extend([separator, name]);
         }
         if *outcome != PolicyOutcome::Pass && *action != PolicyAction::Deny {
             head += &format!(" ({action:?})").to_lowercase();
+        }
+        if let Some(creation) = create {
+            return headed(format!("{head} creates {}", creation.target()), creation.body.clone());
         }
         headed(head, Some(message.as_str()).filter(|message| !message.is_empty()).into())
     };

@@ -17,6 +17,14 @@ cases:
         admit: *labelled
         expect: {verdict: deny, reason: "no-debug: debug is forbidden"}
 
+  - name: a result asks for an object to be created
+    given:
+      - Rule.example.com noted: {spec: {resource: pods, label: test, note: Seen}}
+    admit: *labelled
+    expect:
+      verdict: allow
+      results: [{pass noted/label creates Event shop/noted: {reason: Seen}}]
+
   - name: a broken edit leaves the last good version in force, and problems are named
     given:
       - Rule.example.com no-debug: {spec: {resource: pods, label: debug}}

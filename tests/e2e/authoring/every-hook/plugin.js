@@ -71,7 +71,7 @@ export function admit({ target, object, extra }, cx) {
     return { ...changed(object), warnings: [`services: ${[...services].sort().join(" ")}`] };
   }
   const warnings = [];
-  for (const { name, label, action, fault } of rules) {
+  for (const { name, label, action, fault, note } of rules) {
     const value = isolate({ name, rule: "label", onFailure: action }, () => {
       if (fault === "throw") throw new Error("as asked");
       if (fault === "read") cx.get({ kind: "Node", name: "undeclared" });
@@ -79,7 +79,8 @@ export function admit({ target, object, extra }, cx) {
       return object.metadata.labels?.[label];
     });
     if (value instanceof PolicyFailure) continue;
-    const verdict = value ? { action, message: `${label} is forbidden`, code: 422 } : {};
+    const event = note && { kind: "Event", namespace: "shop", name, body: { reason: note } };
+    const verdict = value ? { action, message: `${label} is forbidden`, code: 422 } : { create: event };
     cx.report({ policy: name, rule: "label", outcome: value ? "fail" : "pass", ...verdict });
   }
   if (extra.dryRun) warnings.push("a dry run");

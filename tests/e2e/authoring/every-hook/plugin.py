@@ -77,7 +77,8 @@ class Plugin:
             result = partial(reeve.PolicyResult, policy=name, rule="label")
             if not isinstance(value, reeve.PolicyFailure):
                 message = f"{rule['label']} is forbidden"
-                cx.report(result("fail", message, action=action, code=422) if value else result("pass"))
+                note = reeve.Creation("Event", name, {"reason": rule["note"]}, "shop") if "note" in rule else None
+                cx.report(result("fail", message, action=action, code=422) if value else result("pass", create=note))
         return reeve.allow(warnings=["a dry run"] if review.extra.get("dryRun") else [])
 
     def authorize(self, cx: Context, question: reeve.Question) -> reeve.Decision:
