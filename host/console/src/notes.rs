@@ -62,8 +62,8 @@ impl Status {
             add(Topic::Refused, &plugin.name, plugin.error.as_slice());
             add(Topic::Waiting, &plugin.name, plugin.waiting.as_slice());
             add(Topic::Failing, &plugin.name, &plugin.problems);
-            let held = plugin.held.as_ref().map(|hold| explain_hold(&plugin.name, hold));
-            add(Topic::Held, &plugin.name, held.as_slice());
+            let held = plugin.held.iter().flat_map(Hold::each).map(|hold| explain_hold(&plugin.name, hold));
+            add(Topic::Held, &plugin.name, &Vec::from_iter(held));
         }
         engine.reports.iter().for_each(|reports| add(Topic::Reports, "", &reports.problems));
         for source in &engine.sources {
@@ -89,10 +89,11 @@ impl Status {
     }
 }
 
-pub fn explain_hold(plugin: &str, Hold { id, deletions, undecided, owned }: &Hold) -> String {
+pub fn explain_hold(plugin: &str, Hold { id, policy, deletions, undecided, owned, .. }: &Hold) -> String {
+    let subject = policy.as_ref().map_or("This version".into(), ToString::to_string);
     let more = if *undecided > 0 { format!(", and has yet to account for {undecided} more") } else { String::new() };
     format!(
-        "This version would delete {deletions} of the {owned} objects that it owns{more}. The deletion guard holds \
+        "{subject} would delete {deletions} of the {owned} objects that it owns{more}. The deletion guard holds \
          that until you put the old version or policy back, or run `reeve plugin release {plugin} --id {id}`"
     )
 }

@@ -17,6 +17,8 @@ use crate::{
 pub struct Environment {
     /// Goes into ownership marks, so that two installations leave each other's objects alone.
     pub installation: String,
+    /// The one that the engine runs in, which plugins are told.
+    pub namespace: Option<String>,
     pub loader: Loader,
     pub sources: Sources,
     pub source_factories: Vec<Box<dyn SourceFactory>>,
@@ -42,12 +44,14 @@ impl Environment {
         state: Option<&StateDirectory>,
         recordings: Option<RecordingThread>,
     ) -> Arc<VersionBuilder> {
-        let Self { installation, loader, sources, source_factories, stale_after, secret_fields, leadership } = self;
+        let Self { installation, namespace, loader, sources, source_factories, stale_after, secret_fields, leadership } =
+            self;
         let hub = Arc::new(Hub::new(sources, source_factories, stale_after));
         let serving = ServingSet::new(hub.clone());
         serving.mark_secret(&secret_fields);
         let workers = WorkerFactory {
             installation,
+            namespace: namespace.map(Arc::from),
             state: state.cloned(),
             hub,
             leadership,

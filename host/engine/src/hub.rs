@@ -265,6 +265,7 @@ impl Hub {
                 kind: collection.kind.qualified(),
                 prefix: collection.prefix.clone(),
                 synced: *table.sync() == SyncState::Synced,
+                absent: *table.sync() == SyncState::Absent,
                 objects: table.count(),
                 error: shared.lost.clone().map(|(why, _)| why),
                 stale_seconds: shared.lost.as_ref().map_or(0.0, |(_, since)| since.elapsed().as_secs_f64()),
@@ -300,6 +301,7 @@ fn one_for_each_kind(watches: impl Iterator<Item = WatchStatus>) -> Vec<WatchSta
             continue;
         };
         known.synced &= watch.synced;
+        known.absent &= watch.absent;
         known.objects = known.objects.max(watch.objects);
         known.error = known.error.take().or(watch.error);
         known.stale_seconds = known.stale_seconds.max(watch.stale_seconds);

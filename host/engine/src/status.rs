@@ -155,6 +155,9 @@ pub struct WatchStatus {
     /// Of etcd keys; otherwise empty.
     pub prefix: String,
     pub synced: bool,
+    /// The source has no such kind, as when its CRD is not installed.
+    #[serde(default)]
+    pub absent: bool,
     pub objects: usize,
     /// Why the watch is down.
     pub error: Option<String>,

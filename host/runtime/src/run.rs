@@ -106,10 +106,11 @@ async fn serve(
     let exemptions = OptionFuture::from(exemptions.map(ExemptionObjects::start)).await;
     let campaign = election::start(settings, &configured, &state)?;
     let (cluster, ConfiguredSources { sources, clusters, store, .. }) = (configured.cluster(), configured);
-    let environment = Environment {
+    let mut environment = Environment {
         leadership: campaign.as_ref().map(Campaign::leadership).unwrap_or_default(),
         ..settings.environment(sources, Some(settings.state().join("compiled")))?
     };
+    environment.namespace = environment.namespace.or_else(election::pod_namespace);
     if let Some(restored) = restored {
         restored.keep_saving(environment.leadership.clone());
     }

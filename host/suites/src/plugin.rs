@@ -45,6 +45,7 @@ impl CompiledPlugin {
         sources.insert("files".into(), Arc::new(StaticSource::in_place_of_a_folder(policies)));
         let mut engine = OfflineEngine::new(Environment {
             installation: "reeve".into(),
+            namespace: None,
             loader: self.loader.clone(),
             sources,
             source_factories: Vec::new(),

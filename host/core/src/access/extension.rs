@@ -199,7 +199,14 @@ impl Rights {
             });
         }
         tables.append(&mut wanted);
-        let rights = Self { kinds, tables, decisions, metrics: self.metrics.clone(), base: self.base.clone() };
+        let rights = Self {
+            kinds,
+            tables,
+            decisions,
+            metrics: self.metrics.clone(),
+            base: self.base.clone(),
+            ungranted: ungranted.clone(),
+        };
         Ok(ExtendedRights { rights, problems: problems.into_iter().collect(), ungranted, lacks_a_watch })
     }
 }

@@ -33,6 +33,8 @@ pub struct Rights {
     pub(crate) metrics: Vec<Metric>,
     /// None unless the plugin has the hook `extend`.
     pub(super) base: Option<Arc<Base>>,
+    /// What that hook has asked for, and the grant lacks.
+    pub(super) ungranted: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +65,8 @@ pub enum RightsError {
 pub(crate) enum NotGranted {
     #[error("the plugin's description does not ask to {0} {1}")]
     Undeclared(Right, Kind),
+    #[error("the plugin needs a grant to {0} {1}")]
+    Lacking(Right, Kind),
     #[error("the plugin is not granted `{0}` on {1}")]
     OutOfScope(Right, Box<ObjectRef>),
 }
@@ -108,7 +112,8 @@ impl Rights {
         let tables = tables.flat_map(|(at, kind)| kind.collections().into_iter().map(move |one| (one, at))).collect();
         let metrics = description.metrics.clone();
         let base = Base::new(description, grant, &decisions);
-        Ok(Self { kinds, tables, decisions, metrics, base }.with_secret_fields(&SecretFields::default()))
+        Ok(Self { kinds, tables, decisions, metrics, base, ungranted: Vec::new() }
+            .with_secret_fields(&SecretFields::default()))
     }
 
     /// The fields that this plugin marks as secret, wherever it may reveal them.
@@ -241,7 +246,11 @@ impl Rights {
     /// The rights on a kind, if they include this one at all.
     pub(crate) fn on(&self, kind: &Kind, right: Right) -> Result<&KindRights, NotGranted> {
         let found = self.kinds.iter().find(|rights| rights.kind == *kind && rights.granted.contains_key(&right));
-        found.ok_or_else(|| NotGranted::Undeclared(right, kind.clone()))
+        let lacks = |rule: &Rule| rule.verbs.contains(&right) && rule.kinds().any(|it| it == *kind);
+        found.ok_or_else(|| match self.ungranted.iter().any(lacks) {
+            true => NotGranted::Lacking(right, kind.clone()),
+            false => NotGranted::Undeclared(right, kind.clone()),
+        })
     }
 
     pub(crate) fn check(&self, target: &ObjectRef, right: Right) -> Result<&KindRights, NotGranted> {

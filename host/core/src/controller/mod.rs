@@ -12,6 +12,7 @@ mod edits;
 mod explain;
 mod guard;
 mod guest;
+mod hold;
 mod keys;
 mod last_good;
 mod listing;
@@ -51,8 +52,9 @@ use self::{
 pub use self::{
     contents::summarize_secret,
     explain::{Explanation, ReadNode, Relation, UnitGraph, Waking, WriteNode},
-    guard::{DeletionLimits, Hold},
+    guard::DeletionLimits,
     guest::Guest,
+    hold::Hold,
     listing::ListedRule,
 };
 use crate::{
@@ -190,6 +192,15 @@ impl Controller {
             hold: None,
             dry_run: None,
         }
+    }
+
+    /// Says which namespace the engine runs in. Call it before the first update.
+    pub fn set_own_namespace(&mut self, namespace: Option<Arc<str>>) {
+        self.view_mut().own_namespace = namespace;
+    }
+
+    pub fn own_namespace(&self) -> Option<Arc<str>> {
+        self.view.own_namespace.clone()
     }
 
     pub fn rights(&self) -> &Rights {

@@ -86,6 +86,7 @@ impl<G: Guest> Simulation<G> {
         G: Clone,
     {
         let mut fresh = Self::new(self.owner.clone(), self.rights.clone(), self.guest.clone());
+        fresh.controller.set_own_namespace(self.controller.own_namespace());
         fresh.controller.restore_policies(self.stored_policies());
         Self {
             store: self.store.clone(),
@@ -129,6 +130,7 @@ impl<G: Guest> Simulation<G> {
         self.underway.clear();
         self.feeds.truncate(self.rights.collections().len());
         let mut fresh = new_controller(&self.owner, &self.rights, &self.guest);
+        fresh.set_own_namespace(self.controller.own_namespace());
         fresh.restore_policies(self.stored_policies());
         std::mem::replace(&mut self.controller, fresh)
     }

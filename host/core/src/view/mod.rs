@@ -81,6 +81,8 @@ pub(crate) struct View {
     pub lacks_a_watch: bool,
     /// The values of [`UNGRANTED_KEY`](reeve_contract::UNGRANTED_KEY).
     pub ungranted: Arc<[Vec<u8>]>,
+    /// The one that the engine runs in.
+    pub own_namespace: Option<Arc<str>>,
     /// The hooks `extend` and `prepare` have at some time ended well on all the kinds that they asked for.
     pub has_loaded_policies: bool,
     /// Some table has had partitions. It spares each decision a look at every table.
@@ -99,6 +101,7 @@ impl View {
             unobserved: OrdSet::new(),
             lacks_a_watch: false,
             ungranted: Arc::default(),
+            own_namespace: None,
             has_loaded_policies: false,
             has_partitions: false,
             prepared: Prepared::default(),

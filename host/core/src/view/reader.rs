@@ -9,7 +9,8 @@ use std::{
 };
 
 use reeve_contract::{
-    CHILDREN_KEY, Changes, Child, Detail, Filter, Host, Kind, ObjectRef, Packed, ReadError, Right, UNGRANTED_KEY,
+    CHILDREN_KEY, Changes, Child, Detail, Filter, Host, Kind, OWN_NAMESPACE_KEY, ObjectRef, Packed, ReadError, Right,
+    UNGRANTED_KEY,
 };
 
 use crate::{
@@ -333,6 +334,9 @@ impl Host for Reader {
                     }
                 }
                 UNGRANTED_KEY => values.extend(self.view.ungranted.iter().map(Vec::as_slice)),
+                OWN_NAMESPACE_KEY => {
+                    values.extend(self.view.own_namespace.as_deref().and_then(|it| serde_json::to_vec(it).ok()));
+                }
                 key => values.extend(self.view.index.lookup(key)),
             }
             Ok(())

@@ -11,6 +11,7 @@ use crate::{Described, LoadPhase, Loaded, Mode, PluginFiles, Refusal};
 
 /// The sources that hold a command's files.
 const SOURCES: [&str; 3] = [KUBERNETES, "files", "manifests"];
+const WRITES: [Right; 5] = [Right::Apply, Right::Adopt, Right::Create, Right::Patch, Right::Delete];
 
 /// What a plugin may do to every kind, besides what its config grants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,10 @@ impl OfflineEngine {
         };
         let Loaded { paths, mut spec, plugin, description, .. } = loaded;
         spec.config.grant.objects.extend(every_kind(verbs));
+        if self.runs_units {
+            // None of their writes is made, so a grant that lacks these is no problem for the command.
+            spec.config.grant.objects.extend(every_kind(&WRITES));
+        }
         self.start(Described { paths, spec, plugin, description }.check_grant()?, Hook::Admit).await
     }
 

@@ -177,6 +177,7 @@ impl Settings {
         }
         Ok(Environment {
             installation: self.installation().to_owned(),
+            namespace: self.webhook_service.as_deref().and_then(|it| Some(it.split_once('/')?.0.to_owned())),
             loader: self.loader(compiled)?,
             stale_after: self.stale_after(),
             leadership: Leadership::default(),

@@ -182,7 +182,7 @@ fn what_lies_outside_the_grant_is_named_and_fails_only_the_policy_that_needs_it(
     world.store("b", json!({"kind": "Widget.example.com"}));
     assert_eq!(world.problems(), ["its policies need a grant to read Widget.example.com"]);
     assert_eq!(world.watched(), [""; 0]);
-    let denied = "a Error the plugin's description does not ask to read Widget.example.com";
+    let denied = "a Error the plugin needs a grant to read Widget.example.com";
     assert_eq!(world.results(&WIDGET, "web"), [denied, "b Pass"]);
     world.delete(&policy("a")).settle();
     assert_eq!(world.problems(), [""; 0]);

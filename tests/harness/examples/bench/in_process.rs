@@ -65,6 +65,7 @@ impl InProcess {
         let mut engine = OfflineEngine::new(Environment {
             leadership: Default::default(),
             installation: "bench".into(),
+            namespace: None,
             loader: Loader::new(Sandbox::new(None)?, Vec::new()),
             sources: [(KUBERNETES.into(), source)].into(),
             source_factories: Vec::new(),

@@ -43,7 +43,11 @@ pub(super) fn tables(status: &Status) -> String {
         ]
     };
     let watch = |source: &str, watch: &WatchStatus| {
-        let synced = if watch.synced && watch.error.is_none() { "yes" } else { "no" };
+        let synced = match (watch.error.is_none(), watch.synced, watch.absent) {
+            (true, true, _) => "yes",
+            (true, _, true) => "absent",
+            _ => "no",
+        };
         [source.into(), format!("{} {}", watch.kind, watch.prefix), synced.into(), watch.objects.to_string()]
     };
     let watches =

@@ -42,6 +42,7 @@ const DETAILED_UNITS: usize = 100;
 /// What the workers of all plugins share.
 pub(crate) struct WorkerFactory {
     pub installation: String,
+    pub namespace: Option<Arc<str>>,
     /// None when plugins are loaded for one command.
     pub state: Option<StateDirectory>,
     pub hub: Arc<Hub>,
@@ -128,6 +129,7 @@ impl WorkerFactory {
         let (label, plugin) = (metered.label.clone(), metered.plugin.clone());
         let mut controller =
             Controller::new(Owner { installation: self.installation.clone(), plugin: name.to_owned() }, rights);
+        controller.set_own_namespace(self.namespace.clone());
         if metered.has(Hook::Prepare) {
             controller.expect_prepare();
         }
