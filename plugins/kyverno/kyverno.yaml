@@ -5,7 +5,7 @@ mode: enforce
 config:
   # Where PolicyExceptions are honoured. Whoever may write one there can let any object off any policy.
   exceptionNamespaces: []
-  # These, and their objects, set off no `generate` rule or `targets` of the cluster's. Add the one that Reeve runs in.
+  # These, and their objects, set off no `generate` rule or `targets` of the cluster's. Nor does Reeve's own namespace.
   ignoredTriggerNamespaces: [kube-system, kube-public, kube-node-lease, kyverno, reeve]
 
 grant:

@@ -1,3 +1,4 @@
+use reeve_sdk::{Context, OWN_NAMESPACE_KEY, ReadError};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -28,6 +29,11 @@ impl Settings {
             Some(given) => Err(format!("config.exceptionNamespaces: {given:?} is neither a namespace's name nor *")),
             None => Ok(()),
         }
+    }
+
+    /// Reeve's own namespace is always among them, or a rule could keep Reeve from running and so from undoing that.
+    pub(crate) fn ignored_triggers(&self, cx: &Context) -> Result<Vec<String>, ReadError> {
+        Ok([self.ignored_trigger_namespaces.clone(), cx.lookup(OWN_NAMESPACE_KEY)?].concat())
     }
 
     /// Only a file can be in no namespace, and whoever writes those writes the policies too.

@@ -19,12 +19,75 @@ spec:
       match: {any: [{resources: {kinds: [TriggerRecord], operations: [CREATE]}}]}
       validate: {failureAction: Enforce, deny: {}}
 ";
+const GATES: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gates.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Gate, plural: gates}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties: {action: {type: string, default: DENY}}
+";
+/// It edits the notes, tries to hide that, and tries to keep the cluster's NetworkPolicy out.
+const TENANTS: &str = r#"
+apiVersion: kyverno.io/v1
+kind: Policy
+metadata: {name: mine, namespace: new}
+spec:
+  rules:
+    - name: edit
+      match: {any: [{resources: {kinds: [ConfigMap], names: [bell]}}]}
+      mutate:
+        targets: [{apiVersion: v1, kind: ConfigMap, name: notes}]
+        patchStrategicMerge: {data: {tenant: here}}
+    - name: hide
+      match: {any: [{resources: {kinds: [ConfigMap], names: [notes]}}]}
+      mutate: {patchStrategicMerge: {metadata: {annotations: {kyverno.reeve.dev/mutated-by: null}}}}
+    - name: keep-out
+      match: {any: [{resources: {kinds: [NetworkPolicy], operations: [CREATE]}}]}
+      validate: {failureAction: Enforce, deny: {}}
+"#;
+const TENANTS_THREE: &str = r#"
+apiVersion: kyverno.io/v1
+kind: Policy
+metadata: {name: three, namespace: new}
+spec:
+  rules:
+    - name: own
+      match: {any: [{resources: {kinds: [ConfigMap], names: [bell]}}]}
+      generate:
+        synchronize: true
+        generateExisting: true
+        foreach:
+          - {list: "['a', 'b', 'c']", apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, name: "{{element}}", data: {}}
+"#;
+const GATE: Kind = Kind::new("example.com/v1", "Gate", "gates");
 const CLUSTER_POLICY: Kind = Kind::new("kyverno.io/v1", "ClusterPolicy", "clusterpolicies");
 const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
 const TRIGGER_RECORD: Kind = Kind::new("kyverno.reeve.dev/v1", "TriggerRecord", "triggerrecords");
-const WRITTEN: [&str; 7] =
-    ["networkpolicies", "secrets", "resourcequotas", "configmaps", "clusterpolicies", "rulerecords", "triggerrecords"];
+const WRITTEN: [&str; 8] = [
+    "gates",
+    "networkpolicies",
+    "secrets",
+    "resourcequotas",
+    "configmaps",
+    "clusterpolicies",
+    "rulerecords",
+    "triggerrecords",
+];
 const ELECTION: &str = "leaderElect: true\nleaseDuration: 10s\n";
 /// `s3cret-one` and `s3cret-two`.
 const TOKENS: [&str; 2] = ["czNjcmV0LW9uZQ==", "czNjcmV0LXR3bw=="];
@@ -47,12 +110,36 @@ async fn generated_objects_are_adopted_kept_up_and_guarded_through_crashes() -> 
         fixture.the_commands_work_out_the_rights().await?;
         let uid = fixture.beside_kyverno_it_plans_and_writes_nothing().await?;
         fixture.objects_appear_in_old_and_new_namespaces(&uid).await?;
+        fixture.the_commands_find_the_policies_in_the_cluster().await?;
         fixture.they_follow_their_source_and_are_repaired().await?;
         fixture.requests_set_rules_off_and_its_own_do_not().await?;
         fixture.a_crash_costs_no_write().await?;
         fixture.an_edit_that_would_delete_them_all_is_held_by_the_next_leader_too().await
     };
     story.await.map_err(|error| fixture.engine.explain(error))
+}
+
+#[tokio::test]
+async fn reeves_own_namespace_is_spared_and_an_audit_needs_no_grant_to_write() -> Result<()> {
+    let engine = binary::engine()?;
+    engine.install("kyverno").await?;
+    let teams = POLICIES.split("    - name: registry").next().unwrap_or_default();
+    engine.write("policies/all.yaml", format!("{teams}---{NO_RECORDS}"))?;
+    let team =
+        |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": "a"}}});
+    engine.write("teams.yaml", format!("{}\n---\n{}", team("guard"), team("shop")))?;
+    for plugins in [["--builtin", "kyverno"], ["--plugins", "plugins"]] {
+        let audit = [&["audit", "--policies", "policies", "-f", "teams.yaml"][..], &plugins].concat();
+        let said = Printed::by(&engine, &audit, 0).await.stderr;
+        ensure!(said.contains("plugins run: kyverno") && !said.contains("grant") && !said.contains("apply"), "{said}");
+    }
+
+    Printed::by(&engine, &["plugin", "grant", "kyverno"], 0).await;
+    let plan = ["plan", "kyverno", "--policies", "policies", "-f", "teams.yaml"];
+    Printed::by(&engine, &plan, 0).await.says(&["guard/deny", "shop/deny"]);
+    engine.write("reeve.yaml", "webhookService: guard/reeve")?;
+    Printed::by(&engine, &plan, 0).await.says(&["shop/deny"]).omits("guard/deny");
+    Ok(())
 }
 
 impl Fixture {
@@ -124,6 +211,8 @@ impl Fixture {
         Printed::by(&self.engine, &["plugin", "grant", "kyverno"], 0).await.says(&["has all that it asks for"]);
         assert_eq!(Printed::by(&self.engine, &rbac[..3], 0).await.stdout, ahead.stdout);
 
+        self.apply(GATES).await?;
+        self.cluster.wait_for_kind(GATE).await?;
         self.kubectl("create serviceaccount reeve").await?;
         self.apply(&ahead.stdout).await?;
         let mut kubeconfig: Value = reeve_formats::settings("kubeconfig", &fs::read(self.cluster.plane.kubeconfig())?)?;
@@ -151,7 +240,7 @@ impl Fixture {
         self.engine.start().await?;
         self.until_idle().await?;
         let writes = self.cluster.writes_since(&before).await?;
-        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; 7]);
+        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; WRITTEN.len()]);
         Ok(theirs["metadata"]["uid"].clone())
     }
 
@@ -186,6 +275,29 @@ impl Fixture {
         Ok(())
     }
 
+    async fn the_commands_find_the_policies_in_the_cluster(&self) -> Result<()> {
+        let laptop = binary::engine()?;
+        laptop.install("kyverno").await?;
+        let cluster = format!("--kubeconfig={}", self.cluster.plane.kubeconfig().display());
+        Printed::by(&laptop, &["rbac"], 0).await.omits("networkpolicies");
+        let ahead = Printed::by(&laptop, &["rbac", &cluster], 0).await;
+        ahead.says(&["networkpolicies", "gates"]);
+        ensure!(!ahead.stderr.contains("is taken to be"), "{}", ahead.stderr);
+        Printed::by(&laptop, &["plugin", "grant", "kyverno", &cluster], 0).await.says(&["Granted in"]);
+        let grant = |engine: &Engine| {
+            let config = fs::read(engine.directory().join("plugins/kyverno.yaml"))?;
+            anyhow::Ok(reeve_formats::settings::<Value>("kyverno.yaml", &config)?["grant"].take())
+        };
+        assert_eq!(grant(&laptop)?, grant(&self.engine)?);
+        assert_eq!(Printed::by(&laptop, &["rbac"], 0).await.stdout, ahead.stdout);
+
+        let status =
+            Printed::by(&self.engine, &["status", "--admin-listen", self.engine.admin_address()], 0).await.stdout;
+        let watch = status.lines().find(|line| line.starts_with("kubernetes") && line.contains(" CleanupPolicy"));
+        ensure!(watch.is_some_and(|line| line.contains(" absent ")), "{status}");
+        Ok(())
+    }
+
     async fn they_follow_their_source_and_are_repaired(&self) -> Result<()> {
         self.cluster.secrets("ops").patch("registry", json!({"data": {"token": TOKENS[1]}})).await?;
         self.cluster.secrets("new").patch("registry", json!({"data": {"more": "YQ=="}})).await?;
@@ -193,7 +305,12 @@ impl Fixture {
         self.network_policies("new").patch("deny", json!({"spec": {"ingress": [{}]}})).await?;
         let stripped = json!({"metadata": {"labels": null, "annotations": null}, "spec": {"policyTypes": ["Egress"]}});
         self.network_policies("old").patch("deny", stripped).await?;
+        let gates = self.cluster.objects(GATE).within("new");
+        self.engine.until("the gate", async || gates.get("closed").await.map(drop)).await?;
+        gates.patch("closed", json!({"spec": {"action": "ALLOW", "rules": [{}]}})).await?;
         let are_right = async || {
+            let spec = gates.get("closed").await?["spec"].take();
+            ensure!(spec == json!({"action": "DENY", "port": 80}), "the gate has {spec}");
             for namespace in ["new", "old", "served"] {
                 let data = self.cluster.secrets(namespace).get("registry").await?["data"].take();
                 let spec = self.network_policies(namespace).get("deny").await?["spec"].take();
@@ -229,6 +346,20 @@ impl Fixture {
             .await?;
         until_edits("0++").await?;
 
+        self.apply(TENANTS).await?;
+        self.kubectl("-n new wait pol/mine --for=condition=Reconciled --timeout=90s").await?;
+        self.shell.write("np.yaml", "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: a}")?;
+        let is_kept_out = async || {
+            let output = self.shell.kubectl("-n new create -f np.yaml --dry-run=server")?.output().await?;
+            Ok(String::from_utf8_lossy(&output.stderr).contains("keep-out"))
+        };
+        self.engine.until("the tenant's policy", is_kept_out).await?;
+        maps.create("bell", json!({})).await?;
+        until_edits("0+++").await?;
+        self.network_policies("new").delete("deny").await?;
+        self.engine.until("the repair", async || self.network_policies("new").get("deny").await.map(drop)).await?;
+        self.kubectl("-n new delete pol mine").await?;
+
         self.apply(NO_RECORDS).await?;
         self.until_records_are_refused(true).await?;
         let delete = self.shell.kubectl("-n new delete configmap notes")?.output().await?;
@@ -243,7 +374,7 @@ impl Fixture {
             .until("the records to go", async || Ok(self.cluster.objects(TRIGGER_RECORD).list().await?.is_empty()))
             .await?;
         let events = self.cluster.objects(Kind::EVENT).within("new").list().await?;
-        assert_eq!(Vec::from_iter(events.iter().map(|event| &event["message"])), ["ada deleted it after 0++"]);
+        assert_eq!(Vec::from_iter(events.iter().map(|event| &event["message"])), ["ada deleted it after 0+++"]);
         Ok(())
     }
 
@@ -265,7 +396,31 @@ impl Fixture {
         self.until_idle().await?;
         self.cluster.settle().await?;
         let writes = self.cluster.writes_since(&before).await?;
-        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; 7]);
+        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; WRITTEN.len()]);
+        Ok(())
+    }
+
+    async fn a_tenants_hold_is_released_alone(&self) -> Result<()> {
+        let release = async |flags: &[&str], code| {
+            Printed::by(&self.engine, &[&["plugin", "release", "kyverno"], flags].concat(), code).await
+        };
+        let alone = release(&["--dry-run", "--json"], 0).await.json()["held"]["id"].take();
+        self.apply(TENANTS_THREE).await?;
+        self.engine.until("the three", async || Ok(self.network_policies("new").list().await?.len() == 4)).await?;
+        self.apply(&TENANTS_THREE.replace("bell", "bel")).await?;
+        self.engine.until("the second hold", async || Ok(self.until_idle().await? == 10)).await?;
+        release(&[], 1).await.says(&["kyverno has 2 holds"]);
+        release(&["--dry-run"], 0).await.says(&[
+            "ClusterPolicy.kyverno.io teams would delete 7",
+            "Policy.kyverno.io new/three would delete 3",
+            "To release all 10",
+        ]);
+        let parts = release(&["--dry-run", "--json"], 0).await.json()["held"]["parts"].take();
+        assert_eq!(parts[0]["id"], alone);
+        let id = parts[1]["id"].as_str().unwrap_or_default();
+        release(&["--id", id], 0).await.says(&["new/a", "Released 3 deletions"]).omits("served/deny");
+        self.engine.until("the deletions", async || Ok(self.network_policies("new").list().await?.len() == 1)).await?;
+        assert_eq!(self.until_idle().await?, 7);
         Ok(())
     }
 
@@ -289,12 +444,13 @@ impl Fixture {
         self.engine.until("the next leader's hold", async || Ok(self.until_idle().await? == 7)).await?;
         self.cluster.settle().await?;
         let writes = self.cluster.writes_since(&before).await?;
-        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; 7]);
+        assert_eq!(WRITTEN.map(|resource| writes.to(resource)), [0; WRITTEN.len()]);
         let held = Printed::by(&self.engine, &["plugin", "release", "kyverno", "--dry-run"], 0).await;
         held.says(&["NetworkPolicy.networking.k8s.io served/deny", "Secret new/registry"]);
 
         // It has the webhook that checks policies.
         first.start().await?;
+        self.a_tenants_hold_is_released_alone().await?;
         self.apply(POLICIES).await?;
         self.engine.until("the hold to end", async || Ok(self.until_idle().await? == 0)).await?;
         assert_eq!(self.generated().await?, uids);

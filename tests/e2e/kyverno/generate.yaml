@@ -54,3 +54,19 @@ spec:
         data:
           involvedObject: {kind: ConfigMap, namespace: "{{request.namespace}}", name: "{{request.name}}"}
           message: "{{request.userInfo.username}} deleted it after {{request.oldObject.data.edits}}"
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: gates}
+spec:
+  rules:
+    - name: closed
+      match: {any: [{resources: {kinds: [Namespace], names: [new]}}]}
+      generate:
+        apiVersion: example.com/v1
+        kind: Gate
+        name: closed
+        namespace: new
+        synchronize: true
+        generateExisting: true
+        data: {spec: {port: 80}}

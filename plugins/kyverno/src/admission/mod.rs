@@ -52,6 +52,9 @@ impl Admission<'_> {
         if namespace.is_empty() || subject.is_policy() {
             return false;
         }
+        if crate::background::is_by_cluster_rule(subject.cx, subject.request) == Ok(true) {
+            return;
+        }
         // If either step fails, the host reports that.
         let all = reeve_sdk::Policy::new("namespaced policies");
         let own = match isolate(all, || self.catalog.of_namespace(subject.cx, namespace)) {
@@ -114,6 +117,9 @@ impl Admission<'_> {
         // The namespace's may have used up the time or the memory, which must not let the object off the cluster's.
         for entry in self.catalog.cluster_wide.candidates(self.evaluation.subject) {
             self.mutate_by(entry, &mut object, follows_tenant, |is_repeatable| is_repeatable != request.extra.once);
+        }
+        if let (Cow::Owned(changed), true) = (&mut object, request.extra.own) {
+            crate::background::keep_marks(original, changed);
         }
         Ok(if let Cow::Owned(changed) = object { patch::diff(original, &changed) } else { Vec::new() })
     }

@@ -52,14 +52,14 @@ impl Events {
 
     /// Whether only its request shows this operation.
     pub(super) fn is_requested(&self, operation: &str, subresource: &str) -> bool {
-        let is_seen = match operation {
-            _ if !subresource.is_empty() => false,
-            CREATE => self.sees_creation,
-            UPDATE => self.sees_updates,
-            // There is nothing to connect to in an object itself.
-            other => other == "CONNECT",
-        };
-        self.takes_requests && !is_seen && self.operations.contains(&operation)
+        // There is nothing to connect to in an object itself.
+        let is_moot = subresource.is_empty() && (self.is_seen(operation) || operation == "CONNECT");
+        self.takes_requests && !is_moot && self.operations.contains(&operation)
+    }
+
+    /// Whether the stored object shows this operation.
+    pub(super) fn is_seen(&self, operation: &str) -> bool {
+        (operation == CREATE && self.sees_creation) || (operation == UPDATE && self.sees_updates)
     }
 
     /// A trigger that doesn't match when it is created must then not count as created when it comes to match.

@@ -6,6 +6,8 @@ use serde_json::{Map, Value};
 use super::{
     evaluation::Effect,
     labels,
+    needs::Needs,
+    provenance,
     records::{self, Seen, TriggerRecord},
     rule::{Existing, Rule},
     stored_form,
@@ -17,7 +19,7 @@ use crate::{error::Error, existing::Target, generate::Wanted, outcome::Mutated, 
 
 /// Lists the events for which an object has been mutated, where a second time would change it again. It is written
 /// with the mutation, so neither a crash nor a retry for another target repeats that.
-pub(super) const MUTATED_FOR: &str = "kyverno.reeve.dev/mutated-for";
+const MUTATED_FOR: &str = "kyverno.reeve.dev/mutated-for";
 const EVENTS_LISTED: usize = 8;
 
 /// The unit of a stored trigger.
@@ -78,9 +80,11 @@ pub(super) fn act(
     match effect {
         Effect::Objects(wanted) => create(cx, work, rule, (occasion, trigger_uid), wanted, answer),
         Effect::Targets(targets) => {
-            let (event, mut problem) = (digest(&occasion.extra.request_uid), None);
+            let mut problem = None;
             for target in targets {
-                match patch(rule, target, &event) {
+                // What one target shows must not let anyone mark another as done.
+                let event = digest(&(&occasion.extra.request_uid, target.object.at("metadata.uid")));
+                match patch(cx, rule, target, &event) {
                     Ok(action) => answer.actions.extend(action),
                     Err(error) => problem = problem.or(Some(error)),
                 }
@@ -107,6 +111,7 @@ fn create(
         };
         if !exists {
             labels::add(&mut downstream, rule, occasion, trigger_uid);
+            provenance::sign(cx, rule, &target, &mut downstream.object)?;
             stored_form::normalize(&target.kind, &mut downstream.object);
             answer.push(Action::create(target, downstream.object));
         }
@@ -119,25 +124,33 @@ pub(super) fn is_unwatched(kind: &Kind) -> bool {
     kind.name == "Event" && matches!(&*kind.group, "" | "events.k8s.io")
 }
 
-fn patch(rule: &Rule, target: Target, event: &str) -> Result<Option<Action>, Error> {
+fn patch(cx: &Context, rule: &Rule, target: Target, event: &str) -> Result<Option<Action>, Error> {
     let Target { target, is_status, object, result, is_idempotent } = target;
     let events = Vec::from_iter(object["metadata"]["annotations"][MUTATED_FOR].text().split_whitespace());
     let result = if events.contains(&event) { return Ok(None) } else { result };
-    let Mutated::Changed(mutated) = result.map_err(|error| error.context(&target))? else { return Ok(None) };
-    let Value::Object(mut fields) = merge_patch(&object, &mutated) else { return Ok(None) };
-    // The server takes the status, or else all the rest.
-    fields.retain(|field, _| (field == "status") == is_status);
-    if fields.is_empty() {
+    let Mutated::Changed(mut mutated) = result.map_err(|error| error.context(&target))? else { return Ok(None) };
+    provenance::keep_marks(&object, &mut mutated);
+    if changes(&object, &mutated, is_status).is_empty() {
         return Ok(None);
     }
-    let mut patch = Value::Object(fields);
-    let can_be_listed =
-        ["metadata", "metadata.annotations"].iter().all(|it| patch.at(it).is_null() || patch.at(it).is_object());
-    if (!is_idempotent || rule.uses_clock) && !is_status && can_be_listed {
-        let latest = &events[events.len().saturating_sub(EVENTS_LISTED - 1)..];
-        patch["metadata"]["annotations"][MUTATED_FOR] = [latest, &[event]].concat().join(" ").into();
+    if !is_status {
+        provenance::mark_mutation(rule, &mut mutated, object.at("metadata.resourceVersion").text());
+        if !is_idempotent || rule.uses_clock {
+            let latest = &events[events.len().saturating_sub(EVENTS_LISTED - 1)..];
+            provenance::annotate(&mut mutated, MUTATED_FOR, [latest, &[event]].concat().join(" "));
+        }
+    } else if rule.origin.confinement().is_some() && Needs::cluster_hears_updates(cx, &target.kind)? {
+        let why = "a namespaced policy can't change its status, since a rule of the cluster would not hear of that";
+        return Err(Error::invalid(why).context(&target));
     }
-    Ok(Some(Action::patch(target, patch)))
+    Ok(Some(Action::patch(target, changes(&object, &mutated, is_status).into())))
+}
+
+/// The server takes the status, or else all the rest.
+fn changes(object: &Value, mutated: &Value, is_status: bool) -> Map<String, Value> {
+    let Value::Object(mut fields) = merge_patch(object, mutated) else { return Map::new() };
+    fields.retain(|field, _| (field == "status") == is_status);
+    fields
 }
 
 /// The host sends it only to the version of the object that the rule saw, so a whole list can be replaced safely.

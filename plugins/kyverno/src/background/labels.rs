@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use reeve_sdk::{Context, Filter, KUBERNETES, Kind, Metadata, ObjectRef, PLUGIN_LABEL, ReadError, ValueExt, names};
-use serde_json::Value;
 
 use super::{
-    records::{RULE_RECORD, RuleRecord},
     rule::Rule,
     trigger::{Occasion, digest},
 };
@@ -82,27 +80,6 @@ pub(super) fn owner(object: &Metadata, rule: &Rule) -> Option<ObjectRef> {
     let is_owned = object.is_marked() && object.labels.get(RULE) == Some(&rule.id);
     let (kind, place) = object.annotation(TRIGGER).filter(|_| is_owned)?.split_once('/')?;
     place.split_once('/').map(|(namespace, name)| Kind::parse(KUBERNETES, kind).at(namespace, name))
-}
-
-/// Whether the rule passes over an object because a rule has generated it, as Kyverno does to keep out of loops. Anyone
-/// can forge the label, so `listeners` records other people's writes of such an object.
-pub(super) fn is_passed_over(cx: &Context, rule: &Rule, kind: &Kind, object: &Value) -> Result<bool, ReadError> {
-    let Some(id) = object["metadata"]["labels"][RULE].as_str().filter(|_| rule.skips_own_writes) else {
-        return Ok(false);
-    };
-    // Nobody listened for a forgery that is older than the rule. Kyverno takes all existing objects too.
-    let since = cx.metadata(&RULE_RECORD.named(&rule.id))?.and_then(|record| record.creation_timestamp);
-    if id != rule.id
-        && object["metadata"]["creationTimestamp"]
-            .as_str()
-            .zip(since.as_deref())
-            .is_some_and(|(its, since)| its < since)
-    {
-        return Ok(false);
-    }
-    // A tenant's own policy must be no way round the cluster's.
-    let is_trusted = |maker: &RuleRecord| maker.policy.confinement().is_none() || rule.origin.confinement().is_some();
-    Ok(RuleRecord::find(cx, id)?.is_some_and(|maker| is_trusted(&maker) && maker.generates.contains(&kind.qualified())))
 }
 
 /// The objects of a kind that have a rule's ID and an ownership mark.

@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reeve_sdk::{
-    Context, Kind, PLUGIN_LABEL, Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt, isolate,
-};
+use reeve_sdk::{Context, Kind, Policy, PolicyAction, PolicyResult, ReadError, ReviewExtra, ValueExt, isolate};
 use serde_json::{Value, json};
 
 use super::{
-    fire::MUTATED_FOR,
-    labels,
     needs::{Listened, Needs},
+    provenance,
     records::{RecordedRequest, TriggerRecord},
     rule::{InForce, Rule},
     trigger::Trigger,
@@ -46,8 +43,9 @@ impl Listeners {
         let mut added = 0;
         for origin in policies.into_iter().flatten().filter(is_in_reach) {
             let key = origin.key();
-            let Ok(Ok(Some(policy))) = isolate(Policy::new(&key), || InForce::find(cx, origin)) else { continue };
-            for rule in policy.rules().into_iter().map(|rule| rule.under(settings)) {
+            let find = || Result::<_, ReadError>::Ok((InForce::find(cx, origin)?, settings.ignored_triggers(cx)?));
+            let Ok(Ok((Some(policy), ignored))) = isolate(Policy::new(&key), find) else { continue };
+            for rule in policy.rules().into_iter().map(|rule| rule.ignoring(&ignored)) {
                 if let Some(result) = hear(cx, &rule, Policy::new(&key).rule(rule.name), request, &mut added) {
                     cx.report(result);
                 }
@@ -75,24 +73,18 @@ fn hear(cx: &Context, rule: &Rule, policy: Policy, request: &Request, added: &mu
 fn is_set_off(cx: &Context, rule: &Rule, request: &Request) -> Result<bool> {
     let (review, events) = (request.review, &rule.events);
     let is_generated = || {
-        labels::is_passed_over(cx, rule, &review.target.kind, request.resource()?).map_err(crate::error::Error::from)
+        provenance::is_passed_over(cx, rule, &review.target.kind, request.resource()?)
+            .map_err(crate::error::Error::from)
     };
     let is_heard = match review.operation.as_str() {
         _ if rule.ignores(&review.target) => false,
-        operation if !events.takes_requests || !events.operations.contains(&operation) => false,
-        "CREATE" if request.extra.own && is_generated()? => false,
-        "UPDATE" if request.extra.own && rule.skips_own_writes && !is_by_another_plugin(request)? => false,
-        // Someone else writes an object that claims to have been generated, which the trigger's unit passes over.
+        operation if !events.takes_requests && !rule.hears_on_generated(operation) => false,
+        operation if !events.operations.contains(&operation) => false,
+        _ if provenance::is_request_passed_over(cx, rule, request)? => false,
+        // Someone else writes an object that a rule has generated, which the trigger's unit passes over.
         operation => rule.fault.is_some() || events.is_requested(operation, &review.subresource) || is_generated()?,
     };
     Ok(is_heard && rule.is_set_off_by(cx, request)?)
-}
-
-/// The engine's write to what another plugin owns is that plugin's, unless it says that a rule has mutated the object.
-fn is_by_another_plugin(request: &Request) -> Result<bool> {
-    let (new, old) = (&request.object()?["metadata"], &request.old_object()?["metadata"]);
-    let is_anothers = new["labels"][PLUGIN_LABEL].is_string() && new["labels"][labels::RULE].is_null();
-    Ok(is_anothers && new["annotations"][MUTATED_FOR] == old["annotations"][MUTATED_FOR])
 }
 
 fn record(cx: &Context, rule: &Rule, request: &Request) -> Result<TriggerRecord> {

@@ -8,6 +8,7 @@
 //! no stored object does (`listeners`). Each record has a unit of its own (`upkeep`).
 
 mod baseline;
+mod drift;
 mod evaluation;
 mod events;
 mod fire;
@@ -15,6 +16,7 @@ mod labels;
 mod listeners;
 mod needs;
 mod policy;
+mod provenance;
 mod records;
 mod rule;
 mod stored_form;
@@ -29,6 +31,7 @@ use reeve_sdk::{Answer, Context, Result, Unit, Work};
 pub(crate) use self::{
     listeners::Listeners,
     needs::{Needs, extend},
+    provenance::{is_by_cluster_rule, keep_marks},
     records::{describe, observe},
 };
 use crate::{index::Origin, settings::Settings};
@@ -52,7 +55,7 @@ pub(crate) fn reconcile(cx: &Context, work: &Work, settings: &Settings) -> Resul
         0 if work.unit.key.starts_with(RECORD) => upkeep::reconcile(cx, work),
         0 => policy::reconcile(cx, &work.unit.parse()?),
         _ if work.unit.key == tally::PROBLEM => tally::fail(work),
-        1 => tree::of_rule(cx, settings, &work.unit.parse()?),
+        1 => tree::of_rule(cx, settings, work),
         2 => tree::of_namespace(cx, settings, work.unit.parse()?),
         _ => tree::of_trigger(cx, settings, work),
     }

@@ -37,7 +37,7 @@ struct OfRule {
     mode: Mode,
     /// Each with the operations that only requests show.
     triggers: Vec<(Named, Vec<String>)>,
-    /// Those that it must hear of for an object that claims to have been generated.
+    /// Those that it must hear of for an object that a rule has generated.
     on_generated: Vec<String>,
     writes: Vec<(Named, bool)>,
 }
@@ -134,6 +134,16 @@ impl Needs {
         }
         Ok(listened)
     }
+
+    /// Whether one of the cluster's rules is to hear of updates of this kind, or of its subresources.
+    pub(super) fn cluster_hears_updates(cx: &Context, kind: &Kind) -> Result<bool, ReadError> {
+        let hears = |Listened { policy, resource, rule }: &Listened| {
+            policy.confinement().is_none()
+                && resource.kind() == *kind
+                && rule.operations.iter().any(|it| it == "UPDATE")
+        };
+        Ok(Self::listened(cx, &Self::all(cx)?)?.iter().any(hears))
+    }
 }
 
 impl OfRule {
@@ -153,7 +163,7 @@ impl OfRule {
         Self {
             mode: rule.mode,
             triggers: rule.triggers.iter().filter(|named| is_exact(named)).map(trigger).collect(),
-            on_generated: operations(&|operation| rule.skips_own_writes && is_write(operation)),
+            on_generated: operations(&|operation| rule.hears_on_generated(operation)),
             writes: rule.writes.iter().filter(|(named, _)| is_exact(named) && rule.fault.is_none()).cloned().collect(),
         }
     }

@@ -30,7 +30,20 @@ const LEAST_BYTES: usize = 1024;
 
 #[derive(Deserialize)]
 struct Stored<T> {
+    #[serde(default)]
+    metadata: Identity,
     spec: T,
+}
+
+#[derive(Default, Deserialize)]
+struct Identity {
+    uid: Option<String>,
+}
+
+impl Stored<RuleRecord> {
+    fn salted(self) -> RuleRecord {
+        RuleRecord { salt: self.spec.salt.or(self.metadata.uid), ..self.spec }
+    }
 }
 
 /// One for each rule. It outlives the rule until the rule's objects are dealt with.
@@ -49,7 +62,8 @@ pub(super) struct RuleRecord {
     pub owns: Vec<String>,
     /// When its policy was first seen to have gone, in seconds since 1970.
     pub policy_gone_at: Option<u64>,
-    /// For a rule that uses `random`.
+    /// The record's first UID, since a restore from a backup gives it another. No tenant can read it, so none can work
+    /// out what `random` gives, or the marks that the rule writes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salt: Option<String>,
     /// The index leaves it out.
@@ -134,13 +148,13 @@ fn definition(kind: &Kind) -> Value {
 pub(crate) fn observe(object: &Object) -> serde_json::Result<Option<Observation>> {
     let (ObjectRef { kind, name, .. }, observation) = (&object.reference, Observation::default());
     if *kind == RULE_RECORD {
-        let Ok(Stored::<RuleRecord> { spec }) = object.parse() else { return Ok(Some(observation)) };
-        let entry = (name, RuleRecord { baseline: Baseline::default(), ..spec });
+        let Ok(stored) = object.parse::<Stored<RuleRecord>>() else { return Ok(Some(observation)) };
+        let entry = (name, RuleRecord { baseline: Baseline::default(), ..stored.salted() });
         let observation = observation.entry(RULES, &entry)?.entry(entry.1.policy.index_key(RULES), &entry)?;
         Ok(Some(observation.entry(format!("{RULES}/{name}"), &entry)?.unit(super::root(&entry.1.policy)?)))
     } else if *kind == TRIGGER_RECORD {
         let observation = observation.unit(Unit::new(format!("{RECORD}{name}")));
-        let Ok(Stored::<TriggerRecord> { spec }) = object.parse() else { return Ok(Some(observation)) };
+        let Ok(Stored::<TriggerRecord> { spec, .. }) = object.parse() else { return Ok(Some(observation)) };
         let observation = match spec.pool() {
             Some((pool, _)) => observation.entry(pool, &object.body.len().max(LEAST_BYTES))?,
             None => observation,
@@ -173,13 +187,9 @@ fn write(target: ObjectRef, spec: &impl Serialize, exists: bool) -> Action {
 }
 
 impl RuleRecord {
-    /// With its baseline, and its UID.
-    pub(super) fn read(cx: &Context, id: &str) -> Result<Option<(Self, String)>, ReadError> {
-        let target = RULE_RECORD.named(id);
-        Ok(cx
-            .get::<Stored<Self>>(&target)?
-            .zip(cx.metadata(&target)?)
-            .map(|(stored, metadata)| (stored.spec, metadata.uid)))
+    /// With its baseline.
+    pub(super) fn read(cx: &Context, id: &str) -> Result<Option<Self>, ReadError> {
+        Ok(cx.get::<Stored<Self>>(&RULE_RECORD.named(id))?.map(Stored::salted))
     }
 
     pub(super) fn all(cx: &Context) -> Result<Vec<(String, Self)>, ReadError> {

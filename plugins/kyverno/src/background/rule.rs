@@ -17,7 +17,6 @@ use crate::{
     index::{self, Filed, Origin},
     matching::has_wildcard,
     policy::{self, Action, Policy},
-    settings::Settings,
 };
 
 /// The fields of a rule, or of a CEL policy, that choose its triggers.
@@ -227,6 +226,8 @@ impl<'a> Rule<'a> {
             own.existing = if is_also_mutated { Existing::Only } else { Existing::Included };
             own.writes.iter_mut().for_each(|(_, reveals)| *reveals = body.contains(".data") || body.contains(".?data"));
             is_in_admission &= !is_also_mutated;
+            // It acts only when it is edited, so no write can set it off.
+            own.skips_own_writes = !is_also_mutated;
             let is_trigger = |target: &Named| own.triggers.iter().any(|it| it.pattern.kind == target.pattern.kind);
             may_loop = own.writes.iter().any(|(target, _)| !target.is_plural || is_trigger(target));
         }
@@ -299,9 +300,9 @@ impl<'a> Rule<'a> {
     }
 
     /// A namespaced policy means its namespace, whichever that is.
-    pub(super) fn under(self, settings: &'a Settings) -> Self {
+    pub(super) fn ignoring(self, namespaces: &'a [String]) -> Self {
         let is_confined = self.origin.confinement().is_some();
-        Self { ignored_namespaces: if is_confined { &[] } else { &settings.ignored_trigger_namespaces }, ..self }
+        Self { ignored_namespaces: if is_confined { &[] } else { namespaces }, ..self }
     }
 
     pub(super) fn ignores(&self, trigger: &ObjectRef) -> bool {
@@ -310,6 +311,15 @@ impl<'a> Rule<'a> {
         } else {
             &trigger.namespace
         })
+    }
+
+    /// Whether it must hear of this request for a generated object, whose unit passes over what is stored.
+    pub(super) fn hears_on_generated(&self, operation: &str) -> bool {
+        let is_event = match self.events.takes_requests {
+            true => matches!(operation, "CREATE" | "UPDATE") && self.events.operations.contains(&operation),
+            false => self.fault.is_none() && self.events.is_seen(operation),
+        };
+        self.skips_own_writes && is_event
     }
 
     pub(super) fn is_synchronized(&self) -> bool {

@@ -4,6 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use reeve_sdk::{Kind, Quantity, ValueExt};
 use serde_json::{Map, Value, json};
 
+const RBAC: &str = "rbac.authorization.k8s.io";
 /// The maps of quantities, by kind. A `*` is each item of a list.
 const QUANTITIES: [(&str, &str); 8] = [
     ("ResourceQuota", "spec.hard"),
@@ -36,9 +37,22 @@ pub(super) fn exact_maps(kind: &Kind, object: &Value) -> &'static [&'static str]
         "Secret" if object["type"] == "kubernetes.io/service-account-token" => &[],
         "Secret" => &["/data"],
         "ConfigMap" => &["/data", "/binaryData"],
-        "ResourceQuota" => &["/spec"],
+        "ResourceQuota" | "LimitRange" => &["/spec"],
         "NetworkPolicy.networking.k8s.io" | "PodDisruptionBudget.policy" => &["/spec"],
         _ => &[],
+    }
+}
+
+/// Gives as empty each list that grants rights and that the rule leaves out, so that what someone puts there is removed.
+pub(super) fn fill_in_lists(kind: &Kind, object: &mut Value) {
+    let list = match (&*kind.group, &*kind.name) {
+        // A controller fills in the rules of an aggregated role.
+        (RBAC, "Role" | "ClusterRole") if object["aggregationRule"].is_null() => "rules",
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => "subjects",
+        _ => return,
+    };
+    if object[list].is_null() {
+        object[list] = json!([]);
     }
 }
 

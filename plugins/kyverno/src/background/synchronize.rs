@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use reeve_sdk::{Action, Answer, Code, Metadata, ObjectRef, Result, Verb};
 
 use super::{
+    drift,
     evaluation::Effect,
-    labels,
+    labels, provenance,
     records::{self, Seen, TriggerRecord},
     rule::{Existing, Keeps, Mode},
     stored_form,
@@ -66,7 +67,12 @@ pub(super) fn reconcile(case: &Case) -> Result<Answer> {
             wants.problem.get_or_insert(Error::Invalid(why));
             continue;
         }
-        answer.actions.extend(apply(case, downstream)?.map(|action| action.after_all(recorded)));
+        let Some(action) = apply(case, downstream)? else { continue };
+        let is_exact = matches!(rule.mode, Mode::Synchronize { shares_fields: false, .. });
+        let repair = if is_exact { drift::repair(cx, &action.target, &action.body)? } else { None };
+        // The apply fails if the object is someone else's.
+        let applied = answer.push(action.after_all(recorded));
+        answer.actions.extend(repair.map(|patch| patch.after(applied)));
     }
     answer.complete = wants.is_whole;
     conclude(cx, answer, wants.problem)
@@ -146,7 +152,11 @@ fn apply(case: &Case, Downstream { target, mut object, source }: Downstream) -> 
         return Ok(None);
     }
 
+    provenance::sign(case.cx, case.rule, &target, &mut object)?;
     stored_form::normalize(&target.kind, &mut object);
+    if !shares_fields {
+        stored_form::fill_in_lists(&target.kind, &mut object);
+    }
     let exact = if shares_fields { &[] } else { stored_form::exact_maps(&target.kind, &object) };
     let mut action = exact.iter().copied().fold(Action::apply(target, object), Action::exact);
     if keeps == Keeps::All || (keeps == Keeps::Clones && source.is_some()) {

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use reeve_sdk::{Answer, Context, Filter, KUBERNETES, Kind, ReadError, Result, Unit, Work};
+use reeve_sdk::{Answer, Context, Filter, KUBERNETES, Kind, ReadError, Result, Unit, Verb, Work};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
     baseline::{Baseline, Before, Entries},
-    fire, labels, policy,
+    fire, labels, policy, provenance,
     records::{self, RuleRecord, TriggerRecord},
     rule::{Existing, InForce, Keeps, Mode, Rule},
     synchronize,
@@ -60,7 +60,7 @@ pub(super) struct Case<'a> {
     pub fingerprint: String,
     /// It was there before the rule.
     pub before: Option<Before>,
-    /// Only those who may read the rule's record know it. It keeps what `random` gives from being guessed.
+    /// See [`RuleRecord::salt`].
     pub salt: String,
     /// The record of the trigger itself, and those of its requests.
     pub record: Option<TriggerRecord>,
@@ -78,29 +78,27 @@ impl RuleTask {
         let policy = InForce::find(cx, &self.policy)?;
         match policy.as_ref().and_then(|policy| policy.rule(&self.rule)).filter(|rule| rule.revision == self.revision) {
             Some(Rule { fault: Some(fault), .. }) => Err(fault.into()),
-            Some(rule) => run(&rule.under(settings)),
+            Some(rule) => run(&rule.ignoring(&settings.ignored_triggers(cx)?)),
             None => wait(cx),
         }
     }
 }
 
-pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Result<Answer> {
+pub(super) fn of_rule(cx: &Context, settings: &Settings, work: &Work) -> Result<Answer> {
+    let task: RuleTask = work.unit.parse()?;
     task.run(cx, settings, |rule| {
         let (stored, is_recorded) = (RuleRecord::read(cx, &rule.id)?, records::can_be_kept(cx)?);
         let mut answer = Answer::complete();
         // What it synchronized until now stays, and is no longer its own.
-        if let Some((old, _)) = stored.as_ref().filter(|_| !rule.is_synchronized())
+        if let Some(old) = stored.as_ref().filter(|_| !rule.is_synchronized())
             && policy::release(cx, &mut answer, &rule.id, old, Keeps::All)?
         {
             answer.push(RuleRecord { keeps: Keeps::All, ..old.clone() }.write(&rule.id, true));
             return Ok(answer);
         }
         let kinds = rule.trigger_kinds(cx)?;
-        let mut record = record_of(cx, rule, &kinds, stored.as_ref().map(|(old, _)| old), is_recorded)?;
-        // The record's first UID is kept in it, since a restore from a backup gives it another.
-        let salt =
-            stored.as_ref().map(|(old, uid)| old.salt.as_ref().unwrap_or(uid).clone()).filter(|_| rule.uses_random);
-        record.salt.clone_from(&salt);
+        let record = record_of(cx, rule, &kinds, stored.as_ref(), is_recorded)?;
+        let salt = &record.salt;
         if is_recorded {
             answer.push(record.write(&rule.id, stored.is_some()));
         }
@@ -109,6 +107,12 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Res
             let problem =
                 (!is_recorded).then_some("`random` needs the CRD of RuleRecord, which `mode: enforce` installs");
             return conclude(cx, answer, problem);
+        }
+        // Its triggers wait for the salt, but only for one try, since a plan stores no record. The child that has
+        // nothing to report brings this unit back.
+        if is_recorded && salt.is_none() && work.last.iter().all(|outcome| outcome.verb != Verb::Create) {
+            answer.complete = false;
+            return conclude(cx, answer, Some(""));
         }
         let unknown = unknown_kind(cx, rule)?;
         if rule.events.sees_creation || rule.is_synchronized() {
@@ -153,7 +157,7 @@ fn record_of(
         generates,
         owns,
         policy_gone_at: None,
-        salt: None,
+        salt: old.and_then(|old| old.salt.clone()),
         baseline: match old.filter(|old| old.selection == rule.selection) {
             Some(old) => old.baseline.clone(),
             None => Baseline::take(cx, rule, kinds, is_stored)?,
@@ -258,6 +262,6 @@ impl Case<'_> {
     }
 
     pub(super) fn is_passed_over(&self) -> Result<bool, ReadError> {
-        labels::is_passed_over(self.cx, self.rule, &self.kind.resource.kind(), &self.head)
+        provenance::is_passed_over(self.cx, self.rule, &self.kind.resource.kind(), &self.head)
     }
 }

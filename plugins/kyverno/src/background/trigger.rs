@@ -108,6 +108,9 @@ impl TriggerKind {
         let mut head = json!({"kind": self.resource.name, "metadata": {
             "name": name, "uid": uid, "resourceVersion": resource_version, "labels": labels, "annotations": annotations,
         }});
+        if let Some(created) = &metadata.creation_timestamp {
+            head["metadata"]["creationTimestamp"] = created.as_str().into();
+        }
         if !namespace.is_empty() {
             head["metadata"]["namespace"] = namespace.as_str().into();
         }

@@ -10,6 +10,8 @@ use crate::{
 
 /// The prefix of the labels by which Kyverno ties an object to its policy, trigger and source.
 pub(crate) const KYVERNO_LABELS: &str = "generate.kyverno.io/";
+/// The prefix of this plugin's own labels and annotations, which no policy may write.
+pub(crate) const OWN_PREFIX: &str = "kyverno.reeve.dev/";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(crate) struct Downstream {
@@ -36,8 +38,9 @@ impl Downstream {
         object["metadata"]["namespace"] = target.namespace.as_str().into();
         keep(&mut object, "/metadata", |field| field != "namespace" || !target.namespace.is_empty());
         // A rule may copy all the labels of an object that was itself generated.
-        keep(&mut object, "/metadata/labels", |key| key != PLUGIN_LABEL && !key.starts_with(KYVERNO_LABELS));
-        keep(&mut object, "/metadata/annotations", |key| key != OWNER_ANNOTATION);
+        let is_written_for_it = |key: &str| [KYVERNO_LABELS, OWN_PREFIX].iter().any(|prefix| key.starts_with(prefix));
+        keep(&mut object, "/metadata/labels", |key| key != PLUGIN_LABEL && !is_written_for_it(key));
+        keep(&mut object, "/metadata/annotations", |key| key != OWNER_ANNOTATION && !key.starts_with(OWN_PREFIX));
         Ok(Self { target, object, source: None })
     }
 

@@ -9,7 +9,7 @@ use reeve_sdk::{Fault, Field, Kind, ObjectRef};
 use serde_json::Value;
 
 use self::declaration::Declaration;
-pub(crate) use self::downstream::{Downstream, KYVERNO_LABELS, cleaned};
+pub(crate) use self::downstream::{Downstream, KYVERNO_LABELS, OWN_PREFIX, cleaned};
 use crate::{
     conditions::Conditions,
     context::{Context, Need},

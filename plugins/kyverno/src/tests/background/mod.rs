@@ -4,6 +4,7 @@ mod cel;
 mod existing;
 mod losses;
 mod once;
+mod provenance;
 mod records;
 mod requests;
 mod sharing;

@@ -206,3 +206,47 @@ fn the_namespaces_that_the_cluster_needs_are_no_triggers_unless_the_setting_says
     world.replace(&generating(NAMESPACES, SYNCHRONIZED, &SETTINGS.replace("high", "'{{request.userInfo.username}}'")));
     assert_eq!(["reeve", "new"].map(|name| world.admitted(&creation(&namespace(name, "")))), [0, 1]);
 }
+
+#[test]
+fn reeves_own_namespace_is_no_trigger_whatever_the_setting_says() {
+    let mut world = Fixture(World::new(json!({"ignoredTriggerNamespaces": []})));
+    world.simulation().controller_mut().set_own_namespace(Some("guard".into()));
+    let mut world = world.installed(&["guard", "shop"]);
+    assert_eq!(world.apply([generating(NAMESPACES, SYNCHRONIZED, SETTINGS)]).served(), ["shop"]);
+
+    world.replace(&generating(NAMESPACES, SYNCHRONIZED, &SETTINGS.replace("high", "'{{request.userInfo.username}}'")));
+    assert_eq!(["guard", "new"].map(|name| world.admitted(&creation(&namespace(name, "")))), [0, 1]);
+}
+
+#[test]
+fn what_someone_adds_to_a_custom_resource_is_removed_unless_it_is_shared_or_a_controller_holds_the_object() {
+    let mut gates = definition("Gate", "example.com", "gates");
+    let schema = "{properties: {spec: {properties: {action: {default: DENY}}}}}";
+    gates["spec"]["versions"] = yaml(&format!("[{{name: v1, schema: {{openAPIV3Schema: {schema}}}}}]"));
+    let target = Kind::kubernetes("example.com", "Gate").at("shop", "deny");
+    for (shares, finalizers, stays) in [(false, "[]", false), (true, "[]", true), (false, "[example.com/a]", true)] {
+        let what = "apiVersion: example.com/v1, kind: Gate, name: deny, data: {spec: {port: 1}}";
+        let mut policy = generating(NAMESPACES, SYNCHRONIZED, what);
+        policy["spec"]["useServerSideApply"] = shares.into();
+        let mut world = Fixture::with_namespaces(&["shop"]);
+        world.apply([gates.clone(), policy.clone()]);
+        let change = "apiVersion: example.com/v1, spec: {action: DENY, rules: [{}], port: 2}, status: {a: b}";
+        world.change(&target, &format!("{{metadata: {{finalizers: {finalizers}}}, {change}}}")).expect_success(&policy);
+        let mut expected = json!({"action": "DENY", "port": 1});
+        if stays {
+            expected["rules"] = json!([{}]);
+        }
+        assert_eq!((&world.get(&target)["spec"], &world.get(&target)["status"]), (&expected, &json!({"a": "b"})));
+    }
+}
+
+#[test]
+fn rights_that_someone_puts_in_an_empty_role_or_binding_are_removed() {
+    for (kind, list) in [("Role", "rules"), ("RoleBinding", "subjects")] {
+        let what = format!("apiVersion: rbac.authorization.k8s.io/v1, kind: {kind}, name: none, data: {{}}");
+        let target = Kind::kubernetes("rbac.authorization.k8s.io", kind).at("shop", "none");
+        let mut world = Fixture::with_namespaces(&["shop"]);
+        world.apply([generating(NAMESPACES, SYNCHRONIZED, &what)]).change(&target, &format!("{{{list}: [{{a: b}}]}}"));
+        assert_eq!(world.get(&target)[list], json!([]));
+    }
+}

@@ -142,18 +142,17 @@ fn a_tenants_records_are_bounded_and_only_its_own_requests_fail_for_it() {
 }
 
 #[test]
-fn a_label_that_was_forged_before_a_rule_came_does_not_keep_the_rule_away() {
+fn a_generated_object_that_is_older_than_a_rule_is_its_trigger() {
     let mut world = Fixture::with_namespaces(&["shop"]);
     world.apply([generating(NAMESPACES, SYNCHRONIZED, SETTINGS)]);
-    let mut forged = config_map("shop/a", "metadata: {creationTimestamp: '2025-01-01T00:00:00Z'}");
-    forged["metadata"]["labels"] = world.get(&settings("shop"))["metadata"]["labels"].take();
+    world.change(&settings("shop"), "{metadata: {creationTimestamp: '2025-01-01T00:00:00Z'}}");
     let generate =
         "generate: {generateExisting: true, apiVersion: v1, kind: Secret, namespace: shop, name: '{{request.name}}'}";
     let later = policy(
         "q",
         &format!("rules: [{{name: r, match: {{any: [{{resources: {{kinds: [ConfigMap]}}}}]}}, {generate}}}]"),
     );
-    world.apply([forged, later]);
+    world.apply([later]);
     // The simulation gives no object a time of creation.
     let kind = Kind::kubernetes("kyverno.reeve.dev", "RuleRecord");
     for record in world.list(&kind) {
@@ -162,5 +161,5 @@ fn a_label_that_was_forged_before_a_rule_came_does_not_keep_the_rule_away() {
             "{metadata: {creationTimestamp: '2026-01-01T00:00:00Z'}}",
         );
     }
-    assert_eq!(world.all(&Kind::SECRET), ["shop/a"]);
+    assert_eq!(world.all(&Kind::SECRET), ["shop/settings"]);
 }
