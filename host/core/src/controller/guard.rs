@@ -50,15 +50,16 @@ pub(super) struct PendingDeletions {
     /// No version is on record as accepted, so the marks must say which objects this one has wanted.
     trusts_marks: bool,
     objects: BTreeMap<Address, PendingDeletion>,
-    owned: usize,
+    /// What the plugin owned when the version took over, each with its root, and how many each root had.
+    inherited: BTreeMap<Address, Option<Arc<str>>>,
+    owned: BTreeMap<Option<Arc<str>>, usize>,
     /// One for each namespaced policy, and one for all other objects.
     counts: ByPolicy<Count>,
 }
 
 #[derive(Default)]
 struct Count {
-    /// What a namespaced policy owns.
-    owned: Option<usize>,
+    owned: usize,
     released: usize,
     /// The deletions alone have passed the limits. They stay held, even if some of them become moot.
     tripped: bool,
@@ -82,7 +83,19 @@ impl PendingDeletions {
     }
 
     fn is_too_many(&self, count: &Count, deletions: usize) -> bool {
-        deletions > 0 && self.limits.are_passed_by(deletions + count.released, count.owned.unwrap_or(self.owned))
+        deletions > 0 && self.limits.are_passed_by(deletions + count.released, count.owned)
+    }
+
+    fn inherit(&mut self, address: &Address, root: Option<Arc<str>>) {
+        self.disown(address);
+        *self.owned.entry(root.clone()).or_default() += 1;
+        self.inherited.insert(address.clone(), root);
+    }
+
+    fn disown(&mut self, address: &Address) {
+        if let Some(owned) = self.inherited.remove(address).and_then(|root| self.owned.get_mut(&root)) {
+            *owned -= 1;
+        }
     }
 }
 
@@ -108,7 +121,8 @@ impl Controller {
             limits,
             trusts_marks,
             objects: BTreeMap::new(),
-            owned: 0,
+            inherited: BTreeMap::new(),
+            owned: BTreeMap::new(),
             counts: ByPolicy::new(),
         });
         let view = self.view.clone();
@@ -130,22 +144,21 @@ impl Controller {
         let Some(pending) = self.pending_deletions.as_ref().filter(|it| it.unwanted().next().is_some()) else {
             return all;
         };
-        for (address, PendingDeletion { root, unwanted, .. }) in &pending.objects {
-            let is_of_policy =
-                |key: &Arc<str>| self.edits.policy_of(key).is_some() || pending.counts.contains_key(root);
-            let spared = all.entry(root.clone().filter(is_of_policy)).or_default();
-            if *unwanted {
+        let policy_of = |root: &Option<Arc<str>>| {
+            root.clone().filter(|key| self.edits.policy_of(key).is_some() || pending.counts.contains_key(root))
+        };
+        for (root, owned) in &pending.owned {
+            all.entry(policy_of(root)).or_default().owned += owned;
+        }
+        for (address, deletion) in &pending.objects {
+            let spared = all.entry(policy_of(&deletion.root)).or_default();
+            if deletion.unwanted {
                 spared.unwanted.insert(address.clone());
             } else {
                 spared.undecided += 1;
             }
         }
         all.retain(|_, spared| !spared.unwanted.is_empty());
-        let owned = self.count_owned(all.keys().flatten());
-        for (root, spared) in &mut all {
-            let of_policy = root.as_ref().and_then(|root| owned.get(root));
-            spared.owned = of_policy.copied().unwrap_or(pending.owned);
-        }
         all
     }
 
@@ -160,24 +173,10 @@ impl Controller {
 
     /// Keeps the objects of a namespaced policy in a count of their own, now that the policy has gone.
     pub(super) fn count_apart(&mut self, root: &Arc<str>) {
-        if let Some(pending) = &mut self.pending_deletions {
-            pending.counts.entry(Some(root.clone())).or_default();
+        let key = Some(root.clone());
+        if let Some(pending) = self.pending_deletions.as_mut().filter(|pending| pending.owned.contains_key(&key)) {
+            pending.counts.entry(key).or_default();
         }
-    }
-
-    /// How many objects each of these roots has.
-    fn count_owned<'a>(&self, roots: impl Iterator<Item = &'a Arc<str>>) -> BTreeMap<Arc<str>, usize> {
-        let mut owned = BTreeMap::from_iter(roots.map(|root| (root.clone(), 0)));
-        if owned.is_empty() {
-            return owned;
-        }
-        let orphans = self.orphans.values().map(|orphan| (&orphan.unit, 1));
-        for (path, objects) in orphans.chain(self.units.iter().map(|(_, unit)| (&unit.path, unit.claims.len()))) {
-            if let Some(count) = path.0.first().and_then(|root| owned.get_mut(root)) {
-                *count += objects;
-            }
-        }
-        owned
     }
 
     pub(super) fn is_pending_deletion(&self, address: &Address) -> bool {
@@ -199,6 +198,8 @@ impl Controller {
         let mark = self.own_mark(address);
         let may_prune =
             self.view.allows(Right::Apply, address) && mark.as_ref().is_some_and(|it| it.proof.allows_pruning());
+        let may_delete = self.view.allows(Right::Apply, address) || self.view.allows(Right::Delete, address);
+        let owner = mark.as_ref().filter(|_| may_delete).map(|it| it.mark.unit.0.first().cloned());
         let mark = mark.filter(|OwnMark { mark, is_deleting, .. }| {
             let was_wanted = trusts_marks && mark.plugin_revision == self.plugin_revision;
             !is_deleting && !was_wanted && (may_prune || self.view.allows(Right::Delete, address))
@@ -210,9 +211,11 @@ impl Controller {
                 PendingDeletion { root: mark.unit.0.first().cloned(), retained: mark.retain || !may_prune, unwanted };
             pending.objects.insert(address.clone(), deletion);
         }
-        // Until units run, all that the plugin owns are orphans.
-        let owned = self.orphans.len().max(pending.objects.len());
-        pending.owned = if self.active { pending.owned.max(owned) } else { owned };
+        match owner {
+            Some(root) => pending.inherit(address, root),
+            None if !self.active => pending.disown(address),
+            None => {}
+        }
     }
 
     /// Someone has deleted the object that named this root unit, so the loss of its objects is their doing.
@@ -240,7 +243,12 @@ impl Controller {
                 self.is_unwanted(address) || self.subscriptions.readers(Read::Held(address.clone())).next().is_some();
         }
         let (sees_all, mut has_let_go) = (self.sees_all_it_owns(), false);
-        for (key, mut objects) in self.take_by_count(&mut pending) {
+        self.update_counts(&mut pending);
+        let mut by_count = ByPolicy::<BTreeMap<_, _>>::new();
+        for (address, deletion) in std::mem::take(&mut pending.objects) {
+            by_count.entry(pending.count_of(&deletion.root)).or_default().insert(address, deletion);
+        }
+        for (key, mut objects) in by_count {
             let mut count = pending.counts.remove(&key).unwrap_or_default();
             let unwanted = objects.values().filter(|deletion| deletion.unwanted).count();
             count.tripped = unwanted > 0 && (count.tripped || pending.is_too_many(&count, unwanted));
@@ -255,8 +263,8 @@ impl Controller {
                 has_let_go = true;
             } else {
                 pending.objects.extend(objects);
-                pending.counts.insert(key, count);
             }
+            pending.counts.insert(key, count);
         }
         let is_accepted = sees_all && pending.objects.is_empty();
         self.pending_deletions = (!is_accepted).then_some(pending);
@@ -264,20 +272,13 @@ impl Controller {
         has_let_go || is_accepted
     }
 
-    /// Takes the objects out, sorted by the count that each is in, and leaves a count for each namespaced policy.
-    fn take_by_count(&self, pending: &mut PendingDeletions) -> ByPolicy<BTreeMap<Address, PendingDeletion>> {
-        let mut by_count = ByPolicy::<BTreeMap<_, _>>::new();
-        for (address, deletion) in std::mem::take(&mut pending.objects) {
-            let namespaced = deletion.root.clone().filter(|root| self.edits.is_namespaced(root));
-            let key = namespaced.or_else(|| pending.count_of(&deletion.root));
-            by_count.entry(key).or_default().insert(address, deletion);
+    /// Gives each namespaced policy a count, and tells each count how many objects it is of.
+    fn update_counts(&self, pending: &mut PendingDeletions) {
+        pending.counts.values_mut().for_each(|count| count.owned = 0);
+        for (root, owned) in &pending.owned {
+            let key = root.clone().filter(|root| self.edits.is_namespaced(root)).or_else(|| pending.count_of(root));
+            pending.counts.entry(key).or_default().owned += owned;
         }
-        pending.counts.retain(|key, _| by_count.contains_key(key));
-        let new = by_count.keys().filter(|key| pending.counts.get(*key).is_none_or(|count| count.owned.is_none()));
-        for (root, owned) in self.count_owned(new.flatten()) {
-            pending.counts.entry(Some(root)).or_default().owned = Some(owned);
-        }
-        by_count
     }
 
     fn sees_all_it_owns(&self) -> bool {
