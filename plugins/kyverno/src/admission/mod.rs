@@ -53,7 +53,7 @@ impl Admission<'_> {
             return false;
         }
         if crate::background::is_by_cluster_rule(subject.cx, subject.request) == Ok(true) {
-            return;
+            return false;
         }
         // If either step fails, the host reports that.
         let all = reeve_sdk::Policy::new("namespaced policies");

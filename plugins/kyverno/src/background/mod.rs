@@ -53,9 +53,9 @@ pub(crate) fn owns(work: &Work) -> bool {
 pub(crate) fn reconcile(cx: &Context, work: &Work, settings: &Settings) -> Result<Answer> {
     match work.parents.len() {
         0 if work.unit.key.starts_with(RECORD) => upkeep::reconcile(cx, work),
-        0 => policy::reconcile(cx, &work.unit.parse()?),
+        0 => policy::reconcile(cx, work),
         _ if work.unit.key == tally::PROBLEM => tally::fail(work),
-        1 => tree::of_rule(cx, settings, work),
+        1 => tree::of_rule(cx, settings, &work.unit.parse()?),
         2 => tree::of_namespace(cx, settings, work.unit.parse()?),
         _ => tree::of_trigger(cx, settings, work),
     }

@@ -24,6 +24,8 @@ use crate::{
 const KEY: &str = "background/needs";
 /// The host takes 256 kinds and 1,024 resources in all, so tenants' policies must not be able to ask for that many.
 const MAX_FOR_TENANTS: usize = 64;
+/// In one rule of the webhook, which is for all namespaces if it would name more.
+const MAX_NAMESPACES: usize = 128;
 const OWNING: [Right; 4] = [Right::Read, Right::Apply, Right::Adopt, Right::Patch];
 
 #[derive(Serialize, Deserialize)]
@@ -222,15 +224,23 @@ pub(crate) fn extend(cx: &Context, mut extension: Extension) -> Result<Extension
         }
     }
 
-    let (mut of_tenants, mut rules) = (Allowance::default(), BTreeMap::<_, BTreeSet<_>>::new());
+    // For each resource, its operations and the namespaces that want them. The cluster's policies name none.
+    let (mut of_tenants, mut rules) = (Allowance::default(), BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new());
     for Listened { policy, rule, .. } in Needs::listened(cx, &all)? {
-        if policy.confinement().is_none() || of_tenants.admits(&format!("{}.{}", rule.resources.concat(), rule.group)) {
-            rules.entry((rule.group, rule.resources)).or_default().extend(rule.operations);
+        let own = policy.confinement();
+        if own.is_none() || of_tenants.admits(&format!("{}.{}", rule.resources.concat(), rule.group)) {
+            let (operations, namespaces) = rules.entry((rule.group, rule.resources, own.is_some())).or_default();
+            operations.extend(rule.operations);
+            namespaces.extend(own);
         }
     }
-    extension.admits.extend(rules.into_iter().map(|((group, resources), operations)| {
-        Admits::writes(group, resources).operations(operations).only_in(AdmissionPhase::Validate).no_pod_templates()
-    }));
+    for ((group, resources, _), (operations, mut namespaces)) in rules {
+        if namespaces.len() > MAX_NAMESPACES {
+            namespaces.clear();
+        }
+        let rule = Admits::writes(group, resources).operations(operations).in_namespaces(namespaces);
+        extension.admits.push(rule.only_in(AdmissionPhase::Validate).no_pod_templates());
+    }
     Ok(extension)
 }
 

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use reeve_sdk::{Action, Answer, Context, KUBERNETES, Kind, Result, ValueExt, status::Condition};
+use reeve_sdk::{Action, Answer, Context, KUBERNETES, Kind, Result, ValueExt, Work, status::Condition};
 use serde_json::{Value, json};
 
 use super::{
     labels,
-    records::{RULE_RECORD, RuleRecord},
-    rule::{InForce, Keeps},
-    tally::Tally,
-    tree::RuleTask,
+    records::{self, RULE_RECORD, RuleRecord},
+    rule::{InForce, Keeps, Rule},
+    tally::{Tally, conclude},
+    tree::{self, RuleTask},
 };
 use crate::{index::Origin, kinds};
 
@@ -18,12 +18,23 @@ const CONDITION: &str = "Reconciled";
 /// A policy that is back within this time has lost nothing, as after `kubectl replace --force` or a `git checkout`.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub(super) fn reconcile(cx: &Context, origin: &Origin) -> Result<Answer> {
+pub(super) fn reconcile(cx: &Context, work: &Work) -> Result<Answer> {
+    let origin: &Origin = &work.unit.parse()?;
     let records = RuleRecord::of_policy(cx, origin)?;
     let Some(policy) = InForce::find(cx, origin)? else { return clear_up_after(cx, origin, &records) };
     let rules = policy.rules();
     let mut answer = if policy.is_understood() { Answer::complete() } else { Answer::partial() };
     answer.children = rules.iter().map(RuleTask::unit).collect::<Result<_, _>>()?;
+    let (known, mut first) = (cx.children(), Answer::partial());
+    for (rule, unit) in rules.iter().zip(&answer.children) {
+        if records.iter().all(|(id, _)| *id != rule.id) && known.iter().all(|child| child.unit.key != unit.key) {
+            first.actions.extend(first_record(cx, work, rule)?);
+        }
+    }
+    if !first.actions.is_empty() {
+        // In a plan no write brings this unit back, so a child that has nothing to report does.
+        return conclude(cx, first, Some(""));
+    }
     if policy.is_understood() {
         for (id, record) in records.iter().filter(|(id, _)| rules.iter().all(|rule| rule.id != *id)) {
             retire(cx, &mut answer, id, record, record.keeps)?;
@@ -33,6 +44,15 @@ pub(super) fn reconcile(cx: &Context, origin: &Origin) -> Result<Answer> {
         answer.actions.extend(status(cx, policy.origin(), &answer)?);
     }
     Ok(answer)
+}
+
+/// A new rule waits for its record, whose salt it signs with. It waits for one try only, since a plan stores nothing.
+fn first_record(cx: &Context, work: &Work, rule: &Rule) -> Result<Option<Action>> {
+    let was_tried = work.last.iter().any(|outcome| outcome.target == RULE_RECORD.named(&rule.id));
+    if was_tried || rule.fault.is_some() || !records::can_be_kept(cx)? {
+        return Ok(None);
+    }
+    Ok(Some(tree::record_of(cx, rule, &rule.trigger_kinds(cx)?, None)?.write(&rule.id, false)))
 }
 
 /// The index has no version of the policy.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use reeve_sdk::{Answer, Context, Filter, KUBERNETES, Kind, ReadError, Result, Unit, Verb, Work};
+use reeve_sdk::{Answer, Context, Filter, KUBERNETES, Kind, ReadError, Result, Unit, Work};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -84,8 +84,7 @@ impl RuleTask {
     }
 }
 
-pub(super) fn of_rule(cx: &Context, settings: &Settings, work: &Work) -> Result<Answer> {
-    let task: RuleTask = work.unit.parse()?;
+pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Result<Answer> {
     task.run(cx, settings, |rule| {
         let (stored, is_recorded) = (RuleRecord::read(cx, &rule.id)?, records::can_be_kept(cx)?);
         let mut answer = Answer::complete();
@@ -97,7 +96,11 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, work: &Work) -> Result<
             return Ok(answer);
         }
         let kinds = rule.trigger_kinds(cx)?;
-        let record = record_of(cx, rule, &kinds, stored.as_ref(), is_recorded)?;
+        let mut record = record_of(cx, rule, &kinds, stored.as_ref())?;
+        if record.selection != rule.selection {
+            record.selection.clone_from(&rule.selection);
+            record.baseline = Baseline::take(cx, rule, &kinds, is_recorded)?;
+        }
         let salt = &record.salt;
         if is_recorded {
             answer.push(record.write(&rule.id, stored.is_some()));
@@ -107,12 +110,6 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, work: &Work) -> Result<
             let problem =
                 (!is_recorded).then_some("`random` needs the CRD of RuleRecord, which `mode: enforce` installs");
             return conclude(cx, answer, problem);
-        }
-        // Its triggers wait for the salt, but only for one try, since a plan stores no record. The child that has
-        // nothing to report brings this unit back.
-        if is_recorded && salt.is_none() && work.last.iter().all(|outcome| outcome.verb != Verb::Create) {
-            answer.complete = false;
-            return conclude(cx, answer, Some(""));
         }
         let unknown = unknown_kind(cx, rule)?;
         if rule.events.sees_creation || rule.is_synchronized() {
@@ -132,12 +129,12 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, work: &Work) -> Result<
     })
 }
 
-fn record_of(
+/// It has the old record's baseline, with the selection that this was taken for.
+pub(super) fn record_of(
     cx: &Context,
     rule: &Rule,
     kinds: &[TriggerKind],
     old: Option<&RuleRecord>,
-    is_stored: bool,
 ) -> Result<RuleRecord> {
     let written = if rule.mode == Mode::Mutate { Vec::new() } else { rule.written_kinds(cx)? };
     let generates = Vec::from_iter(written.iter().map(Kind::qualified));
@@ -151,17 +148,14 @@ fn record_of(
     Ok(RuleRecord {
         policy: rule.origin.clone(),
         rule: rule.name.into(),
-        selection: rule.selection.clone(),
+        selection: old.map(|old| old.selection.clone()).unwrap_or_default(),
         keeps: if let Mode::Synchronize { keeps, .. } = rule.mode { keeps } else { Keeps::All },
         triggers: kinds.iter().map(|kind| kind.resource.kind().qualified()).collect(),
         generates,
         owns,
         policy_gone_at: None,
         salt: old.and_then(|old| old.salt.clone()),
-        baseline: match old.filter(|old| old.selection == rule.selection) {
-            Some(old) => old.baseline.clone(),
-            None => Baseline::take(cx, rule, kinds, is_stored)?,
-        },
+        baseline: old.map(|old| old.baseline.clone()).unwrap_or_default(),
     })
 }
 

@@ -163,3 +163,13 @@ fn a_generated_object_that_is_older_than_a_rule_is_its_trigger() {
     }
     assert_eq!(world.all(&Kind::SECRET), ["shop/settings"]);
 }
+
+#[test]
+fn a_tenants_rule_has_requests_sent_only_from_its_namespace() {
+    let rule = "generate: {apiVersion: v1, kind: ConfigMap, name: '{{request.userInfo.username}}'}";
+    let mut world = Fixture::with_namespaces(&["shop"]);
+    let namespaces = |world: &Fixture| Vec::from_iter(world.admits().iter().map(|rule| rule.namespaces.concat()));
+    assert_eq!(namespaces(world.apply([tenants_policy(rule)])), ["shop"]);
+    world.apply([policy("p", &format!("rules: [{{name: r, {PODS}, {rule}}}]"))]);
+    assert_eq!(namespaces(&world), ["", "shop"]);
+}
