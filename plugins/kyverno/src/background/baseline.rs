@@ -34,14 +34,21 @@ pub(super) struct Before(String);
 
 impl Baseline {
     /// Without `is_stored`, it is taken again each time, and so need not tell changes.
-    pub(super) fn take(cx: &Context, rule: &Rule, kinds: &[TriggerKind], is_stored: bool) -> Result<Self, ReadError> {
+    pub(super) fn take(
+        cx: &Context,
+        rule: &Rule,
+        kinds: &[TriggerKind],
+        policy_version: Option<u64>,
+        is_stored: bool,
+    ) -> Result<Self, ReadError> {
         if !rule.events.sees_creation {
             return Self::of_covered(cx, rule, kinds);
         }
         if rule.existing == Existing::Included {
             return Ok(Self::default());
         }
-        let policy = Written::of(cx, rule)?;
+        let mut policy = Written::of(cx, rule)?;
+        policy.version = policy_version.or(policy.version);
         let generated_for =
             if rule.is_synchronized() { labels::triggers_of_objects(cx, rule)? } else { BTreeSet::new() };
         let (mut entries, mut needs_one) = (BTreeMap::<_, String>::new(), rule.existing == Existing::One);

@@ -52,7 +52,9 @@ fn first_record(cx: &Context, work: &Work, rule: &Rule) -> Result<Option<Action>
     if was_tried || rule.fault.is_some() || !records::can_be_kept(cx)? {
         return Ok(None);
     }
-    Ok(Some(tree::record_of(cx, rule, &rule.trigger_kinds(cx)?, None)?.write(&rule.id, false)))
+    let mut record = tree::record_of(cx, rule, &rule.trigger_kinds(cx)?, None)?;
+    record.policy_version = cx.metadata(&rule.origin.reference())?.and_then(|it| it.resource_version.parse().ok());
+    Ok(Some(record.write(&rule.id, false)))
 }
 
 /// The index has no version of the policy.

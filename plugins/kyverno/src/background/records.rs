@@ -62,6 +62,8 @@ pub(super) struct RuleRecord {
     pub owns: Vec<String>,
     /// When its policy was first seen to have gone, in seconds since 1970.
     pub policy_gone_at: Option<u64>,
+    /// Until the baseline is taken, the resource version that its policy had before any status was written.
+    pub policy_version: Option<u64>,
     /// The record's first UID, since a restore from a backup gives it another. No tenant can read it, so none can work
     /// out what `random` gives, or the marks that the rule writes.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -99,7 +99,8 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Res
         let mut record = record_of(cx, rule, &kinds, stored.as_ref())?;
         if record.selection != rule.selection {
             record.selection.clone_from(&rule.selection);
-            record.baseline = Baseline::take(cx, rule, &kinds, is_recorded)?;
+            let policy_version = stored.as_ref().and_then(|old| old.policy_version);
+            record.baseline = Baseline::take(cx, rule, &kinds, policy_version, is_recorded)?;
         }
         let salt = &record.salt;
         if is_recorded {
@@ -154,6 +155,7 @@ pub(super) fn record_of(
         generates,
         owns,
         policy_gone_at: None,
+        policy_version: None,
         salt: old.and_then(|old| old.salt.clone()),
         baseline: old.map(|old| old.baseline.clone()).unwrap_or_default(),
     })
