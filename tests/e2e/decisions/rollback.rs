@@ -77,7 +77,7 @@ async fn a_version_that_fails_several_tenants_is_taken_out_of_service_and_a_roll
     fixture.until_revision(2, None).await?;
 
     // Nor are denials, or the failures of one tenant with any number of namespaces and service accounts.
-    let lenient = format!("# It lets everything through.\n{}\n", judge::that("allow"));
+    let lenient = format!("# It lets everything through.\n{}\n", judge::that("pass"));
     fixture.promote('1', &lenient).await?;
     fixture.until_revision(3, None).await?;
     fixture.promote('2', &marked(judge::obedient(), "b")).await?;
@@ -107,6 +107,12 @@ async fn a_version_that_fails_several_tenants_is_taken_out_of_service_and_a_roll
     exits_with(0, &fixture.engine, "plugin rollback a").await.says(&["Rolled a back to revision 3"]);
     assert_eq!((fixture.file("a.wasm"), fixture.file("a.yaml")), (judge::module('1'), lenient.clone().into()));
     assert_eq!(exits_with(0, &fixture.engine, "plugin rollback a -o json").await.json()["changed"], false);
+    // This is what a kill before its last step leaves. The engine's unit tests cover each step.
+    let record = json!({"version": 2, "digests": [digest(lenient.as_bytes())], "revision": 3});
+    fixture.engine.write("plugins/a.promotion", record.to_string())?;
+    exits_with(0, &fixture.engine, "plugin rollback a").await.says(&["Rolled a back to revision 3"]);
+    assert!(!fixture.engine.directory().join("plugins/a.promotion").exists());
+    assert_eq!(fixture.file("a.wasm.previous"), judge::module('2'));
     fs::remove_file(fixture.engine.plugin_path("a.candidate"))?;
     fixture.start().await;
     fixture.until_revision(5, None).await?;

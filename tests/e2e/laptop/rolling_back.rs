@@ -35,7 +35,7 @@ fn deliver(fixture: &Fixture, config: &str) -> Result<()> {
     fixture.engines().iter().try_for_each(|engine| engine.write("plugins/judge.yaml", config))
 }
 
-/// A controller creates a ConfigMap in a tenant's namespace. The judge fails on that name, unless it is set to allow.
+/// A controller creates a ConfigMap in a tenant's namespace. The judge fails on that name, unless it is set to pass all.
 fn creation(namespace: &str) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "1", "operation": "CREATE", "namespace": namespace, "name": "web",
@@ -48,7 +48,7 @@ fn creation(namespace: &str) -> Value {
 
 #[tokio::test]
 async fn replicas_agree_on_a_failed_version_and_a_new_one_rolls_back_with_the_registry_down() -> Result<()> {
-    let (mut registry, lenient) = (Registry::start(Access::Open).await?, judge::that("allow"));
+    let (mut registry, lenient) = (Registry::start(Access::Open).await?, judge::that("pass"));
     let flags = format!("--cluster-state --tenant-label=team --plain-http-registries={}", registry.host);
     let mut fixture = Fixture::start_with(&flags, &lenient).await?;
     fixture.add_pod("reeve", "reeve-a", fixture.follower.port).await?;

@@ -26,6 +26,7 @@ mod tenant;
 mod traffic;
 mod trial;
 mod turns;
+mod witness;
 
 use std::{
     collections::BTreeSet,
@@ -42,7 +43,7 @@ pub(crate) use creation::Create;
 pub use creation::Creations;
 pub(crate) use decider::Decider;
 pub use decision::{Decision, Opinion, VerdictKind};
-pub(crate) use failures::{FailureWatch, Suspicion, Tenants};
+pub(crate) use failures::{FailureWatch, Suspicion};
 pub use finding::{Finding, FindingVerdict};
 pub use groups::{Strength, WebhookGroup, WebhookRules};
 pub use judge::{AUDIT_USER, Asked, Judged, JudgedAs, Judgement};
@@ -58,6 +59,7 @@ pub use shadow::{Disagreement, MirroredRequest, VerdictAndReason};
 pub use tenant::Tenant;
 use tokio::sync::watch;
 pub use turns::Overloaded;
+pub(crate) use witness::Tenants;
 
 use crate::{Exemptions, Mode};
 

@@ -1,7 +1,5 @@
 //! The update that promotes a plugin whose files are in a ConfigMap.
 
-mod rollback;
-
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,12 +12,12 @@ use serde_json::Value;
 use super::{Error, check_mode_is_chosen, promoted_text, trial, update::Update};
 
 const TEXT: &str = "data";
-const BINARY: &str = "binaryData";
-const DELAY_NOTE: &str = "The kubelets pass it on to the replicas, usually within a minute.";
+pub(super) const BINARY: &str = "binaryData";
+pub(super) const DELAY_NOTE: &str = "The kubelets pass it on to the replicas, usually within a minute.";
 
 // A plugin's files, by what follows its name and a dot.
-const MODULE: &str = "wasm";
-const CONFIG: &str = "yaml";
+pub(super) const MODULE: &str = "wasm";
+pub(super) const CONFIG: &str = "yaml";
 const CANDIDATE_MODULE: &str = "candidate.wasm";
 const CANDIDATE_CONFIG: &str = "candidate.yaml";
 
@@ -155,7 +153,7 @@ impl Files<'_> {
     }
 
     /// The chart renders its own ConfigMaps from values, and mounts a copy of them that an update would miss.
-    fn editable(&self, holder: Option<usize>, file: &str, steps: &str) -> Result<usize, Error> {
+    pub(super) fn editable(&self, holder: Option<usize>, file: &str, steps: &str) -> Result<usize, Error> {
         let holder = holder.ok_or_else(|| Error::NotInConfigMap(self.key(file), steps.into()))?;
         if self.name(holder).starts_with(&format!("{}-sidecars", self.installation)) {
             return Err(Error::InValues(self.key(file), steps.into()));
@@ -164,7 +162,7 @@ impl Files<'_> {
     }
 
     /// The positions of the ConfigMaps that have this file.
-    fn holders(&self, file: &str) -> impl Iterator<Item = usize> {
+    pub(super) fn holders(&self, file: &str) -> impl Iterator<Item = usize> {
         let key = self.key(file);
         (0..self.maps.len())
             .filter(move |at| [TEXT, BINARY].iter().any(|field| self.maps[*at][field][&key].is_string()))
@@ -174,7 +172,7 @@ impl Files<'_> {
         self.holders(CANDIDATE_MODULE).chain(self.holders(CANDIDATE_CONFIG))
     }
 
-    fn content(&self, file: &str) -> Option<Vec<u8>> {
+    pub(super) fn content(&self, file: &str) -> Option<Vec<u8>> {
         let (map, key) = (&self.maps[self.holders(file).next()?], self.key(file));
         match map[TEXT][&key].as_str() {
             Some(text) => Some(text.into()),
@@ -182,7 +180,7 @@ impl Files<'_> {
         }
     }
 
-    fn key(&self, file: &str) -> String {
+    pub(super) fn key(&self, file: &str) -> String {
         format!("{}.{file}", self.plugin)
     }
 
@@ -190,7 +188,7 @@ impl Files<'_> {
         self.maps[map]["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    fn place(&self, file: &str) -> String {
+    pub(super) fn place(&self, file: &str) -> String {
         let holder = self.holders(file).next().map(|holder| format!(" in the ConfigMap {}", self.name(holder)));
         self.key(file) + &holder.unwrap_or_default()
     }
@@ -211,16 +209,16 @@ pub(super) fn reference(map: &Value) -> ObjectRef {
     Kind::kubernetes("", "ConfigMap").at(text("namespace"), text("name"))
 }
 
-fn take(map: &mut Value, key: &str) -> Option<(&'static str, Value)> {
+pub(super) fn take(map: &mut Value, key: &str) -> Option<(&'static str, Value)> {
     [TEXT, BINARY].into_iter().find_map(|field| Some((field, map.get_mut(field)?.as_object_mut()?.remove(key)?)))
 }
 
 /// Returns whether there was such a key.
-fn rename(map: &mut Value, from: &str, to: &str) -> bool {
+pub(super) fn rename(map: &mut Value, from: &str, to: &str) -> bool {
     take(map, from).map(|(field, content)| map[field][to] = content).is_some()
 }
 
-fn put_text(map: &mut Value, key: &str, text: String) {
+pub(super) fn put_text(map: &mut Value, key: &str, text: String) {
     take(map, key);
     map[TEXT][key] = text.into();
 }

@@ -50,8 +50,8 @@ pub fn roll_back_in_directory(settings: &Settings, rollback: &Rollback, loader: 
         promotion.carry_out(&[]).map_err(unwritten)?;
         target.is_in_place = false;
     } else if !target.is_in_place {
-        let stored = store(settings, name).module(&target.revision.digest);
-        let module = stored.clone().or_else(|| files.module.clone()?.ok().filter(|_| !target.needs_module));
+        let in_place = || files.module.clone()?.ok().filter(|module| digest(module) == target.revision.digest);
+        let module = in_place().or_else(|| store(settings, name).module(&target.revision.digest));
         // Files that the engine would refuse must replace none.
         let spec = match module.filter(|_| !target.is_builtin()) {
             Some(module) => PluginSpec { config: target.config.clone(), ..target.revision.spec(module) },

@@ -1,6 +1,7 @@
 //! Goes back to an earlier revision, by writing its module and config where the plugin's are.
 
 mod cluster;
+mod config_map;
 mod directory;
 mod grant;
 mod object;
@@ -11,7 +12,7 @@ use reeve_engine::StoredRevision;
 
 #[cfg(test)]
 pub(super) use self::target::tests as fixture;
-pub(super) use self::target::{Given, Target};
+use self::target::{Given, Target};
 pub use self::{
     cluster::roll_back_in_cluster,
     directory::{local_history, roll_back_in_directory},

@@ -93,7 +93,7 @@ impl Instance {
 
     /// Starts or ends the watchdog, to match the version that serves.
     pub(super) fn watch_for_failures(&mut self) {
-        let version = self.serving.as_ref().filter(|version| version.spec.config.mode.is_reported());
+        let version = self.running().filter(|version| version.spec.config.mode.is_reported());
         let wanted = version.and_then(|it| it.decider.as_ref().zip(self.history.as_ref()?.before(&it.spec)));
         let Some((serving, previous)) = wanted else {
             self.watch = None;

@@ -292,6 +292,7 @@ impl Instance {
         if self.lifecycle.state().fetch().is_none() {
             self.fetch = None;
         }
+        self.watch_for_failures();
         // Decisions move to the next version before the old one stops making calls.
         self.publish();
         effects.into_iter().for_each(|effect| self.carry_out(effect));
@@ -309,7 +310,6 @@ impl Instance {
             };
             self.timer = timer.map(|timer| (timer, Instant::now() + delay(timer)));
         }
-        self.watch_for_failures();
         if self.removed.is_some()
             && let Some(event) = self.change_of_service()
         {
@@ -361,10 +361,14 @@ impl Instance {
         }
     }
 
+    /// The version that serves once the effects of the lifecycle's last step are carried out.
+    fn running(&self) -> Option<&Version> {
+        self.loaded.as_ref().or(self.serving.as_ref()).filter(|_| self.lifecycle.state().running().is_some())
+    }
+
     /// Status, decisions and ordering learn of every change together.
     fn publish(&self) {
-        let version = self.loaded.as_ref().or(self.serving.as_ref());
-        let version = version.filter(|_| self.lifecycle.state().running().is_some());
+        let version = self.running();
         let mut status = InstanceStatus::new(&self.lifecycle, version.map(Serving::of), self.capabilities.clone());
         status.object = self.paths.object.clone();
         status.revisions = self.history.as_ref().map(|history| history.revisions().clone()).unwrap_or_default();

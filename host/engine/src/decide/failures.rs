@@ -3,8 +3,6 @@
 //! A tenant who could have a version taken out of service would get an older policy back. So only two things count,
 //! neither of which a tenant can bring about: failures of several [`Tenants`], and a failure on Reeve's own samples.
 
-mod tenants;
-
 use std::{
     collections::BTreeSet,
     sync::{
@@ -21,13 +19,12 @@ use serde_json::Value;
 use tokio::{sync::Notify, time::timeout};
 use tracing::warn;
 
-pub(crate) use self::tenants::Tenants;
-use self::tenants::Witness;
 use super::{
     Decider, MirroredRequest, Phase, PolicyChain,
     decider::Ruled,
     decision::SEE_THE_LOG,
     trial::{ask, samples},
+    witness::{Tenants, Witness},
 };
 
 const TENANTS_NEEDED: usize = 3;

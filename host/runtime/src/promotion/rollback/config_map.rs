@@ -7,10 +7,10 @@ use reeve_engine::{History, Paths, PluginConfig, PluginFiles, Refusal};
 use reeve_sandbox::digest;
 use serde_json::Value;
 
-use super::{BINARY, CONFIG, DELAY_NOTE, Files, MODULE, put_text, rename, take};
+use super::{Given, Rollback, Target};
 use crate::promotion::{
     Error,
-    rollback::{Given, Rollback, Target},
+    config_map::{BINARY, CONFIG, DELAY_NOTE, Files, MODULE, put_text, rename, take},
 };
 
 impl Files<'_> {
