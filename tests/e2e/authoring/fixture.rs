@@ -37,7 +37,7 @@ impl Fixture {
         fixture
     }
 
-    /// For JavaScript and Python. No two of their builds are the same, so their code would only crowd out the rest.
+    /// For JavaScript and Python. Their code would crowd out the rest, and each test builds other hooks.
     pub(super) fn with_own_code() -> Self {
         let fixture = Self::without_tools();
         for tool in fs::read_dir(reeve_toolchain::cache().unwrap()).into_iter().flatten() {

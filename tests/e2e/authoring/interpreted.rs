@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use reeve_harness::{Cluster, Engine, Kind, Webhook, eventually, plugin};
 use serde_json::{Value, json};
 
@@ -11,12 +11,12 @@ use crate::{binary, printed::assert_says};
 
 #[tokio::test]
 async fn a_new_javascript_policy_comes_into_force_and_holds_up_nothing_meanwhile() -> Result<()> {
-    comes_into_force("js").await
+    comes_into_force("js", "plugin.js").await
 }
 
 #[tokio::test]
 async fn a_new_python_policy_comes_into_force_and_holds_up_nothing_meanwhile() -> Result<()> {
-    comes_into_force("python").await
+    comes_into_force("python", "plugin.py").await
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn other_templates_pass(language: &str) {
     assert_says(&fixture.exits_with(0, "plugin test authorize"), &["4 passed, 0 failed"]);
 }
 
-async fn comes_into_force(language: &str) -> Result<()> {
+async fn comes_into_force(language: &str, source: &str) -> Result<()> {
     let fixture = Fixture::with_own_code();
     fixture.exits_with(0, &format!("plugin new owners --lang {language}"));
     let cluster = Cluster::start_bare().await?;
@@ -96,7 +96,23 @@ async fn comes_into_force(language: &str) -> Result<()> {
 
     let report = printed(0, fixture.reeve("plugin test owners --module").arg(engine.plugin_path("owners"))).stdout;
     assert_says(&report, &["3 passed, 0 failed"]);
+
+    let (source, first) = (format!("owners/{source}"), fingerprint(&fixture, &digest)?);
+    fixture.write(&source, fs::read_to_string(fixture.path(&source))?.replace("needs the label", "must now have"));
+    fixture.exits_with(0, "plugin build owners");
+    let edited = fs::read(fixture.path("owners/owners.wasm"))?;
+    engine.drop_plugin("owners", &edited)?;
+    let reason = "owners: the Deployment must now have owner";
+    COMPILING.until("the edit to serve", async || refuses(&cluster, &unowned, reason).await).await?;
+    assert_eq!(fingerprint(&fixture, &plugin::digest(&edited))?, first, "an edit should reuse the interpreter's code");
     Ok(())
+}
+
+/// Compiled code is kept under the name `DIGEST-FINGERPRINT-COMPILER`.
+fn fingerprint(fixture: &Fixture, digest: &str) -> Result<String> {
+    let start = format!("{}-", digest.trim_start_matches("sha256:"));
+    let mut names = fs::read_dir(fixture.cache().join("compiled"))?.flatten().map(|entry| entry.file_name());
+    names.find_map(|name| Some(name.to_str()?.strip_prefix(&start)?.to_owned())).context("its code is not cached")
 }
 
 /// What it compiles serves the author's commands too.

@@ -15,6 +15,9 @@ mod braces;
 mod command;
 #[path = "../../../plugins/chaos/src/cron.rs"]
 mod cron;
+#[path = "../../../host/sandbox/src/reuse/parts.rs"]
+#[expect(dead_code, reason = "no code is reused here")]
+mod parts;
 #[path = "../../../plugins/etcd-cluster/src/quantity.rs"]
 mod quantity;
 #[path = "../../../host/sources/src/kubernetes/splitter.rs"]

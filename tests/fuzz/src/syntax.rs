@@ -5,11 +5,12 @@ use reeve_object_api::store::Path;
 use reeve_sdk::{Image, Quantity};
 use serde_json::{Value, json};
 
-use crate::{command::Command, cron, quantity, splitter::Splitter};
+use crate::{command::Command, cron, parts::Parts, quantity, splitter::Splitter};
 
 pub(crate) fn run(bytes: &[u8]) {
     assert!(Items::new(bytes).map(|item| Items::new(item).flatten().count()).sum::<usize>() <= bytes.len());
     splits_alike_in_any_chunks(bytes);
+    a_modules_state_fits_its_memory(bytes);
     let Ok(text) = str::from_utf8(bytes) else { return };
     drop((text.parse::<Selector>(), Kind::parse("kubernetes", text), cron::check(text)));
     assert!(quantity::parse(text).is_none_or(f64::is_finite));
@@ -84,4 +85,12 @@ fn no_argument_becomes_code(text: &str) {
         script.chars().all(is_inert) && script.matches('"').count() == 2 * (1 + command.arguments.len()),
         "{script}"
     );
+}
+
+fn a_modules_state_fits_its_memory(sections: &[u8]) {
+    let module = [b"\0asm\x01\0\0\0", sections].concat();
+    for state in Parts::of(&module).into_iter().flat_map(|parts| parts.states) {
+        let ends = state.segments.iter().flatten().map(|(address, bytes)| (address + bytes.len()) as u64);
+        assert!(ends.max() <= state.pages.map(|pages| pages << 16));
+    }
 }
