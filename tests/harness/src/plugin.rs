@@ -45,11 +45,22 @@ pub fn digest(wasm: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }
 
-/// The same plugin with a custom section appended: it behaves as before, but has a new digest and is compiled afresh.
+/// The same plugin with a custom section appended: it behaves as before, but has a new digest. An engine that has
+/// compiled the plugin reuses that code.
 pub fn new_version(wasm: &[u8], version: u32) -> Vec<u8> {
+    with_section(wasm, "harness-version", &version.to_le_bytes())
+}
+
+/// Like [`new_version`], but it is compiled afresh, as a Rust plugin is after an edit. It must be a core module.
+pub fn recompiled_version(wasm: &[u8], version: u32) -> Vec<u8> {
+    const MODULE_NAME: u8 = 0;
+    let name = format!("version-{version}");
+    with_section(wasm, "name", &[&[MODULE_NAME, name.len() as u8 + 1, name.len() as u8], name.as_bytes()].concat())
+}
+
+fn with_section(wasm: &[u8], name: &str, contents: &[u8]) -> Vec<u8> {
     const CUSTOM_SECTION: u8 = 0;
-    const NAME: &[u8] = b"harness-version";
     // Both lengths are under 128, where LEB128 is the plain byte.
-    let section = [&[NAME.len() as u8], NAME, &version.to_le_bytes()].concat();
+    let section = [&[name.len() as u8], name.as_bytes(), contents].concat();
     [wasm, &[CUSTOM_SECTION, section.len() as u8], &section].concat()
 }

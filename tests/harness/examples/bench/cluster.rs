@@ -72,7 +72,7 @@ async fn deliveries(cluster: &RealCluster, registry: &ClusterRegistry, module: &
     eprintln!("Applying {ROUNDS} versions of a Rust plugin");
     let (replicas, mut times) = (Replica::pair(cluster).await?, Vec::new());
     for round in 0..ROUNDS {
-        let module = plugin::new_version(module, round);
+        let module = plugin::recompiled_version(module, round);
         publish(cluster, registry, &module, json!({"level": "baseline"})).await?;
         times.push(apply(cluster, &replicas, &module).await?);
     }

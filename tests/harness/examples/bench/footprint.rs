@@ -74,7 +74,7 @@ async fn reloads(engine: &Engine) -> Result<[Figure; 2]> {
     eprintln!("Dropping a new version of each plugin");
     let (plugins, mut times) = (engine.status().await?.plugins, Vec::new());
     for name in plugins.iter().map(|plugin| &plugin.name) {
-        let next = plugin::new_version(&fs::read(engine.plugin_path(name))?, 0);
+        let next = plugin::recompiled_version(&fs::read(engine.plugin_path(name))?, 0);
         let (digest, began) = (plugin::digest(&next), Instant::now());
         engine.drop_plugin(name, &next)?;
         CLOSELY.until("the new version to serve", async || engine.ensure_serving(name, &digest).await).await?;

@@ -8,6 +8,7 @@ mod backtest;
 mod chaos;
 mod cluster;
 mod decide;
+mod edit;
 mod etcd_users;
 mod fan_out;
 mod footprint;
@@ -81,6 +82,8 @@ enum Benchmark {
     EtcdUsers,
     /// A Rust edit under `reeve plugin build --watch`: the time until an API server enforces it
     Author,
+    /// An edited Rust, Python and JavaScript plugin: the time from its drop until it serves
+    Edit,
     /// The Helm chart on a real node: the time until a Plugin serves, and what a replica uses. It needs root
     Cluster,
 }
@@ -102,6 +105,7 @@ impl Benchmark {
             Self::Apply => render(&apply::run(reeve).await?, json),
             Self::Chaos => render(&chaos::run(reeve).await?, json),
             Self::Author => render(&author::run(reeve).await?, json),
+            Self::Edit => render(&edit::run(reeve).await?, json),
             Self::Cluster => render(&cluster::run(reeve).await?, json),
             Self::EtcdUsers => render(&etcd_users::run(reeve).await?, json),
             Self::Decide => {

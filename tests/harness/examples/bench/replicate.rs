@@ -74,7 +74,7 @@ async fn reloads(cluster: &Cluster, engine: &Engine) -> Result<[Figure; 2]> {
     let closely = Patience { interval: Duration::from_millis(10), ..Patience::default() };
     let mut times = Vec::new();
     for round in 0..ROUNDS {
-        let next = plugin::new_version(&wasm, round);
+        let next = plugin::recompiled_version(&wasm, round);
         let digest = plugin::digest(&next);
         cluster.settle().await?;
         // Else every drop would land at the same point in the engine's cycle of looking at the directory.
@@ -87,7 +87,7 @@ async fn reloads(cluster: &Cluster, engine: &Engine) -> Result<[Figure; 2]> {
     }
     let slowest = Figure::new("slowest_reload", "The slowest of those", Seconds, highest(&times));
     Ok([
-        Figure::median("reload", "A new version, from drop to serving", Seconds, times),
+        Figure::median("reload", "A new version, from drop to serving", Seconds, times).with_target(AtMost(0.5)),
         slowest.with_target(AtMost(1.0)),
     ])
 }

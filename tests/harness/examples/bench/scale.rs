@@ -56,6 +56,7 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     let added = new_namespaces(cluster, &group(0), "large-").await?;
     let writes = cluster.writes_since(&before).await?.to("secrets") as f64 / CHANGES as f64;
     let large = [added, deleted_copies(cluster).await?];
+    let mut tiny_times = Vec::new();
     let names = [
         (["tiny_new_namespace", "new_namespace", "new_namespace_ratio"], "A new namespace to its copy"),
         (["tiny_deleted_copy", "deleted_copy", "deleted_copy_ratio"], "A deleted copy to its repair"),
@@ -64,6 +65,7 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
         let tiny = Figure::median(ids[0], format!("{change}, with {TINY} and one ClusterSecret"), Milliseconds, tiny);
         let large = Figure::median(ids[1], format!("The same with {LARGE} and {CLUSTER_SECRETS}"), Milliseconds, large);
         let ratio = Figure::new(ids[2], "Their ratio", Ratio, large.value() / tiny.value());
+        tiny_times.push(tiny.value());
         figures.extend([tiny, large, ratio.with_target(AtMost(2.0))]);
     }
     figures.push(Figure::new("writes", "Secret writes for a new namespace", Count, writes).with_target(Exactly(1.0)));
@@ -72,7 +74,10 @@ async fn measure(cluster: &Cluster, engine: &mut Engine) -> Result<Vec<Figure>> 
     settle(cluster).await?;
     let widest = new_namespaces(cluster, fan_out::NAME, "bench-x").await?;
     let description = format!("A new namespace, if its ClusterSecret has all {LARGE}");
-    figures.push(Figure::median("widest_new_namespace", description, Milliseconds, widest));
+    let widest = Figure::median("widest_new_namespace", description, Milliseconds, widest);
+    let description = format!("That over the time with {TINY}");
+    let ratio = Figure::new("widest_new_namespace_ratio", description, Ratio, widest.value() / tiny_times[0]);
+    figures.extend([widest, ratio.with_target(AtMost(2.0))]);
     Ok(figures)
 }
 

@@ -118,7 +118,7 @@ impl Tour<'_> {
         let began = Instant::now();
         self.engine.drop_plugin(PLUGIN, &next)?;
         eventually("the new version to serve", async || self.engine.ensure_serving(PLUGIN, &digest).await).await?;
-        confirm(began, format!("{} is compiled and serving", short(&digest)));
+        confirm(began, format!("{} is loaded and serving", short(&digest)));
 
         self.cluster.settle().await?;
         let writes = self.cluster.writes_since(&before).await?;
