@@ -13,7 +13,7 @@ pub(super) struct Page {
 impl Page {
     /// The tab is still blank.
     pub(super) async fn of(engine: &Engine) -> Result<Self> {
-        // No other test gets this port, even while the server is down.
+        // The kernel gives no connection such a port while the server is down.
         let port = reeve_local::free_port()?.to_string();
         let flags = ["--port", &port];
         let (browser, ui) = tokio::try_join!(Browser::start(), Ui::start(engine, &flags))?;

@@ -12,8 +12,8 @@ const TONES = new Map(
     ok: ["active", "enforce", "ready", "allow", "create", "serving"],
     info: ["audit", "exempt", "mutate", "update", "leader"],
     candidate: ["shadow", "candidate"],
-    warning: ["warn", "warned", "idle", "expiring", "replace", "not-ready"],
-    critical: ["fail", "failed", "error", "refused", "deny", "delete", "needs-grant", "invalid", "silent", "held"],
+    warning: ["warn", "warned", "idle", "expiring", "replace", "not-ready", "held"],
+    critical: ["fail", "failed", "error", "refused", "deny", "delete", "needs-grant", "invalid", "silent"],
   }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
 );
 

@@ -87,7 +87,11 @@ function target({ target: { kind, name }, version }) {
     "div.target",
     {},
     h("small", {}, what),
-    h("strong", { title: name }, name),
+    h(
+      "strong",
+      { title: name },
+      name.split(/(?<=\/)/).map((part) => h("span", {}, part)),
+    ),
     version && h("small", {}, `Reeve ${version} · read-only`),
   );
 }

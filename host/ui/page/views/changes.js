@@ -110,7 +110,7 @@ function heldDeletions({ deletions, undecided, owned, objects, problem, commands
       "div.body.stack",
       {},
       notice(
-        "critical",
+        "warning",
         h("strong", {}, `The serving version would delete ${count(deletions)} of its ${plural(owned, "object")}`),
         h("p", {}, "The deletion guard holds that back until you release the deletions or roll back."),
       ),

@@ -41,7 +41,7 @@ export function picture(unit) {
  * @returns {Box}
  */
 function readBox({ text, object, absent, isSubject }) {
-  if (!object) return { object, title: text, caption: "List or index", isSubject };
+  if (!object) return { object, title: text, caption: "", isSubject };
   const caption = absent ? `${object.kind} · does not exist` : object.kind;
   return { object, title: fullName(object), caption, isSubject, tone: absent ? "absent" : undefined };
 }
@@ -109,7 +109,7 @@ function side(name, title, boxes, unlisted) {
 
 /** @param {Box} box */
 function box({ object, title, caption, isSubject, tone }) {
-  const content = [h("small", {}, caption), h("bdi", {}, title)];
+  const content = [caption && h("small", {}, caption), h("bdi", {}, title)];
   const props = { class: tone, "aria-current": isSubject && "true" };
   return object ? h("a.box", { ...props, href: whyLink(object) }, content) : h("div.box", props, content);
 }

@@ -123,7 +123,7 @@ function expiring(all) {
       h("strong", {}, "The exemption ", h("bdi", {}, it.name), " expires ", when(it.notAfter)),
       h("p", {}, `${reliance}It exempts from ${it.plugins.join(", ")}.`),
     );
-    return notice("warning", h("div.beside", {}, text, commands(it.commands)));
+    return notice("warning", text, commands(it.commands));
   });
   return [
     notices,
