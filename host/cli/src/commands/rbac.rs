@@ -91,7 +91,8 @@ impl Rbac {
             };
             plugins.iter().flat_map(roles).collect()
         } else {
-            let own = rbac::of_engine(&settings, &namespace);
+            let mut own = Rules::with_cluster_role();
+            own.extend(rbac::of_engine(&settings, &namespace));
             let all = plugins.iter().fold(own, |rules, (name, versions)| rules_of(name, versions, rules));
             let for_people = [rbac::for_remote_users(&settings, &namespace), rbac::for_report_viewers(&settings)];
             [all.manifests(installation, &account), for_people.concat()].concat()
