@@ -71,7 +71,11 @@ spec:
         synchronize: true
         generateExisting: true
         foreach:
-          - {list: "['a', 'b', 'c']", apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, name: "{{element}}", data: {}}
+          - list: "['a', 'b', 'c']"
+            apiVersion: networking.k8s.io/v1
+            kind: NetworkPolicy
+            name: "{{element}}"
+            data: {}
 "#;
 const GATE: Kind = Kind::new("example.com/v1", "Gate", "gates");
 const CLUSTER_POLICY: Kind = Kind::new("kyverno.io/v1", "ClusterPolicy", "clusterpolicies");

@@ -43,7 +43,7 @@ pub(super) fn exact_maps(kind: &Kind, object: &Value) -> &'static [&'static str]
     }
 }
 
-/// Gives as empty each list that grants rights and that the rule leaves out, so that what someone puts there is removed.
+/// A list that grants rights is given as empty if the rule leaves it out, so that what someone puts there is removed.
 pub(super) fn fill_in_lists(kind: &Kind, object: &mut Value) {
     let list = match (&*kind.group, &*kind.name) {
         // A controller fills in the rules of an aggregated role.
