@@ -6,6 +6,7 @@ import { Image, allow, deny, workload } from "reeve";
 
 /** An annotation on a Namespace, with more registries to trust there, separated by commas. */
 const ALSO_TRUSTED = "reeve.dev/trusted-registries";
+const CONTAINER_LISTS = ["initContainers", "containers", "ephemeralContainers"];
 
 export const defaults = { registries: ["registry.k8s.io"] };
 
@@ -15,6 +16,8 @@ export function describe() {
     version: "0.1.0",
     objects: [{ kind: "Namespace", verbs: ["read"] }],
     admits: [{ resources: ["pods", "pods/ephemeralcontainers"] }],
+    // The rest of a pod is never copied into the plugin.
+    admitFields: { Pod: CONTAINER_LISTS.map((list) => `/spec/${list}/*/image`) },
   };
 }
 

@@ -34,27 +34,6 @@ pub struct Pod<'a> {
     pub(crate) spec: OrEmpty<Spec<'a>>,
 }
 
-impl Pod<'_> {
-    /// JSON pointers to all that it reads, and to each container's image, for a plugin to declare.
-    pub fn fields() -> impl Iterator<Item = String> {
-        let of_spec = ["hostNetwork", "hostPID", "hostIPC", "hostUsers", "os", "securityContext", "volumes"];
-        let of_container = [
-            "name",
-            "image",
-            "ports",
-            "securityContext",
-            "livenessProbe",
-            "readinessProbe",
-            "startupProbe",
-            "lifecycle",
-        ];
-        let of_containers = ["initContainers", "containers", "ephemeralContainers"]
-            .into_iter()
-            .flat_map(move |list| of_container.map(|field| format!("/spec/{list}/*/{field}")));
-        of_containers.chain(of_spec.map(|field| format!("/spec/{field}"))).chain(["/metadata/annotations".into()])
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(crate) struct Metadata<'a> {

@@ -7,7 +7,7 @@
 mod tests;
 mod workload;
 
-use reeve_pod_security::{Pod, Standard, Version};
+use reeve_pod_security::{Standard, Version};
 use reeve_sdk::prelude::*;
 
 use crate::workload::Shape;
@@ -22,8 +22,8 @@ struct PodSecurity {
 
 impl Plugin for PodSecurity {
     fn describe(&self) -> Result<Description> {
-        // Workloads come whole, since any change to a template has it checked again.
-        let mut description = Description::new(env!("CARGO_PKG_VERSION")).admit_fields(&Kind::POD, Pod::fields());
+        // It declares no `admit_fields`. It reads so much of a pod that cutting out the rest saves no time.
+        let mut description = Description::new(env!("CARGO_PKG_VERSION"));
         description.admits = reeve_sdk::workload::admits();
         Ok(description)
     }

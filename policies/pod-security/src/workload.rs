@@ -1,7 +1,7 @@
 //! Where each kind keeps its pod, and which updates leave that pod as it was.
 
 use reeve_pod_security::{OrEmpty, Pod};
-use reeve_sdk::{parse_object, prelude::*};
+use reeve_sdk::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
@@ -51,12 +51,13 @@ impl Shape {
     }
 
     fn pod_in<'a, P: Deserialize<'a> + Default>(self, object: Option<&'a str>) -> Result<P> {
+        use serde_json::from_str;
         let object = object.ok_or("the review has no object")?;
         Ok(match self {
-            Self::Pod => parse_object(object)?,
-            Self::PodTemplate => parse_object::<Template<P>>(object)?.template.0,
-            Self::CronJob => parse_object::<Spec<JobTemplate<P>>>(object)?.spec.0.job_template.0.spec.0.template.0,
-            Self::Controller => parse_object::<Spec<Template<P>>>(object)?.spec.0.template.0,
+            Self::Pod => from_str(object)?,
+            Self::PodTemplate => from_str::<Template<P>>(object)?.template.0,
+            Self::CronJob => from_str::<Spec<JobTemplate<P>>>(object)?.spec.0.job_template.0.spec.0.template.0,
+            Self::Controller => from_str::<Spec<Template<P>>>(object)?.spec.0.template.0,
         })
     }
 }

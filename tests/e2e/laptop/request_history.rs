@@ -55,13 +55,19 @@ pub(super) async fn a_backtest_uses_those_of_all_replicas(fixture: &mut Fixture)
     fixture.laptop.write("revealing.yaml", revealing.to_string())?;
     let report = fixture.run("admin", "backtest judge --candidate revealing.yaml --json", 1).await.json();
     assert_eq!(changes(&report), json!({"controller": 3, "ann": 1}));
-    assert_eq!([&report["unjudged"][0]["reason"], &report["unjudged"][0]["count"]], [&json!("masked-value"), &json!(1)]);
+    assert_eq!(
+        [&report["unjudged"][0]["reason"], &report["unjudged"][0]["count"]],
+        [&json!("masked-value"), &json!(1)]
+    );
 
     fixture.follower.engine.terminate().await?;
     let saved = fs::read_to_string(fixture.follower.engine.directory().join(".reeve/requests.json"))?;
     assert!(saved.contains("password") && !saved.contains(PASSWORD) && !saved.contains(PASSWORD_IN_BASE64), "{saved}");
     let printed = fixture.run("admin", command, 1).await;
-    assert_eq!(changes(&printed.says(&["the history lacks that of reeve-a"]).json()), json!({"controller": 1, "ann": 1}));
+    assert_eq!(
+        changes(&printed.says(&["the history lacks that of reeve-a"]).json()),
+        json!({"controller": 1, "ann": 1})
+    );
 
     // On its own machine, a replica that has restarted gives its own requests.
     let follower = &mut fixture.follower.engine;
