@@ -1,6 +1,6 @@
 //! Answers an operator's query from what the audit has posted, so that nothing is read from the cluster.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
 use reeve_core::Reference;
 use reeve_engine::{
@@ -17,10 +17,20 @@ pub(crate) struct Search(pub Arc<Board>);
 /// A result, with the fields that it is filtered and sorted by.
 struct Row<'a> {
     namespace: &'a str,
-    policy: String,
-    kind: String,
+    policy: Rc<str>,
+    kind: Rc<str>,
     name: &'a str,
     listed: &'a Listed,
+}
+
+/// Thousands of rows share a few policies and kinds, whose names are made once.
+#[derive(Default)]
+struct Names<'a>(BTreeMap<[&'a str; 2], Rc<str>>);
+
+impl<'a> Names<'a> {
+    fn of(&mut self, parts: [&'a str; 2], make: impl FnOnce() -> String) -> Rc<str> {
+        self.0.entry(parts).or_insert_with(|| make().into()).clone()
+    }
 }
 
 impl ViolationList for Search {
@@ -31,34 +41,48 @@ impl ViolationList for Search {
         let wanted =
             [("namespace", namespace), ("policy", policy), ("result", result), ("severity", severity), ("kind", kind)];
         let mut filter = Filter::new(q, wanted.map(|(field, value)| (field, value.as_str())));
-        let all = contents.iter().flat_map(|content| &content.results).map(Row::new);
+        let (mut policies, mut kinds) = Default::default();
+        let all =
+            contents.iter().flat_map(|content| &content.results).map(|it| Row::new(it, &mut policies, &mut kinds));
         let mut found = Vec::from_iter(all.filter(|row| row.passes(&mut filter)));
-        found.sort_by(|a, b| a.key().cmp(&b.key()));
+        let (matching, end) = (found.len(), offset.saturating_add(ViolationQuery::MAX_LIMIT.min(*limit)));
+        // Only the namespaces that reach into the page are put in order.
+        found.sort_by_key(|row| row.namespace);
+        let mut start = 0;
+        for rows in found.chunk_by_mut(|a, b| a.namespace == b.namespace) {
+            if start < end && start + rows.len() > *offset {
+                rows.sort_by(|a, b| a.key().cmp(&b.key()));
+            }
+            start += rows.len();
+        }
         Violations::Listed(ViolationPage {
             current,
             total: contents.iter().map(|content| content.results.len()).sum(),
-            matching: found.len(),
+            matching,
             offset: *offset,
             facets: filter.facets(),
-            rows: found.into_iter().skip(*offset).take(ViolationQuery::MAX_LIMIT.min(*limit)).map(Row::shown).collect(),
+            rows: found.into_iter().take(end).skip(*offset).map(Row::shown).collect(),
         })
     }
 }
 
 impl<'a> Row<'a> {
-    fn new(listed: &'a Listed) -> Self {
+    fn new(listed: &'a Listed, policies: &mut Names<'a>, kinds: &mut Names<'a>) -> Self {
         let (subject, entry) = (listed.subject.as_deref(), &listed.entry);
+        let plugin = if entry.plugin.is_empty() { "reeve" } else { &entry.plugin };
+        let resource = subject.map(|subject| &subject.resource);
+        let kind = resource.map_or(["", ""], |resource| [&*resource.kind, &*resource.group]);
         Self {
             namespace: subject.map_or("", |subject| subject.name.namespace()),
-            policy: policy_choice(if entry.plugin.is_empty() { "reeve" } else { &entry.plugin }, &entry.policy),
-            kind: subject.map(|subject| subject.resource.to_kind().qualified()).unwrap_or_default(),
+            policy: policies.of([plugin, &entry.policy], || policy_choice(plugin, &entry.policy)),
+            kind: kinds.of(kind, || resource.map(|resource| resource.to_kind().qualified()).unwrap_or_default()),
             name: subject.map_or("", |subject| subject.name.name()),
             listed,
         }
     }
 
-    fn key(&self) -> [&str; 4] {
-        [self.namespace, &self.policy, &self.kind, self.name]
+    fn key(&self) -> [&str; 3] {
+        [&self.policy, &self.kind, self.name]
     }
 
     /// OpenReports has no word of its own for what an exemption covers.
@@ -87,7 +111,7 @@ impl<'a> Row<'a> {
             category: entry.category.clone(),
             exemption: entry.exemption.clone(),
             found_in: found_in.as_ref().map(|resource| resource.kind.clone()).unwrap_or_default(),
-            policy: self.policy,
+            policy: self.policy.to_string(),
         }
     }
 }
@@ -142,6 +166,11 @@ mod tests {
         let expected =
             json!([["gatekeeper/limits", object("web-19"), "fail"], ["gatekeeper/owners", object("web-10"), "exempt"]]);
         assert_eq!(json!(Vec::from_iter(rows)), expected);
+
+        let across = found(&search, json!({"offset": 100, "limit": 2}));
+        let places =
+            across["rows"].as_array().unwrap().iter().map(|it| [&it["object"]["namespace"], &it["object"]["name"]]);
+        assert_eq!(json!(Vec::from_iter(places)), json!([["team-00", "web-98"], ["team-01", "web-01"]]));
 
         let gap = &found(&search, json!({"namespace": "-"}))["rows"][0];
         assert_eq!(json!([gap["object"], gap["policy"], gap["result"]]), json!([null, "reeve", "error"]));

@@ -1,6 +1,6 @@
 //! Searches and filters a list, and counts what each other choice of a filter would leave.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,13 +22,13 @@ pub struct Filter<'a, const N: usize> {
     words: Vec<String>,
     /// The name of each field, and the value that it must have. An empty value lets all pass.
     wanted: [(&'static str, &'a str); N],
-    counts: [HashMap<String, usize>; N],
+    counts: [BTreeMap<String, usize>; N],
 }
 
 impl<'a, const N: usize> Filter<'a, N> {
     pub fn new(search: &str, wanted: [(&'static str, &'a str); N]) -> Self {
         let words = search.split_whitespace().take(MAX_WORDS).map(str::to_lowercase).collect();
-        Self { words, wanted, counts: std::array::from_fn(|_| HashMap::new()) }
+        Self { words, wanted, counts: std::array::from_fn(|_| BTreeMap::new()) }
     }
 
     /// Counts a row. Each word of the search must be in one of its fields or of its other texts, in any case.
@@ -54,7 +54,7 @@ impl<'a, const N: usize> Filter<'a, N> {
     }
 
     pub fn facets(self) -> Facets {
-        let facet = |((name, wanted), counts): ((&str, &str), HashMap<String, usize>)| {
+        let facet = |((name, wanted), counts): ((&str, &str), BTreeMap<String, usize>)| {
             let mut choices = Vec::from_iter(counts.into_iter().map(|(value, count)| Choice { value, count }));
             choices.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.value.cmp(&b.value)));
             let rest = choices.split_off(choices.len().min(MAX_CHOICES));

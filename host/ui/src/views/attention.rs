@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use reeve_console::{Note, Status, Topic, installation::Replicas};
-use reeve_engine::{CANDIDATE, CallHistory, ExemptionState, PluginStatus, State};
+use reeve_engine::{CANDIDATE, CallHistory, ExemptionState, ExemptionStatus, PluginStatus, State};
 use serde::Serialize;
 
 use self::Severity::{Critical, Info, Warning};
@@ -65,6 +65,11 @@ pub(super) fn items(replicas: &Replicas, calls: &CallHistory, commands: &Command
         let Some((_, status)) = answering.iter().find(|(name, _)| names.is_empty() || names.contains(name)) else {
             continue;
         };
+        // An exemption that exempts nothing has an item of its own.
+        let mut idle = status.engine.exemptions.iter().filter_map(ExemptionStatus::why_idle);
+        if note.topic == Topic::Engine && idle.any(|why| note.text.ends_with(&why)) {
+            continue;
+        }
         let mut item = of_note(&note, status, commands);
         if item.commands.is_empty() {
             item = item.with(commands.logs(names.first().copied()).or_else(|| commands.status()));
@@ -180,6 +185,8 @@ fn of_exemptions(status: &Status, commands: &Commands, now: SystemTime) -> Vec<I
         let (name, end) = (&exemption.name, exemption.not_after.as_deref().unwrap_or_default());
         let item = if exemption.state == ExemptionState::Invalid {
             Item::new(Warning, format!("The exemption {name} is invalid"), exemption.error.clone().unwrap_or_default())
+        } else if exemption.state == ExemptionState::Expired {
+            Item::new(Info, format!("The exemption {name} has expired"), format!("It ended at {end}."))
         } else if exemptions::is_expiring(exemption, now) {
             let (severity, reliance) = match exemption.objects {
                 Some(0) => (Info, "No object relies on it.".into()),
@@ -203,7 +210,10 @@ fn of_exemptions(status: &Status, commands: &Commands, now: SystemTime) -> Vec<I
 fn of_shadow(plugin: &PluginStatus, commands: &Commands) -> Option<Item> {
     let (name, shadow) = (&plugin.name, plugin.shadow?);
     let (differing, compared) = (shadow.verdicts.differing, shadow.verdicts.compared);
-    let detail = format!("{differing} of {compared} verdicts differ. It has {}.", shadow.actions);
+    let verdicts = (compared > 0).then(|| format!("{differing} of {compared} verdicts differ."));
+    let writes = plugin.hooks.iter().any(|hook| hook == "reconcile").then(|| format!("It has {}.", shadow.actions));
+    let detail = Vec::from_iter(verdicts.into_iter().chain(writes)).join(" ");
+    let detail = if detail.is_empty() { "It has yet to be asked about a request.".into() } else { detail };
     let item = Item::new(Info, format!("{name} is on trial"), detail).about(name).seen_in("changes");
     Some(item.with(commands.promote(name.trim_end_matches(CANDIDATE))))
 }
@@ -269,7 +279,9 @@ mod tests {
                 exemption("later", "2027-01-09T00:00:00Z", 3),
                 exemption("soon", "2027-01-07T00:00:00Z", 3),
                 exemption("unused", "2027-01-02T00:00:00Z", 0),
+                merged(exemption("wrong", "", 0), json!({"state": "invalid", "error": "it has no match"})),
             ],
+            "problems": ["the exemption wrong exempts nothing: it has no match"],
         });
         let failing = json!({"0": {"failures": 9, "buckets": [[1, 10]]}});
         let items = items_of(vec![replica("a", status), silent("b")], json!({"trapping": failing, "teams": failing}));
@@ -282,12 +294,13 @@ mod tests {
             (Warning, "The newest version of ousted was taken out of service"),
             (Warning, "Some work of teams fails"),
             (Warning, "The exemption soon is about to expire"),
+            (Warning, "The exemption wrong is invalid"),
             (Info, "The exemption unused is about to expire"),
             (Info, "teams.candidate is on trial"),
         ];
         assert_eq!(titles(&items), expected);
         assert_eq!(
-            (&*items[6].detail, health(&items), health(&items[8..])),
+            (&*items[6].detail, health(&items), health(&items[9..])),
             ("unit a: no\nunit b: no", "critical", "ok")
         );
         assert!(items.iter().all(|item| !item.commands.is_empty()), "{items:#?}");
