@@ -224,7 +224,7 @@ impl Hub {
             let mut changes: FuturesUnordered<_> = parts.iter_mut().map(watch::Receiver::changed).collect();
             tokio::select! {
                 Some(Ok(())) = changes.next() => {}
-                () = tokio::time::sleep_until(patient_until), if is_patient => {}
+                () = tokio::time::sleep_until(patient_until), if is_patient && first_listed.is_some() => {}
                 () = sender.closed() => if self.end_if_unused(&key, &sender) {
                     return;
                 },

@@ -1,13 +1,13 @@
 //! Fetches the few bodies that are wanted and that no table holds, and keeps each only while a unit reads it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use reeve_contract::Code;
 
 use super::Controller;
 use crate::{
     Effect, Failure, Fetch, Object,
-    view::{Address, Body, reads::Read},
+    view::{Address, Body, children::UnitId, reads::Read},
 };
 
 const REFETCH_AFTER: Duration = Duration::from_secs(2);
@@ -32,12 +32,56 @@ impl Controller {
             }
         });
         if let Some(body) = body {
-            if let Some(bytes) = self.size_on_demand(&address, &body) {
-                *self.bytes_on_demand.entry(address.name.namespace().to_owned()).or_default() += bytes;
-            }
-            self.view_mut().bodies.insert(address, body);
+            self.hold_body(address, body);
         }
         readers.into_iter().for_each(|unit| self.queue.resume(unit));
+    }
+
+    fn hold_body(&mut self, address: Address, body: Body) {
+        if let Some(bytes) = self.size_on_demand(&address, &body) {
+            *self.bytes_on_demand.entry(address.name.namespace().to_owned()).or_default() += bytes;
+        }
+        self.view_mut().bodies.insert(address, body);
+    }
+
+    /// Holds what a write has left until its unit runs again, which is likely to read it.
+    pub(super) fn keep_written(&mut self, id: UnitId, address: &Address, written: &Object) {
+        if !self.view.selection(address.table).is_on_demand() || self.is_full(address) {
+            return;
+        }
+        let is_newest = match self.view.object(address) {
+            Some(listed) => listed.revision() <= written.revision() && written.revision() > 0,
+            None => !self.view.has_reached(address, written.revision()),
+        };
+        let is_fetching = matches!(self.view.bodies.get(address), Some(Body::Fetching(_)));
+        let Some(unit) = self.units.get(id).filter(|_| is_newest && !is_fetching) else { return };
+        let reads = BTreeSet::from_iter(unit.reads.iter().cloned().chain([Read::Body(address.clone())]));
+        self.set_reads(id, reads.into_iter().collect());
+        self.drop_body(address);
+        self.hold_body(address.clone(), Body::Held(written.clone()));
+    }
+
+    /// A call stops at the first object that it must wait for. So that it need not be made again for each of the
+    /// others, this adds those that it read last time, and in a namespace that is new to it, those that it has applied.
+    pub(super) fn read_ahead(&self, id: UnitId, reads: &mut BTreeSet<Read>) {
+        let Some(unit) = self.units.get(id) else { return };
+        let on_demand = |read: &Read| match read {
+            Read::Body(address) if self.view.selection(address.table).is_on_demand() => Some(address.clone()),
+            _ => None,
+        };
+        let (now, earlier) =
+            (reads.iter().filter_map(on_demand), Vec::from_iter(unit.reads.iter().filter_map(on_demand)));
+        let mut namespaces = BTreeSet::from_iter(now.map(|address| address.name.namespace().to_owned()));
+        earlier.iter().for_each(|address| _ = namespaces.remove(address.name.namespace()));
+        let tables = (0..self.view.tables.len()).filter(|table| self.view.selection(*table).is_on_demand());
+        for (table, namespace) in tables.flat_map(|table| namespaces.iter().map(move |namespace| (table, namespace))) {
+            let marked = self.orphans.range(Address::first_in(table, namespace)..);
+            let marked =
+                marked.take_while(|(address, _)| address.table == table && address.name.namespace() == namespace);
+            let own = marked.filter(|(_, orphan)| orphan.unit == unit.path);
+            reads.extend(own.map(|(address, _)| Read::Body(address.clone())));
+        }
+        reads.extend(earlier.into_iter().map(Read::Body));
     }
 
     /// Starts to fetch the body unless something is known of it. Returns whether it is being fetched.

@@ -231,6 +231,7 @@ impl Controller {
         self.last_applied.remove(&address);
         let Some(written) = result.as_ref().ok()? else { return Some(Fence::Leaves(address, sent.revision)) };
         let fence = Fence::Reaches(address.clone(), written.revision());
+        self.keep_written(unit, &address, written);
         // The change would wake it anyway, unless someone undoes it between two snapshots.
         if sent.revision != Some(written.revision()) {
             let cause = self.queue.take_cause(unit).filter(|cause| *cause != Cause::Changed(address.clone()));

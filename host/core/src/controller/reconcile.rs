@@ -125,11 +125,7 @@ impl Controller {
     /// Drops the answer, and runs the unit again when what it lacked has come. So a plugin never
     /// reports as unavailable what is merely on its way.
     fn suspend(&mut self, id: UnitId, mut record: CallReads) {
-        // The call stopped early, and would otherwise fetch again each object that it reads after that point.
-        let earlier = self.units.get(id).into_iter().flat_map(|unit| &unit.reads);
-        let is_on_demand =
-            |read: &&Read| matches!(read, Read::Body(it) if self.view.selection(it.table).is_on_demand());
-        record.reads.extend(earlier.filter(is_on_demand).cloned());
+        self.read_ahead(id, &mut record.reads);
         let bodies =
             record.reads.iter().filter_map(|read| if let Read::Body(address) = read { Some(address) } else { None });
         let awaited = bodies.filter(|address| self.fetch(address)).cloned().collect();

@@ -272,6 +272,42 @@ fn on_demand_a_read_is_exact_and_follows_changes_and_fetches_nothing_else() {
 }
 
 #[test]
+fn on_demand_a_unit_fetches_none_of_what_it_has_written_and_after_a_restart_all_of_it_at_once() {
+    let mut world = world(maps().on_demand(), |host, work| {
+        for name in ["a", "b", "c"] {
+            host.get(&map(name), Detail::Whole).map_err(|error| error.to_string())?;
+        }
+        Ok(for_each_name(work, |name| apply(map(name))))
+    });
+    world.set_job("job", json!({"names": ["a", "b", "c"]}));
+    assert_eq!((world.settled_writes().len(), world.fetches.len()), (3, 0));
+
+    world.restart();
+    world.guest.calls.clear();
+    world.settle().unwrap();
+    assert_eq!((world.guest.calls.len(), world.fetches.len()), (2, 3));
+    world.store.put(&map("a"), &json!({"data": {"more": "theirs"}}));
+    world.settle().unwrap();
+    assert_eq!(world.fetches[3..], [map("a")]);
+}
+
+#[test]
+fn on_demand_a_write_that_the_watch_has_overtaken_is_not_taken_for_the_object() {
+    let seen = Rc::new(RefCell::new(String::new()));
+    let last = seen.clone();
+    let mut world = world(maps().on_demand(), move |host, _| {
+        last.replace(get(host, "a"));
+        Ok(Answer::complete().action(apply(map("a"))))
+    });
+    world.set_job("job", json!({}));
+    world.deliver_all();
+    assert!(world.step() && world.step() && world.carry_out(0) && world.store.get(&map("a")).is_some());
+    world.store.put(&map("a"), &json!({"data": {"more": "theirs"}}));
+    world.settle().unwrap();
+    assert!(seen.borrow().contains("theirs"), "{seen:?}");
+}
+
+#[test]
 fn on_demand_names_are_listed_by_the_declared_labels_with_no_fetch() {
     let lacking = "a list of ConfigMap can't select by the label tier, which `labelKeys` lacks";
     for (labels, expected) in [("", "ab"), ("team=red", "a"), ("!team", "b"), ("tier", lacking)] {

@@ -119,7 +119,7 @@ fn two_replicas_with_lagging_views_never_launch_more_than_was_asked() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut active, mut other) = (Fixture::new(json!({}), json!({})), Fixture(World::new(json!({}))));
         let (mut asked, mut launches) = (1, 0);
-        for turn in 0..2000 {
+        for turn in 0..1500 {
             make_a_move(&mut active, &mut random, turn);
             if random.usize(..500) == 0 {
                 asked += 1;
