@@ -78,8 +78,10 @@ impl AuditLog {
     ) -> Result<Vec<Damage>, Error> {
         let mut events = Merged::new(self.files)?;
         let (mut stages, mut objects) = (Stages::default(), Objects::new(rules));
-        let mut give = |event: Event| {
+        let mut give = |mut event: Event| {
             let old_object = objects.follow(&event);
+            // The response to a read may be large, and requests wait in queues.
+            event.response_object.take_if(|_| matches!(&*event.verb, "get" | "list" | "watch"));
             each(LoggedRequest { event, old_object })
         };
         while let Some(event) = events.next()? {

@@ -33,7 +33,9 @@ pub enum Error {
     Read(PathBuf, io::Error),
     #[error("there is no directory {} (--candidate-policies)", .0.display())]
     NoDirectory(PathBuf),
-    #[error("can't read the Plugin object {0}: {1}")]
+    #[error(
+        "can't read the Plugin object {0}: {1}; to work with no cluster, give -f with the objects that the plugin reads"
+    )]
     ReadObject(String, Failure),
     #[error("{0} neither admits nor authorizes; for what it would write, see `reeve plan`")]
     DecidesNothing(String),

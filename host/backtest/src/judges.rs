@@ -1,6 +1,6 @@
 //! Puts one past request to both versions, in the steps that the API server takes.
 
-use std::{borrow::Cow, time::SystemTime};
+use std::{borrow::Cow, collections::BTreeSet, time::SystemTime};
 
 use reeve_audit_log::{LoggedRequest, LoggedWrite};
 use reeve_contract::{API, Admits, KUBERNETES, Question, Review, ReviewExtra, Right};
@@ -37,7 +37,11 @@ pub(crate) struct Judges {
 /// A later variant overrides an earlier one, where a request has several steps.
 pub(crate) enum Judged {
     NotAsked,
-    Same { as_sent: bool },
+    /// It is the mutating phase of a write whose validating phase is counted.
+    CountedLater,
+    Same {
+        as_sent: bool,
+    },
     Not(Reason),
     Changed(Box<Change>),
 }
@@ -96,9 +100,10 @@ impl Judged {
     fn rank(&self) -> u8 {
         match self {
             Self::NotAsked => 0,
-            Self::Same { as_sent } => 1 + u8::from(*as_sent),
-            Self::Not(_) => 3,
-            Self::Changed(_) => 4,
+            Self::CountedLater => 1,
+            Self::Same { as_sent } => 2 + u8::from(*as_sent),
+            Self::Not(_) => 4,
+            Self::Changed(_) => 5,
         }
     }
 
@@ -114,6 +119,17 @@ impl Judged {
 impl Judges {
     pub(crate) fn rules(&self) -> Vec<Admits> {
         self.each().flat_map(|judge| judge.rules.clone()).collect()
+    }
+
+    /// The resources that only the candidate has a rule for.
+    pub(crate) fn new_resources(&self) -> BTreeSet<String> {
+        let named = |judge: &Option<Judge>| -> BTreeSet<String> {
+            let rules = judge.iter().flat_map(|judge| &judge.rules);
+            let each =
+                rules.flat_map(|rule| rule.resources.iter().map(move |resource| format!("{resource}.{}", rule.group)));
+            each.map(|name| name.trim_end_matches('.').to_owned()).collect()
+        };
+        &named(&self.candidate) - &named(&self.serving)
     }
 
     pub(crate) fn of_logged(&self, request: &LoggedRequest, at: SystemTime) -> Judged {
@@ -148,7 +164,7 @@ impl Judges {
                 let write = Write { at_ms, resource, sent: None, admitted: None, is_one_phase: true };
                 match phase {
                     // It came for another plugin, and will come again to be validated.
-                    Phase::Mutate if !self.serving_mutates(review, resource) => Ok(Judged::NotAsked),
+                    Phase::Mutate if !self.serving_mutates(review, resource) => Ok(Judged::CountedLater),
                     Phase::Mutate => {
                         self.check_masks(past).and_then(|()| self.write(Write { sent: Some(review), ..write }))
                     }
@@ -258,7 +274,7 @@ impl Judges {
         let [serving_patched, candidate_patched] = outcomes.each_ref().map(|outcome| outcome.patched.as_ref());
         let is_same_patch = serving_patched == candidate_patched;
         if is_one_phase && admitted.is_none() && is_same_patch && is_refused == [false; 2] {
-            return Ok(Judged::NotAsked);
+            return Ok(Judged::CountedLater);
         }
 
         let has_serving_patch = serving_patched.is_some();

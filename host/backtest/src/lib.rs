@@ -118,8 +118,13 @@ pub async fn backtest(
         Some(log) => (Requests::Logged(log), requests::describe_files(&options.audit_log)),
         None => Requests::of_engine(settings, installation, &mut problems).await?,
     };
-    let exempt = Exempt::find(settings, installation).await;
+    let exempt = Exempt::find(settings, installation, &mut problems).await;
     let judges = Judges { serving, candidate, exempt, secret_fields, lacks_objects: !reads.failures().is_empty() };
+    let new_resources = Vec::from_iter(judges.new_resources()).join(", ");
+    if options.audit_log.is_empty() && !new_resources.is_empty() {
+        let why = "so the history may lack their writes; the audit log has them";
+        problems.push(format!("the serving version has no rule for {new_resources}, {why}"));
+    }
     let tally = Tally::new(&options.plugin, options.examples);
     let (judges, mut tally) = requests.judge(judges, tally, options.request.clone()).await?;
     if let Some(id) = options.request.filter(|_| tally.is_empty()) {

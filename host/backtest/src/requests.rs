@@ -29,7 +29,7 @@ const BATCH_BYTES: usize = 1 << 20;
 /// No more than the instances that a plugin keeps warm.
 const MAX_THREADS: usize = 8;
 /// An engine on the same machine gets the cores first.
-const NICENESS: i32 = 19;
+const NICENESS: i32 = 10;
 
 pub(crate) enum Requests {
     Logged(AuditLog),

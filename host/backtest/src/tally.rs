@@ -83,6 +83,7 @@ impl Tally {
         }
         let as_sent = match judged {
             Judged::NotAsked => return self.not_asked += entry.count,
+            Judged::CountedLater => return,
             Judged::Not(reason) => return *self.unjudged.entry(reason).or_default() += entry.count,
             Judged::Same { as_sent } => as_sent,
             Judged::Changed(change) => self.add_change(entry, *change),

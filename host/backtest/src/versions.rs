@@ -10,6 +10,7 @@ use std::{
 };
 
 use reeve_console::{AdminRequest, client, installation::Installation};
+use reeve_contract::Code;
 use reeve_core::SecretFields;
 use reeve_engine::{Described, Loaded, Loader, Mode, Paths, PluginConfig, PluginFiles, PluginSpec, RunningVersions};
 use reeve_runtime::{bundled, plugin_objects::PluginObject, settings::Settings};
@@ -90,9 +91,12 @@ impl Versions {
         let mut others = if reads_directory { settings.directory(settings.plugins()).read()? } else { Vec::new() };
         let mut offered = Vec::from_iter(others.extract_if(.., |files| files.paths.name == *name));
         if let Some(cluster) = reads.cluster.as_ref().filter(|_| offered.is_empty()) {
-            let read = cluster.get_for_update(&PLUGIN.named(name), "v1").await;
-            if let Some(body) = read.map_err(|cause| Error::ReadObject(name.clone(), cause))? {
-                offered = PluginObject::new(&body).plugins("")?;
+            match cluster.get_for_update(&PLUGIN.named(name), "v1").await {
+                Ok(Some(body)) => offered = PluginObject::new(&body).plugins("")?,
+                Ok(None) => {}
+                // The operator's Role doesn't reach the object, and the engine has its candidate too.
+                Err(cause) if cause.code == Code::Refused && engine.is_some() => {}
+                Err(cause) => return Err(Error::ReadObject(name.clone(), cause)),
             }
         }
         block_in_place(|| {

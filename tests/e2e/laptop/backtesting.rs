@@ -24,7 +24,7 @@ pub(super) async fn a_candidate_in_the_replicas(fixture: &Fixture) -> Result<()>
     write_log(fixture, "configmaps", &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}))?;
     let command = "backtest judge --audit-log audit.log --json";
     fixture.run("viewer", command, 2).await.says(&["the Role reeve-operator"]);
-    let report = fixture.run("admin", command, 1).await.json();
+    let report = fixture.run("operator", command, 1).await.json();
     assert_eq!(groups(&report), ["judge shop ann allow>deny: shop"]);
     assert_eq!((&report["candidate"]["mode"], &report["notAsked"]), (&json!("enforce"), &json!(1)));
     Ok(())
