@@ -47,10 +47,6 @@ pub enum Error {
     Thread(io::Error),
     #[error("a thread of the backtest crashed, which is a fault in Reeve")]
     Crashed,
-    #[error("can't make a case: {0}")]
-    Recording(#[from] reeve_cases::RecordingError),
-    #[error("can't make a case: {0}")]
-    Case(#[from] reeve_cases::ToCaseError),
     #[error(transparent)]
     AuditLog(#[from] reeve_audit_log::Error),
     #[error(transparent)]
@@ -69,6 +65,15 @@ pub enum Error {
     Object(#[from] ObjectError),
     #[error(transparent)]
     Manifests(#[from] reeve_queries::Error),
+}
+
+/// Why a changed request could not be made a case.
+#[derive(Debug, thiserror::Error)]
+pub enum CaseError {
+    #[error(transparent)]
+    Recording(#[from] reeve_cases::RecordingError),
+    #[error(transparent)]
+    Case(#[from] reeve_cases::ToCaseError),
 }
 
 fn advice(source: &str) -> &'static str {

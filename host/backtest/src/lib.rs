@@ -16,7 +16,7 @@ mod snapshot;
 mod tally;
 mod versions;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use reeve_audit_log::AuditLog;
 use reeve_cases::Recording;
@@ -26,7 +26,7 @@ use reeve_runtime::settings::{Settings, user_cache};
 use tokio::task::block_in_place;
 
 pub use self::{
-    error::Error,
+    error::{CaseError, Error},
     report::{Example, Group, Reason, Report, Unjudged, Verdict, Version},
 };
 use self::{
@@ -135,7 +135,7 @@ pub async fn backtest(
     let case = first_call.map(|((at_ms, request), candidate)| {
         block_in_place(|| {
             let recording = Recording::capture(candidate.decider.capture(at_ms, request))?;
-            Ok::<_, Error>(recording.to_case(&base.loader, versions.candidate.loaded.clone())?)
+            Ok::<_, CaseError>(recording.to_case(&base.loader, versions.candidate.loaded.clone())?)
         })
     });
     problems.extend(reads.failures());
@@ -146,7 +146,7 @@ pub async fn backtest(
         requests_from,
         reads_from: reads.description.clone(),
         problems,
-        case: case.transpose()?,
+        case: case.map(|made| made.map_err(Arc::new)),
         ..Report::default()
     };
     Ok(tally.into_report(heading))

@@ -1,11 +1,13 @@
 //! What a backtest has found. Scripts read these fields, so they are only ever added to.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use reeve_audit_log::Gap;
 use reeve_core::Field;
 use reeve_engine::Mode;
 use serde::Serialize;
+
+use crate::CaseError;
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +39,7 @@ pub struct Report {
     pub problems: Vec<String>,
     /// A file of cases with the first changed request that the candidate is asked about, if it was wanted.
     #[serde(skip)]
-    pub case: Option<String>,
+    pub case: Option<Result<String, Arc<CaseError>>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -143,14 +143,15 @@ async fn a_candidate_that_changes_only_rules_lists_the_questions_whose_answers_w
 #[tokio::test]
 async fn patches_are_compared_on_the_object_as_sent_and_a_case_keeps_the_request() -> Result<()> {
     let engine = bare_engine();
-    let signing = |mark| {
-        judge::entitled(judge::with(judge::that("sign"), json!({"config": {"mark": mark}})), "ConfigMap", &["mutate"])
-    };
+    let mutating =
+        |config| judge::entitled(judge::with(judge::obedient(), json!({"config": config})), "ConfigMap", &["mutate"]);
+    let setting =
+        |text| mutating(json!({"does": "patch", "patch": [{"op": "add", "path": "/data/text", "value": text}]}));
     engine.drop_plugin("judge", &judge::module('1'))?;
-    engine.write("plugins/judge.yaml", signing("-old").to_string())?;
-    engine.write("plugins/judge.candidate.yaml", signing("-new").to_string())?;
+    engine.write("plugins/judge.yaml", setting("a-old").to_string())?;
+    engine.write("plugins/judge.candidate.yaml", setting("a-new").to_string())?;
     let bodies = json!({"requestObject": object("ConfigMap", "a"), "responseObject": object("ConfigMap", "a-old")});
-    let applied = json!({"responseStatus": {"code": 201}, "responseObject": object("ConfigMap", "b-old")});
+    let applied = json!({"responseStatus": {"code": 201}, "responseObject": object("ConfigMap", "a-old")});
     write_log(
         &engine,
         &[as_master("create", "create", "configmaps", bodies), as_master("apply", "patch", "configmaps", applied)],
@@ -164,8 +165,13 @@ async fn patches_are_compared_on_the_object_as_sent_and_a_case_keeps_the_request
     ]);
     engine.write("Cargo.toml", "[package]\nname = \"judge\"\n")?;
     engine.write("src/lib.rs", "")?;
-    engine.write("judge.yaml", signing("-new").to_string())?;
+    engine.write("judge.yaml", setting("a-new").to_string())?;
     Printed::by(&engine, &["plugin", "test", "--module", "plugins/judge.wasm"], 0).await.says(&["1 passed"]);
+
+    // No case can have a patch that never settles, and the report is worth having all the same.
+    engine.write("signing.yaml", mutating(json!({"does": "sign", "mark": "!"})).to_string())?;
+    let printed = backtest(&engine, "judge --candidate signing.yaml --request create --case other.yaml", 2).await;
+    printed.says(&[r#""a-old" -> "a!""#, "can't make a case: a second pass should do nothing"]);
 
     // Another module with the same config makes the same patch, but the log doesn't show what an apply began with.
     engine.write("other.wasm", judge::module('2'))?;

@@ -151,7 +151,7 @@ impl Backtest {
 }
 
 fn write_case(path: &Path, report: &Report) -> Result<()> {
-    let Some(text) = &report.case else {
+    let Some(made) = report.case.clone() else {
         let why = if report.changed == 0 {
             "no request has changed"
         } else {
@@ -160,6 +160,7 @@ fn write_case(path: &Path, report: &Report) -> Result<()> {
         note(format!("wrote no case, since {why}"));
         return Ok(());
     };
+    let text = made.context("can't make a case")?;
     let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
     let written = folder.and_then(|()| reeve_formats::write_atomically(path, text.as_bytes(), 0o644));
     written.with_context(|| format!("can't write {}", path.display()))?;
