@@ -35,6 +35,9 @@ async fn a_pod_is_made_once_followed_to_its_end_and_cleaned_up_after() -> Result
     fixture.kubectl(&["wait", "-n", HOME, "ctk/drill", "--for=condition=Finished"], None).await?;
     assert_eq!(fixture.verdict("drill", "Succeeded", "").await?["phase"], "Succeeded");
     assert_eq!(fixture.launches().await?, 1);
+    // Each change to the Pod made a call wait for it to be fetched, which is no failure.
+    let failed = r#"plugin="chaos",hook="reconcile",result="failed""#;
+    assert_eq!(fixture.engine.metric("reeve_plugin_calls_total", failed).await?, 0.0);
 
     never_again(&mut fixture, &pod).await?;
     again_when_asked(&fixture, &pod).await?;

@@ -23,6 +23,11 @@ pub trait CallHost: Host {
     /// While this is on, the caller sees to it that a failed read fails the policy that made it.
     fn isolate_reads(&self, _is_on: bool) {}
 
+    /// Whether the call has read something that is on its way. Its answer is then dropped, and it is made again.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
     /// Which prepared instances suit this call. A later one is greater. With none, the call needs an instance
     /// of its own, which is prepared with this host.
     fn preparation(&self) -> Option<u64> {

@@ -264,6 +264,10 @@ impl CallHost for Reader {
         self.is_isolated.store(is_on, Relaxed);
     }
 
+    fn is_waiting(&self) -> bool {
+        self.record().waiting
+    }
+
     fn preparation(&self) -> Option<u64> {
         self.view.prepared.id
     }

@@ -74,7 +74,11 @@ impl Guest for Sandboxed {
     fn reconcile(&mut self, host: SharedHost, work: Work) -> Result<Answer, CallError> {
         let subject = work.parents.concat() + &work.unit.key;
         let span = self.span.insert(info_span!("reconcile", plugin = self.metered.label, otel.status_code = Empty));
-        let call = span.in_scope(|| self.metered.plugin.reconcile(host, work));
+        let mut call = span.in_scope(|| self.metered.plugin.reconcile(host.clone(), work));
+        // A plugin that passes on the error of a read which must wait has not failed, and is not backed off.
+        if host.is_waiting() && matches!(call.result, Err(CallError::Returned(_))) {
+            call.result = Ok(Answer::partial());
+        }
         span.record("otel.status_code", if call.result.is_ok() { "ok" } else { "error" });
         self.finish(Hook::Reconcile, subject, call)
     }
