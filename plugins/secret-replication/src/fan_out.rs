@@ -13,7 +13,7 @@ use crate::{
     restrictions::{self, Restrictions},
     spelling,
     status::{self, SyncResults},
-    targets::Targets,
+    targets::{Namespace, Targets},
     template::Template,
 };
 
@@ -22,9 +22,20 @@ const NEWCOMERS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The namespaces that get a copy, in order, and the failures of those that match and get none.
 struct Placement {
-    namespaces: Vec<String>,
+    namespaces: Packed,
     revision: u64,
     results: SyncResults,
+}
+
+impl Placement {
+    /// Those of these namespaces that neither get a copy nor hold the source.
+    fn unwanted(&self, parent: &ClusterSecret, mut namespaces: Vec<String>) -> Vec<String> {
+        if !namespaces.is_empty() {
+            let (wanted, source) = (Vec::from_iter(self.namespaces.items()), parent.own_source_namespace());
+            namespaces.retain(|name| wanted.binary_search(&name.as_bytes()).is_err() && Some(&**name) != source);
+        }
+        namespaces
+    }
 }
 
 impl Replication {
@@ -58,16 +69,11 @@ impl Replication {
         };
 
         let mut answer = Answer::complete();
-        let is_unwanted = |namespace: &String| {
-            placement.namespaces.binary_search(namespace).is_err()
-                && Some(&**namespace) != parent.own_source_namespace()
-        };
         let mut leftovers = Vec::new();
         if earlier.is_empty() {
-            leftovers.extend(copy::left_by_old_operator(cx, parent)?.into_iter().filter(is_unwanted));
+            leftovers = placement.unwanted(parent, copy::left_by_old_operator(cx, parent)?);
         } else {
-            let mut copies = copy::deletable(cx, &parent.metadata.name, Some(parent))?;
-            copies.retain(is_unwanted);
+            let copies = placement.unwanted(parent, copy::deletable(cx, &parent.metadata.name, Some(parent))?);
             self.follow_anchors(&mut answer, &earlier, &copies)?;
         }
         if earlier.is_empty()
@@ -88,22 +94,28 @@ impl Replication {
         restrictions::check(parent, &applied.as_ref().map(restrictions::set_on).unwrap_or_default())?;
 
         let data = template.origin.read(cx)?;
-        let mut placement =
-            Placement { namespaces: Vec::new(), revision: template.revision(&data), results: SyncResults::default() };
+        let mut placement = Placement {
+            namespaces: Packed::default(),
+            revision: template.revision(&data),
+            results: SyncResults::default(),
+        };
         let source = parent.own_source_namespace();
-        for namespace in targets.find(cx)?.into_iter().filter(|namespace| Some(&*namespace.name) != source) {
-            if namespace.terminating {
-                placement.results.fail(namespace.name, "Terminating", "the namespace is terminating");
-            } else if self.require_source_consent && !data.consents_to(&namespace.name) {
+        targets.find(cx, |Namespace { name, terminating }| {
+            if Some(name) == source {
+                return;
+            }
+            if terminating {
+                placement.results.fail(name.into(), "Terminating", "the namespace is terminating");
+            } else if self.require_source_consent && !data.consents_to(name) {
                 placement.results.fail(
-                    namespace.name,
+                    name.into(),
                     "NoConsent",
                     format!("the source's {CONSENT} annotation does not allow it"),
                 );
             } else {
-                placement.namespaces.push(namespace.name);
+                placement.namespaces.push(name);
             }
-        }
+        })?;
         Ok(placement)
     }
 }
@@ -113,27 +125,35 @@ impl Replication {
 fn name_only_newcomers(cx: &Context, parent: &ClusterSecret, placement: &Placement) -> Result<Option<Answer>> {
     let payload = serde_json::to_vec(&Job::Copy(placement.revision))?;
     let children = cx.lookup_packed(&Packed::from_iter([CHILDREN_KEY]))?;
-    let (mut wanted, mut newcomers) = (placement.namespaces.iter().peekable(), Vec::new());
-    for mut child in children.lists().flatten().map(Items::new) {
-        let key = child.text();
-        if key == anchor::UNIT || Some(key) == parent.own_source_namespace() {
+    let (mut wanted, mut newcomers, mut has_copies) = (placement.namespaces.items(), Vec::new(), false);
+    let source = parent.own_source_namespace().map(str::as_bytes);
+    for mut child in children.items().list().map(Items::new) {
+        let key = child.field();
+        if key == anchor::UNIT.as_bytes() || Some(key) == source {
             continue;
         }
-        while let Some(namespace) = wanted.next_if(|namespace| namespace.as_str() < key) {
-            newcomers.push(namespace);
+        // Both are in order, so the namespaces before this child's have none.
+        loop {
+            match wanted.next() {
+                Some(namespace) if namespace == key && child.field() == payload => break,
+                Some(namespace) if namespace < key => newcomers.push(namespace),
+                _ => return Ok(None),
+            }
         }
-        if wanted.next().is_none_or(|namespace| namespace != key) || child.field() != payload {
-            return Ok(None);
-        }
+        has_copies = true;
     }
     newcomers.extend(wanted);
-    if newcomers.is_empty() || newcomers.len() == placement.namespaces.len() {
+    if newcomers.is_empty() || !has_copies {
         return Ok(None);
     }
     let mut answer = Answer::partial().revisit_after(NEWCOMERS_TIMEOUT);
-    answer.children.extend(newcomers.into_iter().map(|key| Unit { key: key.clone(), payload: payload.clone() }));
+    answer.children.extend(newcomers.into_iter().map(|name| Unit { key: text(name), payload: payload.clone() }));
     answer.children.push(anchor_unit(parent, &restrictions::set_on(parent))?);
     Ok(Some(answer))
+}
+
+fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).into_owned()
 }
 
 /// Status is written only once all of them have ended. So a fan-out of any size is one status write, and a
@@ -147,7 +167,7 @@ fn name_children(
 ) -> Result<Answer> {
     let (children, payload) = (cx.children(), serde_json::to_vec(&Job::Copy(revision))?);
     let mut all_ended = true;
-    for namespace in namespaces {
+    for namespace in namespaces.items().map(text) {
         let unit = Unit { key: namespace.clone(), payload: payload.clone() };
         match ended(&children, &unit).map(|child| (child.state, &*child.summary, &child.error)) {
             None | Some((_, copy::OUTDATED, _)) => all_ended = false,

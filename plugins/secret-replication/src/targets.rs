@@ -22,32 +22,32 @@ const MAX_NAME_BYTES: usize = 63;
 const MAX_BACKTRACKING: usize = 20_000;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-pub(crate) struct Namespace {
-    pub name: String,
+/// It borrows its name, since a new namespace waits while its ClusterSecret looks through all the others.
+pub(crate) struct Namespace<'a> {
+    pub name: &'a str,
     pub terminating: bool,
 }
 
-impl Namespace {
+impl<'a> Namespace<'a> {
+    fn of(metadata: &'a Metadata) -> Self {
+        Self { name: &metadata.name, terminating: metadata.is_deleting() }
+    }
+
     fn pack(&self) -> Packed {
-        Packed::from_iter([self.name.as_str(), if self.terminating { "terminating" } else { "" }])
+        Packed::from_iter([self.name, if self.terminating { "terminating" } else { "" }])
     }
 
-    fn unpack(packed: &[u8]) -> Self {
+    fn unpack(packed: &'a [u8]) -> Self {
         let mut fields = Items::new(packed);
-        Self { name: fields.text().to_owned(), terminating: !fields.field().is_empty() }
-    }
-}
-
-impl From<Metadata> for Namespace {
-    fn from(metadata: Metadata) -> Self {
-        Self { terminating: metadata.is_deleting(), name: metadata.name }
+        Self { name: fields.text(), terminating: !fields.field().is_empty() }
     }
 }
 
 pub(crate) fn observe(object: &Object) -> Result<Observation> {
-    let namespace = Namespace::from(Metadata::of(object)?);
+    let metadata = Metadata::of(object)?;
+    let namespace = Namespace::of(&metadata);
     let entry = |prefix| Entry { key: key(prefix), value: namespace.pack().into() };
-    Ok(Observation { entries: indexed_prefixes(&namespace.name).map(entry).collect(), ..Observation::default() })
+    Ok(Observation { entries: indexed_prefixes(namespace.name).map(entry).collect(), ..Observation::default() })
 }
 
 /// The index key of the namespaces whose names begin so.
@@ -86,37 +86,38 @@ impl Targets {
         Ok(Self { include, exclude, selector })
     }
 
-    /// In the order of their names.
-    pub(crate) fn find(&self, cx: &Context) -> Result<Vec<Namespace>, Fault> {
-        let mut found = Vec::new();
-        for namespace in self.candidates(cx).map_err(|error| unreadable("namespaces", &error))? {
-            if self.include.as_ref().map_or(Ok(true), |include| any_matches(include, &namespace.name))?
-                && !any_matches(&self.exclude, &namespace.name)?
+    /// Calls `found` with each, in the order of their names. It reads only the namespaces that might match, so that a
+    /// change to another wakes nothing.
+    pub(crate) fn find(&self, cx: &Context, mut found: impl FnMut(Namespace)) -> Result<(), Fault> {
+        let mut consider = |namespace: Namespace| {
+            if self.include.as_ref().map_or(Ok(true), |include| any_matches(include, namespace.name))?
+                && !any_matches(&self.exclude, namespace.name)?
             {
-                found.push(namespace);
+                found(namespace);
+            }
+            Ok::<_, Fault>(())
+        };
+        let fault = |error: ReadError| unreadable("namespaces", &error);
+        for name_prefix in self.starts() {
+            if self.selector.is_empty() && indexed_prefixes(&name_prefix).any(|prefix| prefix == name_prefix) {
+                let entries = cx.lookup_packed(&Packed::from_iter([key(&name_prefix)])).map_err(fault)?;
+                entries.items().list().map(Namespace::unpack).try_for_each(&mut consider)?;
+            } else {
+                let filter = Filter { name_prefix, labels: self.selector.clone(), ..Filter::default() };
+                let listed = cx.list_metadata(&Kind::NAMESPACE, &filter).map_err(fault)?;
+                listed.iter().map(Namespace::of).try_for_each(&mut consider)?;
             }
         }
-        Ok(found)
+        Ok(())
     }
 
-    /// Reads only the namespaces that might match, so that a change to another wakes nothing.
-    fn candidates(&self, cx: &Context) -> Result<Vec<Namespace>, ReadError> {
+    /// The ranges of the names that might match, in order and apart.
+    fn starts(&self) -> Vec<String> {
         let starts = |include: &[Pattern]| include.iter().map(|pattern| pattern.start.clone()).collect();
         let mut starts: Vec<_> = self.include.as_deref().map_or_else(|| vec![String::new()], starts);
-        // What is left are ranges of names, in order and apart.
         starts.sort();
         starts.dedup_by(|longer, shorter| longer.starts_with(&**shorter));
-        let mut found = Vec::new();
-        for name_prefix in starts {
-            if self.selector.is_empty() && indexed_prefixes(&name_prefix).any(|prefix| prefix == name_prefix) {
-                let entries = cx.lookup_packed(&Packed::from_iter([key(&name_prefix)]))?;
-                found.extend(entries.lists().flatten().map(Namespace::unpack));
-                continue;
-            }
-            let filter = Filter { name_prefix, labels: self.selector.clone(), ..Filter::default() };
-            found.extend(cx.list_metadata(&Kind::NAMESPACE, &filter)?.into_iter().map(Namespace::from));
-        }
-        Ok(found)
+        starts
     }
 }
 
