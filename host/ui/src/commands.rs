@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use reeve_console::{Setup, remote::Accounts};
-use reeve_core::Reference;
+use reeve_core::{Hold, Reference};
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Command {
-    pub label: &'static str,
+    pub label: String,
     pub line: String,
 }
 
@@ -71,8 +71,8 @@ impl Line {
         self.path("--kubeconfig", kubeconfig.as_ref()).flag("--context", context.as_deref().unwrap_or_default())
     }
 
-    fn labelled(self, label: &'static str) -> Option<Command> {
-        Some(Command { label, line: shlex::try_join(self.0?.iter().map(String::as_str)).ok()? })
+    fn labelled(self, label: &str) -> Option<Command> {
+        Some(Command { label: label.to_owned(), line: shlex::try_join(self.0?.iter().map(String::as_str)).ok()? })
     }
 }
 
@@ -118,19 +118,23 @@ impl Commands {
         self.to_engine(line.flag("--namespace", namespace).flag("--source", source)).labelled("Ask why")
     }
 
-    pub(crate) fn edit(&self, label: &'static str, object: &Reference) -> Option<Command> {
+    pub(crate) fn edit(&self, label: &str, object: &Reference) -> Option<Command> {
         self.on_object("kubectl edit", object).labelled(label)
     }
 
-    pub(crate) fn delete(&self, label: &'static str, object: &Reference) -> Option<Command> {
+    pub(crate) fn delete(&self, label: &str, object: &Reference) -> Option<Command> {
         self.on_object("kubectl delete", object).labelled(label)
     }
 
-    pub(crate) fn release(&self, plugin: &str, id: &str) -> Vec<Command> {
+    /// One for each stored policy's part, so that none releases what another policy would delete.
+    pub(crate) fn release(&self, plugin: &str, hold: &Hold) -> Vec<Command> {
         let line = |start| Line::of(start).word(plugin);
         let list = self.to_engine(line("reeve plugin release --dry-run")).labelled("List the held deletions");
-        let release = self.to_engine(line("reeve plugin release").flag("--id", id)).labelled("Let them be deleted");
-        list.into_iter().chain(release).collect()
+        let release = |Hold { id, policy, .. }: &Hold| {
+            let whose = policy.as_ref().map_or("them".into(), |policy| format!("those of {policy}"));
+            self.to_engine(line("reeve plugin release").flag("--id", id)).labelled(&format!("Let {whose} be deleted"))
+        };
+        list.into_iter().chain(hold.each().iter().filter_map(release)).collect()
     }
 
     pub(crate) fn record(&self, plugin: &str) -> Option<Command> {
@@ -265,8 +269,9 @@ pub(crate) mod tests {
     fn a_command_reaches_the_engine_that_the_page_shows() {
         let setup = Setup { plugins: "/r/plugins".into(), kubeconfig: Some("/r/kube".into()), ..Setup::default() };
         let local = Commands::Local { state: "/r/my state".into(), config: None, setup: Some(setup) };
+        let hold = Hold { id: "4f".into(), policy: None, deletions: 1, undecided: 0, owned: 1, parts: Vec::new() };
         for (command, line) in [
-            (local.release("teams", "4f").pop(), "reeve plugin release teams --id 4f --state '/r/my state'"),
+            (local.release("teams", &hold).pop(), "reeve plugin release teams --id 4f --state '/r/my state'"),
             (local.edit("", &role("a", "b")), "kubectl edit Role/b --namespace a --kubeconfig /r/kube"),
             (
                 in_cluster().promote("teams"),

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use reeve_console::{Note, Status, Topic, installation::Replicas};
+use reeve_console::{Note, Status, Topic, explain_hold, installation::Replicas};
+use reeve_core::Hold;
 use reeve_engine::{CANDIDATE, CallHistory, ExemptionState, ExemptionStatus, PluginStatus, State};
 use serde::Serialize;
 
@@ -146,11 +147,14 @@ fn of_plugin(topic: Topic, plugin: &PluginStatus, text: &str, commands: &Command
     let (name, item) = (&plugin.name, |severity, title: String| Item::new(severity, title, text));
     // A candidate decides and writes nothing, so its troubles break nothing.
     let broken = if name.ends_with(CANDIDATE) { Warning } else { Critical };
-    match (topic, &plugin.held) {
+    // Each stored policy has a hold of its own, and a note for it.
+    let hold = plugin.held.iter().flat_map(Hold::each).find(|hold| explain_hold(name, hold) == text);
+    match (topic, hold) {
         (Topic::Held, Some(hold)) => {
-            let title = format!("{name} would delete {} of its {} objects", hold.deletions, hold.owned);
+            let subject = hold.policy.as_ref().map_or(name.clone(), |policy| format!("{policy} of {name}"));
+            let title = format!("{subject} would delete {} of its {} objects", hold.deletions, hold.owned);
             let detail = "The deletion guard holds that until you put the old version or policy back, or release it.";
-            Item::new(Warning, title, detail).seen_in("changes").with(commands.release(name, &hold.id))
+            Item::new(Warning, title, detail).seen_in("changes").with(commands.release(name, hold))
         }
         (Topic::Refused, _) if plugin.out_of_service.is_some() => {
             let item = item(Warning, format!("The newest version of {name} was taken out of service"));
@@ -304,6 +308,20 @@ mod tests {
             ("unit a: no\nunit b: no", "critical", "ok")
         );
         assert!(items.iter().all(|item| !item.commands.is_empty()), "{items:#?}");
+    }
+
+    #[test]
+    fn each_policys_hold_is_released_by_itself() {
+        let part = |id: &str| {
+            let policy = json!({"source": "kubernetes", "kind": "Policy", "name": id});
+            json!({"id": id, "policy": policy, "deletions": 2, "undecided": 0, "owned": 3})
+        };
+        let held = json!({"id": "all", "deletions": 4, "undecided": 0, "owned": 6, "parts": [part("x"), part("y")]});
+        let items = items_of(vec![replica("a", json!({"plugins": [plugin("p", json!({"held": held}))]}))], json!({}));
+        let expected =
+            ["Policy x of p would delete 2 of its 3 objects", "Policy y of p would delete 2 of its 3 objects"];
+        assert_eq!(titles(&items), expected.map(|title| (Warning, title)));
+        assert!(items[1].commands[1].line.starts_with("reeve plugin release p --id y "), "{items:#?}");
     }
 
     #[test]

@@ -94,6 +94,6 @@ async fn held(plugin: &str, hold: &Hold, snapshot: &Snapshot) -> Value {
     let mut shown = json!(hold);
     shown["objects"] = json!(objects);
     shown["problem"] = json!(problem);
-    shown["commands"] = json!(snapshot.commands.release(plugin, &hold.id));
+    shown["commands"] = json!(snapshot.commands.release(plugin, &hold));
     shown
 }
