@@ -18,8 +18,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wasmtime::{Engine, component::Component};
 
-use crate::reuse::Fingerprint;
-
 /// Room for a dozen JavaScript or Python plugins, or hundreds in Rust.
 const CAPACITY: u64 = 512 << 20;
 const EXTENSION: &str = ".compiled";
@@ -53,12 +51,12 @@ impl Cache {
     }
 
     /// The most recently used comes first.
-    pub(crate) fn find_alike(&self, fingerprint: &Fingerprint) -> Vec<Entry> {
+    pub(crate) fn find_alike(&self, fingerprint: &[u8]) -> Vec<Entry> {
         let end = format!("-{}{}", hex::encode(fingerprint), self.name_end());
         self.entries(|name| name.ends_with(&end))
     }
 
-    pub(crate) fn store(&self, digest: &str, fingerprint: &Fingerprint, code: &[u8]) -> Option<Entry> {
+    pub(crate) fn store(&self, digest: &str, fingerprint: &[u8], code: &[u8]) -> Option<Entry> {
         let name = name_start(digest) + &hex::encode(fingerprint) + &self.name_end();
         let entry = Entry { path: self.directory().join(name) };
         let written = self.write(&entry, code).inspect_err(|error| {
