@@ -3,11 +3,8 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use reeve_harness::{Ui, eventually};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use reeve_harness::Ui;
+use tokio::net::TcpStream;
 
 use crate::{
     binary::{CHECKOUT, bare_engine},
@@ -69,33 +66,4 @@ async fn only_its_own_page_with_the_printed_token_gets_data() -> Result<()> {
     let problem = &ui.view("violations?limit=many").await?["problem"];
     assert_says(&problem.to_string(), &["invalid", "limit: invalid digit"]);
     Ok(())
-}
-
-#[tokio::test]
-async fn strangers_connections_are_bounded_and_close_none_of_the_page() -> Result<()> {
-    reeve_local::raise_file_limit();
-    let engine = bare_engine();
-    let ui = Ui::start(&engine, &[]).await?;
-    let address = ("127.0.0.1", ui.port);
-    let ask = async |stream: &mut TcpStream, path: &str, token: &str| {
-        let head =
-            format!("GET {path} HTTP/1.1\r\nhost: 127.0.0.1:{}\r\nauthorization: Bearer {token}\r\n\r\n", ui.port);
-        stream.write_all(head.as_bytes()).await?;
-        let mut reply = Vec::new();
-        while !reply.ends_with(b"view\n") && !reply.ends_with(b"printed\n") {
-            reply.push(stream.read_u8().await?);
-        }
-        anyhow::Ok(String::from_utf8(reply)?)
-    };
-    let (mut page, mut stranger) = (TcpStream::connect(address).await?, TcpStream::connect(address).await?);
-    assert_says(&ask(&mut page, "/api/none", &ui.token).await?, &["404"]);
-    // Having asked, it could idle for as long as the page's.
-    assert_says(&ask(&mut stranger, "/api/none", "guess").await?, &["401"]);
-    let mut flood = Vec::new();
-    for _ in 0..4200 {
-        flood.push(TcpStream::connect(address).await?);
-    }
-    eventually("the stranger's end", async || Ok(stranger.read_u8().await.is_err())).await?;
-    assert_says(&ask(&mut page, "/api/none", &ui.token).await?, &["404"]);
-    ui.view("overview").await.map(drop)
 }

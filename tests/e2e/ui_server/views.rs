@@ -183,7 +183,7 @@ impl Fixture {
 
     async fn trying_a_policy(&self) -> Result<()> {
         self.create("ConfigMap", "configmaps", json!({"metadata": {"namespace": "shop", "name": "db"}})).await?;
-        self.engine.write("plugins/judge.candidate.yaml", judging("allow", "audit"))?;
+        self.engine.write("plugins/judge.candidate.yaml", judging("abstain", "audit"))?;
         let is_new = |it: &Value| it["plugins"][0]["shadow"]["compared"] == 0;
         self.until("changes", "the next candidate", is_new).await?;
         self.create_the_secret().await?;
