@@ -180,7 +180,9 @@ fn of_calls(plugin: &PluginStatus, history: &CallHistory, commands: &Commands) -
     let severity = if is_serving && calls.failures * 2 > calls.count() { Critical } else { Warning };
     let detail = format!("{} of its {} calls in the last minute failed.", calls.failures, calls.count());
     let item = Item::new(severity, format!("Calls of {name} fail"), detail).with(commands.record(name));
-    Some(item.about(name).seen_in(if is_serving { "decisions" } else { "changes" }))
+    let decides = plugin.hooks.iter().any(|hook| hook == "admit" || hook == "authorize");
+    let view = if is_serving { decides.then_some("decisions") } else { Some("changes") };
+    Some(Item { view, ..item.about(name) })
 }
 
 fn of_exemptions(status: &Status, commands: &Commands, now: SystemTime) -> Vec<Item> {
