@@ -57,7 +57,7 @@ spec:
       mutate: {patchStrategicMerge: {metadata: {annotations: {kyverno.reeve.dev/mutated-by: null}}}}
     - name: keep-out
       match: {any: [{resources: {kinds: [NetworkPolicy], operations: [CREATE]}}]}
-      validate: {failureAction: Enforce, deny: {}}
+      validate: {failureAction: Enforce, message: keep-out, deny: {}}
 "#;
 const TENANTS_THREE: &str = r#"
 apiVersion: kyverno.io/v1
@@ -210,8 +210,8 @@ impl Fixture {
         let ahead = Printed::by(&self.engine, &rbac, 0).await;
         ensure!(ahead.stderr.contains("kyverno: its policies also need a grant to create Event"), "{}", ahead.stderr);
         let granted = Printed::by(&self.engine, &["plugin", "grant", "kyverno"], 0).await;
-        granted.says(&["apply NetworkPolicy.networking.k8s.io", "reveal Secret", "patch ConfigMap", "Granted in"]);
-        granted.omits("reveal NetworkPolicy").omits("delete any");
+        granted.says(&["apply…NetworkPolicy.networking.k8s.io", "reveal Secret", "patch ConfigMap", "Granted in"]);
+        granted.omits("reveal Gate").omits("delete any");
         Printed::by(&self.engine, &["plugin", "grant", "kyverno"], 0).await.says(&["has all that it asks for"]);
         assert_eq!(Printed::by(&self.engine, &rbac[..3], 0).await.stdout, ahead.stdout);
 
@@ -286,7 +286,7 @@ impl Fixture {
         Printed::by(&laptop, &["rbac"], 0).await.omits("networkpolicies");
         let ahead = Printed::by(&laptop, &["rbac", &cluster], 0).await;
         ahead.says(&["networkpolicies", "gates"]);
-        ensure!(!ahead.stderr.contains("is taken to be"), "{}", ahead.stderr);
+        ensure!(!ahead.stderr.contains("the resource of Gate"), "{}", ahead.stderr);
         Printed::by(&laptop, &["plugin", "grant", "kyverno", &cluster], 0).await.says(&["Granted in"]);
         let grant = |engine: &Engine| {
             let config = fs::read(engine.directory().join("plugins/kyverno.yaml"))?;
