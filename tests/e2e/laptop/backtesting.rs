@@ -22,7 +22,10 @@ fn write_log(fixture: &Fixture, resource: &str, object: &Value) -> Result<()> {
 /// The replicas run a candidate of `judge` that denies everything.
 pub(super) async fn a_candidate_in_the_replicas(fixture: &Fixture) -> Result<()> {
     write_log(fixture, "configmaps", &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}))?;
-    let command = "backtest judge --audit-log audit.log --json";
+    // It is for an engine on the laptop, so its folders play no part.
+    fixture.laptop.write("local/reeve.yaml", "{plugins: plugins, policies: policies}")?;
+    fixture.laptop.write("local/plugins/judge.candidate.yaml", "module: builtin:pod-security")?;
+    let command = "backtest judge --audit-log audit.log --config local/reeve.yaml --json";
     fixture.run("viewer", command, 2).await.says(&["the Role reeve-operator"]);
     let report = fixture.run("operator", command, 1).await.json();
     assert_eq!(groups(&report), ["judge shop ann allow>deny: shop"]);

@@ -122,7 +122,8 @@ impl Backtest {
         };
         let settings = self.file.under(flags(Settings::default()))?;
         if installation.is_some() {
-            return Ok(settings);
+            // The folders in a reeve.yaml are those of an engine on this machine.
+            return Ok(Settings { plugins: self.plugins.clone(), policies: self.policies.clone(), ..settings });
         }
         match client::setup(settings.state()).await {
             Ok(setup) => Ok(self.file.under(flags(Settings::of_engine(&setup)))?),
