@@ -61,6 +61,9 @@ pub struct PluginStatus {
     pub state: State,
     /// Of the version that is serving.
     pub mode: Option<Mode>,
+    /// For a candidate, which runs in shadow, the mode that a promotion would give it.
+    #[serde(rename = "promotedMode")]
+    pub promoted_mode: Option<Mode>,
     /// Of the file that is serving.
     pub digest: Option<String>,
     /// Of the plugin config that the serving version runs under.

@@ -91,8 +91,8 @@ impl Target {
             }
             Commands::InCluster { kubeconfig, context, .. } => {
                 let settings = self.file.under(Settings { kubeconfig, context, ..Settings::default() })?;
-                // The page shows the cluster's candidate, and none in a directory of this machine.
-                Ok(Settings { plugins: None, ..settings })
+                // The folders in a reeve.yaml are those of an engine on this machine.
+                Ok(Settings { plugins: None, policies: None, ..settings })
             }
         }
     }

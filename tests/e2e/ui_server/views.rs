@@ -206,6 +206,14 @@ impl Fixture {
         // The history holds a stand-in for the password, and this plugin would have seen the real one.
         assert_eq!(tested["result"]["unjudged"][0]["count"], 4, "{tested}");
         assert_eq!(self.ui.view("backtest?plugin=judge").await?, tested);
+        // A candidate runs in shadow whatever its mode, but its backtest is of that mode.
+        let mut last = tested["finishedAt"].clone();
+        for mode in ["warn", "enforce"] {
+            let config = judge::with(serde_json::from_str(&judging("abstain", "audit"))?, json!({"mode": mode}));
+            self.engine.write("plugins/judge.candidate.yaml", config.to_string())?;
+            let is_new = |it: &Value| it["finishedAt"].is_string() && it["finishedAt"] != last;
+            last = self.until("backtest?plugin=judge", "a backtest of that mode", is_new).await?["finishedAt"].take();
+        }
         assert_eq!(self.ui.view("backtest?plugin=judge&again=1").await?["running"], true);
         assert_eq!(self.ui.view("backtest?plugin=copier").await?["problem"]["kind"], "not-found");
 

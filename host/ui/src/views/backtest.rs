@@ -34,7 +34,8 @@ pub(super) async fn show(State(views): Shared, Query(BacktestQuery { plugin, aga
     let snapshot = views.target.snapshot().await?;
     let none = || Problem::new(ProblemKind::NotFound, format!("no version of {plugin} that decides is on trial"));
     let versions = versions(snapshot.status()?, &plugin).ok_or_else(none)?;
-    let inputs = json!(Vec::from_iter(versions.iter().map(|it| [&it.digest, &it.config_hash]))).to_string();
+    let inputs =
+        json!(Vec::from_iter(versions.iter().map(|it| (&it.digest, &it.config_hash, it.promoted_mode)))).to_string();
     let needs = (views.clone(), snapshot.clone(), plugin.clone());
     let work = async move || run(needs.0, needs.1, needs.2).await;
     let (running, finished) = views.backtests.look(&plugin, &inputs, again.is_some(), work);

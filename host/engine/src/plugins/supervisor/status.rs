@@ -28,6 +28,7 @@ pub(super) struct InstanceStatus {
     /// What the lifecycle was last told of, if that is a `Plugin` object.
     pub object: Option<ObjectVersion>,
     pub revisions: Arc<Revisions>,
+    pub promoted_mode: Option<Mode>,
 }
 
 /// What the last version to describe itself can do.
@@ -102,7 +103,14 @@ pub(super) fn why_match_is_idle(scope: &Match, hooks: &[Hook]) -> Option<&'stati
 
 impl InstanceStatus {
     pub(super) fn new(lifecycle: &Lifecycle, serving: Option<Serving>, capabilities: Option<Capabilities>) -> Self {
-        Self { lifecycle: lifecycle.clone(), serving, capabilities, object: None, revisions: Arc::default() }
+        Self {
+            lifecycle: lifecycle.clone(),
+            serving,
+            capabilities,
+            object: None,
+            revisions: Arc::default(),
+            promoted_mode: None,
+        }
     }
 
     pub(super) fn is_removed(&self) -> bool {
@@ -247,6 +255,7 @@ impl InstanceStatus {
             name: name.to_owned(),
             state,
             mode: serving.map(|serving| serving.mode),
+            promoted_mode: self.promoted_mode,
             digest: serving.map(|serving| serving.digest.clone()),
             config_hash: serving.map(|_| self.lifecycle.config().hash()),
             module: self.lifecycle.origin().map(|origin| origin.reference.clone()),

@@ -50,6 +50,8 @@ pub(super) struct Instance {
     history: Option<HistoryKeeper>,
     /// Changes when the history is replaced by one that another replica has saved.
     history_replacements: Option<watch::Receiver<()>>,
+    /// For a candidate, the mode that a promotion would give it.
+    promoted_mode: Option<Mode>,
     /// The revision that the lifecycle was last told to keep out of service.
     removed: Option<u64>,
     watch: Option<Watch>,
@@ -102,6 +104,7 @@ impl Instance {
             replacements: None,
             history: None,
             history_replacements: None,
+            promoted_mode: None,
             removed: None,
             watch: None,
             tenant_label,
@@ -207,6 +210,8 @@ impl Instance {
         };
         let mut config = self.builder.loader.config(&files);
         if self.lifecycle.role() == Role::Candidate {
+            let promoted = |it: &PluginConfig| if it.mode == Mode::Shadow { Mode::Enforce } else { it.mode };
+            self.promoted_mode = config.as_ref().ok().map(promoted);
             let in_shadow =
                 |it: PluginConfig| if it.mode == Mode::Off { it } else { PluginConfig { mode: Mode::Shadow, ..it } };
             config = config.map(in_shadow);
@@ -371,6 +376,7 @@ impl Instance {
         let version = self.running();
         let mut status = InstanceStatus::new(&self.lifecycle, version.map(Serving::of), self.capabilities.clone());
         status.object = self.paths.object.clone();
+        status.promoted_mode = self.promoted_mode;
         status.revisions = self.history.as_ref().map(|history| history.revisions().clone()).unwrap_or_default();
         let orderer = version.and_then(|version| version.orderer.clone());
         self.builder.serving.set(&self.paths.label, status.chain_entry(&self.paths.label), orderer);
