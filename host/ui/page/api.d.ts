@@ -245,7 +245,14 @@ export interface BacktestGroup {
   before: string;
   after: string;
   count: number;
-  examples: { request: string; time: string | null; before: string; after: string; fields: FieldChange[] }[];
+  examples: {
+    request: string;
+    dryRun: boolean;
+    time: string | null;
+    before: string;
+    after: string;
+    fields: FieldChange[];
+  }[];
 }
 
 export interface History {

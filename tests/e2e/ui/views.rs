@@ -95,6 +95,7 @@ impl Story {
     /// Asks, as the API server would, whether a user may create a Role. The gate refuses each one.
     async fn ask(&self, user: &str, name: &str) -> Result<()> {
         let group = "rbac.authorization.k8s.io";
+        let metadata = json!({"name": name, "namespace": "shop"});
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "705ab4f5-6393-11e8-b7cc-42010a800002",
             "kind": {"group": group, "version": "v1", "kind": "Role"},
@@ -103,7 +104,7 @@ impl Story {
             "name": name,
             "operation": "CREATE",
             "userInfo": {"username": user},
-            "object": {"apiVersion": format!("{group}/v1"), "kind": "Role", "metadata": {"name": name, "namespace": "shop"}},
+            "object": {"apiVersion": format!("{group}/v1"), "kind": "Role", "metadata": metadata},
         }});
         let reply = self.webhook.post("/validate", &review).await?;
         ensure!(reply["response"]["allowed"] == false, "{reply}");

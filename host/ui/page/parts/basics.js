@@ -95,5 +95,6 @@ export function onward(href, text) {
  * @param {string} after
  */
 export function verdictChange(before, after) {
+  if (before === "mutate" && after === "mutate") return h("span.badge.info", {}, "another patch");
   return h("span.verdict-change", {}, badge(before), icon("arrow"), h("span.unseen", {}, " becomes "), badge(after));
 }

@@ -41,10 +41,8 @@ function progress(plugin, { running, finishedAt }) {
 
 /** @param {BacktestResult} result */
 function findings({ judged, changed, readsFrom, unjudged, groups, moreGroups, notes: lacks }) {
-  const headline =
-    judged === 0
-      ? "There is no past request to judge yet"
-      : `${count(changed)} of ${plural(judged, "past request")} would change`;
+  const noneJudged = unjudged.length > 0 ? "No request could be judged" : "There is no past request to judge yet";
+  const headline = judged === 0 ? noneJudged : `${count(changed)} of ${plural(judged, "past request")} would change`;
   return [
     h(
       "div.body.stack",
@@ -80,7 +78,7 @@ function groupTable(groups) {
           h(
             "div.example",
             {},
-            h("h3", {}, it.request, it.time && muted(" · ", when(it.time))),
+            h("h3", {}, it.request, it.dryRun && " (dry run)", it.time && muted(" · ", when(it.time))),
             facts({ Serving: it.before, Candidate: it.after }),
             it.fields.length > 0 && h("div.diff", {}, it.fields.map(fieldDiff)),
           ),

@@ -57,7 +57,9 @@ function sections(plugin) {
 
 /** @param {PluginChanges} plugin */
 function versions({ name, serving, candidate, commands: list }) {
-  const howToTry = `To try a change, add ${name}.candidate.wasm or ${name}.candidate.yaml beside the plugin's files, or a candidate to its Plugin object.`;
+  const howToTry =
+    `To try a change, add ${name}.candidate.wasm or ${name}.candidate.yaml beside the plugin's files, ` +
+    "or a candidate to its Plugin object.";
   /** @type {(title: string, text: string) => import("../lib/dom.js").Child} */
   const absent = (title, text) => h("div.version.absent", {}, h("h3", {}, title), h("p", {}, text));
   return card(

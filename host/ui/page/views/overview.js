@@ -46,7 +46,8 @@ function summary({ health, attention, plugins, replicas }) {
         h(
           "p",
           {},
-          `${running} of ${plural(own.length, "plugin")} running · ${ready} of ${plural(replicas.length, "replica")} ready`,
+          `${running} of ${plural(own.length, "plugin")} running · `,
+          `${ready} of ${plural(replicas.length, "replica")} ready`,
         ),
       ),
       facts({

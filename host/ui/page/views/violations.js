@@ -33,7 +33,7 @@ function page(page) {
       ? empty(
           "ok",
           "No violations",
-          "No audited object breaks a policy. A plugin in enforce, warn or audit mode judges each object when it changes.",
+          "No audited object breaks a policy. Each object is judged again when it or a policy changes.",
         )
       : empty("waiting", "The audit is under way", "It has found no violation so far.");
   }

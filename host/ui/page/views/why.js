@@ -83,7 +83,7 @@ function explanation({ object, whose, units, decisions, commands: list, notes: l
       empty(
         "search",
         "No plugin has anything to do with it",
-        "None owns it, works for it or acts on it, and no policy has recently refused it. Check its name and namespace.",
+        "None owns it, works for it or acts on it, and no policy has recently refused it. Check its name.",
       ),
     commands(list),
   ];
