@@ -91,9 +91,17 @@ impl LogFile {
     fn read_value(&mut self) -> Result<bool, Error> {
         let mut fits = self.read_line()?;
         if fits && matches!(self.text.trim_ascii_end(), b"{" | b"[") {
+            let (is_object, first_line) = (self.text.starts_with(b"{"), self.line_number);
             while self.reader.is_some() {
                 let start = self.text.len();
                 let line_fits = self.read_line()?;
+                // An indented object has no such line, so its brace was a stray one.
+                if is_object && self.text[start..].starts_with(b"{\"") {
+                    self.text.drain(..start);
+                    self.damage.malformed += 1;
+                    self.damage.first_line.get_or_insert(first_line);
+                    return Ok(line_fits);
+                }
                 let is_last = matches!(self.text.get(start), Some(b'}' | b']'));
                 fits &= line_fits;
                 if !fits {

@@ -145,6 +145,12 @@ fn a_line_that_is_no_event_or_too_long_is_skipped_and_never_quoted() {
 }
 
 #[test]
+fn a_stray_brace_hides_no_later_line() {
+    let file = [&lines(&[get(1)])[..], b"{\n", &lines(&[get(2), get(3)])].concat();
+    assert_eq!(summary(vec![file]), ("1 2 3".into(), "file-0:2: this line was skipped".into()));
+}
+
+#[test]
 fn a_file_with_no_event_is_refused_by_name() {
     for text in ["2027-01-01T10:00:00Z AUDIT: id=\"1\" stage=\"RequestReceived\"\n", "{\"kind\":\"Pod\"}\n", "hunter2"]
     {

@@ -10,14 +10,18 @@ use reeve_core::{Collection, Event, Failure, Object, Write};
 use reeve_sources::{Source, failure::refused};
 use tokio::sync::OnceCell;
 
+type Fetched = Arc<OnceCell<Option<Object>>>;
+
 pub(crate) struct Snapshot {
     source: Arc<dyn Source>,
     lists: Mutex<BTreeMap<Collection, Arc<OnceCell<Event>>>>,
+    /// Those that are fetched one by one, by reference and API version.
+    objects: Mutex<BTreeMap<(ObjectRef, Option<String>), Fetched>>,
 }
 
 impl Snapshot {
     pub(crate) fn of(source: Arc<dyn Source>) -> Arc<Self> {
-        Arc::new(Self { source, lists: Mutex::default() })
+        Arc::new(Self { source, lists: Mutex::default(), objects: Mutex::default() })
     }
 
     /// Why any list failed.
@@ -38,7 +42,10 @@ impl Source for Snapshot {
     }
 
     async fn get(&self, target: &ObjectRef, version: Option<&str>) -> Result<Option<Object>, Failure> {
-        self.source.get(target, version).await
+        let key = (target.clone(), version.map(str::to_owned));
+        let fetched = self.objects.lock().entry(key).or_default().clone();
+        let object = fetched.get_or_try_init(|| self.source.get(target, version)).await?;
+        Ok(object.clone())
     }
 
     async fn write(&self, _write: &Write) -> Result<Option<Object>, Failure> {
@@ -116,7 +123,7 @@ mod tests {
         .unwrap()
     }
 
-    /// Each list finds other labels.
+    /// Each read finds other labels.
     #[derive(Default)]
     struct Changing(AtomicU64);
 
@@ -130,7 +137,7 @@ mod tests {
         }
 
         async fn get(&self, _: &ObjectRef, _: Option<&str>) -> Result<Option<Object>, Failure> {
-            Ok(None)
+            Ok(Some(namespace("a", &self.0.fetch_add(1, Relaxed).to_string())))
         }
 
         async fn write(&self, _: &Write) -> Result<Option<Object>, Failure> {
@@ -143,6 +150,14 @@ mod tests {
             panic!("no list")
         };
         objects.iter().map(|object| object.meta().labels["is"].clone()).collect()
+    }
+
+    #[tokio::test]
+    async fn an_object_is_fetched_once() {
+        let (snapshot, target) = (Snapshot::of(Arc::new(Changing::default())), Kind::NAMESPACE.named("a"));
+        for _ in 0..2 {
+            assert_eq!(snapshot.get(&target, None).await.unwrap().unwrap().meta().labels["is"], "0");
+        }
     }
 
     #[tokio::test]

@@ -5,7 +5,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use reeve_backtest::{Options, Report};
+use reeve_backtest::{Options, Reason, Report};
 use reeve_console::{client, installation::Installation};
 use reeve_engine::CANDIDATE;
 use reeve_runtime::settings::{ConfigFile, Settings};
@@ -18,8 +18,8 @@ use crate::{
 };
 
 const EXIT_STATUS: &str = "\
-It writes nothing. It exits with 0 if no request would change, 1 if some would, and 2 if it can't tell: on any error,
-and if no request could be judged.";
+It writes nothing. It exits with 0 if no request would change, 1 if some would, and 2 if it can't tell: on any error, \
+if no request could be judged, and if objects that the plugin needs could not be read.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUS)]
@@ -106,6 +106,11 @@ impl Backtest {
             write_case(path, &report)?;
         }
         ensure!(report.judged > 0, "no request could be judged, so this says nothing about the candidate");
+        let has_failed_reads = report.unjudged.iter().any(|unjudged| unjudged.reason == Reason::FailedRead);
+        ensure!(
+            report.changed > 0 || !has_failed_reads,
+            "the plugin could not read all that it needs, so this is no all-clear"
+        );
         Ok(exit_code(report.changed == 0))
     }
 
