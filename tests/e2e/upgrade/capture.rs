@@ -43,10 +43,17 @@ pub(super) async fn objects(cluster: &Cluster) -> Result<BTreeMap<String, Value>
             let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
             let name = name.context("an object has no name")?;
             let place = namespace.unwrap_or(name);
-            if !place.starts_with("kube-") && place != "default" {
-                let namespace = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
-                objects.insert(format!("/registry/{prefix}/{namespace}{name}"), object);
+            if place.starts_with("kube-") || place == "default" {
+                continue;
             }
+            // An item of a list lacks the kind, which etcd must have.
+            match namespace {
+                Some(namespace) => objects.insert(
+                    format!("/registry/{prefix}/{namespace}/{name}"),
+                    cluster.objects(kind).within(namespace).get(name).await?,
+                ),
+                None => objects.insert(format!("/registry/{prefix}/{name}"), cluster.objects(kind).get(name).await?),
+            };
         }
     }
     Ok(objects)
