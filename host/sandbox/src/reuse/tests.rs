@@ -146,3 +146,70 @@ fn after_any_series_of_edits_an_instance_starts_from_its_own_state_alone() {
     }
     assert!(reuses >= 20, "{reuses}");
 }
+
+const MODULE: &str = r#"
+    (memory 2 9) (table 1 funcref) (elem (i32.const 0) 0)
+    (global (mut i32) (i32.const 11)) (global i32 (i32.const 12)) (global (mut i64) (i64.const 13))
+    (func (export "f") (result i32) (i32.const 14))
+    (data (i32.const 100) "text")"#;
+
+fn is_alike_with(old: &str, new: &str) -> bool {
+    assert!(MODULE.contains(old), "{old}");
+    let fingerprint = |module: &str| {
+        Parts::of(&wat::parse_str(format!("(component (core module {module}))")).unwrap()).unwrap().fingerprint
+    };
+    fingerprint(MODULE) == fingerprint(&MODULE.replace(old, new))
+}
+
+#[test]
+fn the_first_state_and_idle_custom_sections_are_not_in_the_fingerprint() {
+    for (old, new) in [
+        ("\"text\"", "\"a longer text\""),
+        ("(i32.const 100) \"text\"", "(i32.const 7) \"a\") (data (i32.const 131071) \"b\""),
+        ("i32.const 11", "i32.const -123456789"),
+        ("memory 2", "memory 9"),
+        ("(memory", "(@custom \"built-at\" \"noon\") (memory"),
+    ] {
+        assert!(is_alike_with(old, new), "{new}");
+    }
+}
+
+#[test]
+fn all_else_is_in_it_and_so_is_a_state_that_is_not_valid() {
+    for (old, new) in [
+        ("i32.const 14", "i32.const 15"),
+        ("i32.const 12", "i32.const 15"),
+        ("i64.const 13", "i64.const 15"),
+        ("(mut i32) (i32.const 11)", "i32 (i32.const 11)"),
+        ("(i32.const 11)", "(i64.const 11)"),
+        ("(i32.const 11)", "(i32.add (i32.const 5) (i32.const 6))"),
+        ("memory 2 9", "memory 2 8"),
+        ("memory 2 9", "memory 2"),
+        ("memory 2 9", "memory 10 9"),
+        ("memory 2 9", "memory 2 9 shared"),
+        ("(memory 2 9)", "(memory 2 9) (memory 1)"),
+        ("table 1", "table 2"),
+        ("(elem (i32.const 0) 0)", "(elem (i32.const 0))"),
+        ("\"f\"", "\"g\""),
+        ("(func", "(func $named"),
+        ("(i32.const 100)", ""),
+        ("(i32.const 100)", "(global.get 1)"),
+        ("(i32.const 100)", "(i32.const 131069)"),
+        ("(i32.const 100)", "(i32.const -1)"),
+        ("(data (i32.const 100) \"text\")", ""),
+        ("(data", ") (core module (data"),
+    ] {
+        assert!(!is_alike_with(old, new), "{old} to {new}");
+    }
+}
+
+#[test]
+fn a_module_with_a_wrong_count_of_segments_has_none() {
+    let with_data =
+        |data: &str| wat::parse_str(format!("(module (memory 1) (func data.drop 0) {data})").as_str()).unwrap();
+    let one = with_data(r#"(data (i32.const 0) "a")"#);
+    let mut two = with_data(r#"(data (i32.const 0) "a") (data (i32.const 1) "b")"#);
+    let data_count = two.windows(3).position(|bytes| bytes == [12, 1, 2]).unwrap();
+    two[data_count + 2] = 1;
+    assert!(Parts::of(&one).is_some() && Parts::of(&two).is_none());
+}
