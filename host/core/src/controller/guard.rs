@@ -40,8 +40,12 @@ impl DeletionLimits {
     }
 
     pub(super) fn are_passed_by(&self, deletions: usize, owned: usize) -> bool {
-        let is_large_share = deletions > TOO_FEW_FOR_A_SHARE && deletions * 100 > owned.saturating_mul(self.percent);
-        self.enabled && (deletions > self.count || is_large_share)
+        let is_large_share = deletions > TOO_FEW_FOR_A_SHARE && self.share_is_passed_by(deletions, owned);
+        is_large_share || (self.enabled && deletions > self.count)
+    }
+
+    fn share_is_passed_by(&self, deletions: usize, owned: usize) -> bool {
+        self.enabled && deletions * 100 > owned.saturating_mul(self.percent)
     }
 }
 
@@ -59,6 +63,7 @@ pub(super) struct PendingDeletions {
 
 #[derive(Default)]
 struct Count {
+    is_namespaced: bool,
     owned: usize,
     released: usize,
     /// The deletions alone have passed the limits. They stay held, even if some of them become moot.
@@ -83,7 +88,10 @@ impl PendingDeletions {
     }
 
     fn is_too_many(&self, count: &Count, deletions: usize) -> bool {
-        deletions > 0 && self.limits.are_passed_by(deletions + count.released, count.owned)
+        let all = deletions + count.released;
+        // However few they are, or a version could delete all that a thousand small policies own.
+        let is_large_share = count.is_namespaced && self.limits.share_is_passed_by(all, count.owned);
+        deletions > 0 && (is_large_share || self.limits.are_passed_by(all, count.owned))
     }
 
     fn inherit(&mut self, address: &Address, root: Option<Arc<str>>) {
@@ -277,7 +285,10 @@ impl Controller {
         pending.counts.values_mut().for_each(|count| count.owned = 0);
         for (root, owned) in &pending.owned {
             let key = root.clone().filter(|root| self.edits.is_namespaced(root)).or_else(|| pending.count_of(root));
-            pending.counts.entry(key).or_default().owned += owned;
+            let is_namespaced = key.is_some();
+            let count = pending.counts.entry(key).or_default();
+            count.is_namespaced = is_namespaced;
+            count.owned += owned;
         }
     }
 

@@ -235,3 +235,12 @@ fn a_new_version_that_drops_the_objects_of_several_policies_is_released_for_each
     }
     assert!(!world.controller().is_guarded());
 }
+
+#[test]
+fn a_new_version_may_not_empty_even_a_small_namespaced_policy() {
+    let mut world = with_a_tenant(1);
+    world.guest = Scripted::new(|_, _| Ok(Answer::complete()));
+    upgrade(&mut world);
+    assert_eq!(world.settled_writes(), ["delete a-n00"]);
+    assert_eq!(holds(&mut world), ["t 1"]);
+}
