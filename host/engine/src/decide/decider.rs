@@ -289,6 +289,13 @@ impl Decider {
         if domain == KUBERNETES { self.published.lag_in(snapshot, namespace) } else { self.published.lag() }
     }
 
+    /// So that the caller's next request reaches the plugin and all of its policies.
+    pub(super) fn end_backoff(&self, caller: Caller) {
+        self.costly_failures.end(caller);
+        let generation = self.snapshot().policy_generation();
+        self.costly_policies.note((caller, generation), Vec::new(), |_| true, Instant::now);
+    }
+
     fn check_callable(&self, caller: Caller, lag: Duration) -> Result<(), HookError> {
         self.check_current(lag)?;
         if self.costly_failures.turns_away(caller, Instant::now) {

@@ -21,6 +21,7 @@ use tracing::warn;
 
 use super::{
     Decider, MirroredRequest, Phase, PolicyChain,
+    backoff::Caller,
     decider::Ruled,
     decision::SEE_THE_LOG,
     trial::{ask, samples},
@@ -177,18 +178,26 @@ impl FailureWatch {
         let failed_before = ask(previous, request, &chain.secret_fields_for(previous)).transpose().ok()?;
         let is_new = |result: &&PolicyResult| failed_before.iter().flatten().all(|known| known.policy != result.policy);
         // What the plugins read may have changed since the call, so this one is asked again too.
-        let error = match ask(serving, request, &chain.secret_fields_for(serving))? {
+        serving.end_backoff(match request {
+            MirroredRequest::Question(question) => {
+                Caller { user: &question.subject.user, namespace: &question.namespace }
+            }
+            MirroredRequest::Review(_, review, _) => Caller::of(review),
+        });
+        let error: HookError = match ask(serving, request, &chain.secret_fields_for(serving))? {
             Ok(failed) => CallError::Returned(failed.iter().filter(|it| it.refuses()).find(is_new)?.worded()).into(),
-            // With a view that is current, it has been backed off for these very failures.
-            Err(error @ HookError::NotCalled(_)) if !serving.is_stale() && serving.snapshot().is_ready() => error,
             Err(error) if is_own_fault(&error) => error,
             Err(_) => return None,
         };
+        let is_in_its_code = error.is_private() || matches!(error, HookError::Answer(_));
+        // Any version can be driven past a limit, and one that has no rule for the request shows nothing about that.
+        if failed_before.is_none() && !is_in_its_code {
+            return None;
+        }
         let request = in_words(request);
         warn!(plugin = %serving.name, "it fails on {request}, which an earlier version answers: {error}");
         // Status needs no login, so it gets neither the user's name nor the plugin's own error.
-        let is_private = error.is_private() || matches!(error, HookError::Answer(_));
-        Some(format!("{request}: {}", if is_private { SEE_THE_LOG.to_owned() } else { error.to_string() }))
+        Some(format!("{request}: {}", if is_in_its_code { SEE_THE_LOG.to_owned() } else { error.to_string() }))
     }
 }
 

@@ -59,6 +59,8 @@ pub enum Error {
     WidensGrant(u64, Vec<String>),
     #[error("the module of revision {0} is no longer kept; put that file back by hand")]
     ModuleGone(u64),
+    #[error("revision {0} differs only in its built-in module; go back to the version of Reeve that had it")]
+    BuiltIn(u64),
     #[error("the module of revision {0} was a file, which a Plugin object can't name; push it to a registry")]
     ModuleIsAFile(u64),
     #[error("{} has no plugin {}; give --plugins, or for a Plugin object --kubeconfig or --context", .1.display(), .0)]

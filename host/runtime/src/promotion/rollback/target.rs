@@ -50,6 +50,9 @@ impl Target {
         let text = pinned_text(revision);
         let config = parse(text.as_bytes())?;
         let is_in_place = named.is_some_and(|named| has_same_files(named, revision));
+        if is_in_place && named.is_some_and(|named| named.out_of_service.is_some() && named.digest != revision.digest) {
+            return Err(Error::BuiltIn(revision.revision));
+        }
 
         // A config that can't be used has changed nothing, so the last good version's is in force.
         let in_force = given.config.as_ref().or(history.last_good.as_ref().map(|(_, config)| config));
@@ -221,6 +224,12 @@ pub(in crate::promotion) mod tests {
             format!("module: oci://registry.example/a:1@{} # why\n", digest(b"1"))
         );
         assert!(!target.needs_module && choose(&all, ("", &target.text), &to(None)).unwrap().is_in_place);
+    }
+
+    #[test]
+    fn a_built_in_module_that_is_out_of_service_goes_back_only_with_reeve() {
+        let all = history(&[("1", "module: builtin:a"), ("!2", "module: builtin:a")]);
+        assert!(matches!(choose(&all, ("", "module: builtin:a"), &to(None)), Err(Error::BuiltIn(1))));
     }
 
     #[test]
