@@ -110,7 +110,7 @@ pub(crate) enum Allocation {
     OnDemand,
 }
 
-fn config(allocation: Allocation) -> Config {
+pub(crate) fn config(allocation: Allocation) -> Config {
     let mut config = Config::new();
     config
         // Epochs cost a guest far less than fuel, and a limit in time is one that operators can set.
@@ -126,6 +126,7 @@ fn config(allocation: Allocation) -> Config {
         // Plugins are stripped, so a backtrace would name nothing. Without its tables, code loads
         // sooner and is smaller.
         .wasm_backtrace_max_frames(None)
+        .wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable)
         .generate_address_map(false)
         .native_unwind_info(false);
 

@@ -64,11 +64,13 @@ impl Sandbox {
     }
 
     fn store_and_link(&self, digest: &str, compiled: &Compiled) -> Result<Module, LoadError> {
-        if let Some(entry) =
-            self.cache.as_ref().and_then(|cache| cache.store(digest, &compiled.fingerprint, &compiled.code))
-            && let Some(component) = entry.map(&self.runtime.engine)
-        {
-            return self.link(&component).inspect_err(|_| entry.remove());
+        let stored = self.cache.as_ref().and_then(|cache| cache.store(digest, &compiled.fingerprint, &compiled.code));
+        if let Some(entry) = stored {
+            match entry.map(&self.runtime.engine) {
+                Some(component) => return self.link(&component).inspect_err(|_| entry.remove()),
+                // No later module may be given this code.
+                None => entry.remove(),
+            }
         }
         // SAFETY: `precompile` has just produced these bytes, here or in a child that runs this very program.
         #[expect(unsafe_code)]

@@ -16,7 +16,12 @@ const PAGE_BYTES: usize = 1 << 16;
 
 /// None if the state does not suit the earlier code, which is seldom.
 pub(super) fn with_state(mut code: Vec<u8>, parts: &Parts) -> Option<Vec<u8>> {
-    let mut artifacts: ComponentArtifacts = postcard::from_bytes(elf::section(&code, ELF_WASMTIME_INFO)?).ok()?;
+    let info = elf::section(&code, ELF_WASMTIME_INFO)?;
+    let mut artifacts: ComponentArtifacts = postcard::from_bytes(info).ok()?;
+    // The format names no fields, so this shows that these types are the ones that wrote it.
+    if postcard::to_allocvec(&artifacts).ok()? != info {
+        return None;
+    }
     let mut data = elf::section(&code, ELF_WASM_DATA)?.to_vec();
     for (index, state) in (0..).map(StaticModuleIndex::from_u32).zip(&parts.states) {
         let module = &mut artifacts.static_modules.get_mut(index)?.module;

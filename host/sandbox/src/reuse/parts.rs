@@ -142,7 +142,8 @@ impl<'a> Splitter<'a> {
 }
 
 fn is_read_by_wasmtime(custom_section: &str) -> bool {
-    custom_section == "name" || custom_section.starts_with("metadata.code.")
+    ["name", "webidl-bindings", "wasm-interface-types"].contains(&custom_section)
+        || custom_section.starts_with("metadata.code.")
 }
 
 /// The value of an expression that is one `i32.const`.

@@ -1,11 +1,11 @@
 use wasmtime::{
-    Store,
+    Engine, OptLevel, Store,
     component::{Component, Linker},
 };
 use wasmtime_environ::obj::{ELF_WASM_DATA, ELF_WASMTIME_TRAPS};
 
 use super::{Parts, artifact::with_state, elf};
-use crate::engine::{Allocation, Runtime, precompile};
+use crate::engine::{Allocation, config, precompile};
 
 const PAGE: usize = 1 << 16;
 /// What the second memory has at address 0.
@@ -69,13 +69,13 @@ impl Guest {
     }
 
     /// Runs the code, and checks its state at every address that matters to either guest.
-    fn assert_is_state_of(&self, runtime: &Runtime, code: &[u8], earlier: &Self) {
+    fn assert_is_state_of(&self, engine: &Engine, code: &[u8], earlier: &Self) {
         // SAFETY: this is what is being tested.
         #[expect(unsafe_code)]
-        let component = unsafe { Component::deserialize(&runtime.engine, code) }.unwrap();
-        let mut store = Store::new(&runtime.engine, ());
+        let component = unsafe { Component::deserialize(engine, code) }.unwrap();
+        let mut store = Store::new(engine, ());
         store.set_epoch_deadline(1 << 32);
-        let instance = Linker::new(&runtime.engine).instantiate(&mut store, &component).unwrap();
+        let instance = Linker::new(engine).instantiate(&mut store, &component).unwrap();
         let mut read = |name: &str, address: u32| {
             let function = instance.get_typed_func::<(u32,), (i32,)>(&mut store, name).unwrap();
             function.call(&mut store, (address,)).map(|(value,)| value).ok()
@@ -125,10 +125,28 @@ fn code_is_not_reused_for_a_state_that_it_does_not_suit() {
 }
 
 #[test]
+fn the_editing_was_checked_against_this_release_of_wasmtime() {
+    // Before raising this, read where the new compiler uses data, a memory's first size and a global's first value.
+    assert!(wasmtime_environ::VERSION.starts_with("48."));
+    assert_eq!(include_str!("../../../../Cargo.lock").matches(r#"name = "wasmtime-environ""#).count(), 1);
+}
+
+#[test]
 fn after_any_series_of_edits_an_instance_starts_from_its_own_state_alone() {
-    let (runtime, mut random) = (Runtime::start().unwrap(), fastrand::Rng::with_seed(22));
+    for allocation in [Allocation::Pooled, Allocation::OnDemand] {
+        for level in [OptLevel::None, OptLevel::Speed] {
+            let mut config = config(allocation);
+            config.cranelift_opt_level(level).allocation_strategy(wasmtime::InstanceAllocationStrategy::OnDemand);
+            check_series_of_edits(&Engine::new(&config).unwrap());
+        }
+    }
+}
+
+fn check_series_of_edits(engine: &Engine) {
+    let compiled = |guest: &Guest| engine.precompile_component(&guest.wasm()).unwrap();
+    let mut random = fastrand::Rng::with_seed(22);
     let mut earlier = Guest::new(2, 0, &[(PAGE / 2, "first"), (2 * PAGE - 4, "last")]);
-    let (mut code, mut reuses) = (earlier.compiled(), 0);
+    let (mut code, mut reuses) = (compiled(&earlier), 0);
     for _ in 0..60 {
         let pages = (earlier.pages + random.usize(..5) / 2).saturating_sub(random.usize(..6) / 5).max(1);
         let segment = |_| {
@@ -140,8 +158,8 @@ fn after_any_series_of_edits_an_instance_starts_from_its_own_state_alone() {
         let later = Guest { pages, segments, global: random.i32(..) >> random.u32(..32) };
         let reused = later.reusing(&earlier, code);
         reuses += usize::from(reused.is_some());
-        code = reused.unwrap_or_else(|| later.compiled());
-        later.assert_is_state_of(&runtime, &code, &earlier);
+        code = reused.unwrap_or_else(|| compiled(&later));
+        later.assert_is_state_of(engine, &code, &earlier);
         earlier = later;
     }
     assert!(reuses >= 20, "{reuses}");
