@@ -2,7 +2,8 @@
 
 use std::{
     ops::ControlFlow,
-    sync::{Arc, Weak},
+    sync::{Arc, LazyLock, Weak},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -34,8 +35,16 @@ type Returned<Output> = wasmtime::Result<HookResult<Output>>;
 
 /// The instances of one version. A call holds one place for as long as it runs, so it takes one lock, and never waits
 /// for it.
-#[derive(Default)]
-pub(crate) struct Pool([Mutex<Option<Warm>>; MAX_IDLE]);
+pub(crate) struct Pool(Vec<Mutex<Option<Warm>>>);
+
+impl Default for Pool {
+    fn default() -> Self {
+        // Each processor may be running one cheap request and one costly one, and none should have to make an instance.
+        static PLACES: LazyLock<usize> =
+            LazyLock::new(|| MAX_IDLE.max(2 * thread::available_parallelism().map_or(1, usize::from)));
+        Self((0..*PLACES).map(|_| Mutex::new(None)).collect())
+    }
+}
 
 /// Instances that hold slots which any call may need.
 pub(crate) trait Idle: Send + Sync {
