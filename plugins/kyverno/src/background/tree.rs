@@ -29,6 +29,8 @@ pub(super) struct RuleTask {
     policy: Origin,
     rule: String,
     revision: String,
+    /// The rule no longer synchronizes, and still owns objects that must stay. So no answer below it is complete.
+    is_releasing: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +71,12 @@ pub(super) struct Case<'a> {
 
 impl RuleTask {
     pub(super) fn unit(rule: &Rule) -> serde_json::Result<Unit> {
-        let task = Self { policy: rule.origin.clone(), rule: rule.name.into(), revision: rule.revision.clone() };
+        let task = Self {
+            policy: rule.origin.clone(),
+            rule: rule.name.into(),
+            revision: rule.revision.clone(),
+            is_releasing: false,
+        };
         Unit::with(if rule.name.is_empty() { UNNAMED_RULE } else { rule.name }, &task)
     }
 
@@ -78,7 +85,11 @@ impl RuleTask {
         let policy = InForce::find(cx, &self.policy)?;
         match policy.as_ref().and_then(|policy| policy.rule(&self.rule)).filter(|rule| rule.revision == self.revision) {
             Some(Rule { fault: Some(fault), .. }) => Err(fault.into()),
-            Some(rule) => run(&rule.ignoring(&settings.ignored_triggers(cx)?)),
+            Some(rule) => {
+                let mut answer = run(&rule.ignoring(&settings.ignored_triggers(cx)?))?;
+                answer.complete &= !self.is_releasing;
+                Ok(answer)
+            }
             None => wait(cx),
         }
     }
@@ -88,13 +99,12 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Res
     task.run(cx, settings, |rule| {
         let (stored, is_recorded) = (RuleRecord::read(cx, &rule.id)?, records::can_be_kept(cx)?);
         let mut answer = Answer::complete();
-        // What it synchronized until now stays, and is no longer its own.
-        if let Some(old) = stored.as_ref().filter(|_| !rule.is_synchronized())
-            && policy::release(cx, &mut answer, &rule.id, old, Keeps::All)?
-        {
-            answer.push(RuleRecord { keeps: Keeps::All, ..old.clone() }.write(&rule.id, true));
-            return Ok(answer);
-        }
+        // What it synchronized until now stays. The rule goes on meanwhile, since a tenant can keep an object labelled.
+        let is_releasing = match stored.as_ref().filter(|_| !rule.is_synchronized()) {
+            Some(old) => policy::release(cx, &mut answer, &rule.id, old, Keeps::All)?,
+            None => false,
+        };
+        let task = RuleTask { is_releasing, ..task.clone() };
         let kinds = rule.trigger_kinds(cx)?;
         let mut record = record_of(cx, rule, &kinds, stored.as_ref())?;
         if record.selection != rule.selection {
@@ -124,7 +134,7 @@ pub(super) fn of_rule(cx: &Context, settings: &Settings, task: &RuleTask) -> Res
             }
         }
         // A misspelt kind has no objects either.
-        answer.complete = !kinds.is_empty() || unknown.is_none();
+        answer.complete &= !kinds.is_empty() || unknown.is_none();
         let unknown = unknown.map(|kind| format!("the cluster has no kind {kind}"));
         conclude(cx, answer, unknown.or(kind_out_of_reach(cx, rule)?))
     })

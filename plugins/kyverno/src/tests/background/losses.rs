@@ -182,6 +182,17 @@ fn switching_synchronize_off_lets_go_of_the_objects_and_switching_it_on_takes_th
 }
 
 #[test]
+fn an_object_that_cant_be_let_go_of_stays_and_holds_up_no_other_namespace() {
+    let mut world = Fixture::with_namespaces(&["a", "b"]);
+    world.apply([generating(LABELLED, SYNCHRONIZED, SETTINGS)]).refuse(|target| *target == settings("a"));
+    world.replace(&generating(LABELLED, "synchronize: false", SETTINGS)).apply([namespace("c", "team: a")]);
+    assert_eq!(world.served(), ["a", "b", "c"]);
+    assert!(world.is_owned(&settings("a")) && !world.is_owned(&settings("b")));
+    world.refuse(|_| false).restart().settle();
+    assert!(world.served() == ["a", "b", "c"] && !world.is_owned(&settings("a")));
+}
+
+#[test]
 fn a_renamed_rule_keeps_its_objects_in_place_and_a_changed_kind_is_pruned_even_after_a_restart() {
     let mut policy = generating(NAMESPACES, SYNCHRONIZED, SETTINGS);
     let mut world = Fixture::with_namespaces(&["shop"]);
