@@ -6,7 +6,7 @@
 //!
 //! Without the finalizer, the kubelet would remove the Pod a moment after it has reported the verdict.
 
-use reeve_sdk::{Code, Outcome, ReadError, ValueExt, Verb, finalizer, prelude::*, status};
+use reeve_sdk::{Code, Outcome, ReadError, Verb, finalizer, prelude::*};
 
 use crate::{
     child::{Child, ChildKind, JOB},
@@ -17,6 +17,49 @@ use crate::{
 };
 
 pub(crate) const STOP_REFUSED: &str = "StopRefused";
+
+/// What a [`Job`] has, beside its name.
+pub(crate) const JOB_FIELDS: [&str; 4] = [
+    "/metadata/ownerReferences/*/kind",
+    "/metadata/ownerReferences/*/name",
+    "/status/conditions/*/type",
+    "/status/conditions/*/status",
+];
+
+#[derive(Deserialize)]
+struct Job {
+    metadata: JobMetadata,
+    #[serde(default)]
+    status: JobStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct JobMetadata {
+    name: String,
+    #[serde(default)]
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobStatus {
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
 
 /// What some of an experiment's workloads have running.
 pub(crate) struct Activity<'a> {
@@ -101,11 +144,12 @@ fn has_failed(outcome: &Outcome) -> bool {
 
 fn unfinished_jobs(cx: &Context, cron_job: &Child) -> Result<Vec<ObjectRef>, ReadError> {
     let beside = Filter { namespace: cron_job.namespace.clone(), ..Filter::default() };
-    let is_owner = |owner: &Value| owner["kind"] == "CronJob" && owner["name"] == cron_job.name;
-    let has_ended = |job: &Value| ["Complete", "Failed"].iter().any(|end| status::is_true(&job["status"], end));
-    let jobs = cx.list::<Value>(&JOB, &beside)?;
-    let ours = jobs.iter().filter(|job| job["metadata"]["ownerReferences"].items().any(is_owner) && !has_ended(job));
-    Ok(ours.map(|job| JOB.at(&cron_job.namespace, job["metadata"]["name"].text())).collect())
+    let is_owner = |owner: &Owner| owner.kind == "CronJob" && owner.name == cron_job.name;
+    let is_end = |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
+    let is_ours = |job: &Job| job.metadata.owner_references.iter().any(is_owner);
+    let jobs = cx.list::<Job>(&JOB, &beside)?;
+    let unfinished = jobs.iter().filter(|job| is_ours(job) && !job.status.conditions.iter().any(is_end));
+    Ok(unfinished.map(|job| JOB.at(&cron_job.namespace, &job.metadata.name)).collect())
 }
 
 fn suspension(cron_job: ObjectRef) -> Action {

@@ -101,7 +101,8 @@ impl Plugin for Chaos {
             .uses(applied(ChildKind::ConfigMap))
             .uses(applied(ChildKind::CronJob).and([Patch]).label_keys([NAME_LABEL]))
             .uses(read(&Kind::POD).and([Create, Patch, Delete]).label_keys([EXPERIMENT_LABEL, JOB_LABEL]))
-            .uses(read(&JOB).and([Delete]))
+            // Any Job may be a schedule's, and stopping one must not depend on fetching all the others.
+            .uses(Access::read(&JOB).fields(halt::JOB_FIELDS).and([Delete]))
             .uses(Access::to(&Kind::EVENT, [Create]).namespaces(&self.watch_namespaces))
             .metric(metrics::runs());
         description.crds = serde_json::from_str(include_str!("crds.json"))?;

@@ -13,6 +13,8 @@ use crate::{
 const REFETCH_AFTER: Duration = Duration::from_secs(2);
 /// What a plugin may hold on demand of one namespace. Past it, only the units that read more of that namespace fail.
 const MAX_MIB_ON_DEMAND: usize = 32;
+/// No unit runs while too many fetches are under way, so one that lists thousands of objects gets them a few at a time.
+const FETCHES_OF_A_UNIT: usize = 8;
 
 impl Controller {
     /// Takes the result of an [`Effect::Fetch`].
@@ -21,7 +23,9 @@ impl Controller {
         self.fetches -= 1;
         let Some(Body::Fetching(asked)) = self.view_mut().bodies.remove(&address) else { return };
         let readers: Vec<_> = self.subscriptions.readers(Read::Body(address.clone())).collect();
-        let listed = self.listed_revision(&address).filter(|_| !readers.is_empty());
+        // One that has left the table since it was asked for may have been deleted after it was sent.
+        let has_left = asked > 0 && self.view.object(&address).is_none();
+        let listed = self.listed_revision(&address).filter(|_| !readers.is_empty() && !has_left);
         let result = result.and_then(|found| if self.is_full(&address) { Err(too_much()) } else { Ok(found) });
         let body = listed.and_then(|listed| match result {
             Ok(Some(object)) => (object.revision() >= listed || listed == asked).then_some(Body::Held(object)),
@@ -84,8 +88,22 @@ impl Controller {
         reads.extend(earlier.into_iter().map(Read::Body));
     }
 
+    /// Starts to fetch what these reads lack, and returns the bodies to wait for.
+    pub(super) fn fetch_for(&mut self, reads: &BTreeSet<Read>) -> Vec<Address> {
+        let (mut awaited, mut on_demand) = (Vec::new(), 0);
+        for read in reads {
+            let Read::Body(address) = read else { continue };
+            let is_on_demand = self.view.selection(address.table).is_on_demand();
+            if (!is_on_demand || on_demand < FETCHES_OF_A_UNIT) && self.fetch(address) {
+                awaited.push(address.clone());
+                on_demand += usize::from(is_on_demand);
+            }
+        }
+        awaited
+    }
+
     /// Starts to fetch the body unless something is known of it. Returns whether it is being fetched.
-    pub(super) fn fetch(&mut self, address: &Address) -> bool {
+    fn fetch(&mut self, address: &Address) -> bool {
         if !self.view.bodies.contains_key(address)
             && let Some(revision) = self.listed_revision(address)
         {

@@ -298,6 +298,7 @@ impl Controller {
             verbs.contains(&Right::Apply) || verbs.contains(&Right::Delete)
         };
         (0..self.view.tables.len()).filter(may_hold_some).all(|table| self.view.table(table).is_ok())
+            && self.view.namespace_problems().next().is_none()
             && self.key_problems().next().is_none()
             && !self.units.any_is_suspended()
     }

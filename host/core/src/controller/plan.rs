@@ -50,6 +50,8 @@ pub(super) struct WritePlan {
     pub bindings: Vec<(Step, Target)>,
     pub claims: Vec<Address>,
     pub last_applied: Vec<(Address, LastApplied)>,
+    /// The target of some action exists without the watched labels.
+    pub has_met_unwatched: bool,
 }
 
 /// How a unit came by an object that it applies.
@@ -216,6 +218,7 @@ impl<'a> Planner<'a> {
             return Ok(None);
         }
         let fetched = self.fetched(address)?;
+        self.plan.has_met_unwatched |= listed.is_none();
         match listed {
             // The plugin has not seen this version, and the table is about to bring it.
             Some(listed) if listed.revision() < fetched.revision() => Err(Unsent::Waiting),

@@ -27,6 +27,8 @@ const REST_PER_CHILD: Duration = Duration::from_micros(20);
 const REST_PER_EARLIER_CHILD: Duration = Duration::from_micros(1);
 /// Keeps `revisit_after` from making a busy loop.
 const SOONEST_REVISIT: Duration = Duration::from_millis(100);
+/// No event says that an object without the watched labels has changed or gone.
+const REVISIT_UNWATCHED: Duration = Duration::from_secs(30);
 
 impl Controller {
     pub(super) fn reconcile(&mut self, guest: &mut dyn Guest, id: UnitId, now_ms: u64) {
@@ -46,15 +48,17 @@ impl Controller {
         let (payload, depth) = (unit.payload.clone(), unit.path.0.len());
         let (work, reader) = prepare(unit, &self.view, now_ms);
         let result = guest.reconcile(reader.clone(), work);
-        let record = reader.take_reads();
+        let mut record = reader.take_reads();
         // Otherwise the next change to the view would copy it.
         drop(reader);
 
+        if let Some(why) = record.failed_fetch.take() {
+            // Its bodies would keep the namespace full for other units. It fetches them again after its backoff.
+            record.reads.retain(|read| !matches!(read, Read::Body(_)));
+            return self.fail_call(id, &payload, why, record, guest.last_took());
+        }
         if record.waiting {
             return self.suspend(id, record);
-        }
-        if let Some(why) = record.failed_fetch.clone() {
-            return self.fail_call(id, &payload, why, record, guest.last_took());
         }
         let result = result.map_err(HookError::Call).and_then(|answer| Ok(self.check(answer, depth)?));
         let result = result.map_err(|error| error.redacted(|text| self.redact(text)));
@@ -100,6 +104,9 @@ impl Controller {
         if let Some(delay) = answer.revisit_after {
             self.queue.wake_at(id, now.saturating_add(delay.max(SOONEST_REVISIT)));
         }
+        if plan.has_met_unwatched {
+            self.queue.wake_at(id, now + REVISIT_UNWATCHED);
+        }
         self.set_planned(id, plan.drafts);
         self.set_reads(id, record.reads.into_iter().collect());
         self.set_claims(id, plan.claims);
@@ -126,9 +133,7 @@ impl Controller {
     /// reports as unavailable what is merely on its way.
     fn suspend(&mut self, id: UnitId, mut record: CallReads) {
         self.read_ahead(id, &mut record.reads);
-        let bodies =
-            record.reads.iter().filter_map(|read| if let Read::Body(address) = read { Some(address) } else { None });
-        let awaited = bodies.filter(|address| self.fetch(address)).cloned().collect();
+        let awaited = self.fetch_for(&record.reads);
         self.set_reads(id, record.reads.into_iter().collect());
         if let Some(unit) = self.units.get_mut(id) {
             (unit.awaited, unit.suspended) = (awaited, true);

@@ -63,7 +63,7 @@ impl Snapshot {
             }
         }
         let [were_lost, are_lost] = [old, new].map(|view| BTreeSet::from_iter(view.unwatched_namespaces()));
-        changes.namespaces.extend(were_lost.symmetric_difference(&are_lost).map(|namespace| namespace.to_string()));
+        changes.everything |= were_lost != are_lost;
         let caught_up =
             older.lags.iter().filter(|(namespace, lag)| **lag > LONG_LAG && !self.lags.contains_key(*namespace));
         changes.namespaces.extend(caught_up.map(|(namespace, _)| namespace.clone()));

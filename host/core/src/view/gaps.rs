@@ -47,7 +47,8 @@ impl View {
 
     /// A request that `deletes` one of its namespace's odd objects is not held up by them, or nobody could mend it.
     fn has_gap_in(&self, domain: &str, namespace: &str, deletes: impl Fn(&Kind, &str) -> bool) -> bool {
-        if self.unwatched_namespaces().any(|lost| lost == namespace) {
+        // A rule such as "no two Ingresses have one host" needs the entries of every namespace.
+        if self.unwatched_namespaces().next().is_some() {
             return true;
         }
         if self.unobserved.is_empty() {

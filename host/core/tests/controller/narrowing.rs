@@ -7,7 +7,8 @@ use reeve_contract::{
     Question, Right, Verdict, Work,
 };
 use reeve_core::{
-    Event, Grant, Object, Rights, Table, Union, simulation::InjectedFailure, simulation::Simulation, summarize_secret,
+    DeletionLimits, Event, Grant, Object, Rights, Table, Union, simulation::InjectedFailure, simulation::Simulation,
+    summarize_secret,
 };
 use serde_json::{Value, json};
 
@@ -154,7 +155,7 @@ fn a_namespace_that_cannot_be_watched_fails_only_its_own_reads_and_nothing_is_pr
         world.controller().snapshot().authorize(0, &question, hook).is_ok()
     };
     let look_up = |host: &dyn Host| host.lookup("key", &mut Packed::default()).is_ok();
-    assert!(answers("a", &look_up) && !answers("b", &look_up));
+    assert!(!answers("a", &look_up) && !answers("b", &look_up));
     assert!(answers("a", &|host| host.get(&JOB.at("a", "x"), Detail::Whole).is_ok()));
     assert!(!answers("a", &|host| host.get(&JOB.at("b", "x"), Detail::Whole).is_ok()));
     assert!(!answers("a", &|host| host.list(&JOB, &Filter::default(), Detail::Whole).is_ok()));
@@ -343,10 +344,73 @@ fn a_namespace_whose_objects_are_too_large_to_hold_fails_alone_until_they_go() {
     ["greedy", "modest"].into_iter().for_each(|name| world.set_job(name, json!({})));
     assert_eq!(world.settled_writes(), ["apply modest-1"]);
     assert!(world.problems().contains("already reads 32 MiB of objects in that namespace"), "{}", world.problems());
-    assert_eq!(world.fetches.len(), 6, "what does not fit is not fetched again and again");
+    assert!(world.fetches.len() < 60, "it is backed off, and not tried every 2 s: {}", world.fetches.len());
 
     (0..4).for_each(|n| world.store.delete(&large(n)));
     assert_eq!(world.settled_writes(), ["apply greedy-1"]);
+}
+
+#[test]
+fn a_unit_that_lists_many_objects_or_too_much_holds_up_no_other() {
+    let mut world = world(maps().on_demand(), |host, work| {
+        let filter = Filter { name_prefix: work.unit.key.clone(), ..Filter::default() };
+        let found = host.list(&Kind::CONFIG_MAP, &filter, Detail::Whole).map_err(|error| error.to_string())?;
+        Ok(Answer::complete().action(apply(map(&format!("saw-{}", found.len())))))
+    });
+    (0..100).for_each(|n| world.store.put(&map(&format!("many-{n}")), &json!({})));
+    ["many", "none"].into_iter().for_each(|name| world.set_job(name, json!({})));
+    world.deliver_all();
+    while world.step() {}
+    assert!(world.guest.calls.iter().any(|work| work.unit.key == "none"), "it runs before any fetch has ended");
+    assert_eq!(world.settled_writes().len(), 2);
+
+    (0..5).for_each(|n| world.store.put(&map(&format!("large-{n}")), &json!({"data": {"key": "x".repeat(8 << 20)}})));
+    world.set_job("large", json!({}));
+    assert_eq!(world.settled_writes(), NONE);
+    world.store.put(&map("small"), &json!({}));
+    world.set_job("small", json!({}));
+    assert_eq!(world.settled_writes(), ["apply saw-1"]);
+}
+
+#[test]
+fn an_apply_that_met_an_object_out_of_view_is_made_once_that_has_gone() {
+    let mut world = applying(maps().labels(own_label()));
+    world.store.put(&map("a"), &labelled(json!({})));
+    world.set_job("job", json!({"names": ["a"]}));
+    assert_eq!(world.settled_writes(), NONE);
+    world.store.delete(&map("a"));
+    assert_eq!(world.settled_writes(), ["apply a"]);
+}
+
+#[test]
+fn a_fetch_that_lands_after_its_object_was_deleted_is_not_taken_for_it() {
+    let mut world = applying(maps().on_demand().labels(own_label()));
+    world.set_job("job", json!({"names": ["a"]}));
+    world.settle().unwrap();
+    world.restart();
+    world.deliver_all();
+    while world.step() {}
+    assert!(world.carry_out(0) && world.fetches.last() == Some(&map("a")));
+    world.store.delete(&map("a"));
+    world.deliver_all();
+    world.work_blind();
+    assert!(world.store.get(&map("a")).is_some());
+}
+
+#[test]
+fn a_version_is_not_accepted_while_a_namespace_of_its_objects_cannot_be_watched() {
+    let mut world = applying(maps().namespaces(["default", "lost"]));
+    world.controller_mut().guard("2", Some("1"), DeletionLimits::default());
+    let (mut listed, mut refused) = (Table::default(), Table::default());
+    listed.apply(Event::Reset { objects: Vec::new(), revision: 1 });
+    refused.apply(Event::Lost("forbidden".into()));
+    let table = Union::default().update(&[("default", listed), ("lost", refused)], false).clone();
+    world.deliver(0, usize::MAX);
+    world.controller_mut().update(1, &table);
+    world.work_blind();
+    assert!(world.controller().is_guarded());
+    world.settle().unwrap();
+    assert!(!world.controller().is_guarded());
 }
 
 #[test]

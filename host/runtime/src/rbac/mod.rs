@@ -7,7 +7,7 @@ mod rules;
 use std::collections::BTreeSet;
 
 use reeve_contract::{KUBERNETES, Kind, Right};
-use reeve_core::{Collection, Rule, Selection, Shape, workload};
+use reeve_core::{Collection, Rule, Shape, workload};
 use reeve_engine::{Mode, Needs};
 use reeve_sources::{ResourceType, Resources, own_kinds, ownership_key_name};
 
@@ -54,11 +54,14 @@ fn rbac_verb(kind: &Kind, right: Right) -> Option<(&'static str, &'static str)> 
 pub fn of_plugin(Needs { mode, scope, description, rights }: &Needs, resources: &Resources) -> Rules {
     let (mut rules, is_writing) = (Rules::default(), *mode == Mode::Enforce);
     let resource = |kind: &Kind| resources.of_kind(kind);
+    // A namespace's administrator can delete a Role there, and a lost watch fails decisions in every namespace.
+    let decides =
+        !(description.authorizes.is_empty() && description.admits.is_empty() && description.extends.is_empty());
     for Collection { kind, selection, .. } in rights.collections().filter(|it| it.kind.source == KUBERNETES) {
         // What a narrowed table can't say of an object is fetched.
         let is_narrowed = selection.shape != Shape::Uncut || !selection.labels.is_empty();
         let verbs: &[_] = if is_narrowed { &["get", "list", "watch"] } else { &["list", "watch"] };
-        allow_in(&mut rules, &resource(kind), selection.watched_namespaces(), verbs);
+        allow_in(&mut rules, &resource(kind), selection.watched_namespaces().filter(|_| !decides), verbs);
     }
     if scope.selects_namespaces() {
         rules.allow(None, Target::new("", "namespaces"), &["list", "watch"]);
@@ -124,9 +127,6 @@ fn allow_right(
 /// A plugin's policies decide later which kinds it uses, so Reeve needs all that its grant leaves room for.
 fn of_extensible(grant: &[Rule], is_writing: bool, resources: &Resources) -> Rules {
     let mut rules = Rules::default();
-    // One watch of the cluster stands in for those of too many namespaces, which may be spread over several rules.
-    let named = grant.iter().filter_map(|rule| rule.namespaces.clone()).flatten().collect();
-    let is_by_namespace = Selection { namespaces: Some(named), ..Selection::default() }.watched_namespaces().is_some();
     for rule in grant.iter().chain([&Rule::readable_by_default()]).filter(|rule| rule.source == KUBERNETES) {
         for kind in rule.kinds() {
             let mut resource = resources.of_kind(&kind);
@@ -136,12 +136,7 @@ fn of_extensible(grant: &[Rule], is_writing: bool, resources: &Resources) -> Rul
             }
             if rule.verbs.iter().any(|right| matches!(right, Right::Read | Right::Apply | Right::Patch | Right::Delete))
             {
-                allow_in(
-                    &mut rules,
-                    &resource,
-                    rule.namespaces.as_ref().filter(|_| is_by_namespace),
-                    &["list", "watch"],
-                );
+                rules.allow(None, Target::of(&resource, ""), &["list", "watch"]);
             }
             for right in rule.verbs.iter().filter(|right| is_writing || **right == Right::Read) {
                 allow_right(&mut rules, &resource, *right, rule.namespaces.as_ref());
@@ -263,8 +258,8 @@ mod tests {
         let added =
             |is_writing| Vec::from_iter(listed(&grant, is_writing).into_iter().filter(|it| !by_default.contains(it)));
         assert!(by_default.contains(&"get, list, watch ingresses.networking.k8s.io".into()), "{by_default:?}");
-        let params = "get, list, watch configmaps in the namespace params";
-        assert_eq!(added(true), ["get, list, patch, watch *.example.com", "patch *.example.com/status", params]);
-        assert_eq!(added(false), ["get, list, watch *.example.com", params]);
+        let (watch, get) = ("list, watch configmaps", "get configmaps in the namespace params");
+        assert_eq!(added(true), [watch, "get, list, patch, watch *.example.com", "patch *.example.com/status", get]);
+        assert_eq!(added(false), [watch, "get, list, watch *.example.com", get]);
     }
 }
